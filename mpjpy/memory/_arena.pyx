@@ -1,0 +1,312 @@
+"""A buddy allocator whose books lie outside the memory that it hands out.
+
+A block of order k has `128 << k` bytes. Each region has a complete binary tree with a byte for
+each possible block, node 1 being the region. The byte says how many orders the node has *lost*:
+0 if it is wholly free, its order + 1 if nothing under it is. A zeroed tree is thus an empty
+region, and the parts of a tree that are never reached cost no memory.
+
+A region stands on shelf k + 1 when its largest free block has order k, and on shelf 0 when full.
+
+The functions that change the books are plain C under the GIL. They create and drop no Python
+object, so no signal handler, thread or garbage collection can run in the middle of one.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from operator import index
+
+from mpjpy.errors import LimitError
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+
+    static char *map_pages(size_t size) {
+        int flags = MAP_PRIVATE | MAP_ANON;
+    #ifdef MAP_NORESERVE
+        flags |= MAP_NORESERVE; /* rounding to a power of two adds pages that nobody touches */
+    #endif
+        void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+        if (pages == MAP_FAILED) return NULL;
+    #ifdef MADV_HUGEPAGE
+        if (size >= (4u << 20)) madvise(pages, size, MADV_HUGEPAGE);
+    #endif
+        return (char *)pages;
+    }
+    """
+    char* map_pages(size_t size)
+    int munmap(void* pages, size_t size)
+
+cdef enum:
+    UNIT_BITS = 7
+    SHELVES = 64
+    KEPT_IDLE_BYTES = 64 << 20
+
+cdef Py_ssize_t LARGEST_BLOCK = PY_SSIZE_T_MAX // 2 + 1
+
+
+cdef inline Py_ssize_t bytes_of(int order) noexcept:
+    return <Py_ssize_t>1 << (order + UNIT_BITS)
+
+
+cdef inline int order_of(Py_ssize_t size) noexcept:
+    cdef int order = 0
+    while bytes_of(order) < size:
+        order += 1
+    return order
+
+
+cdef inline void mark(unsigned char* lost, size_t node, int value) noexcept:
+    cdef int sibling
+    while lost[node] != value:
+        lost[node] = value
+        if node == 1:
+            return
+        sibling = lost[node ^ 1]
+        value = min(value, sibling) + 1 if value | sibling else 0
+        node >>= 1
+
+
+cdef inline void shelve(Arena arena, Region* region) noexcept:
+    region.shelf = region.order + 1 - region.lost[1]
+    region.previous = NULL
+    region.next = arena.shelves[region.shelf]
+    if region.next:
+        region.next.previous = region
+    arena.shelves[region.shelf] = region
+    if region.shelf == region.order + 1:
+        arena.idle_bytes += bytes_of(region.order)
+
+
+cdef inline void unshelve(Arena arena, Region* region) noexcept:
+    if region.previous:
+        region.previous.next = region.next
+    else:
+        arena.shelves[region.shelf] = region.next
+    if region.next:
+        region.next.previous = region.previous
+    if region.shelf == region.order + 1:
+        arena.idle_bytes -= bytes_of(region.order)
+
+
+cdef Region* add_region(Arena arena, char* base, int order, bint oversize) noexcept:
+    cdef Region* region = <Region*>calloc(1, sizeof(Region) + (<size_t>2 << order))
+    if region:
+        region.base = base
+        region.order = order
+        region.oversize = oversize
+        region.lost = <unsigned char*>(region + 1)
+        shelve(arena, region)
+        arena.regions += 1
+        arena.doublings += not oversize
+        arena.reserved_bytes += bytes_of(order)
+    return region
+
+
+cdef void drop_region(Arena arena, Region* region) noexcept:
+    unshelve(arena, region)
+    arena.regions -= 1
+    arena.doublings -= not region.oversize
+    arena.reserved_bytes -= bytes_of(region.order)
+    if not arena.borrowed:
+        munmap(region.base, bytes_of(region.order))
+    free(region)
+
+
+cdef void drop_idle(Arena arena, Py_ssize_t kept_bytes, Region* spared) noexcept:
+    cdef Region* region
+    cdef Region* following
+    cdef int shelf
+    for shelf in range(SHELVES - 1, 0, -1):
+        region = arena.shelves[shelf]
+        while region and arena.idle_bytes > kept_bytes:
+            following = region.next
+            if region.lost[1] == 0 and region != spared:
+                drop_region(arena, region)
+            region = following
+
+
+cdef Region* grow(Arena arena, int needed) noexcept:
+    cdef int planned = arena.first_order + (arena.doublings if arena.doubles else 0)
+    cdef int order
+    cdef char* base
+    cdef Region* region
+    planned = min(planned, order_of(LARGEST_BLOCK))
+    if bytes_of(needed) > arena.max_bytes - arena.reserved_bytes:
+        drop_idle(arena, 0, NULL)
+    for order in range(max(planned, needed), needed - 1, -1):
+        if bytes_of(order) > arena.max_bytes - arena.reserved_bytes:
+            continue
+        base = map_pages(bytes_of(order))
+        if base:
+            region = add_region(arena, base, order, order > planned)
+            if region:
+                return region
+            munmap(base, bytes_of(order))
+    return NULL
+
+
+cdef bint place(Arena arena, Block block, Py_ssize_t size) noexcept:
+    cdef int order = order_of(size)
+    cdef int level
+    cdef size_t node = 1
+    cdef Region* region = NULL
+    # The fullest region that fits is used, so that the others can fall idle.
+    for level in range(order + 1, SHELVES):
+        region = arena.shelves[level]
+        if region:
+            break
+    if not region and not arena.borrowed:
+        region = grow(arena, order)
+    if not region:
+        return False
+
+    level = region.order
+    while level > order and region.lost[node]:
+        level -= 1
+        node <<= 1
+        node += level - region.lost[node] < order
+    node <<= level - order
+    unshelve(arena, region)
+    mark(region.lost, node, order + 1)
+    shelve(arena, region)
+    arena.used_bytes += bytes_of(order)
+    arena.blocks += 1
+
+    block.offset = (node - (<size_t>1 << (region.order - order))) << (order + UNIT_BITS)
+    block.data = region.base + block.offset
+    block.size = size
+    block.order = order
+    block.region = region
+    block.stale = max(0, min(size, region.touched - block.offset))
+    region.touched = max(region.touched, block.offset + size)
+    return True
+
+
+cdef void release(Arena arena, Region* region, Py_ssize_t offset, int order) noexcept:
+    cdef Py_ssize_t kept_bytes = max(<Py_ssize_t>KEPT_IDLE_BYTES, bytes_of(arena.first_order))
+    unshelve(arena, region)
+    mark(region.lost, (<size_t>1 << (region.order - order)) + (offset >> (order + UNIT_BITS)), 0)
+    shelve(arena, region)
+    arena.used_bytes -= bytes_of(order)
+    arena.blocks -= 1
+    if arena.idle_bytes > kept_bytes and not arena.borrowed:
+        if region.lost[1] == 0 and bytes_of(region.order) > kept_bytes:
+            drop_region(arena, region)
+        else:
+            drop_idle(arena, kept_bytes, region)
+
+
+@cython.no_gc
+@cython.freelist(16)
+cdef class Block:
+    """Writable bytes from an `Arena`, which gets them back when the last reference or view dies."""
+
+    def __init__(self):
+        raise TypeError("a Block cannot be made directly; call Arena.take")
+
+    def __dealloc__(self):
+        if self.region:
+            release(self.arena, self.region, self.offset, self.order)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, 0, flags)
+
+    def __len__(self):
+        return self.size
+
+
+@cython.no_gc
+cdef class Arena:
+    """Hands out blocks of `128 * 2**k` bytes, lowest address first, from regions that it maps.
+
+    The first region has `region_size` bytes, rounded up to a power of two. With `growth="double"`
+    each further one is twice as large. A request too large for the next region gets its own.
+    The regions together stay within `max_bytes`. Idle ones beyond 64 MiB return to the system.
+    """
+
+    def __init__(self, region_size=8 << 20, growth="double", max_bytes=None):
+        if self.regions:
+            raise TypeError("an Arena in use cannot be initialised again")
+        if not 0 < index(region_size) <= LARGEST_BLOCK:
+            raise ValueError(f"region_size must be 1 to {LARGEST_BLOCK} bytes, not {region_size}")
+        if growth not in ("double", "fixed"):
+            raise ValueError(f"growth must be 'double' or 'fixed', not {growth!r}")
+        if max_bytes is not None and index(max_bytes) < 0:
+            raise ValueError(f"max_bytes must be None or at least 0, not {max_bytes}")
+        self.first_order = order_of(region_size)
+        self.doubles = growth == "double"
+        self.max_bytes = PY_SSIZE_T_MAX
+        if max_bytes is not None and max_bytes < self.max_bytes:
+            self.max_bytes = max_bytes
+
+    def __dealloc__(self):
+        drop_idle(self, 0, NULL)
+        if self.borrowed:
+            PyBuffer_Release(&self.memory)
+
+    @staticmethod
+    def over(memory):
+        """Return an arena whose only region is `memory`, a writable buffer of `128 * 2**k` bytes."""
+        cdef Arena arena = Arena.__new__(Arena)
+        PyObject_GetBuffer(memory, &arena.memory, PyBUF_WRITABLE)
+        arena.borrowed = True
+        cdef Py_ssize_t size = arena.memory.len
+        if size < bytes_of(0) or size & (size - 1):
+            raise ValueError(f"an arena needs memory of 128 * 2**k bytes, not {size}")
+        cdef Region* region = add_region(arena, <char*>arena.memory.buf, order_of(size), False)
+        if not region:
+            raise MemoryError(f"no memory for the books of an arena of {size} bytes")
+        region.touched = arena.max_bytes = size
+        return arena
+
+    cpdef Block try_take(self, Py_ssize_t size):
+        """Return a block of `size` bytes with arbitrary contents, or None if there is no room."""
+        if size < 0:
+            raise ValueError(f"a block's size must be at least 0, not {size}")
+        cdef Block block = Block.__new__(Block)
+        block.arena = self
+        return block if size <= LARGEST_BLOCK and place(self, block, size) else None
+
+    cpdef Block take(self, Py_ssize_t size):
+        """Return a block of `size` bytes with arbitrary contents, or raise `LimitError`."""
+        cdef Block block = self.try_take(size)
+        if block is not None:
+            return block
+        if size <= LARGEST_BLOCK and self.max_bytes < PY_SSIZE_T_MAX:
+            raise LimitError(
+                f"no room for {size} bytes (a block of {bytes_of(order_of(size))}): "
+                f"{self.used_bytes} bytes are in use and max_bytes is {self.max_bytes}. "
+                "Free some buffers or raise the limit."
+            )
+        raise LimitError(f"the system refused {size} bytes; {self.used_bytes} are in use")
+
+    def take_zeroed(self, Py_ssize_t size):
+        """Return a block of `size` zero bytes, leaving pages that are still fresh untouched."""
+        cdef Block block = self.take(size)
+        memset(block.data, 0, block.stale)
+        return block
+
+    def trim(self):
+        """Give every idle region back to the system, and return the number of bytes."""
+        cdef Py_ssize_t before = self.reserved_bytes
+        if not self.borrowed:
+            drop_idle(self, 0, NULL)
+        return before - self.reserved_bytes
+
+    def stats(self):
+        """Return the numbers of regions and live blocks, and the bytes reserved, used and idle."""
+        # Building the dict may start a collection that frees blocks.
+        cdef Py_ssize_t regions = self.regions, blocks = self.blocks, idle = self.idle_bytes
+        cdef Py_ssize_t reserved = self.reserved_bytes, used = self.used_bytes
+        return {
+            "regions": regions,
+            "blocks": blocks,
+            "reserved_bytes": reserved,
+            "used_bytes": used,
+            "idle_bytes": idle,
+        }
