@@ -1,0 +1,210 @@
+# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c
+# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h
+"""The binding of the copy loops."""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
+)
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint64_t, uintptr_t
+
+import math
+import sys
+
+from mpjpy import settings
+
+cdef extern from "mpjpy/kernels/layout.h" nogil:
+    enum: MPJ_MAX_AXES
+    bint mpj_layout_init(
+        mpj_layout* layout, char* base, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides,
+        const mpj_element* element, int axis, const ptrdiff_t* indexes,
+    )
+    void mpj_layout_free(mpj_layout* layout)
+    void mpj_pack(const mpj_layout* layout, char* target, uint64_t start, size_t count)
+    void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
+    bint mpj_use_simd(bint wanted)
+
+cdef enum:
+    LONG_COPY = 256 * 1024
+
+cdef bint avx2 = mpj_use_simd(settings.SIMD)
+
+
+def simd_level():
+    """Return the name of the copy loops in use: "avx2" or "portable"."""
+    return "avx2" if avx2 else "portable"
+
+
+def use_simd(bint wanted):
+    """Switch the whole process between the portable loops and the best that it can run."""
+    global avx2
+    avx2 = mpj_use_simd(wanted)
+
+
+cdef list merged(pieces):
+    cdef list result = []
+    for offset, length, unit in pieces:
+        if offset < 0 or length < 0 or unit < 0 or (unit and length % unit):
+            raise ValueError(
+                "expected a piece (offset, length, unit) with no negative number and a length "
+                f"that is a multiple of its unit, but got {(offset, length, unit)}"
+            )
+        if not length:
+            continue
+        if result and result[-1][2] == unit and result[-1][0] + result[-1][1] == offset:
+            result[-1][1] += length
+        else:
+            result.append([offset, length, unit])
+    return result
+
+
+cdef class Element:
+    """How one array element maps to its packed bytes.
+
+    Each piece is (offset in the element, length, unit), and they are packed one after another.
+    Unit 1 copies, a larger unit n reverses every n bytes, and unit 0 makes each byte 0 or 1.
+    """
+
+    def __cinit__(self, pieces):
+        cdef list runs = merged(pieces)
+        self.nbytes = sum([run[1] for run in runs])
+        self.c.nbytes = self.nbytes
+        self.c.count = len(runs)
+        self.c.pieces = <mpj_piece*>PyMem_Malloc(self.c.count * sizeof(mpj_piece))
+        if not self.c.pieces:
+            raise MemoryError()
+        for i, (offset, length, unit) in enumerate(runs):
+            self.c.pieces[i] = mpj_piece(offset, length, unit)
+        if runs:
+            self.c.span = max([run[0] + run[1] for run in runs]) - min([run[0] for run in runs])
+        self.verbatim = runs == [[0, self.nbytes, 1]]
+
+    def __dealloc__(self):
+        PyMem_Free(self.c.pieces)
+
+
+@cython.freelist(32)
+cdef class Layout:
+    """Elements in memory, seen as the stream of their packed bytes in C order.
+
+    `owner` keeps the memory at `address` alive. Strides are in bytes. If `axis` is not -1,
+    position i on it lies at `indexes[i] * strides[axis]`; `indexes` is a contiguous buffer of
+    native intp, which the caller has checked and leaves unchanged.
+    """
+
+    def __init__(
+        self, owner, uintptr_t address, shape, strides, Element element not None, int axis=-1,
+        indexes=None,
+    ):
+        cdef Py_ssize_t[MPJ_MAX_AXES] c_shape, c_strides
+        cdef Py_ssize_t i, ndim = len(shape)
+        if self.element is not None:
+            raise TypeError("a Layout cannot be initialised twice; make a new one")
+        if ndim > MPJ_MAX_AXES or len(strides) != ndim:
+            raise ValueError(
+                f"expected at most {MPJ_MAX_AXES} axes and a stride for each, "
+                f"but got {ndim} axes and {len(strides)} strides"
+            )
+        if not -1 <= axis < ndim or (axis < 0) != (indexes is None):
+            raise ValueError(
+                f"expected indexes with an axis below {ndim}, or neither, but got axis {axis} "
+                f"and {'no ' if indexes is None else ''}indexes"
+            )
+        for i in range(ndim):
+            c_shape[i], c_strides[i] = shape[i], strides[i]
+            if c_shape[i] < 0:
+                raise ValueError(f"expected no negative extent, but got the shape {shape}")
+        count = math.prod([c_shape[i] for i in range(ndim)])
+        if count > sys.maxsize or count * element.nbytes >= 2**63:
+            raise OverflowError(f"{count} elements of {element.nbytes} bytes are too many to pack")
+        describe(self, owner, <char*>address, ndim, c_shape, c_strides, element, axis, indexes)
+
+    def __dealloc__(self):
+        mpj_layout_free(&self.c)
+
+    cdef void pack_to(self, char* target, uint64_t start, size_t count) noexcept:
+        if count < LONG_COPY:
+            mpj_pack(&self.c, target, start, count)
+        else:
+            with nogil:
+                mpj_pack(&self.c, target, start, count)
+
+    cdef void unpack_from(self, const char* source, uint64_t start, size_t count) noexcept:
+        if count < LONG_COPY:
+            mpj_unpack(&self.c, source, start, count)
+        else:
+            with nogil:
+                mpj_unpack(&self.c, source, start, count)
+
+    def pack(self, target, start=0):
+        """Fill the buffer `target` with the stream's bytes from `start` on."""
+        cdef Py_buffer view
+        PyObject_GetBuffer(target, &view, PyBUF_WRITABLE)
+        try:
+            self.pack_to(<char*>view.buf, checked_start(self, start, view.len), view.len)
+        finally:
+            PyBuffer_Release(&view)
+
+    def unpack(self, source, start=0):
+        """Store the buffer `source` as the stream's bytes from `start` on.
+
+        Where elements share memory, the last in the stream wins.
+        """
+        cdef Py_buffer view
+        PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
+        try:
+            self.unpack_from(<char*>view.buf, checked_start(self, start, view.len), view.len)
+        finally:
+            PyBuffer_Release(&view)
+
+
+cdef uint64_t checked_start(Layout layout, start, uint64_t count) except? 0:
+    if count > layout.nbytes or not 0 <= start <= layout.nbytes - count:
+        raise ValueError(
+            f"expected a range inside the {layout.nbytes} packed bytes, "
+            f"but got {count} bytes from byte {start}"
+        )
+    return start
+
+
+cdef const ptrdiff_t* index_address(indexes, Py_ssize_t count) except? NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(indexes, &view, PyBUF_C_CONTIGUOUS)
+    cdef const ptrdiff_t* address = <const ptrdiff_t*>view.buf
+    cdef size_t length = view.len
+    PyBuffer_Release(&view)
+    if length != count * sizeof(ptrdiff_t):
+        raise ValueError(
+            f"expected {count} indexes of {sizeof(ptrdiff_t)} bytes each, but got {length} bytes"
+        )
+    return address
+
+
+cdef inline int describe(
+    Layout layout, object owner, char* base, int ndim, const Py_ssize_t* shape,
+    const Py_ssize_t* strides, Element element, int axis, object indexes,
+) except -1:
+    cdef const ptrdiff_t* positions = index_address(indexes, shape[axis]) if axis >= 0 else NULL
+    if not mpj_layout_init(
+        &layout.c, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, &element.c,
+        axis, positions,
+    ):
+        raise MemoryError()
+    layout.owner = owner
+    layout.element = element
+    layout.indexes = indexes
+    layout.nbytes = layout.c.nbytes
+    layout.grain = layout.c.grain
+    layout.contiguous = layout.c.contiguous
+    return 0
+
+
+cdef Layout make_layout(
+    object owner, char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides,
+    Element element, int axis, object indexes,
+):
+    cdef Layout layout = Layout.__new__(Layout)
+    describe(layout, owner, base, ndim, shape, strides, element, axis, indexes)
+    return layout

@@ -1,0 +1,29 @@
+/* The innermost loops, of which each instruction set has its own. */
+#ifndef MPJ_LOOPS_H
+#define MPJ_LOOPS_H
+
+#include "layout.h"
+
+#if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
+#define MPJ_HAVE_AVX2 1
+#endif
+
+/* Rows of runs, each `width` bytes that are converted by `unit` as in mpj_piece. */
+typedef struct {
+    char *memory, *stream;
+    mpj_axis rows, columns;
+    size_t width, unit;
+    bool unpack;
+} mpj_plane;
+
+typedef struct {
+    /* Copies the runs in stream order. */
+    void (*copy)(const mpj_plane *plane);
+    /* Copies a plane whose rows are neighbours in memory, in any order. Returns false, with
+       nothing done, if it has no loop for the plane. May be NULL. */
+    bool (*transpose)(const mpj_plane *plane);
+} mpj_loops;
+
+extern const mpj_loops mpj_portable_loops, mpj_avx2_loops;
+
+#endif

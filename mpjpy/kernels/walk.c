@@ -1,0 +1,175 @@
+/* Cuts any range of a stream into planes, for the loops to copy. */
+#include <string.h>
+
+#include "loops.h"
+
+/* Records are copied piece by piece in blocks small enough to stay in the first-level cache. */
+enum { RECORD_BLOCK = 128, RECORD_BLOCK_BYTES = 8192, TILE_ROWS = 64, TILE_COLUMNS = 16 };
+
+static const mpj_loops *loops = &mpj_portable_loops;
+static const mpj_axis ONCE = {1, 0, NULL, 0};
+
+bool mpj_use_simd(bool wanted) {
+    loops = &mpj_portable_loops;
+#ifdef MPJ_HAVE_AVX2
+    if (wanted && __builtin_cpu_supports("avx2")) loops = &mpj_avx2_loops;
+#endif
+    (void)wanted;
+    return loops != &mpj_portable_loops;
+}
+
+typedef struct {
+    const mpj_layout *layout;
+    bool unpack, may_reorder;
+} walk;
+
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static char *position(const mpj_axis *axis, char *memory, size_t i) {
+    return memory + (axis->indexes ? axis->indexes[i] : (ptrdiff_t)i) * axis->stride;
+}
+
+/* Keeps at most `count` positions of an axis from `first` on, and moves *memory to match. */
+static void narrow(mpj_axis *axis, char **memory, size_t first, size_t count) {
+    axis->extent = least(count, axis->extent - first);
+    if (axis->indexes) axis->indexes += first;
+    else *memory += (ptrdiff_t)first * axis->stride;
+}
+
+static void copy_pieces(const walk *w, mpj_plane *plane) {
+    const mpj_element *item = &w->layout->item;
+    char *memory = plane->memory;
+    for (const mpj_piece *piece = item->pieces; piece < item->pieces + item->count; piece++) {
+        plane->memory = memory + piece->offset;
+        plane->width = piece->length;
+        plane->unit = piece->unit;
+        loops->copy(plane);
+        plane->stream += piece->length;
+    }
+}
+
+static void copy_blocks(const walk *w, const mpj_plane *plane, size_t rows, size_t columns) {
+    for (size_t row = 0; row < plane->rows.extent; row += rows)
+        for (size_t column = 0; column < plane->columns.extent; column += columns) {
+            mpj_plane block = *plane;
+            narrow(&block.rows, &block.memory, row, rows);
+            narrow(&block.columns, &block.memory, column, columns);
+            block.stream += row * block.rows.step + column * block.columns.step;
+            copy_pieces(w, &block);
+        }
+}
+
+static void copy_plane(const walk *w, const mpj_axis *rows, const mpj_axis *columns, char *memory,
+                       char *stream) {
+    const mpj_element *item = &w->layout->item;
+    mpj_plane plane = {memory, stream, *rows, *columns, item->nbytes, item->pieces->unit, w->unpack};
+    if (item->count == 1) {
+        loops->copy(&plane);
+        return;
+    }
+    size_t block = w->may_reorder ? least(RECORD_BLOCK, RECORD_BLOCK_BYTES / item->nbytes + 1) : 1;
+    copy_blocks(w, &plane, block > columns->extent ? block / columns->extent : 1, block);
+}
+
+/* Copies `rows` of the tiled axis against the innermost one, under the axes from `depth` on. */
+static void copy_tiles(const walk *w, const mpj_axis *rows, int depth, char *memory, char *stream) {
+    const mpj_axis *axis = &w->layout->axes[depth];
+    if (depth < w->layout->ndim - 1) {
+        for (size_t i = 0; i < axis->extent; i++)
+            copy_tiles(w, rows, depth + 1, position(axis, memory, i), stream + i * axis->step);
+        return;
+    }
+    const mpj_element *item = &w->layout->item;
+    mpj_plane plane = {memory, stream, *rows, *axis, item->nbytes, item->pieces->unit, w->unpack};
+    if (item->count > 1 || !loops->transpose || !loops->transpose(&plane))
+        copy_blocks(w, &plane, TILE_ROWS, TILE_COLUMNS);
+}
+
+/* Copies whole positions of `axis`, which is the axis at `depth` or a part of it. */
+static void copy_box(const walk *w, const mpj_axis *axis, int depth, char *memory, char *stream) {
+    const mpj_layout *layout = w->layout;
+    const mpj_axis *next = &layout->axes[depth + 1];
+    if (depth == layout->ndim - 1) {
+        copy_plane(w, &ONCE, axis, memory, stream);
+    } else if (depth == layout->tiled && w->may_reorder && axis->extent > 1) {
+        for (size_t row = 0; row < axis->extent; row += TILE_ROWS) {
+            mpj_axis rows = *axis;
+            char *band = memory;
+            narrow(&rows, &band, row, TILE_ROWS);
+            copy_tiles(w, &rows, depth + 1, band, stream + row * axis->step);
+        }
+    } else if (depth == layout->ndim - 2) {
+        copy_plane(w, axis, next, memory, stream);
+    } else {
+        for (size_t i = 0; i < axis->extent; i++)
+            copy_box(w, next, depth + 1, position(axis, memory, i), stream + i * axis->step);
+    }
+}
+
+/* Copies bytes [start, start + count) of a run that is converted by `unit`. */
+static void copy_part_of_run(const walk *w, size_t unit, char *memory, char *stream, size_t start,
+                             size_t count) {
+    while (count) {
+        size_t inside = unit > 1 ? start % unit : 0, done = 1;
+        if (inside || count < unit) {
+            char *byte = memory + (start - inside) + (unit - 1 - inside);
+            if (w->unpack) *byte = *stream;
+            else *stream = *byte;
+        } else {
+            done = unit > 1 ? count - count % unit : count;
+            loops->copy(&(mpj_plane){memory + start, stream, ONCE, ONCE, done, unit, w->unpack});
+        }
+        stream += done, start += done, count -= done;
+    }
+}
+
+static void copy_part_of_item(const walk *w, char *memory, char *stream, size_t start,
+                              size_t count) {
+    for (const mpj_piece *piece = w->layout->item.pieces; count; piece++) {
+        if (start >= piece->length) {
+            start -= piece->length;
+            continue;
+        }
+        size_t part = least(count, piece->length - start);
+        copy_part_of_run(w, piece->unit, memory + piece->offset, stream, start, part);
+        stream += part, count -= part, start = 0;
+    }
+}
+
+/* A range is the end of one position, some whole positions, and the start of another. */
+static void copy_range(const walk *w, int depth, char *memory, char *stream, uint64_t start,
+                       size_t count) {
+    if (depth == w->layout->ndim) {
+        copy_part_of_item(w, memory, stream, (size_t)start, count);
+        return;
+    }
+    const mpj_axis *axis = &w->layout->axes[depth];
+    size_t i = (size_t)(start / axis->step);
+    uint64_t inside = start % axis->step;
+    if (inside) {
+        size_t head = axis->step - inside < count ? (size_t)(axis->step - inside) : count;
+        copy_range(w, depth + 1, position(axis, memory, i++), stream, inside, head);
+        stream += head, count -= head;
+    }
+    if (count >= axis->step) {
+        mpj_axis whole = *axis;
+        char *first = memory;
+        narrow(&whole, &first, i, (size_t)(count / axis->step));
+        copy_box(w, &whole, depth, first, stream);
+        i += whole.extent, stream += whole.extent * axis->step, count -= whole.extent * axis->step;
+    }
+    if (count) copy_range(w, depth + 1, position(axis, memory, i), stream, 0, count);
+}
+
+void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count) {
+    if (!count) return;
+    if (layout->contiguous) memmove(target, layout->contiguous + start, count);
+    else copy_range(&(walk){layout, false, true}, 0, layout->base, target, start, count);
+}
+
+void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count) {
+    if (!count) return;
+    if (layout->contiguous) memmove(layout->contiguous + start, source, count);
+    else copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
+                    count);
+}
