@@ -1,0 +1,1 @@
+"""The main job, `python -m mpjpy.app`: smooths an array that is spread over the ranks."""

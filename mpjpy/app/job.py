@@ -1,0 +1,101 @@
+"""The parallel part of the main job: scatter, smooth, gather, and each rank's account of it."""
+
+import contextlib
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy import Comm
+from mpjpy.app import smoothing
+from mpjpy.app.grid import Grid
+
+
+@dataclass
+class RankReport:
+    """What one rank did. `block` holds a (start, stop) pair for each axis."""
+
+    rank: int
+    host: str
+    byteorder: str
+    block: list[tuple[int, int]]
+    messages_sent: int
+    bytes_sent: int
+    messages_received: int
+    bytes_received: int
+    compute_seconds: float
+    communicate_seconds: float
+
+
+@dataclass
+class Outcome:
+    """What rank 0 holds at the end."""
+
+    result: NDArray[np.float64]
+    dims: tuple[int, ...]
+    ranks: list[RankReport]
+
+
+class _Stopwatch:
+    seconds = 0.0
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+
+
+def _byteorder_of(rank: int, choice: str) -> Any:
+    return {"mixed": "big" if rank % 2 else "little", "native": sys.byteorder}.get(choice, choice)
+
+
+def run(
+    comm: Comm,
+    field: NDArray[Any] | None,
+    shape: tuple[int, ...],
+    steps: int,
+    byteorder: str,
+    after_step: Callable[[], None],
+) -> Outcome | None:
+    """Smooth rank 0's `field` on all ranks. Ranks other than 0 pass None and get None."""
+    comm.byteorder = order = _byteorder_of(comm.rank, byteorder)
+    grid = Grid(comm, shape)
+    computing, communicating = _Stopwatch(), _Stopwatch()
+
+    with communicating.running():
+        local = grid.scatter(field)
+    with computing.running():
+        local = smoothing.as_float64(local)
+    for _ in range(steps):
+        with communicating.running():
+            grid.exchange(local)
+        with computing.running():
+            local[grid.interior] = smoothing.box_mean(local)
+        after_step()
+    with communicating.running():
+        result = grid.gather(local)
+
+    traffic = comm.stats().values()
+    mine = RankReport(
+        rank=comm.rank,
+        host=socket.gethostname(),
+        byteorder=order,
+        block=[(part.start, part.stop) for part in grid.slices],
+        messages_sent=sum(peer.messages_sent for peer in traffic),
+        bytes_sent=sum(peer.bytes_sent for peer in traffic),
+        messages_received=sum(peer.messages_received for peer in traffic),
+        bytes_received=sum(peer.bytes_received for peer in traffic),
+        compute_seconds=computing.seconds,
+        communicate_seconds=communicating.seconds,
+    )
+    if result is None:
+        comm.send(asdict(mine), 0)
+        return None
+    others = [RankReport(**comm.recv(rank)) for rank in range(1, comm.size)]
+    return Outcome(result, grid.dims, [mine, *others])

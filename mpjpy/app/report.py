@@ -1,0 +1,97 @@
+"""The main job's report, as a table or as JSON."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from rich import box, filesize
+from rich.table import Table
+
+from mpjpy.app import terminal
+from mpjpy.app.job import Outcome, RankReport
+
+
+@dataclass
+class Summary:
+    """The report. docs/main-job.md describes the fields, which are the keys of the JSON."""
+
+    input: str | None
+    shape: tuple[int, ...]
+    dtype: str
+    steps: int
+    dims: tuple[int, ...]
+    ranks: list[RankReport]
+    verified: bool | None
+    mismatches: int | None
+    written: list[str]
+
+
+def summarize(
+    source: Path | None,
+    field: NDArray[Any],
+    steps: int,
+    outcome: Outcome,
+    mismatches: int | None,
+    written: list[Path],
+) -> Summary:
+    """Collect the report; `mismatches` is None if the result was not checked."""
+    return Summary(
+        input=str(source) if source else None,
+        shape=field.shape,
+        dtype=str(field.dtype),
+        steps=steps,
+        dims=outcome.dims,
+        ranks=outcome.ranks,
+        verified=None if mismatches is None else not mismatches,
+        mismatches=mismatches,
+        written=[str(path) for path in written],
+    )
+
+
+def print_json(summary: Summary) -> None:
+    """Print the report for programs."""
+    print(json.dumps(asdict(summary), indent=2))
+
+
+def _table(ranks: list[RankReport]) -> Table:
+    table = Table("rank", "host", "byte order", "block", box=box.SIMPLE, pad_edge=False)
+    for heading in "messages", "bytes", "compute", "communicate":
+        table.add_column(heading, justify="right")
+    for rank in ranks:
+        empty = any(start == stop for start, stop in rank.block)
+        table.add_row(
+            str(rank.rank),
+            rank.host,
+            rank.byteorder,
+            "empty" if empty else ", ".join(f"{start}:{stop}" for start, stop in rank.block),
+            str(rank.messages_sent),
+            filesize.decimal(rank.bytes_sent),
+            f"{rank.compute_seconds * 1e3:.1f} ms",
+            f"{rank.communicate_seconds * 1e3:.1f} ms",
+        )
+    return table
+
+
+def print_table(summary: Summary) -> None:
+    """Print the report for people."""
+    console = terminal.console(sys.stdout)
+    shape, dims = (" x ".join(map(str, lengths)) for lengths in (summary.shape, summary.dims))
+    console.print(
+        f"{summary.input or 'generated field'}: {shape} {summary.dtype}; "
+        f"blocks: {dims}; steps: {summary.steps}"
+    )
+    console.print(_table(summary.ranks))
+    if summary.verified is None:
+        console.print("Not verified (--no-verify).", style="yellow")
+    elif summary.verified:
+        console.print("Verified: identical, bit for bit, to a one-rank run.", style="green")
+    else:
+        console.print(
+            f"MISMATCH: {summary.mismatches} cells differ from a one-rank run. Nothing written.",
+            style="bold red",
+        )
+    for path in summary.written:
+        console.print(f"Wrote {path}")

@@ -1,0 +1,52 @@
+"""Terminal output from a rank, whose streams lead to the launcher and not to the user."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+_LAUNCHERS = ("mpiexec", "mpirun", "prterun", "orterun")
+# A table wraps, as any long line does, rather than lose digits to an ellipsis.
+_UNLIMITED_WIDTH = 1000
+
+
+def _reaches_terminal(stream: TextIO) -> bool:
+    """Ask the launcher, where Linux allows: MPICH gives every rank a pipe, Open MPI a terminal."""
+    with contextlib.suppress(OSError):
+        process = Path("/proc", str(os.getppid()))
+        while not (process / "comm").read_text().startswith(_LAUNCHERS):
+            parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
+            process = process.with_name(parent)
+        return os.readlink(process / f"fd/{stream.fileno()}").startswith(("/dev/pts/", "/dev/tty"))
+    return stream.isatty()
+
+
+def console(stream: TextIO) -> Console:
+    """Return a console that prints text literally, and in colour only to the user's terminal."""
+    return Console(
+        file=stream,
+        force_terminal=_reaches_terminal(stream),
+        width=_UNLIMITED_WIDTH,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int, *, shown: bool) -> Iterator[Callable[[], None]]:
+    """Show a bar on standard error, if that is a terminal. Yields a function that advances it."""
+    if not (shown and _reaches_terminal(sys.stderr)):
+        yield lambda: None
+        return
+    columns = title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console(sys.stderr), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)

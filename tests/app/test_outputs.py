@@ -1,0 +1,28 @@
+import errno
+import os
+
+import pytest
+
+from mpjpy.app.outputs import check_writable, write_all
+
+
+def test_a_failed_write_leaves_every_target_as_it_was(tmp_path):
+    def run_out_of_space(file):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.write_bytes(b"kept")
+    with pytest.raises(OSError, match=r"cannot write .*new: No space"):
+        write_all({old: lambda file: file.write(b"replaced"), new: run_out_of_space})
+    assert list(tmp_path.iterdir()) == [old]
+    assert old.read_bytes() == b"kept"
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [(["no/out"], "no folder"), (["."], "not a regular file"), (["a", "a"], "two outputs")],
+)
+def test_a_hopeless_target_is_refused_in_advance(tmp_path, names, cause):
+    with pytest.raises(ValueError, match=cause):
+        check_writable(*(tmp_path / name for name in names))
