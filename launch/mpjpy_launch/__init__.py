@@ -1,0 +1,1 @@
+"""The `mpjpy` command and its tools."""

@@ -1,0 +1,112 @@
+"""The benchmark's results as tables and as JSON, with the setting that they were measured in."""
+
+import contextlib
+import json
+import os
+import platform
+import re
+import statistics
+import sys
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from mpi4py import MPI
+from rich import box
+from rich.table import Table
+
+from mpjpy import settings
+from mpjpy.app import outputs, terminal
+from mpjpy_launch.bench.timing import Result
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    """The cases of one suite that were run."""
+
+    title: str
+    cases: dict[str, Result]
+    geometric_mean: float | None
+
+    @classmethod
+    def of(cls, title: str, cases: dict[str, Result], averaged: bool) -> "SuiteResult":
+        """Add the geometric mean of the speed-ups, if asked."""
+        speedups = [case.speedup for case in cases.values()]
+        return cls(title, cases, statistics.geometric_mean(speedups) if averaged else None)
+
+
+def _version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor() or platform.machine()
+
+
+def describe_setting(mpi: MPI.Intracomm) -> dict[str, Any]:
+    """Return the versions, and both ranks' hardware. Collective."""
+    vendor, release = MPI.get_vendor()
+    machine = {
+        "host": platform.node(),
+        "processor": _processor(),
+        "cores": os.cpu_count(),
+        "memory_bytes": settings.total_physical_bytes(),
+        "system": platform.platform(),
+    }
+    return {
+        "versions": {
+            **{name: _version(name) for name in ("mpjpy", "numpy", "mpi4py")},
+            "python": platform.python_version(),
+            "mpi": f"{vendor} {'.'.join(map(str, release))}",
+        },
+        "hardware": mpi.allgather(machine),
+        "settings": {name: os.environ[name] for name in os.environ if name.startswith("MPJPY_")},
+    }
+
+
+def print_setting(setting: dict[str, Any]) -> None:
+    """Print what `describe_setting` found."""
+    console = terminal.console(sys.stdout)
+    console.print(", ".join(f"{name} {version}" for name, version in setting["versions"].items()))
+    for rank, machine in enumerate(setting["hardware"]):
+        console.print("rank {}: {host}, {processor}, {cores} cores".format(rank, **machine))
+    for name, value in setting["settings"].items():
+        console.print(f"{name}={value}")
+    console.print("Times are median microseconds, one way. Speed-up is best peer / mpjpy.")
+
+
+def _time(microseconds: float | None) -> str:
+    if microseconds is None:
+        return ""
+    return f"{microseconds:,.{2 if microseconds < 10 else 1 if microseconds < 100 else 0}f}"
+
+
+def print_suite(name: str, suite: SuiteResult) -> None:
+    """Print one suite's table."""
+    methods = list(dict.fromkeys(m for case in suite.cases.values() for m in case.microseconds))
+    table = Table("case", box=box.SIMPLE, pad_edge=False)
+    for heading in "bytes", *methods, "best peer", "speed-up":
+        table.add_column(heading, justify="right")
+    for case_name, case in suite.cases.items():
+        times = (_time(case.microseconds.get(method)) for method in methods)
+        table.add_row(case_name, f"{case.nbytes:,}", *times, case.best_peer, f"{case.speedup:.2f}x")
+    console = terminal.console(sys.stdout)
+    console.print(f"\n{name}: {suite.title}", style="bold")
+    console.print(table)
+    if suite.geometric_mean is not None:
+        console.print(f"geometric mean of the speed-ups: {suite.geometric_mean:.2f}x")
+
+
+def write_json(path: Path, setting: dict[str, Any], suites: dict[str, SuiteResult]) -> None:
+    """Write the setting and every result."""
+    document = {**setting, "suites": {name: asdict(suite) for name, suite in suites.items()}}
+    outputs.write_all(
+        {path: lambda file: file.write(f"{json.dumps(document, indent=2)}\n".encode())}
+    )

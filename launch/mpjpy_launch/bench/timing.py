@@ -1,0 +1,74 @@
+"""Checks and times the methods of a trial."""
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+
+from mpjpy_launch.bench.trials import OURS, Method, Pair, Trial
+
+
+class WrongValuesError(Exception):
+    """A method did not deliver what was sent. Both ranks raise it."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How many samples to take of each method, and how long one should last."""
+
+    rounds: int
+    sample_seconds: float
+
+
+FULL = Effort(rounds=15, sample_seconds=0.01)
+QUICK = Effort(rounds=1, sample_seconds=0)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Each method's median time for one operation, and how mpjpy compares with the best rival."""
+
+    nbytes: int
+    microseconds: dict[str, float]
+    best_peer: str
+    speedup: float
+
+
+def _seconds(pair: Pair, method: Method, count: int) -> float:
+    pair.mpi.Barrier()
+    # The method before this one has left its own memory in the caches.
+    method.repeat(1)
+    start = time.perf_counter()
+    method.repeat(count)
+    return time.perf_counter() - start
+
+
+def _calibrate(pair: Pair, method: Method, sample_seconds: float) -> int:
+    count = 1
+    if sample_seconds:
+        while (seconds := pair.mpi.bcast(_seconds(pair, method, count))) < sample_seconds / 2:
+            count *= 4
+        count = math.ceil(count * sample_seconds / seconds)
+    return count
+
+
+def measure(pair: Pair, trial: Trial, effort: Effort) -> Result:
+    """Verify every method, then time them in turns, so that a drifting machine favours none."""
+    methods = trial.methods
+    for name, method in methods.items():
+        if not all(pair.mpi.allgather(method.verify())):
+            raise WrongValuesError(f"{name} delivered wrong values")
+
+    counts = {name: _calibrate(pair, methods[name], effort.sample_seconds) for name in methods}
+    samples: dict[str, list[float]] = {name: [] for name in methods}
+    order = list(methods)
+    for _ in range(effort.rounds):
+        for name in order:
+            seconds = _seconds(pair, methods[name], counts[name])
+            samples[name].append(1e6 * seconds / counts[name] / methods[name].legs)
+        order.append(order.pop(0))
+
+    medians = {name: statistics.median(values) for name, values in samples.items()}
+    rivals = [name for name, method in methods.items() if method.rival and name != OURS]
+    best = min(rivals, key=medians.__getitem__)
+    return Result(trial.nbytes, medians, best, medians[best] / medians[OURS])
