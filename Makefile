@@ -45,7 +45,7 @@ test-all: PYTEST_ARGS += --heavy
 test-all: test
 
 test-serial: $(BUILT) $(VENV)/installed-test
-	$(BIN)/python -m pytest -q -m "not mpi" $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q -rfEs -m "not mpi" $(PYTEST_ARGS)
 
 test-jobs: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -m job $(PYTEST_ARGS)
@@ -56,7 +56,7 @@ test-mpi: $(BUILT) $(VENV)/installed-test
 		echo "== $$ranks ranks, MPJPY_WINDOW=$$window"; \
 		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$(JOB_SECONDS) OMPI_MCA_mpi_yield_when_idle=1 \
 			$(MPIEXEC) -n $$ranks $(BIN)/python -m mpi4py -m pytest -q -x --with-mpi -m mpi \
-			--no-header -p no:cacheprovider $(PYTEST_ARGS); \
+			--no-summary -p no:cacheprovider $(PYTEST_ARGS); \
 	done; done
 
 lint: $(BUILT) $(VENV)/installed-dev

@@ -1,5 +1,7 @@
 """Options and profiles for the whole suite. pyproject.toml describes the markers."""
 
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,21 @@ settings.load_profile("default")
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--heavy", action="store_true", help="also run the tests marked heavy")
+
+
+class FailurePrinter:
+    """Prints a failure at once: a rank may never reach the summary if the others wait for it."""
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        if report.failed:
+            print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", file=sys.stderr, flush=True)
+
+    pytest_collectreport = pytest_runtest_logreport
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("no_summary"):
+        config.pluginmanager.register(FailurePrinter())
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

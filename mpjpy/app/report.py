@@ -57,7 +57,7 @@ def print_json(summary: Summary) -> None:
 
 
 def _table(ranks: list[RankReport]) -> Table:
-    table = Table("rank", "host", "byte order", "block", box=box.SIMPLE, pad_edge=False)
+    table = Table("rank", "host", "byte order", "block", box=box.SIMPLE, show_edge=False)
     for heading in "messages", "bytes", "compute", "communicate":
         table.add_column(heading, justify="right")
     for rank in ranks:

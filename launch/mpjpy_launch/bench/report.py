@@ -91,7 +91,7 @@ def _time(microseconds: float | None) -> str:
 def print_suite(name: str, suite: SuiteResult) -> None:
     """Print one suite's table."""
     methods = list(dict.fromkeys(m for case in suite.cases.values() for m in case.microseconds))
-    table = Table("case", box=box.SIMPLE, pad_edge=False)
+    table = Table("case", box=box.SIMPLE, show_edge=False)
     for heading in "bytes", *methods, "best peer", "speed-up":
         table.add_column(heading, justify="right")
     for case_name, case in suite.cases.items():

@@ -10,11 +10,10 @@ FAULTY_METHOD = """
     from mpjpy_launch.bench import pingpong, timing, trials
 
     pair = trials.Pair(mpjpy.world(), MPI.COMM_WORLD)
-    array = np.zeros(8)
-    cargo = pingpong.InPlace([(array, np.s_[:4])], [(array, np.s_[:4])])
-    moved = array[: int(sys.argv[1])]
-    array[4] = sys.argv[2]
-    method = pingpong.into_out(pair, cargo, moved, moved)
+    source, out = np.ones(8), np.zeros(8)
+    cargo = pingpong.InPlace([(source, np.s_[:4])], [(out, np.s_[:4])])
+    moved = np.s_[: int(sys.argv[1])]
+    method = pingpong.into_out(pair, cargo, source[moved], out[moved])
     trial = trials.Trial(32, {trials.OURS: method, "raw": pingpong.raw(pair, 32)})
     try:
         timing.measure(pair, trial, timing.QUICK)
@@ -24,7 +23,7 @@ FAULTY_METHOD = """
 
 
 @pytest.mark.job
-@pytest.mark.parametrize(("count", "stray"), [(3, 0), (5, 1)], ids=["too few", "too many"])
-def test_a_method_that_moves_the_wrong_cells_is_refused_on_both_ranks(count, stray):
-    job = run_script(2, FAULTY_METHOD, count, stray)
+@pytest.mark.parametrize("count", [3, 5], ids=["too few", "too many"])
+def test_a_method_that_moves_the_wrong_cells_is_refused_on_both_ranks(count):
+    job = run_script(2, FAULTY_METHOD, count)
     assert job.stdout.count("mpjpy delivered wrong values") == 2, job.stderr
