@@ -77,5 +77,79 @@ static TARGET void copy(const mpj_plane *plane) {
     else copy_converted(plane);
 }
 
-const mpj_loops mpj_avx2_loops = {copy, NULL};
+/* Lines of items that lie side by side. */
+typedef struct {
+    char *start;
+    ptrdiff_t pitch;
+} matrix;
+
+#define UNROLLED _Pragma("GCC unroll 16")
+#define INTERLEAVE(half, a, b, width)                 \
+    (width == 1   ? _mm256_unpack##half##_epi8(a, b)  \
+     : width == 2 ? _mm256_unpack##half##_epi16(a, b) \
+     : width == 4 ? _mm256_unpack##half##_epi32(a, b) \
+                  : _mm256_unpack##half##_epi64(a, b))
+
+/* Turns 16 bytes of each of 2n lines into 32 bytes of each of n lines, where n = 16 / width. */
+INLINE void transpose_block(matrix to, matrix from, int width, conversion how) {
+    const int n = 16 / width;
+    __m256i v[16], next[16];
+    UNROLLED for (int i = 0; i < n; i++)
+        v[i] = _mm256_loadu2_m128i((const __m128i *)(from.start + (i + n) * from.pitch),
+                                   (const __m128i *)(from.start + i * from.pitch));
+    UNROLLED for (int round = 1; round < n; round *= 2) {
+        UNROLLED for (int i = 0; i < n / 2; i++) {
+            next[2 * i] = INTERLEAVE(lo, v[i], v[i + n / 2], width);
+            next[2 * i + 1] = INTERLEAVE(hi, v[i], v[i + n / 2], width);
+        }
+        UNROLLED for (int i = 0; i < n; i++) v[i] = next[i];
+    }
+    UNROLLED for (int i = 0; i < n; i++) store(to.start + i * to.pitch, convert(v[i], how));
+}
+
+INLINE matrix corner(matrix m, size_t line, size_t byte) {
+    return (matrix){m.start + (ptrdiff_t)line * m.pitch + byte, m.pitch};
+}
+
+/* A block at an edge overlaps its neighbour. The caller keeps one dimension to a tile's size. */
+INLINE void transpose_matrix(matrix to, matrix from, size_t lines, size_t items, int width,
+                             size_t unit) {
+    const conversion how = conversion_for(unit);
+    const size_t n = 16 / width, tile = MPJ_TILE_BYTES / width;
+    for (size_t first = 0; first < items; first += tile)
+        for (size_t l = 0; l < lines; l += 2 * n) {
+            size_t line = mpj_least(l, lines - 2 * n), end = mpj_least(first + tile, items);
+            for (size_t i = first; i < end; i += n) {
+                size_t item = mpj_least(i, items - n);
+                transpose_block(corner(to, item, line * width), corner(from, line, item * width),
+                                width, how);
+            }
+        }
+}
+
+static TARGET bool transpose(const mpj_plane *plane) {
+    const size_t width = plane->width, rows = plane->rows.extent, columns = plane->columns.extent;
+    if (!divides_a_lane(width) || plane->columns.indexes) return false;
+    matrix memory = {plane->memory, plane->columns.stride};
+    matrix stream = {plane->stream, (ptrdiff_t)plane->rows.step};
+    if (plane->rows.stride == -(ptrdiff_t)width) {
+        memory.start -= (rows - 1) * width;
+        stream = (matrix){corner(stream, rows - 1, 0).start, -stream.pitch};
+    } else if (plane->rows.stride != (ptrdiff_t)width) {
+        return false;
+    }
+    matrix to = plane->unpack ? memory : stream, from = plane->unpack ? stream : memory;
+    size_t lines = plane->unpack ? rows : columns, items = plane->unpack ? columns : rows;
+    if (lines * width < 32 || items * width < 16) return false;
+    switch (width) {
+    case 1: transpose_matrix(to, from, lines, items, 1, plane->unit); break;
+    case 2: transpose_matrix(to, from, lines, items, 2, plane->unit); break;
+    case 4: transpose_matrix(to, from, lines, items, 4, plane->unit); break;
+    case 8: transpose_matrix(to, from, lines, items, 8, plane->unit); break;
+    default: transpose_matrix(to, from, lines, items, 16, plane->unit);
+    }
+    return true;
+}
+
+const mpj_loops mpj_avx2_loops = {copy, transpose};
 #endif

@@ -1,11 +1,9 @@
 /* Reduces a shape and its strides to the canonical loop nest, and plans how to walk it. */
-#include "layout.h"
-
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64, MAX_GRAIN = 512 * 1024 };
+#include "loops.h"
 
-static size_t magnitude(ptrdiff_t stride) { return stride < 0 ? -(size_t)stride : (size_t)stride; }
+enum { CACHE_LINE = 64, MAX_GRAIN = 512 * 1024 };
 
 /* The number of strides between the lowest position of an axis and the highest. */
 static uint64_t reach(const mpj_axis *axis) {
@@ -22,10 +20,10 @@ static uint64_t reach(const mpj_axis *axis) {
    reordering keeps the positions of one axis in order, so the last of them wins. */
 static bool is_disjoint(const mpj_layout *layout) {
     for (int i = 0; i < layout->ndim; i++) {
-        size_t stride = magnitude(layout->axes[i].stride);
+        size_t stride = mpj_magnitude(layout->axes[i].stride);
         uint64_t span = layout->item.span;
         for (int j = 0; j < layout->ndim; j++) {
-            size_t other = magnitude(layout->axes[j].stride);
+            size_t other = mpj_magnitude(layout->axes[j].stride);
             if (j != i && other <= stride) span += other * reach(&layout->axes[j]);
         }
         if (stride < span) return false;
@@ -36,11 +34,11 @@ static bool is_disjoint(const mpj_layout *layout) {
 /* Tiles pay when an outer axis moves through a cache line and the innermost one jumps. */
 static void plan_tiles(mpj_layout *layout) {
     const mpj_axis *inner = &layout->axes[layout->ndim - 1];
-    size_t least = magnitude(inner->stride);
+    size_t least = mpj_magnitude(inner->stride);
     if (least > CACHE_LINE || inner->indexes) least = CACHE_LINE;
     for (int i = 0; i < layout->ndim - 1; i++) {
-        size_t stride = magnitude(layout->axes[i].stride);
-        if (stride && stride < least && stride < magnitude(inner->stride) &&
+        size_t stride = mpj_magnitude(layout->axes[i].stride);
+        if (stride && stride < least && stride < mpj_magnitude(inner->stride) &&
             !layout->axes[i].indexes) {
             least = stride;
             layout->tiled = i;
@@ -54,10 +52,6 @@ static void plan_tiles(mpj_layout *layout) {
     layout->grain = rows > 1 ? rows * axis->step : 0;
 }
 
-static ptrdiff_t offset_of(const mpj_axis *axis, size_t i) {
-    return (axis->indexes ? axis->indexes[i] : (ptrdiff_t)i) * axis->stride;
-}
-
 /* The loops cover two axes a call, so short inner axes become one axis of listed offsets. */
 static void list_short_axes(mpj_layout *layout) {
     while (layout->ndim > 2 && layout->tiled < layout->ndim - 2) {
@@ -67,7 +61,7 @@ static void list_short_axes(mpj_layout *layout) {
         /* Downwards, because the inner axis may already be this table. */
         for (size_t i = extent; i--;)
             layout->table[i] =
-                offset_of(outer, i / inner->extent) + offset_of(inner, i % inner->extent);
+                mpj_offset(outer, i / inner->extent) + mpj_offset(inner, i % inner->extent);
         *outer = (mpj_axis){extent, 1, layout->table, inner->step};
         layout->ndim--;
     }
@@ -76,7 +70,7 @@ static void list_short_axes(mpj_layout *layout) {
 static void append_axis(mpj_layout *layout, mpj_axis axis) {
     mpj_axis *next = &layout->axes[layout->ndim];
     if (axis.extent == 1) {
-        layout->base += offset_of(&axis, 0);
+        layout->base += mpj_offset(&axis, 0);
     } else if (layout->ndim && !axis.indexes && !next[-1].indexes &&
                next[-1].stride == axis.stride * (ptrdiff_t)axis.extent) {
         next[-1].extent *= axis.extent;

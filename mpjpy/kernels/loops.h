@@ -8,6 +8,16 @@
 #define MPJ_HAVE_AVX2 1
 #endif
 
+/* The side of a tile, along whichever axis is contiguous. */
+enum { MPJ_TILE_BYTES = 512 };
+
+static inline size_t mpj_least(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t mpj_magnitude(ptrdiff_t n) { return n < 0 ? -(size_t)n : (size_t)n; }
+
+static inline ptrdiff_t mpj_offset(const mpj_axis *axis, size_t i) {
+    return (axis->indexes ? axis->indexes[i] : (ptrdiff_t)i) * axis->stride;
+}
+
 /* Rows of runs, each `width` bytes that are converted by `unit` as in mpj_piece. */
 typedef struct {
     char *memory, *stream;

@@ -61,7 +61,7 @@ INLINE void copy_run(char *memory, char *stream, size_t width, size_t unit, conv
 
 #define EACH_ROW(body)                                                                         \
     for (size_t row = 0; row < rows.extent; row++) {                                           \
-        char *memory = base + (rows.indexes ? rows.indexes[row] : (ptrdiff_t)row) * rows.stride; \
+        char *memory = base + mpj_offset(&rows, row); \
         char *stream = packed + row * rows.step;                                               \
         body                                                                                   \
     }

@@ -23,15 +23,9 @@ typedef struct {
     bool unpack, may_reorder;
 } walk;
 
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
-
-static char *position(const mpj_axis *axis, char *memory, size_t i) {
-    return memory + (axis->indexes ? axis->indexes[i] : (ptrdiff_t)i) * axis->stride;
-}
-
 /* Keeps at most `count` positions of an axis from `first` on, and moves *memory to match. */
 static void narrow(mpj_axis *axis, char **memory, size_t first, size_t count) {
-    axis->extent = least(count, axis->extent - first);
+    axis->extent = mpj_least(count, axis->extent - first);
     if (axis->indexes) axis->indexes += first;
     else *memory += (ptrdiff_t)first * axis->stride;
 }
@@ -67,7 +61,7 @@ static void copy_plane(const walk *w, const mpj_axis *rows, const mpj_axis *colu
         loops->copy(&plane);
         return;
     }
-    size_t block = w->may_reorder ? least(RECORD_BLOCK, RECORD_BLOCK_BYTES / item->nbytes + 1) : 1;
+    size_t block = w->may_reorder ? mpj_least(RECORD_BLOCK, RECORD_BLOCK_BYTES / item->nbytes + 1) : 1;
     copy_blocks(w, &plane, block > columns->extent ? block / columns->extent : 1, block);
 }
 
@@ -76,7 +70,7 @@ static void copy_tiles(const walk *w, const mpj_axis *rows, int depth, char *mem
     const mpj_axis *axis = &w->layout->axes[depth];
     if (depth < w->layout->ndim - 1) {
         for (size_t i = 0; i < axis->extent; i++)
-            copy_tiles(w, rows, depth + 1, position(axis, memory, i), stream + i * axis->step);
+            copy_tiles(w, rows, depth + 1, memory + mpj_offset(axis, i), stream + i * axis->step);
         return;
     }
     const mpj_element *item = &w->layout->item;
@@ -92,17 +86,18 @@ static void copy_box(const walk *w, const mpj_axis *axis, int depth, char *memor
     if (depth == layout->ndim - 1) {
         copy_plane(w, &ONCE, axis, memory, stream);
     } else if (depth == layout->tiled && w->may_reorder && axis->extent > 1) {
-        for (size_t row = 0; row < axis->extent; row += TILE_ROWS) {
+        size_t height = MPJ_TILE_BYTES / mpj_least(mpj_magnitude(axis->stride), 16);
+        for (size_t row = 0; row < axis->extent; row += height) {
             mpj_axis rows = *axis;
             char *band = memory;
-            narrow(&rows, &band, row, TILE_ROWS);
+            narrow(&rows, &band, row, height);
             copy_tiles(w, &rows, depth + 1, band, stream + row * axis->step);
         }
     } else if (depth == layout->ndim - 2) {
         copy_plane(w, axis, next, memory, stream);
     } else {
         for (size_t i = 0; i < axis->extent; i++)
-            copy_box(w, next, depth + 1, position(axis, memory, i), stream + i * axis->step);
+            copy_box(w, next, depth + 1, memory + mpj_offset(axis, i), stream + i * axis->step);
     }
 }
 
@@ -130,7 +125,7 @@ static void copy_part_of_item(const walk *w, char *memory, char *stream, size_t 
             start -= piece->length;
             continue;
         }
-        size_t part = least(count, piece->length - start);
+        size_t part = mpj_least(count, piece->length - start);
         copy_part_of_run(w, piece->unit, memory + piece->offset, stream, start, part);
         stream += part, count -= part, start = 0;
     }
@@ -148,7 +143,7 @@ static void copy_range(const walk *w, int depth, char *memory, char *stream, uin
     uint64_t inside = start % axis->step;
     if (inside) {
         size_t head = axis->step - inside < count ? (size_t)(axis->step - inside) : count;
-        copy_range(w, depth + 1, position(axis, memory, i++), stream, inside, head);
+        copy_range(w, depth + 1, memory + mpj_offset(axis, i++), stream, inside, head);
         stream += head, count -= head;
     }
     if (count >= axis->step) {
@@ -158,7 +153,7 @@ static void copy_range(const walk *w, int depth, char *memory, char *stream, uin
         copy_box(w, &whole, depth, first, stream);
         i += whole.extent, stream += whole.extent * axis->step, count -= whole.extent * axis->step;
     }
-    if (count) copy_range(w, depth + 1, position(axis, memory, i), stream, 0, count);
+    if (count) copy_range(w, depth + 1, memory + mpj_offset(axis, i), stream, 0, count);
 }
 
 void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count) {
