@@ -94,9 +94,9 @@ typedef struct {
 INLINE void transpose_block(matrix to, matrix from, int width, conversion how) {
     const int n = 16 / width;
     __m256i v[16], next[16];
-    UNROLLED for (int i = 0; i < n; i++)
-        v[i] = _mm256_loadu2_m128i((const __m128i *)(from.start + (i + n) * from.pitch),
-                                   (const __m128i *)(from.start + i * from.pitch));
+    UNROLLED for (int i = 0; i < n; i++) v[i] =
+        _mm256_loadu2_m128i((const __m128i *)(from.start + (i + n) * from.pitch),
+                            (const __m128i *)(from.start + i * from.pitch));
     UNROLLED for (int round = 1; round < n; round *= 2) {
         UNROLLED for (int i = 0; i < n / 2; i++) {
             next[2 * i] = INTERLEAVE(lo, v[i], v[i + n / 2], width);

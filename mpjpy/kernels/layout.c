@@ -3,7 +3,7 @@
 
 #include "loops.h"
 
-enum { CACHE_LINE = 64, MAX_GRAIN = 512 * 1024 };
+enum { MAX_GRAIN = 512 * 1024 };
 
 /* The number of strides between the lowest position of an axis and the highest. */
 static uint64_t reach(const mpj_axis *axis) {
@@ -34,12 +34,10 @@ static bool is_disjoint(const mpj_layout *layout) {
 /* Tiles pay when an outer axis moves through a cache line and the innermost one jumps. */
 static void plan_tiles(mpj_layout *layout) {
     const mpj_axis *inner = &layout->axes[layout->ndim - 1];
-    size_t least = mpj_magnitude(inner->stride);
-    if (least > CACHE_LINE || inner->indexes) least = CACHE_LINE;
+    size_t least = mpj_least(mpj_magnitude(inner->stride), MPJ_CACHE_LINE);
     for (int i = 0; i < layout->ndim - 1; i++) {
         size_t stride = mpj_magnitude(layout->axes[i].stride);
-        if (stride && stride < least && stride < mpj_magnitude(inner->stride) &&
-            !layout->axes[i].indexes) {
+        if (stride && stride < least && !layout->axes[i].indexes) {
             least = stride;
             layout->tiled = i;
         }

@@ -8,6 +8,7 @@
 #define MPJ_HAVE_AVX2 1
 #endif
 
+enum { MPJ_CACHE_LINE = 64 };
 /* The side of a tile, along whichever axis is contiguous. */
 enum { MPJ_TILE_BYTES = 512 };
 
@@ -24,6 +25,7 @@ typedef struct {
     mpj_axis rows, columns;
     size_t width, unit;
     bool unpack;
+    bool uncached; /* likely so; prefetching slows a copy that is already in the cache */
 } mpj_plane;
 
 typedef struct {

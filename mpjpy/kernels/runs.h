@@ -6,7 +6,7 @@
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define OUTLINE static __attribute__((noinline)) TARGET
-#define PREFETCH(address) __builtin_prefetch((const void *)(address))
+#define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define INLINE static inline
 #define OUTLINE static
@@ -20,7 +20,7 @@ INLINE void move(char *to, const char *from, size_t size, int mode, conversion h
 /* How a run is covered by moves of one size. */
 enum cover { ONE, TWO, MANY, LIBC, BYTES };
 
-enum { LOOK_AHEAD = 16, FAR = 128, LONG_RUN = 2048 };
+enum { LONG_RUN = 2048 };
 
 INLINE void convert_bytes(char *to, const char *from, size_t width, size_t unit) {
     if (!unit) {
@@ -56,14 +56,22 @@ INLINE void copy_run(char *memory, char *stream, size_t width, size_t unit, conv
     }
 }
 
+INLINE void prefetch_run(const char *run, size_t width, recipe r) {
+    PREFETCH(run);
+    if (r.cover == MANY)
+        for (size_t i = MPJ_CACHE_LINE; i < mpj_least(width, LONG_RUN); i += MPJ_CACHE_LINE)
+            PREFETCH(run + i);
+    if (r.cover != ONE) PREFETCH(run + width - 1);
+}
+
 #define COPY_RUN(memory) \
     (copy_run(memory, stream, width, unit, how, r, unpack), stream += columns.step)
 
-#define EACH_ROW(body)                                                                         \
-    for (size_t row = 0; row < rows.extent; row++) {                                           \
+#define EACH_ROW(body)                                \
+    for (size_t row = 0; row < rows.extent; row++) {  \
         char *memory = base + mpj_offset(&rows, row); \
-        char *stream = packed + row * rows.step;                                               \
-        body                                                                                   \
+        char *stream = packed + row * rows.step;      \
+        body                                          \
     }
 
 INLINE void copy_rows(const mpj_plane *plane, recipe r, bool unpack) {
@@ -74,15 +82,16 @@ INLINE void copy_rows(const mpj_plane *plane, recipe r, bool unpack) {
     char *const base = plane->memory, *const packed = plane->stream;
     const conversion how = conversion_for(r.mode ? unit : 1);
 
-    if (columns.indexes) {
-        EACH_ROW({
-            size_t i = 0;
-            for (; i + LOOK_AHEAD < n; i++) {
-                PREFETCH(memory + columns.indexes[i + LOOK_AHEAD] * stride);
-                COPY_RUN(memory + columns.indexes[i] * stride);
-            }
-            for (; i < n; i++) COPY_RUN(memory + columns.indexes[i] * stride);
+    /* Short runs at a fixed stride gain nothing from prefetching, however large the stride. */
+    const size_t ahead = r.cover > TWO ? 4 : 16;
+    if (plane->uncached && n > ahead &&
+        (r.cover == MANY || (columns.indexes && rows.extent == 1))) {
+        EACH_ROW(for (size_t i = 0; i < n; i++) {
+            if (i + ahead < n) prefetch_run(memory + mpj_offset(&columns, i + ahead), width, r);
+            COPY_RUN(memory + mpj_offset(&columns, i));
         })
+    } else if (columns.indexes) {
+        EACH_ROW(for (size_t i = 0; i < n; i++) COPY_RUN(memory + columns.indexes[i] * stride);)
     } else if (r.cover > TWO || n < 8) {
         EACH_ROW(for (size_t i = n; i--; memory += stride) COPY_RUN(memory);)
     } else {
@@ -105,25 +114,27 @@ INLINE void copy_rows(const mpj_plane *plane, recipe r, bool unpack) {
     }
 
 /* Defines name(plane), which serves every width in one mode. */
-#define DEFINE_WIDTHS(name, mode)                                     \
-    DEFINE_LOOP(name##_1, ONE, 1, mode)                               \
-    DEFINE_LOOP(name##_2, ONE, 2, mode)                               \
-    DEFINE_LOOP(name##_3, TWO, 2, mode)                               \
-    DEFINE_LOOP(name##_4, ONE, 4, mode)                               \
-    DEFINE_LOOP(name##_7, TWO, 4, mode)                               \
-    DEFINE_LOOP(name##_8, ONE, 8, mode)                               \
-    DEFINE_LOOP(name##_15, TWO, 8, mode)                              \
-    DEFINE_LOOP(name##_16, ONE, 16, mode)                             \
-    DEFINE_LOOP(name##_32, TWO, 16, mode)                             \
-    DEFINE_LOOP(name##_64, TWO, 32, mode)                             \
-    DEFINE_LOOP(name##_more, MANY, 32, mode)                          \
-    INLINE void name(const mpj_plane *plane) {                        \
-        size_t w = plane->width;                                      \
-        (w > 16  ? (w > 64 ? name##_more : w > 32 ? name##_64 : name##_32) \
-         : w > 8 ? (w == 16 ? name##_16 : name##_15)                  \
-         : w > 4 ? (w == 8 ? name##_8 : name##_7)                     \
-         : w > 2 ? (w == 4 ? name##_4 : name##_3)                     \
-                 : (w == 2 ? name##_2 : name##_1))(plane);            \
+#define DEFINE_WIDTHS(name, mode)                          \
+    DEFINE_LOOP(name##_1, ONE, 1, mode)                    \
+    DEFINE_LOOP(name##_2, ONE, 2, mode)                    \
+    DEFINE_LOOP(name##_3, TWO, 2, mode)                    \
+    DEFINE_LOOP(name##_4, ONE, 4, mode)                    \
+    DEFINE_LOOP(name##_7, TWO, 4, mode)                    \
+    DEFINE_LOOP(name##_8, ONE, 8, mode)                    \
+    DEFINE_LOOP(name##_15, TWO, 8, mode)                   \
+    DEFINE_LOOP(name##_16, ONE, 16, mode)                  \
+    DEFINE_LOOP(name##_32, TWO, 16, mode)                  \
+    DEFINE_LOOP(name##_64, TWO, 32, mode)                  \
+    DEFINE_LOOP(name##_more, MANY, 32, mode)               \
+    INLINE void name(const mpj_plane *plane) {             \
+        size_t w = plane->width;                           \
+        (w > 16  ? (w > 64   ? name##_more                 \
+                    : w > 32 ? name##_64                   \
+                             : name##_32)                  \
+         : w > 8 ? (w == 16 ? name##_16 : name##_15)       \
+         : w > 4 ? (w == 8 ? name##_8 : name##_7)          \
+         : w > 2 ? (w == 4 ? name##_4 : name##_3)          \
+                 : (w == 2 ? name##_2 : name##_1))(plane); \
     }
 
 DEFINE_WIDTHS(copy_short, 0)

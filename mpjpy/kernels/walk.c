@@ -4,7 +4,8 @@
 #include "loops.h"
 
 /* Records are copied piece by piece in blocks small enough to stay in the first-level cache. */
-enum { RECORD_BLOCK = 128, RECORD_BLOCK_BYTES = 8192, TILE_ROWS = 64, TILE_COLUMNS = 16 };
+enum { RECORD_BLOCK = 128, RECORD_BLOCK_BYTES = 8192 };
+enum { TILE_ROWS = 64, TILE_COLUMNS = 16, SHORT_LOOP = 8, UNCACHED = 512 * 1024 };
 
 static const mpj_loops *loops = &mpj_portable_loops;
 static const mpj_axis ONCE = {1, 0, NULL, 0};
@@ -28,6 +29,19 @@ static void narrow(mpj_axis *axis, char **memory, size_t first, size_t count) {
     axis->extent = mpj_least(count, axis->extent - first);
     if (axis->indexes) axis->indexes += first;
     else *memory += (ptrdiff_t)first * axis->stride;
+}
+
+static mpj_plane plane_of(const walk *w, const mpj_axis *rows, const mpj_axis *columns,
+                          char *memory, char *stream) {
+    const mpj_layout *layout = w->layout;
+    return (mpj_plane){memory,
+                       stream,
+                       *rows,
+                       *columns,
+                       layout->item.nbytes,
+                       layout->item.pieces->unit,
+                       w->unpack,
+                       layout->nbytes >= UNCACHED};
 }
 
 static void copy_pieces(const walk *w, mpj_plane *plane) {
@@ -56,12 +70,13 @@ static void copy_blocks(const walk *w, const mpj_plane *plane, size_t rows, size
 static void copy_plane(const walk *w, const mpj_axis *rows, const mpj_axis *columns, char *memory,
                        char *stream) {
     const mpj_element *item = &w->layout->item;
-    mpj_plane plane = {memory, stream, *rows, *columns, item->nbytes, item->pieces->unit, w->unpack};
+    mpj_plane plane = plane_of(w, rows, columns, memory, stream);
     if (item->count == 1) {
         loops->copy(&plane);
         return;
     }
-    size_t block = w->may_reorder ? mpj_least(RECORD_BLOCK, RECORD_BLOCK_BYTES / item->nbytes + 1) : 1;
+    size_t block =
+        w->may_reorder ? mpj_least(RECORD_BLOCK, RECORD_BLOCK_BYTES / item->nbytes + 1) : 1;
     copy_blocks(w, &plane, block > columns->extent ? block / columns->extent : 1, block);
 }
 
@@ -74,9 +89,16 @@ static void copy_tiles(const walk *w, const mpj_axis *rows, int depth, char *mem
         return;
     }
     const mpj_element *item = &w->layout->item;
-    mpj_plane plane = {memory, stream, *rows, *axis, item->nbytes, item->pieces->unit, w->unpack};
-    if (item->count > 1 || !loops->transpose || !loops->transpose(&plane))
-        copy_blocks(w, &plane, TILE_ROWS, TILE_COLUMNS);
+    mpj_plane plane = plane_of(w, rows, axis, memory, stream);
+    if (item->count == 1 && loops->transpose && loops->transpose(&plane)) return;
+    /* The inner loop writes neighbouring bytes, unless that would make it too short. */
+    if (w->unpack ? rows->extent >= SHORT_LOOP : axis->extent < SHORT_LOOP) {
+        plane.rows = *axis;
+        plane.columns = *rows;
+    }
+    size_t height = mpj_least(plane.rows.extent, TILE_ROWS);
+    size_t length = height < SHORT_LOOP ? TILE_ROWS * TILE_COLUMNS / height : TILE_COLUMNS;
+    copy_blocks(w, &plane, height, length);
 }
 
 /* Copies whole positions of `axis`, which is the axis at `depth` or a part of it. */
@@ -112,7 +134,8 @@ static void copy_part_of_run(const walk *w, size_t unit, char *memory, char *str
             else *stream = *byte;
         } else {
             done = unit > 1 ? count - count % unit : count;
-            loops->copy(&(mpj_plane){memory + start, stream, ONCE, ONCE, done, unit, w->unpack});
+            mpj_plane run = {memory + start, stream, ONCE, ONCE, done, unit, w->unpack, false};
+            loops->copy(&run);
         }
         stream += done, start += done, count -= done;
     }
@@ -139,6 +162,10 @@ static void copy_range(const walk *w, int depth, char *memory, char *stream, uin
         return;
     }
     const mpj_axis *axis = &w->layout->axes[depth];
+    if (count == axis->extent * axis->step) {
+        copy_box(w, axis, depth, memory, stream);
+        return;
+    }
     size_t i = (size_t)(start / axis->step);
     uint64_t inside = start % axis->step;
     if (inside) {
@@ -165,6 +192,7 @@ void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t cou
 void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count) {
     if (!count) return;
     if (layout->contiguous) memmove(layout->contiguous + start, source, count);
-    else copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
-                    count);
+    else
+        copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
+                   count);
 }

@@ -203,6 +203,13 @@ class TestCopies:
             ).check()
             Case(pieces, [3, long], [sign * width * 600, -width]).check([0.5])
 
+    @pytest.mark.parametrize(("width", "unit"), [(8, 1), (12, 4), (40, 1), (200, 8), (3000, 1)])
+    def test_streams_long_enough_to_be_prefetched_are_exact(self, width, unit):
+        count = 530_000 // width
+        indexes = np.random.default_rng(0).integers(0, count, count, np.intp)
+        Case([(0, width, unit)], [count], [width], 0, indexes).check([0.4])
+        Case([(0, width, unit)], [count], [-width - 1]).check([0.4])
+
     def test_a_stream_resumes_at_every_byte(self):
         case = Case([(12, 16, 8), (0, 10, 10), (10, 1, 0)], [2, 3], [32, -64])
         case.check([(i + 0.5) / 162 for i in range(162)])
