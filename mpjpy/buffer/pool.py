@@ -1,0 +1,49 @@
+"""`BuddyPool`: buffers from a buddy allocator of their own."""
+
+from typing import Literal
+from weakref import WeakSet
+
+from mpjpy.buffer.nio import NIOBuffer
+from mpjpy.buffer.regions import checked_count
+from mpjpy.errors import WrongStateError
+from mpjpy.memory import Arena
+
+
+class BuddyPool:
+    """Cuts buffers from large regions, in blocks of `128 * 2**k` bytes that merge when freed.
+
+    The first region has `region_size` bytes, rounded up to a power of two. With `growth="double"`
+    each further region is twice as large; with `"fixed"` it is larger only for a larger request.
+    A request that would take the regions past `max_bytes` raises `LimitError`.
+    """
+
+    def __init__(
+        self,
+        region_size: int = 8 << 20,
+        growth: Literal["double", "fixed"] = "double",
+        max_bytes: int | None = None,
+    ) -> None:
+        self._arena = Arena(region_size, growth, max_bytes)
+        self._created: WeakSet[NIOBuffer] = WeakSet()
+
+    def create(self, size: int) -> NIOBuffer:
+        """Return a buffer of `size` zero bytes."""
+        buffer = NIOBuffer(size, self._arena.take_zeroed(checked_count(size, "size")))
+        self._created.add(buffer)
+        return buffer
+
+    def destroy(self, buffer: NIOBuffer) -> None:
+        """Free a buffer from `create`. Its block is reused once no view of it is left."""
+        if not isinstance(buffer, NIOBuffer) or buffer not in self._created:
+            raise ValueError(f"expected a buffer that this pool created, but got {buffer!r}")
+        if buffer._memory is None:
+            raise WrongStateError("this buffer has already been released")
+        buffer.free()
+
+    def stats(self) -> dict[str, int]:
+        """Return `regions`, `blocks`, `reserved_bytes`, `used_bytes` and `idle_bytes`."""
+        return self._arena.stats()
+
+    def trim(self) -> int:
+        """Give every idle region back to the system, and return the number of bytes."""
+        return self._arena.trim()

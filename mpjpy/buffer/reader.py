@@ -1,0 +1,108 @@
+"""A cursor over whole sections. A read that fails moves neither the cursor nor any data."""
+
+from typing import Any
+
+import numpy as np
+
+from mpjpy.buffer._decode import read_payload
+from mpjpy.buffer.regions import Region, Run
+from mpjpy.buffer.sections import element_for, packed_elements
+from mpjpy.errors import (
+    BufferUnderflowError,
+    SectionSizeMismatchError,
+    TypeMismatchError,
+    WrongStateError,
+)
+from mpjpy.memory import message_arena
+from mpjpy.selections import check_writable
+from mpjpy.wire import ArrayHeader, Section, Type, read_section
+
+
+class SectionReader:
+    """Reads `body`, which holds valid sections and never changes."""
+
+    def __init__(self, body: memoryview, big: bool) -> None:
+        self.body, self.big = body, big
+        self.remaining = 0
+        self._section: Section | None = None
+        self._open = False
+        self._items: list[Any] | None = None
+
+    @property
+    def section(self) -> Section:
+        """The section whose header was read last."""
+        if self._section is None:
+            raise WrongStateError("no section is being read; call get_section_header() first")
+        return self._section
+
+    def following(self) -> Section:
+        """Return the next section, without moving."""
+        if self.remaining:
+            raise SectionSizeMismatchError(
+                f"{self.remaining} elements of the {self.section.type.name} section are unread; "
+                "read them, or call skip_section()"
+            )
+        after = 0 if self._section is None else self._section.end
+        if after == len(self.body):
+            raise BufferUnderflowError("this Buffer has no further section; commit() rewinds it")
+        return read_section(self.body, after, self.big)
+
+    def enter(self, section: Section) -> None:
+        """Move to the first element of `section`."""
+        self._section, self.remaining = section, section.elements
+        self._open, self._items = True, None
+
+    def leave(self, section: Section) -> None:
+        """Move past the end of `section`."""
+        self._section, self.remaining = section, 0
+        self._open, self._items = False, None
+
+    def skip(self) -> None:
+        """Leave the section that was entered, or else pass the next one."""
+        self.leave(self.section if self._open else self.following())
+
+    def take(self, dest: Any, region: Region) -> None:
+        """Move the next elements into a region of an array, or of a list for OBJECT."""
+        section = self.section
+        first = section.elements - self.remaining
+        if section.wire_type is None:
+            self._check_remaining(region.count)
+            if self._items is None:
+                value = self.payload(section, None)
+                self._items = [value] if section.single else value
+            for number, at in enumerate(region.positions(0, region.count).tolist(), first):
+                dest[at] = self._items[number]
+        else:
+            element = element_for(section.wire_type, dest, section.big, "dest")
+            self._check_remaining(region.count)
+            region.unpack(dest, element, packed_elements(self.body, section, first, region.count))
+        self.remaining -= region.count
+
+    def payload(self, section: Section, out: Any) -> Any:
+        """Return all of `section` as one value, in `out` unless that is None."""
+        if section.wire_type is None or section.type is Type.ARRAY:
+            return read_payload(self.body[section.start : section.end], section.big, out, True)
+        data, count = self.body[section.data : section.end], section.elements
+        if out is None:
+            out = np.zeros(count, section.wire_type.dtype)
+        if type(out) is np.ndarray and out.shape == (count,):
+            check_writable(out, "out")
+            try:
+                element = section.wire_type.element(out.dtype, section.big)
+            except TypeMismatchError:
+                pass
+            else:
+                Run(count, 0, count).unpack(out, element, data)
+                return out
+        # As an ARRAY section it meets the codec's other destinations, and its errors.
+        header = ArrayHeader(section.wire_type, (count,), section.big).to_bytes()
+        shaped = memoryview(message_arena.take(len(header) + len(data)))
+        shaped[: len(header)], shaped[len(header) :] = header, data
+        return read_payload(shaped, section.big, out, True)
+
+    def _check_remaining(self, count: int) -> None:
+        if count > self.remaining:
+            raise SectionSizeMismatchError(
+                f"{count} elements were asked for, but only {self.remaining} remain "
+                f"in the {self.section.type.name} section"
+            )

@@ -1,0 +1,69 @@
+"""What the writer, the reader and the converters of a Buffer need to know of one section."""
+
+import struct
+from typing import Any
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.buffer.extensions import MARKS, Mark
+from mpjpy.errors import TypeMismatchError
+from mpjpy.kernels import Element, Layout
+from mpjpy.memory import message_arena
+from mpjpy.wire import ArrayHeader, Section, Type, WireType
+
+_NESTED = msgpack.packb(MARKS[Mark.BUFFER])
+
+
+def plain_header(type: Type, wire_type: WireType, count: int, big: bool) -> bytes:
+    """Return the header of a section of a Java type or of OTHER."""
+    if type is Type.OTHER:
+        return ArrayHeader(wire_type, (count,), big, type).to_bytes()
+    return struct.pack(">B3xi" if big else "<B3xi", type, count)
+
+
+def objects_header(count: int, packed: int, arrays: int, big: bool, single: bool = False) -> bytes:
+    """Return the header of an OBJECT section with `packed` bytes of msgpack."""
+    return struct.pack(
+        ">B?2xiQQ" if big else "<B?2xiQQ", Type.OBJECT, single, count, packed, arrays
+    )
+
+
+def packed_objects(body: memoryview, section: Section) -> memoryview:
+    """Return the msgpack of an OBJECT section."""
+    (length,) = struct.unpack_from(">Q" if section.big else "<Q", body, section.start + 8)
+    return body[section.data : section.data + length]
+
+
+def holds_buffer(body: memoryview, section: Section) -> bool:
+    """Tell whether the payload of a section is a nested Buffer."""
+    return section.single and packed_objects(body, section)[1 : 1 + len(_NESTED)] == _NESTED
+
+
+def element_for(wire_type: WireType, array: NDArray[Any], big: bool, where: str) -> Element:
+    """Map the elements of `array` to those of a section, or raise TypeMismatchError."""
+    try:
+        return wire_type.element(array.dtype, big)
+    except TypeMismatchError:
+        raise TypeMismatchError(
+            f"the section holds {wire_type}, but {where} is {array.dtype}; a Buffer converts "
+            "nothing, so pass an array of the section's type"
+        ) from None
+
+
+def packed_elements(body: memoryview, section: Section, first: int, count: int) -> memoryview:
+    """Return `count` elements of a section as they are packed, in logical C order."""
+    assert section.wire_type is not None
+    data, header = body[section.data : section.end], section.header
+    itemsize = section.wire_type.itemsize
+    if header is None or not data or list(header.axes) == sorted(header.axes):
+        return data[first * itemsize : (first + count) * itemsize]
+    shape, strides, stride = header.shape, [0] * len(header.axes), itemsize
+    for axis in reversed(header.axes):
+        strides[axis] = stride
+        stride *= shape[axis]
+    stored = Layout(data, np.asarray(data).ctypes.data, shape, strides, Element([(0, itemsize, 1)]))
+    ordered = memoryview(message_arena.take(count * itemsize))
+    stored.pack(ordered, first * itemsize)
+    return ordered

@@ -1,0 +1,83 @@
+"""Rewrites sections in one byte order, without decoding objects or running users' code."""
+
+from collections.abc import Iterable
+
+import msgpack
+import numpy as np
+
+from mpjpy.buffer.extensions import Code
+from mpjpy.buffer.regions import Run
+from mpjpy.buffer.sections import objects_header, packed_elements, packed_objects, plain_header
+from mpjpy.errors import FormatError
+from mpjpy.memory import message_arena
+from mpjpy.wire import ArrayHeader, Section, Type
+
+_BATCH_BYTES = 1 << 18
+# The first bytes of msgpack's families.
+_LISTS = {*range(0x90, 0xA0), 0xDC, 0xDD}
+_MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
+
+
+def transcode(body: memoryview, sections: Iterable[Section], big: bool) -> memoryview:
+    """Return a copy of `body` in that order, with arrays in C order and all unused bytes zero."""
+    copy = memoryview(message_arena.take_zeroed(len(body)))
+    for section in sections:
+        if section.type is Type.OBJECT:
+            _copy_objects(body, copy, section, big)
+        else:
+            _copy_elements(body, copy, section, big)
+    return copy
+
+
+def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bool) -> None:
+    wire_type, count = section.wire_type, section.elements
+    assert wire_type is not None
+    if section.header is None:
+        header = plain_header(section.type, wire_type, count, big)
+    else:
+        header = ArrayHeader(wire_type, section.header.shape, big, section.type).to_bytes()
+    copy[section.start : section.data] = header
+    if section.data == section.end:
+        return
+    native = np.empty(min(count, _BATCH_BYTES // wire_type.itemsize + 1), wire_type.dtype)
+    old, new = wire_type.element(native.dtype, section.big), wire_type.element(native.dtype, big)
+    for first in range(0, count, len(native)):
+        batch = Run(len(native), 0, min(len(native), count - first))
+        data = packed_elements(body, section, first, batch.count)
+        start = section.data + first * wire_type.itemsize
+        batch.unpack(native, old, data)
+        batch.pack(native, new, copy[start : start + len(data)])
+
+
+def _copy_objects(body: memoryview, copy: memoryview, section: Section, big: bool) -> None:
+    packed = packed_objects(body, section)
+    copy[section.start : section.data] = objects_header(
+        section.elements, len(packed), len(section.arrays), big, section.single
+    )
+    copy[section.data : section.data + len(packed)] = packed
+    # The msgpack repeats each array's header, in order, as the data of an extension.
+    tokens = msgpack.Unpacker(max_buffer_size=len(packed) + 1)
+    tokens.feed(packed)
+    for array in section.arrays:
+        _copy_elements(body, copy, array, big)
+        header = copy[array.start : array.data]
+        end = section.data + _pass_extension(tokens, packed, body[array.start : array.data])
+        copy[end - len(header) : end] = header
+
+
+def _pass_extension(tokens: msgpack.Unpacker, packed: memoryview, header: memoryview) -> int:
+    """Advance past the next extension that describes an array by `header`. Return the position."""
+    wanted = msgpack.packb(msgpack.ExtType(Code.ARRAY, bytes(header)))
+    try:
+        while True:
+            start: int = tokens.tell()
+            if packed[start] in _LISTS:
+                tokens.read_array_header()
+            elif packed[start] in _MAPS:
+                tokens.read_map_header()
+            else:
+                tokens.skip()
+                if packed[start : tokens.tell()] == wanted:
+                    return start + len(wanted)
+    except (IndexError, ValueError, msgpack.UnpackException):
+        raise FormatError("an OBJECT section does not describe the arrays that follow it") from None
