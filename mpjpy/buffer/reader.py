@@ -83,7 +83,7 @@ class SectionReader:
         if section.wire_type is None or section.type is Type.ARRAY:
             return read_payload(self.body[section.start : section.end], section.big, out, True)
         data, count = self.body[section.data : section.end], section.elements
-        if out is None:
+        if out is None and data:
             out = np.zeros(count, section.wire_type.dtype)
         if type(out) is np.ndarray and out.shape == (count,):
             check_writable(out, "out")

@@ -1,15 +1,18 @@
+import sys
 from typing import Literal
 
 from typing_extensions import Buffer, disjoint_base
 
 @disjoint_base
-class Block:
+class Block(Buffer):
+    def __init__(self, *args: object, **kwargs: object) -> None: ...
     @property
     def size(self) -> int: ...
     @property
     def offset(self) -> int: ...
     def __len__(self) -> int: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @disjoint_base
 class Arena:

@@ -251,7 +251,7 @@ cdef class Arena:
 
     @staticmethod
     def over(memory):
-        """Return an arena whose only region is `memory`, a writable buffer of `128 * 2**k` bytes."""
+        """Return an arena whose only region is `memory`: writable, and of `128 * 2**k` bytes."""
         cdef Arena arena = Arena.__new__(Arena)
         PyObject_GetBuffer(memory, &arena.memory, PyBUF_WRITABLE)
         arena.borrowed = True

@@ -269,3 +269,12 @@ def test_a_message_that_cannot_be_taken_leaves_the_contents():
     with pytest.raises(mpjpy.FormatError):
         buffer._adopt(bytes(9), True)
     assert buffer.get().tolist() == [1, 2, 3]
+
+
+def test_elements_of_no_bytes_keep_their_type_and_count():
+    buffer = Buffer()
+    buffer.put_section_header("S0")
+    buffer.write(np.ndarray(3, "S0"))
+    buffer.commit()
+    array = buffer.get()
+    assert (array.shape, array.dtype) == ((3,), "S0")
