@@ -29,7 +29,12 @@ setup(
         ],
         build_dir="build/cython",
         include_path=list(SOURCE_ROOTS.values()),
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+        compiler_directives={
+            "language_level": 3,
+            "cdivision": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,5 +1,6 @@
 """The copy loops. They know bytes, widths and strides, and nothing of dtypes or messages."""
 
+from mpjpy.kernels._cursor import Cursor
 from mpjpy.kernels._layout import Element, Layout, simd_level
 
-__all__ = ["Element", "Layout", "simd_level"]
+__all__ = ["Cursor", "Element", "Layout", "simd_level"]

@@ -1,0 +1,77 @@
+"""Typed message buffers for MPI programs: any memory layout, any byte order.
+
+Importing this package does not start MPI; `world()` does.
+"""
+
+from mpjpy import checkout as _checkout
+
+_checkout.find_extensions(__path__)
+
+from mpjpy.buffer import BuddyPool, Buffer, NIOBuffer, dump, dumps, load, loads, register
+from mpjpy.comm import (
+    ANY_SOURCE,
+    ANY_TAG,
+    PROC_NULL,
+    Comm,
+    PeerStats,
+    Request,
+    Status,
+    wait_all,
+    wait_any,
+    world,
+)
+from mpjpy.errors import (
+    BufferOverflowError,
+    BufferUnderflowError,
+    CollectiveMismatchError,
+    DeadlockError,
+    Error,
+    FormatError,
+    LaunchError,
+    LimitError,
+    PeerError,
+    SectionSizeMismatchError,
+    ShapeMismatchError,
+    TypeMismatchError,
+    UnsupportedTypeError,
+    WrongStateError,
+)
+from mpjpy.selections import Indexed
+from mpjpy.wire import Type
+
+__all__ = [
+    "ANY_SOURCE",
+    "ANY_TAG",
+    "PROC_NULL",
+    "BuddyPool",
+    "Buffer",
+    "BufferOverflowError",
+    "BufferUnderflowError",
+    "CollectiveMismatchError",
+    "Comm",
+    "DeadlockError",
+    "Error",
+    "FormatError",
+    "Indexed",
+    "LaunchError",
+    "LimitError",
+    "NIOBuffer",
+    "PeerError",
+    "PeerStats",
+    "Request",
+    "SectionSizeMismatchError",
+    "ShapeMismatchError",
+    "Status",
+    "Type",
+    "TypeMismatchError",
+    "UnsupportedTypeError",
+    "WrongStateError",
+    "dump",
+    "dumps",
+    "load",
+    "loads",
+    "register",
+    "wait_all",
+    "wait_any",
+    "world",
+]

@@ -1,0 +1,238 @@
+"""Unpacks a frame, whole or as it streams in, into its destination."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from mpjpy.buffer._destination cimport prepare
+from mpjpy.buffer._encode cimport is_buffer
+from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.memory._arena cimport Arena, Block
+from mpjpy.wire._headers cimport (
+    ARRAY_CODE, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, Frame, aligned, array_header_size,
+    get_uint, read_array_header, read_frame,
+)
+
+from mpjpy import settings
+from mpjpy.buffer.mismatch import Mismatch
+from mpjpy.errors import (
+    BufferOverflowError, Error, FormatError, LimitError, ShapeMismatchError, UnsupportedTypeError,
+    WrongStateError,
+)
+from mpjpy.memory import message_arena
+
+cimport numpy as cnp
+
+cdef Arena arena = message_arena
+cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
+cdef uint64_t MAX_SECTIONS = settings.MAX_SECTIONS
+cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
+
+
+@cython.final
+cdef class Incoming(Cursor):
+    """The rest of a frame on its way into a destination.
+
+    Feeding it never raises: a message that does not fit goes to new memory, one that cannot be
+    read here goes to a Buffer, and failing that it is dropped. `result` raises the error.
+    """
+
+    cdef int unpack_from(self, const char* source, size_t count) except -1:
+        cdef size_t step = 0
+        if self.head is not None:
+            step = min(<uint64_t>count, self.head_size - self.collected)
+            memcpy(self.head.data + self.collected, source, step)
+            self.collected += step
+            self.remaining -= step
+            if self.collected == self.head_size:
+                head, self.head = self.head, None
+                settle(self, (<Block>head).data)
+        return Cursor.unpack_from(self, source + step, count - step)
+
+    cpdef object result(self, object route=None):
+        """Return the value, once all is unpacked. Call it once."""
+        if self.body is not None:
+            value = adopted(self.out if self.error is None else None, self.body, self.frame.big)
+        else:
+            value = build(self.root)
+        if self.error is None:
+            return value
+        error = self.error.worded(route) if type(self.error) is Mismatch else self.error
+        error.payload = value
+        raise error
+
+
+cdef uint64_t head_size(const char* section, uint64_t available, bint big) except? 0:
+    """Return the bytes that describe a payload, from the first 24 of its first section."""
+    if available >= 8 and section[0] == ARRAY_CODE:
+        return array_header_size(section)
+    if available >= OBJECT_BYTES and section[0] == OBJECT_CODE:
+        return OBJECT_BYTES + min(get_uint(section + 8, 8, big), <uint64_t>1 << 62)
+    raise FormatError("the frame does not start with a whole ARRAY or OBJECT section")
+
+
+cdef Incoming receive(const char* prefix, size_t size, object out):
+    """Start on a frame from a peer. `prefix` is all of it, or at least its first 40 bytes."""
+    cdef Incoming self = Incoming.__new__(Incoming)
+    self.out = out
+    read_frame(prefix, size, &self.frame)
+    prefix += FRAME_BYTES
+    size -= FRAME_BYTES
+    self.remaining = self.frame.body
+    try:
+        check_size(self.frame.body + FRAME_BYTES)
+        if not self.frame.is_buffer:
+            self.head_size = head_size(prefix, size, self.frame.big)
+        if self.head_size > self.frame.body:
+            raise FormatError("the description of the message is longer than the message")
+        if size < self.head_size:
+            self.head = arena.take(self.head_size)
+    except (FormatError, LimitError) as error:
+        self.error, self.head_size = error, 0
+    if self.error is None and self.head is None:
+        settle(self, prefix)
+        prefix += self.head_size
+        size -= self.head_size
+    self.unpack_from(prefix, size)
+    return self
+
+
+cdef int check_size(uint64_t size) except -1:
+    if size > MAX_MESSAGE:
+        raise LimitError(
+            f"the message takes {size} bytes, and the limit is {MAX_MESSAGE}; "
+            "raise MPJPY_MAX_MESSAGE if that is meant"
+        )
+    return 0
+
+
+cdef int settle(Incoming self, const char* head) except -1:
+    """Decide where the data goes, now that its description is here."""
+    while True:
+        try:
+            try:
+                choose(self, head)
+            except (UnsupportedTypeError, BufferOverflowError, WrongStateError) as error:
+                self.error = error
+                keep_whole(self, head)
+            break
+        except (Error, MemoryError) as error:
+            self.error = error if isinstance(error, Error) else LimitError("memory is exhausted")
+            reset(self)
+            break
+        except BaseException as error:
+            # A signal handler raised in the Python code above. The caller raises it when it can.
+            if self.interrupt is not None and not isinstance(error, KeyboardInterrupt):
+                raise
+            self.interrupt = error
+    self.remaining = self.frame.body - self.head_size
+    return 0
+
+
+cdef inline void reset(Incoming self) noexcept:
+    if self.parts:
+        self.parts = []
+    self.root = self.body = None
+    self.remaining = 0
+
+
+cdef int choose(Incoming self, const char* head) except -1:
+    self.error = None
+    if type(self.out) is not cnp.ndarray and self.out is not None and is_buffer(self.out):
+        self.out._check_room(self.frame.body)
+        return keep_whole(self, head)
+    if self.frame.is_buffer:
+        if self.out is not None:
+            self.error = Mismatch(ShapeMismatchError, "arrays", "out", "a Buffer")
+        return keep_whole(self, head)
+    return plan(self, head, self.frame.body, True, False)
+
+
+cdef int keep_whole(Incoming self, const char* head) except -1:
+    reset(self)
+    self.body = arena.take(self.frame.body)
+    memcpy(self.body.data, head, self.head_size)
+    return self.add_memory(
+        self.body, self.body.data + self.head_size, self.frame.body - self.head_size
+    )
+
+
+cdef int plan(
+    Incoming self, const char* head, uint64_t available, bint exact, bint present
+) except -1:
+    """Map the data of the payload that `head` describes onto `self.out`.
+
+    `available` bytes follow from `head`: all of them the payload's if `exact`, and in memory
+    already if `present`.
+    """
+    cdef Slot slot
+    cdef list slots = None
+    cdef uint64_t end = self.head_size
+    reset(self)
+    if head[0] == ARRAY_CODE:
+        root = slot = Slot.__new__(Slot)
+        slot.header = read_array_header(head, self.head_size)
+        end += slot.header.nbytes
+    else:
+        tree = read_objects(head, self.head_size, self.frame.big)
+        root, slots = tree.root, tree.slots
+        for slot in slots:
+            if end <= available:
+                end = aligned(end) + slot.header.size + slot.header.nbytes
+    if end > available or exact and end != available:
+        raise FormatError(f"the sections take {end} bytes, but the frame has {available}")
+    try:
+        if slots is None:
+            bind_slot(slot, self.out, None)
+        else:
+            bind(root, self.out, [])
+    except Mismatch as mismatch:
+        self.error = mismatch
+        bind(root, None, [])
+    self.root = root
+    if slots is None:
+        return self.add_layout(slot.layout)
+    for slot in slots:
+        end = self.head_size + self.remaining
+        if end & 7:
+            self.add_bytes(PADDING[aligned(end) - end])
+        self.add_bytes(slot.description)
+        self.add_layout(slot.layout)
+    if present and not self.matches(head + self.head_size):
+        raise FormatError("an array section differs from its description in the OBJECT section")
+    return 0
+
+
+cdef Tree read_objects(const char* head, uint64_t size, bint big):
+    cdef Tree tree = Tree.__new__(Tree)
+    cdef uint64_t elements = get_uint(head + 4, 4, big), arrays = get_uint(head + 16, 8, big)
+    if MAX_SECTIONS <= arrays < size:
+        raise LimitError(
+            f"the message has more than {MAX_SECTIONS} sections; "
+            "raise MPJPY_MAX_SECTIONS if that is meant"
+        )
+    tree.parse(head + OBJECT_BYTES, size - OBJECT_BYTES)
+    if (
+        head[1] != (type(tree.root) is not list) or head[2] or head[3]
+        or elements != <uint64_t>(1 if head[1] else len(tree.root))
+        or arrays != <uint64_t>len(tree.slots)
+    ):
+        raise FormatError("the header of an OBJECT section does not agree with its contents")
+    return tree
+
+
+def read_payload(const unsigned char[::1] sections, bint big, out=None, bint exact=False):
+    """Return the payload whose ARRAY or OBJECT section starts `sections`.
+
+    With `exact`, nothing may follow it. All is checked before `out` changes.
+    """
+    cdef Incoming self = Incoming.__new__(Incoming)
+    cdef const char* head = <const char*>&sections[0] if len(sections) else NULL
+    self.out, self.frame.big = prepare(out), big
+    self.head_size = head_size(head, len(sections), big)
+    if self.head_size > <uint64_t>len(sections):
+        raise FormatError("the frame ends inside the description of its payload")
+    plan(self, head, len(sections), exact, True)
+    self.unpack_from(head + self.head_size, self.remaining)
+    return self.result()

@@ -1,0 +1,6 @@
+from typing import Any, final
+
+@final
+class Target: ...
+
+def prepare(out: Any) -> Any: ...

@@ -1,0 +1,88 @@
+"""Checks an `out` argument before any message is taken."""
+
+cimport cython
+cimport numpy as cnp
+
+from mpjpy.buffer._encode cimport is_buffer, place
+
+from mpjpy import settings
+from mpjpy.errors import LimitError, UnsupportedTypeError
+from mpjpy.selections import Indexed, as_destination, check_writable
+
+cnp.import_array()
+
+cdef object INDEXED = Indexed
+cdef int MAX_DEPTH = settings.MAX_DEPTH
+
+
+@cython.final
+@cython.freelist(16)
+cdef class Target:
+    """Memory that takes one array, where the user gave something else than a plain array."""
+
+
+cpdef object prepare(object out):
+    """Return a snapshot of `out` that holds only None, arrays, Targets, Buffers, lists and dicts."""
+    if out is None or type(out) is cnp.ndarray and is_writable(out):
+        return out
+    return visit(out, [])
+
+
+cdef bint is_writable(cnp.ndarray array) noexcept:
+    cdef int i
+    for i in range(cnp.PyArray_NDIM(array)):
+        if cnp.PyArray_STRIDE(array, i) == 0 and cnp.PyArray_DIM(array, i) > 1:
+            return False
+    return cnp.PyArray_ISWRITEABLE(array)
+
+
+cdef object visit(out, list path):
+    cdef Target target
+    if out is None or type(out) is cnp.ndarray and is_writable(out):
+        return out
+    if len(path) > MAX_DEPTH:
+        raise LimitError(f"out is nested more than {MAX_DEPTH} deep, or contains itself")
+    if isinstance(out, (list, tuple)):
+        return [child(index, item, path) for index, item in enumerate(out)]
+    if isinstance(out, dict):
+        return {key: child(key, item, path) for key, item in out.items()}
+    target = Target.__new__(Target)
+    target.given, target.axis = out, -1
+    if type(out) is INDEXED:
+        target.array, target.indexes, target.axis = out._parts
+        target.combines = out._op is not None
+        if not is_writable(target.array):
+            check_writable(target.array, place("out", path))
+    elif is_buffer(out):
+        out._check_room(0)
+        return out
+    else:
+        try:
+            target.array = as_destination(out, place("out", path))
+        except UnsupportedTypeError as error:
+            raise UnsupportedTypeError(f"{error}; put None where you want a new value") from None
+    return target
+
+
+cdef object child(key, out, list path):
+    path.append(key)
+    prepared = visit(out, path)
+    path.pop()
+    return prepared
+
+
+cdef object given(object prepared):
+    """Return the user's objects that `prepared` was made from."""
+    if type(prepared) is list:
+        return [given(item) for item in prepared]
+    if type(prepared) is dict:
+        return {key: given(item) for key, item in prepared.items()}
+    return (<Target>prepared).given if type(prepared) is Target else prepared
+
+
+cdef bint scatters(object prepared) except -1:
+    """Tell whether `prepared` holds an Indexed, from which a message cannot be read back."""
+    if type(prepared) is list or type(prepared) is dict:
+        items = prepared.values() if type(prepared) is dict else prepared
+        return any([scatters(item) for item in items])
+    return type(prepared) is Target and (<Target>prepared).axis >= 0

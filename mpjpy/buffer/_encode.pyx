@@ -1,0 +1,308 @@
+"""Turns a payload into a frame that is ready to be packed. No data is copied here."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport INT32_MAX, uint64_t
+from libc.string cimport memcpy, memset
+
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.wire._headers cimport (
+    AS_STORED, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned, header_of,
+    put_uint, wire_order, write_frame,
+)
+
+import numpy as np
+from msgpack import ExtType, Packer
+
+from mpjpy import settings
+from mpjpy.buffer import extensions
+from mpjpy.buffer.registry import BY_CLASS
+from mpjpy.errors import LimitError, UnsupportedTypeError
+from mpjpy.selections import Indexed, as_array
+
+cnp.import_array()
+
+cdef enum:
+    LONG_BYTES = 65536  # from here on, bytes travel as a section and are not copied by msgpack
+    KEPT_PACKER_BYTES = 1 << 20
+
+cdef bint NATIVE_BIG = wire_order("native")
+cdef object INDEXED = Indexed, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
+cdef object ARRAY_EXTENSION = int(extensions.Code.ARRAY)
+cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
+cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
+cdef Py_ssize_t MAX_SECTIONS = settings.MAX_SECTIONS
+cdef int MAX_DEPTH = settings.MAX_DEPTH
+cdef list idle_packers = []
+cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
+
+
+@cython.final
+cdef class Outgoing(Cursor):
+    """A whole frame, less its checksum. Its first part is bytes that describe all the rest."""
+
+    def to_bytes(self):
+        """Pack all that remains."""
+        cdef bytes data = PyBytes_FromStringAndSize(NULL, self.remaining)
+        self.pack_to(PyBytes_AS_STRING(data), self.remaining)
+        return data
+
+
+cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checksum=False):
+    """Lay out the frame of `payload` in the byte order that `wire_order` gave.
+
+    Arrays are packed as their axes lie in memory, unless `c_order` is set.
+    """
+    cdef Outgoing frame = Outgoing.__new__(Outgoing)
+    cdef Walk walk
+    if type(payload) is cnp.ndarray:
+        lay_out_array(frame, payload, -1, None, order, c_order, checksum)
+    elif type(payload) is INDEXED:
+        array, indexes, axis = payload._parts
+        lay_out_array(frame, array, axis, indexes, order, c_order, checksum)
+    elif type(payload) is not list and type(payload) is not dict and is_buffer(payload):
+        lay_out_buffer(frame, payload, order, checksum)
+    else:
+        walk = Walk.__new__(Walk)
+        walk.order, walk.c_order, walk.path, walk.arrays = order, c_order, [], []
+        tree = walk.visit(payload, 0)
+        if type(tree) is EXT_TYPE and walk.arrays:
+            return encode(as_array(payload, "payload"), order, c_order, checksum)
+        lay_out_objects(frame, tree, type(payload) is list, walk, checksum)
+    if frame.remaining > MAX_MESSAGE:
+        raise LimitError(
+            f"the message takes {frame.remaining} bytes, and the limit is {MAX_MESSAGE}; "
+            "raise MPJPY_MAX_MESSAGE if that is meant"
+        )
+    return frame
+
+
+cdef object buffer_type = None
+
+cdef bint is_buffer(value) except -1:
+    global buffer_type
+    if buffer_type is None:  # Buffer itself packs with this module
+        from mpjpy.buffer.message import Buffer
+        buffer_type = Buffer
+    return isinstance(value, buffer_type)
+
+
+cdef char* add_head(Outgoing frame, Py_ssize_t size) except NULL:
+    cdef bytes head = PyBytes_FromStringAndSize(NULL, size)
+    frame.add_bytes(head)
+    return PyBytes_AS_STRING(head)
+
+
+cdef int lay_out_array(
+    Outgoing frame, cnp.ndarray array, int axis, indexes, int order, bint c_order, bint checksum
+) except -1:
+    cdef ArrayHeader header
+    try:
+        header = header_of(array, axis, indexes, order, c_order)
+    except UnsupportedTypeError as error:
+        raise UnsupportedTypeError(f"payload cannot be sent: {error}") from None
+    cdef char* head = add_head(frame, FRAME_BYTES + header.size)
+    frame.big = header.big
+    write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
+    header.write(head + FRAME_BYTES)
+    return frame.add_layout(header.layout(array, axis, indexes))
+
+
+cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except -1:
+    cdef const unsigned char[::1] body
+    memory, frame.big = buffer._sections(None if order == AS_STORED else bool(order))
+    body = memory
+    write_frame(add_head(frame, FRAME_BYTES), Frame(frame.big, checksum, True, len(body)))
+    return frame.add_memory(memory, <char*>&body[0], len(body)) if len(body) else 0
+
+
+cdef int lay_out_objects(Outgoing frame, tree, bint is_list, Walk walk, bint checksum) except -1:
+    cdef bytes packed = pack(tree)
+    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
+    cdef char* section = head + FRAME_BYTES
+    cdef Py_ssize_t elements = len(tree) if is_list else 1
+    if elements > INT32_MAX:
+        raise LimitError(f"a list has at most {INT32_MAX} items; send an array instead")
+    frame.big = NATIVE_BIG if walk.order == AS_STORED else walk.order
+    frame.has_objects = True
+    memset(section, 0, 4)
+    section[0], section[1] = OBJECT_CODE, not is_list
+    put_uint(section + 4, elements, 4, frame.big)
+    put_uint(section + 8, len(packed), 8, frame.big)
+    put_uint(section + 16, len(walk.arrays), 8, frame.big)
+    memcpy(section + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
+    for header, layout in walk.arrays:
+        if frame.remaining & 7:
+            frame.add_bytes(PADDING[aligned(frame.remaining) - frame.remaining])
+        frame.add_bytes(header)
+        frame.add_layout(layout)
+    write_frame(head, Frame(frame.big, checksum, False, frame.remaining - FRAME_BYTES))
+    return 0
+
+
+cdef bytes pack(tree):
+    packer = idle_packers.pop() if idle_packers else Packer(unicode_errors="surrogatepass")
+    try:
+        packed = packer.pack(tree)
+    except ValueError as error:
+        raise LimitError(f"the payload passes a limit of msgpack: {error}") from None
+    if len(packed) < KEPT_PACKER_BYTES:
+        idle_packers.append(packer)
+    return packed
+
+
+cdef str place(str root, list path):
+    """Name a place inside a payload as Python would index it: payload["a"][2]."""
+    return root + "".join([f'["{key}"]' if type(key) is str else f"[{key!r}]" for key in path])
+
+
+cdef inline bint is_plain(value) noexcept:
+    """Tell whether msgpack takes `value` as it is."""
+    cdef int overflow = 0
+    if type(value) is int:
+        PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow
+    return type(value) is float or type(value) is str or value is None or type(value) is bool
+
+
+@cython.final
+@cython.internal
+@cython.freelist(4)
+cdef class Walk:
+    """Rewrites a payload as a tree that msgpack takes, and collects its arrays."""
+
+    cdef int order
+    cdef bint c_order
+    cdef list path
+    cdef list arrays
+
+    cdef object visit(self, value, int depth):
+        if is_plain(value):
+            return value
+        if type(value) is cnp.ndarray:
+            return self.array(value, -1, None)
+        if type(value) is INDEXED:
+            array, indexes, axis = value._parts
+            return self.array(array, axis, indexes)
+        if type(value) is dict:
+            self.enter(depth)
+            return {
+                self.key(key, depth + 1): self.child(key, item, depth + 1)
+                for key, item in (<dict>value).items()
+            }
+        if type(value) is list or type(value) is tuple:
+            self.enter(depth)
+            return self.items(value, depth + 1)
+        if type(value) is bytes and len(<bytes>value) >= LONG_BYTES:
+            return self.marked(extensions.Mark.BYTES, value)
+        codec = BY_CLASS.get(type(value))
+        if codec is not None:
+            self.enter(depth)
+            inner = self.visit(codec.encode(value), depth + 1)
+            return [extensions.MARKS[extensions.Mark.REGISTERED], codec.name, inner]
+        if is_buffer(value):
+            memory, big = value._sections(None if self.order == AS_STORED else bool(self.order))
+            return [*self.marked(extensions.Mark.BUFFER, memory), big]
+        if type(value) in (int, complex, bytes) or isinstance(value, np.generic):
+            return self.scalar(value)
+        return self.array(self.foreign(value), -1, None)
+
+    cdef int enter(self, int depth) except -1:
+        if depth >= MAX_DEPTH:
+            raise LimitError(
+                f"{place('payload', self.path[:4])}... is nested more than {MAX_DEPTH} deep, or "
+                "contains itself; raise MPJPY_MAX_DEPTH if that is meant"
+            )
+        return 0
+
+    cdef list items(self, sequence, int depth):
+        cdef list items = [TUPLE_MARK] if type(sequence) is tuple else []
+        cdef Py_ssize_t index = 0
+        for item in sequence:
+            items.append(item if is_plain(item) else self.child(index, item, depth))
+            index += 1
+        return items
+
+    cdef object child(self, key, value, int depth):
+        self.path.append(key)
+        tree = self.visit(value, depth)
+        self.path.pop()
+        return tree
+
+    cdef object key(self, key, int depth):
+        if is_plain(key):
+            return key
+        if type(key) is tuple:
+            self.enter(depth)
+            return Key([TUPLE_MARK, *[self.key(part, depth + 1) for part in key]])
+        if type(key) in (int, complex, bytes) or (
+            isinstance(key, np.generic) and not isinstance(key, np.void)
+        ):
+            tree = self.scalar(key)
+            return Extension(*tree) if type(tree) is EXT_TYPE else tree
+        raise UnsupportedTypeError(
+            f"{place('payload', self.path)} has a key of type {type(key).__name__}; "
+            "keys must be scalars or tuples of them"
+        )
+
+    cdef object scalar(self, value):
+        if type(value) is bytes or type(value) is int and 0 <= value < 2**64:
+            return value
+        if type(value) is int:
+            return extensions.pack_integer(value)
+        if type(value) is complex:
+            return extensions.pack_complex(value)
+        try:
+            if type(value) is not value.dtype.type:
+                raise UnsupportedTypeError(f"{type(value).__name__} needs mpjpy.register")
+            return extensions.pack_scalar(value)
+        except UnsupportedTypeError as error:
+            raise self.refusal(error) from None
+
+    cdef object foreign(self, value):
+        where = place("payload", self.path)
+        if not isinstance(value, (int, float, complex, str, bytes, list, tuple, dict)):
+            try:
+                return as_array(value, where)
+            except UnsupportedTypeError as error:
+                if isinstance(value, np.ndarray):
+                    raise
+                raise UnsupportedTypeError(f"{error}; convert it, or see mpjpy.register") from None
+        raise UnsupportedTypeError(
+            f"{where} is a {type(value).__name__}, a subclass of a built-in type; convert it, or "
+            "give its class to mpjpy.register"
+        )
+
+    cdef list marked(self, mark, memory):
+        return [extensions.MARKS[mark], self.array(np.frombuffer(memory, np.uint8), -1, None)]
+
+    cdef object array(self, cnp.ndarray array, int axis, indexes):
+        cdef ArrayHeader header
+        try:
+            header = header_of(array, axis, indexes, self.order, self.c_order)
+        except UnsupportedTypeError as error:
+            raise self.refusal(error) from None
+        if len(self.arrays) + 1 >= MAX_SECTIONS:
+            raise LimitError(
+                f"the payload needs more than {MAX_SECTIONS} sections; "
+                "raise MPJPY_MAX_SECTIONS if that is meant"
+            )
+        description = header.to_bytes()
+        self.arrays.append((description, header.layout(array, axis, indexes)))
+        return NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, description))  # skips ExtType's slow checks
+
+    cdef object refusal(self, error):
+        return UnsupportedTypeError(f"{place('payload', self.path)} cannot be sent: {error}")
+
+
+# Keys that differ must stay apart once rewritten, as two NaNs do, so these compare by identity.
+class Key(list):
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+
+class Extension(ExtType):
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__

@@ -1,0 +1,26 @@
+cimport numpy as cnp
+
+from mpjpy.buffer._destination cimport Target
+from mpjpy.kernels._layout cimport Layout
+from mpjpy.wire._headers cimport ArrayHeader
+
+
+cdef class Slot:
+    cdef ArrayHeader header
+    cdef bytes description
+    cdef Layout layout
+    cdef object value
+    cdef Target target
+
+
+cdef class Tree:
+    cdef object root
+    cdef list slots
+
+    cdef int parse(self, const char* source, Py_ssize_t size) except -1
+
+
+cdef int bind(object node, object out, list path) except -1
+cdef int bind_slot(Slot slot, object out, list path) except -1
+cdef object build(object node)
+cdef object adopted(object buffer, object memory, bint big)

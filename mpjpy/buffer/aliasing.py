@@ -1,0 +1,32 @@
+"""Tells whether a payload and a destination might share memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mpjpy.selections import Indexed
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
+_MOST_PAIRS = 10_000
+
+
+def overlap(payload: Any, out: Any) -> bool:
+    """Return False only if no array of `payload` can share memory with one of `out`."""
+    sources, targets = list(_memories(payload)), list(_memories(out))
+    return len(sources) * len(targets) > _MOST_PAIRS or any(
+        source is None or target is None or np.may_share_memory(source, target)
+        for source in sources
+        for target in targets
+    )
+
+
+def _memories(value: Any) -> Iterator[Any]:
+    """Yield each array in `value`, and None for memory that is hidden in another object."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _memories(item)
+    elif isinstance(value, Indexed):
+        yield value.array
+    elif not isinstance(value, _PLAIN):
+        yield value if isinstance(value, np.ndarray) else None

@@ -1,0 +1,120 @@
+"""Frames in files: `dump` and `load`."""
+
+import contextlib
+import io
+import os
+import secrets
+import shutil
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+from mpjpy.buffer._destination import prepare
+from mpjpy.buffer._encode import Outgoing
+from mpjpy.buffer.frames import check_size, checksum_bytes, frame_size, loads, stored_frame
+from mpjpy.errors import FormatError
+from mpjpy.wire import FRAME_HEADER_SIZE
+
+_STEP = 1 << 20
+
+
+class _EndOfFrames(FormatError, EOFError):
+    """The file has no further frame. A loop over its frames catches this as EOFError."""
+
+
+def dump(
+    payload: Any,
+    file: str | os.PathLike[str] | IO[bytes],
+    *,
+    byteorder: str | None = None,
+    checksum: bool = True,
+) -> None:
+    """Write the frame of `payload` to a binary file, or replace the file at a path with it.
+
+    A path gets the whole frame or stays as it was. Frames may follow one another in a file.
+    """
+    frame = stored_frame(payload, byteorder, checksum)
+    if not isinstance(file, str | os.PathLike):
+        _write(frame, _binary(file), checksum)
+    elif os.path.exists(file) and not os.path.isfile(file):
+        with open(file, "wb") as device:
+            _write(frame, device, checksum)
+    else:
+        _replace(Path(os.path.realpath(file)), frame, checksum)
+
+
+def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None) -> Any:
+    """Return the next payload of a binary file, or the first of the file at a path.
+
+    Past the last frame it raises an error that is both an EOFError and a FormatError.
+    """
+    prepare(out)
+    if not isinstance(file, str | os.PathLike):
+        return loads(read_frame(_binary(file)), out=out)
+    with open(file, "rb") as opened:
+        return loads(read_frame(opened), out=out)
+
+
+def read_frame(file: IO[bytes]) -> bytearray:
+    """Return the bytes of the next frame, in memory that grows only as they arrive."""
+    frame = bytearray()
+    _extend(frame, file, FRAME_HEADER_SIZE)
+    if not frame:
+        raise _EndOfFrames("the file has no further frame")
+    size = frame_size(bytes(frame))
+    if isinstance(file, io.BufferedReader | io.BytesIO) and file.seekable():
+        here = file.tell()
+        left = file.seek(0, os.SEEK_END) - file.seek(here)
+        if left < size - len(frame):
+            raise FormatError(
+                f"the frame is truncated: it declares {size} bytes, and {left + len(frame)} are here"
+            )
+    check_size(size)
+    _extend(frame, file, size)
+    return frame
+
+
+def _extend(frame: bytearray, file: IO[bytes], size: int) -> None:
+    while len(frame) < size and (more := file.read(min(size - len(frame), _STEP))):
+        frame += more
+
+
+def _binary(file: Any) -> IO[bytes]:
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
+        raise ValueError(f"file must be a path or a file opened in binary mode, not {file!r}")
+    opened: IO[bytes] = file
+    return opened
+
+
+def _replace(path: Path, frame: Outgoing, checksum: bool) -> None:
+    partial = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.part")
+    try:
+        with open(partial, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
+            _write(frame, file, checksum)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
+    crc = 0
+    while frame.remaining:
+        step = bytearray(min(frame.remaining, _STEP))
+        frame.pack(step)
+        crc = zlib.crc32(step, crc) if checksum else 0
+        _write_all(file, step)
+    if checksum:
+        _write_all(file, checksum_bytes(crc, frame.big))
+
+
+def _write_all(file: IO[bytes], data: bytes | bytearray) -> None:
+    # An unbuffered file may take only a part.
+    while (taken := file.write(data)) is not None and taken < len(data):
+        data = data[taken:]

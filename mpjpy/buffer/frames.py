@@ -1,0 +1,101 @@
+"""Frames as bytes: `dumps` and `loads`."""
+
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+
+from mpjpy import settings
+from mpjpy.buffer._decode import read_payload
+from mpjpy.buffer._destination import prepare
+from mpjpy.buffer._encode import Outgoing, encode
+from mpjpy.errors import FormatError, LimitError, ShapeMismatchError
+from mpjpy.memory import message_arena
+from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, read_frame_header, wire_order
+
+
+def dumps(payload: Any, *, byteorder: str | None = None, checksum: bool = False) -> bytes:
+    """Return the frame of `payload`: the bytes that `Comm.send` would deliver.
+
+    `byteorder` is "big", "little", "native", or None for "as it lies in memory". With an explicit
+    one, equal values give equal bytes on every platform. `checksum` appends a CRC-32.
+    """
+    frame = stored_frame(payload, byteorder, checksum)
+    data = frame.to_bytes()
+    return data + checksum_bytes(zlib.crc32(data), frame.big) if checksum else data
+
+
+def loads(data: Any, *, out: Any = None) -> Any:
+    """Return the payload of the one frame in `data`, in `out` if that is given.
+
+    A damaged frame raises FormatError before `out` changes.
+    """
+    from mpjpy.buffer.message import Buffer
+
+    prepare(out)
+    body, big, is_buffer = open_frame(data)
+    if not is_buffer and not isinstance(out, Buffer):
+        if _overlaps(body, out):
+            body = memoryview(bytes(body))
+        return read_payload(body, big, out, True)
+    buffer = out if isinstance(out, Buffer) else Buffer()
+    buffer._check_room(len(body))
+    block = message_arena.take(len(body))
+    memoryview(block)[:] = body
+    buffer._adopt(block, big)
+    if out is not None and buffer is not out:
+        error = ShapeMismatchError(
+            "expected arrays in out, but the data is a Buffer. It is in this error's .payload."
+        )
+        error.payload = buffer
+        raise error
+    return buffer
+
+
+def stored_frame(payload: Any, byteorder: str | None, checksum: bool) -> Outgoing:
+    return encode(payload, wire_order(byteorder), byteorder is not None, checksum)
+
+
+def checksum_bytes(crc: int, big: bool) -> bytes:
+    return struct.pack(">I" if big else "<I", crc)
+
+
+def frame_size(header: bytes) -> int:
+    """Return the bytes of the whole frame that starts with `header`."""
+    body, _, _, checksum = read_frame_header(header)
+    return FRAME_HEADER_SIZE + body + CHECKSUM_SIZE * checksum
+
+
+def check_size(size: int) -> None:
+    if size > settings.MAX_MESSAGE:
+        raise LimitError(
+            f"the frame takes {size} bytes, and the limit is {settings.MAX_MESSAGE}; "
+            "raise MPJPY_MAX_MESSAGE if that is meant"
+        )
+
+
+def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
+    """Check a frame's size and checksum, and return (its body, big-endian?, a Buffer's?)."""
+    try:
+        frame = memoryview(data)
+    except TypeError:
+        raise TypeError(f"a frame is bytes or the like, not {type(data).__name__}") from None
+    frame = frame.cast("B") if frame.c_contiguous and frame.nbytes else memoryview(frame.tobytes())
+    header = bytes(frame[:FRAME_HEADER_SIZE])
+    size = frame_size(header)
+    if len(frame) != size:
+        fault = "is truncated" if len(frame) < size else "has bytes after its end"
+        raise FormatError(f"the frame {fault}: it declares {size} bytes, and {len(frame)} are here")
+    check_size(size)
+    body, big, is_buffer, checksum = read_frame_header(header)
+    end = FRAME_HEADER_SIZE + body
+    if checksum and checksum_bytes(zlib.crc32(frame[:end]), big) != frame[end:]:
+        raise FormatError("the frame is damaged: its checksum does not match")
+    return frame[FRAME_HEADER_SIZE:end], big, is_buffer
+
+
+def _overlaps(body: memoryview, out: Any) -> bool:
+    if out is None or isinstance(body.obj, bytes):
+        return False
+    return not isinstance(out, np.ndarray) or np.may_share_memory(np.asarray(body), out)

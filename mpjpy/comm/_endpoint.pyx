@@ -1,0 +1,332 @@
+"""The point-to-point calls of a communicator."""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, uint64_t
+
+from mpjpy.buffer._destination cimport given, prepare, scatters
+from mpjpy.buffer._encode cimport Outgoing, encode
+from mpjpy.comm cimport _matching
+from mpjpy.comm._context cimport Context, Message, Pending, Receive, departure
+from mpjpy.comm._engine cimport Engine
+from mpjpy.comm._matching cimport matches
+from mpjpy.comm._request cimport Group, group_of, request_for, timed_out
+from mpjpy.comm._transport cimport EAGER, SNAPSHOT, STREAM, Mode
+from mpjpy.comm._waiting cimport seconds, test, wait
+from mpjpy.wire._headers cimport AS_STORED, wire_order
+
+import operator
+
+from mpjpy.buffer import dumps, loads, overlap
+from mpjpy.comm.status import Status, fill_status
+from mpjpy.errors import WrongStateError
+
+ANY_SOURCE = _matching.ANY_SOURCE
+ANY_TAG = _matching.ANY_TAG
+PROC_NULL = _matching.PROC_NULL
+
+cdef double STALL = 10  # a matched receive may stand still this long, whatever its timeout
+cdef enum:
+    SNAPSHOT_BYTES = 1 << 16  # up to here, copying is cheaper than looking for an overlap
+
+
+cdef class Endpoint:
+    def __init__(self, Engine engine not None, Context context not None):
+        self._engine, self._context, self.order = engine, context, AS_STORED
+
+    @property
+    def rank(self):
+        """This rank's number, from 0."""
+        return self._context.rank
+
+    @property
+    def size(self):
+        """The number of ranks."""
+        return self._context.size
+
+    @property
+    def byteorder(self):
+        """The default for this rank's sends, collectives and plans. None: as it lies in memory."""
+        return self.order_name
+
+    @byteorder.setter
+    def byteorder(self, byteorder):
+        self.order = wire_order(byteorder)
+        self.order_name = byteorder
+
+    def send(self, payload, dest, tag=0, *, byteorder=None, sync=False, timeout=None):
+        """Send `payload` to rank `dest`, and return once it may be changed again.
+
+        With `sync`, also wait until a receive has matched it. Past `timeout` seconds it raises
+        TimeoutError, whose `.request` is the send, still pending.
+        """
+        cdef double limit = seconds(timeout)
+        cdef Pending send = checked_send(self, payload, dest, tag, byteorder, STREAM, sync)
+        if not send.done:
+            finish(self, send, None, limit)
+        return send.value()
+
+    def isend(self, payload, dest, tag=0, *, byteorder=None, sync=False):
+        """Start a send, and return its Request. All packing is done when this returns."""
+        cdef Pending send = checked_send(self, payload, dest, tag, byteorder, EAGER, sync)
+        return request_for(self._engine, send)
+
+    def recv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None, timeout=None):
+        """Receive the oldest message that matches, into `out` if that is given, and return it.
+
+        `status`, a Status, is filled in. A receive that times out has taken no message.
+        """
+        cdef double limit = seconds(timeout)
+        cdef Pending receive = checked_receive(self, source, tag, out, status)
+        finish(self, receive, receive, limit)
+        return receive.value()
+
+    def irecv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None):
+        """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
+        return request_for(self._engine, checked_receive(self, source, tag, out, status))
+
+    def sendrecv(
+        self, payload, dest, source=ANY_SOURCE, *, sendtag=0, recvtag=ANY_TAG, out=None,
+        status=None, byteorder=None, timeout=None,
+    ):
+        """Send and receive at once, and return what was received. `out` may overlap `payload`."""
+        cdef double limit = seconds(timeout)
+        cdef int target = rank_of(self, dest, "dest", False), label = tag_of(sendtag, False)
+        cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(recvtag, True)
+        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Mode mode = STREAM
+        prepared = prepare(out)
+        check_status(status)
+        if out is not None and (frame.remaining <= SNAPSHOT_BYTES or overlap(payload, out)):
+            mode = SNAPSHOT
+        cdef Pending send = self.start_send(frame, target, label, mode, False, 0)
+        cdef Pending receive = self.start_receive(origin, wanted, prepared, status)
+        cdef Group both = group_of([receive, send], operator.itemgetter(0))
+        finish(self, both, receive, limit)
+        if send.error is not None and receive.error is None:
+            send.error.payload = receive.value()
+            raise send.error
+        return receive.value()
+
+    def probe(self, source=ANY_SOURCE, tag=ANY_TAG, *, timeout=None):
+        """Wait until a matching message has arrived, and return its Status without taking it."""
+        cdef double limit = seconds(timeout)
+        cdef Probe probe = probe_for(self, source, tag)
+        if not wait(self._engine, probe, limit):
+            raise timed_out(probe, limit, None)
+        return probe.value()
+
+    def iprobe(self, source=ANY_SOURCE, tag=ANY_TAG):
+        """Return the Status of a matching message that has arrived, or else None."""
+        cdef Probe probe = probe_for(self, source, tag)
+        return probe.value() if test(self._engine, probe) and probe.error is None else None
+
+    cdef int check_open(self) except -1:
+        if self._context.closed:
+            raise WrongStateError("the communicator is closed")
+        if self._context.broken is not None:
+            raise WrongStateError(f"the communicator is broken: {self._context.broken}")
+        return 0
+
+    cdef Pending start_send(
+        self, Outgoing frame, int dest, int tag, Mode mode, bint sync, uint64_t token
+    ):
+        cdef Pending nothing
+        self.check_open()
+        if dest == _matching.PROC_NULL:
+            nothing = Pending()
+            nothing.done = True
+            return nothing
+        self._context.peer(dest)
+        self._engine.lock()
+        try:
+            return self._engine.send(self._context, frame, dest, tag, mode, sync, token)
+        finally:
+            self._engine.unlock()
+
+    cdef Pending start_receive(self, int source, int tag, object out, object status):
+        cdef Receive receive = Receive.__new__(Receive)
+        self.check_open()
+        receive.context, receive.peer, receive.tag = self._context, source, tag
+        receive.out, receive.status = out, status
+        if source == _matching.PROC_NULL:
+            receive.done = True
+            return receive
+        if self._context.abandoned:
+            earlier = abandoned(self._context, source, tag)
+            if earlier is not None:
+                return take_over(earlier, out, status)
+        if source >= 0:
+            receive.link = self._context.peer(source).link
+        self._engine.lock()
+        try:
+            self._engine.post(receive)
+        finally:
+            self._engine.unlock()
+        return receive
+
+
+cdef inline int order_of(Endpoint self, byteorder) except -2:
+    return self.order if byteorder is None else wire_order(byteorder)
+
+
+cdef long long whole(value, str name) except? -1:
+    try:
+        return value if type(value) is int else operator.index(value)
+    except (TypeError, OverflowError):
+        raise ValueError(f"{name} must be a whole number in range, not {value!r}") from None
+
+
+cdef int rank_of(Endpoint self, value, str name, bint wildcard) except? -1:
+    cdef long long rank = whole(value, name)
+    if 0 <= rank < self._context.size or rank == _matching.PROC_NULL or (
+        wildcard and rank == _matching.ANY_SOURCE
+    ):
+        return rank
+    raise ValueError(
+        f"{name} must be a rank from 0 to {self._context.size - 1}"
+        f"{', mpjpy.ANY_SOURCE' if wildcard else ''} or mpjpy.PROC_NULL, not {value}"
+    )
+
+
+cdef int tag_of(value, bint wildcard) except? -2:
+    cdef long long tag = whole(value, "tag")
+    if 0 <= tag <= INT32_MAX or wildcard and tag == _matching.ANY_TAG:
+        return tag
+    raise ValueError(f"a tag must be from 0 to 2**31-1, not {value}")
+
+
+cdef inline int check_status(status) except -1:
+    if status is not None and not isinstance(status, Status):
+        raise ValueError(f"status must be an mpjpy.Status, not {status!r}")
+    return 0
+
+
+cdef inline Pending checked_send(Endpoint self, payload, dest, tag, byteorder, Mode mode, bint sync):
+    cdef int target = rank_of(self, dest, "dest", False), label = tag_of(tag, False)
+    return self.start_send(encode(payload, order_of(self, byteorder)), target, label, mode, sync, 0)
+
+
+cdef inline Pending checked_receive(Endpoint self, source, tag, out, status):
+    cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(tag, True)
+    check_status(status)
+    return self.start_receive(origin, wanted, prepare(out), status)
+
+
+cdef int finish(Endpoint self, Pending pending, Pending receive, double limit) except -1:
+    """Wait for a blocking call, and leave nothing lost if the wait fails.
+
+    `receive` is the receiving part of `pending`, or None.
+    """
+    cdef uint64_t steps
+    try:
+        if wait(self._engine, pending, limit):
+            return 0
+        if receive is not None and not withdraw(self, receive):
+            while not receive.ready():
+                steps = receive.steps
+                if not wait(self._engine, receive, max(limit, STALL)) and steps == receive.steps:
+                    break
+            if test(self._engine, pending):
+                return 0
+    except BaseException as error:
+        if receive is not None and not withdraw(self, receive) and receive.error is None:
+            if type(receive) is Receive and receive.peer >= 0:
+                self._context.abandoned.append(receive)
+        error.request = unfinished(self, pending, receive)
+        raise
+    raise timed_out(pending, limit, unfinished(self, pending, receive))
+
+
+cdef bint withdraw(Endpoint self, Pending receive) except -1:
+    if type(receive) is not Receive:
+        return False
+    self._engine.lock()
+    try:
+        return self._engine.cancel(receive)
+    finally:
+        self._engine.unlock()
+
+
+cdef object unfinished(Endpoint self, Pending pending, Pending receive):
+    """Return the request for what still runs of a blocking call that has failed, or None."""
+    if receive is None or receive.error is None:
+        return request_for(self._engine, pending)
+    return None if pending is receive else request_for(self._engine, (<Group>pending).members[1])
+
+
+cdef Receive abandoned(Context context, int source, int tag):
+    """Return the oldest matching receive that was interrupted after it had met its message."""
+    cdef Receive earlier
+    for earlier in context.abandoned:
+        if matches(source, tag, earlier.peer, earlier.tag):
+            return earlier
+    return None
+
+
+cdef Pending take_over(Receive earlier, out, status):
+    """Let a new receive have the message of an interrupted one, which runs on as it began."""
+    cdef Takeover takeover = Takeover.__new__(Takeover)
+    if scatters(earlier.out) and given(out) is not given(earlier.out):
+        raise WrongStateError(
+            "an interrupted receive is still scattering this message into its own out; "
+            "wait for the .request of that interrupt"
+        )
+    earlier.context.abandoned.remove(earlier)
+    earlier.superseded = True
+    takeover.members, takeover.out, takeover.status = [earlier], out, status
+    return takeover
+
+
+@cython.final
+cdef class Takeover(Group):
+    cdef object out, status
+
+    cdef object value(self):
+        cdef Receive earlier = self.members[0]
+        earlier.status, earlier.superseded = self.status, False
+        try:
+            value = earlier.value()
+        finally:
+            earlier.superseded = True
+        if given(self.out) is given(earlier.out):
+            return value
+        return loads(dumps(value), out=given(self.out))
+
+
+@cython.final
+cdef class Probe(Pending):
+    cdef bytes prefix
+
+    cdef bint ready(self) except -1:
+        cdef Message message
+        cdef Receive earlier
+        if not self.done:
+            earlier = abandoned(self.context, self.peer, self.tag)
+            message = self.context.unexpected.find(self.peer, self.tag)
+            if earlier is not None:
+                self.peer, self.tag, self.prefix = earlier.peer, earlier.tag, earlier.prefix
+            elif message is not None:
+                self.peer, self.tag, self.prefix = message.peer, message.tag, message.prefix
+            self.done = earlier is not None or message is not None
+        return self.done
+
+    cdef int review(self) except -1:
+        if not self.ready():
+            self.error = departure(self.context, self.peer)
+            self.done = self.error is not None
+        return 0
+
+    cdef object value(self):
+        Pending.value(self)
+        return fill_status(Status(), self.peer, self.tag, self.prefix)
+
+
+cdef Probe probe_for(Endpoint self, source, tag):
+    cdef Probe probe = Probe.__new__(Probe)
+    self.check_open()
+    probe.context = self._context
+    probe.peer, probe.tag = rank_of(self, source, "source", True), tag_of(tag, True)
+    probe.done = probe.peer == _matching.PROC_NULL
+    if probe.peer >= 0:
+        probe.link = self._context.peer(probe.peer).link
+    return probe

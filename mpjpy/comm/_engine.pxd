@@ -1,0 +1,42 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from mpjpy.buffer._encode cimport Outgoing
+from mpjpy.comm._context cimport Context, Pending, Receive, Send
+from mpjpy.comm._local cimport LocalTransport
+from mpjpy.comm._transport cimport Inbox, Mode, Transport
+
+
+cdef class Engine(Inbox):
+    cdef readonly LocalTransport local
+    cdef list transports
+    cdef readonly dict contexts
+    cdef uint32_t last_context
+    cdef object moving
+    cdef Py_ssize_t in_motion
+    cdef object unadmitted
+    cdef set indebted
+    cdef readonly Py_ssize_t held
+    cdef readonly list late
+    cdef readonly object notes
+    cdef readonly uint64_t events
+    cdef public object watcher
+    cdef public object failure
+    cdef public bint silent
+    cdef bint crowded
+    cdef bint departures
+    cdef object interrupt
+    cdef unsigned long holder
+    cdef int contenders
+    cdef unsigned long only_thread
+
+    cdef int lock(self) except -1
+    cdef void unlock(self) noexcept
+    cdef bint progress(self, Pending awaited, bint thorough) except -1
+    cdef bint sweep(self) except -1
+    cdef bint admit(self) except -1
+    cdef Send send(
+        self, Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync,
+        uint64_t token,
+    )
+    cdef int post(self, Receive receive) except -1
+    cdef bint cancel(self, Receive receive) except -1

@@ -1,0 +1,468 @@
+"""One rank's side of the message protocol: sending, matching, flow control and closing.
+
+Nothing here blocks, and a signal cannot leave the state half changed: the only Python code that
+runs under the lock is a destination's, which keeps such an exception in `interrupt`.
+"""
+
+cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+from posix.unistd cimport usleep
+
+from mpjpy.buffer._decode cimport receive as start_decoding
+from mpjpy.buffer._encode cimport Outgoing
+from mpjpy.comm._context cimport Context, Message, Peer, Pending, Receive, Send
+from mpjpy.comm._local cimport LocalTransport
+from mpjpy.comm._packets cimport (
+    ANSWER, CREDIT, FAREWELL, HAS_BODY, MESSAGE, NOTE, OVERDRAWN, PACKET_BYTES, SYNC, TICKET_BYTES,
+    Kind, Packet, copy_ticket, read_packet, write_packet,
+)
+from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.memory._arena cimport Arena
+from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, wire_order
+
+import sys
+from collections import OrderedDict, deque
+
+import msgpack
+
+from mpjpy import settings
+from mpjpy.errors import PeerError, WrongStateError
+from mpjpy.memory import message_arena
+
+cdef enum:
+    INLINE_BYTES = 8192  # a longer frame has a body
+    OVERDRAWN_INLINE_BYTES = 256
+    PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
+    MESSAGE_COST = 640  # the books of one unexpected message
+    COUNTED_BYTES = 1 << 18  # what a send can leave behind in a ring without waiting
+    TRANSFERS_PER_STEP = 16
+
+cdef Arena arena = message_arena
+cdef bint NATIVE_BIG = wire_order("native")
+cdef Py_ssize_t LIMIT = min(settings.MAX_BUFFERED, sys.maxsize // 2)
+cdef Py_ssize_t ALLOWANCE = min(4 << 20, LIMIT // 4)  # for each sender, before it needs credit
+
+
+cdef inline Py_ssize_t cost(uint64_t size) noexcept:
+    return MESSAGE_COST + min(size, <uint64_t>COUNTED_BYTES)
+
+
+@cython.final
+cdef class Farewell:
+    """What a rank says when it closes a context."""
+
+    cdef readonly str reason
+    cdef readonly uint64_t collectives, received
+    cdef readonly frozenset refused
+
+
+@cython.final
+cdef class Engine(Inbox):
+    """All the communication of one rank. Its cdef methods need the lock; the others take it."""
+
+    def __init__(self, LocalTransport local):
+        self.local, self.transports, self.crowded = local, [local], local.crowded
+        self.contexts, self.late, self.indebted = {}, [], set()
+        self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=4096)
+
+    def add_transport(self, Transport transport, bint one_thread):
+        """Poll `transport` from now on. With `one_thread`, only this thread may communicate."""
+        self.transports = [*self.transports, transport]
+        self.crowded |= transport.crowded
+        if one_thread:
+            self.only_thread = PyThread_get_thread_ident()
+
+    def new_context(self):
+        self.last_context += 1
+        context = self.contexts[self.last_context] = Context(self.last_context)
+        return context
+
+    @property
+    def idle(self):
+        """Whether no packet or body is on its way."""
+        return not self.in_motion
+
+    cdef int lock(self) except -1:
+        # The interpreter's lock makes the test and the assignment one step.
+        cdef unsigned long thread = PyThread_get_thread_ident()
+        if self.holder == thread:
+            raise WrongStateError("mpjpy was called from a signal handler or finalizer inside it")
+        if self.only_thread and thread != self.only_thread:
+            raise WrongStateError(
+                "MPI was started without support for threads; set mpi4py.rc.thread_level to "
+                '"serialized" or "multiple"'
+            )
+        if self.holder:
+            self.contenders += 1
+            while self.holder:
+                with nogil:
+                    usleep(1)
+            self.contenders -= 1
+        self.holder = thread
+        return 0
+
+    cdef void unlock(self) noexcept:
+        self.holder = 0
+
+    cdef bint progress(self, Pending awaited, bint thorough) except -1:
+        """Take one step on everything, and tell whether anything moved."""
+        cdef bint moved = False
+        cdef Py_ssize_t i
+        if awaited.transfer is not None and not awaited.transfer.done:
+            moved = step(self, awaited.transfer)
+            if awaited.done:
+                return True
+        for i in range(len(self.transports)):
+            moved |= (<Transport>self.transports[i]).poll(self, awaited.link, thorough)
+        if self.in_motion > (awaited.transfer is not None):
+            moved |= rotate(self, TRANSFERS_PER_STEP)
+        return moved
+
+    cdef bint sweep(self) except -1:
+        """Give every transfer a turn."""
+        return rotate(self, len(self.moving))
+
+    cdef Send send(
+        self, Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync,
+        uint64_t token,
+    ):
+        cdef Peer peer = context.peers[dest]
+        cdef Link link = peer.link
+        cdef Send send = Send.__new__(Send)
+        cdef Packet packet = Packet(MESSAGE, SYNC * sync, 0, peer.context, context.rank, tag, token)
+        cdef size_t prefix = frame.remaining, ticket = 0
+        cdef Transfer body = None
+        cdef bytes head
+        send.context, send.peer, send.tag, send.link = context, dest, tag, link
+        send.sync, send.nbytes = sync, frame.remaining
+        if link.spent + cost(send.nbytes) > ALLOWANCE:
+            while self.progress(send, True) and link.spent + cost(send.nbytes) > ALLOWANCE:
+                pass
+            if link.spent + cost(send.nbytes) > ALLOWANCE:
+                packet.flags |= OVERDRAWN
+        if context.gone and dest in context.gone and tag >= 0:
+            raise PeerError(
+                f"rank {context.rank} cannot send to rank {dest}, which {context.gone[dest].reason}"
+            )
+        if send.nbytes > <uint64_t>(OVERDRAWN_INLINE_BYTES if packet.flags & OVERDRAWN else INLINE_BYTES):
+            head = frame.parts[0]
+            prefix = len(head)
+            if prefix > PREFIX_BYTES and frame.has_objects:
+                prefix = FRAME_BYTES + OBJECT_BYTES
+            if prefix < send.nbytes:
+                frame.skip(prefix)
+                body = link.send_body(frame, mode, frame.big != NATIVE_BIG)
+                packet.flags |= HAS_BODY
+                ticket = TICKET_BYTES
+        cdef char* room = link.reserve(PACKET_BYTES + ticket + prefix, False)
+        write_packet(room, packet)
+        if body is None:
+            frame.pack_to(room + PACKET_BYTES, prefix)
+        else:
+            copy_ticket(room + PACKET_BYTES, &body.ticket)
+            memcpy(room + PACKET_BYTES + ticket, <char*>head, prefix)
+        cdef Transfer header = link.commit()
+        link.sent += 1
+        link.spent += cost(send.nbytes)
+        peer.messages_sent += 1
+        peer.bytes_sent += send.nbytes
+        self.events += 1
+        send.serial = link.sent
+        if packet.flags & (SYNC | OVERDRAWN):
+            link.unanswered[send.serial] = send
+            send.outstanding += 1
+        send.outstanding += (header is not None) + (body is not None)
+        send.done = not send.outstanding
+        if header is not None:
+            send.transfer = header
+            begin(self, header, send)
+        if body is not None:
+            send.transfer = body
+            begin(self, body, send)
+        return send
+
+    cdef int post(self, Receive receive) except -1:
+        """Match `receive` with the oldest message that fits, or let it wait for one."""
+        cdef Message message = receive.context.unexpected.find(receive.peer, receive.tag)
+        if message is None:
+            return receive.context.posted.add(receive)
+        forget(self, receive.context, message)
+        if message.flags & (SYNC | OVERDRAWN):
+            control(self, message.link, ANSWER, message.serial)
+        match(self, receive, message.link, message.peer, message.tag, message.token,
+              message.prefix, len(message.prefix), message.size)
+        if message.body is not None:
+            message.claimed, receive.transfer = receive, message.transfer
+            if message.transfer is None:
+                unstage(self, message)
+        elif message.flags & HAS_BODY:
+            pull(self, receive, message.ticket)
+        return 0
+
+    cdef bint cancel(self, Receive receive) except -1:
+        if receive.matched or receive.done:
+            return False
+        receive.context.posted.remove(receive)
+        receive.done, receive.error = True, WrongStateError("the receive was cancelled")
+        return True
+
+    cdef int deliver(self, Link link, const char* data, size_t size) except -1:
+        cdef Packet packet = read_packet(data)
+        data += PACKET_BYTES
+        size -= PACKET_BYTES
+        if packet.kind == NOTE:
+            self.notes.append((link, data[:size]))
+            return 0
+        self.events += 1
+        if packet.kind == MESSAGE:
+            arrive(self, link, packet, data, size)
+        elif packet.kind == CREDIT:
+            link.spent -= packet.token
+        elif packet.kind == ANSWER:
+            settle(link.unanswered.pop(packet.token))
+        elif packet.kind == FAREWELL and packet.context in self.contexts:
+            farewell = Farewell()
+            farewell.reason, farewell.collectives, farewell.received, refused = msgpack.unpackb(
+                data[:size]
+            )
+            farewell.refused = frozenset(refused)
+            (<Context>self.contexts[packet.context]).gone[packet.source] = farewell
+            self.departures = True
+        return 0
+
+    cdef bint admit(self) except -1:
+        """Take in messages that nobody has asked for, as far as the limit allows."""
+        cdef Message message
+        cdef Cursor staging
+        cdef Py_ssize_t more
+        cdef bint moved = False
+        while self.unadmitted:
+            message = next(iter(self.unadmitted))
+            more = MESSAGE_COST + message.size - message.held
+            if self.held + more + (ALLOWANCE if message.flags & OVERDRAWN and not more else 0) > LIMIT:
+                break
+            if message.flags & HAS_BODY:
+                message.body = arena.try_take(message.size - len(message.prefix))
+                if message.body is None:
+                    break
+                staging = Cursor()
+                staging.add_memory(message.body, message.body.data, message.body.size)
+                message.transfer = message.link.receive_body(message.ticket, staging)
+                begin(self, message.transfer, message)
+            del self.unadmitted[message]
+            message.held += more
+            self.held += more
+            if message.flags & OVERDRAWN and not message.flags & SYNC:
+                message.flags &= ~OVERDRAWN
+                control(self, message.link, ANSWER, message.serial)
+            self.events += 1
+            moved = True
+        return moved
+
+    def send_note(self, Link link, bytes note):
+        self.lock()
+        try:
+            control(self, link, NOTE, 0, note)
+        finally:
+            self.unlock()
+
+    def close(self, Context context, str reason):
+        """Tell the other ranks, and return the (source, tag) of each message never received."""
+        cdef Message message
+        cdef Receive receive
+        cdef Peer peer
+        cdef dict refused = {}
+        peers = [context.peer(rank) for rank in range(context.size) if rank != context.rank]
+        self.lock()
+        try:
+            if context.closed:
+                return []
+            context.closed = True
+            del self.contexts[context.number]
+            for receive in context.posted.entries():
+                self.cancel(receive)
+                receive.error = WrongStateError("the communicator was closed before a message came")
+            messages = context.unexpected.entries()
+            for message in messages:
+                forget(self, context, message)
+                refused.setdefault(message.link, []).append(message.serial)
+                if message.flags & HAS_BODY and message.body is None:
+                    drain(self, message.link, message.ticket, message.size - len(message.prefix))
+            for peer in peers:
+                text = [reason, context.collectives, peer.link.received, refused.get(peer.link, [])]
+                control(self, peer.link, FAREWELL, 0, msgpack.packb(text), peer.context, context.rank)
+            return [(message.peer, message.tag) for message in messages if message.tag >= 0]
+        finally:
+            self.unlock()
+
+
+cdef int control(
+    Engine self, Link link, Kind kind, uint64_t token, bytes text=b"", unsigned context=0,
+    int source=0,
+) except -1:
+    if self.silent:
+        return 0
+    cdef char* room = link.reserve(PACKET_BYTES + len(text), True)
+    write_packet(room, Packet(kind, 0, 0, context, source, 0, token))
+    memcpy(room + PACKET_BYTES, <char*>text, len(text))
+    transfer = link.commit()
+    return 0 if transfer is None else begin(self, transfer, None)
+
+
+cdef int arrive(Engine self, Link link, Packet packet, const char* data, size_t size) except -1:
+    cdef Context context = self.contexts.get(packet.context)
+    cdef Receive receive
+    cdef Message message
+    cdef Ticket ticket
+    cdef Frame frame
+    cdef uint64_t total = size
+    link.received += 1
+    if packet.flags & HAS_BODY:
+        copy_ticket(&ticket, data)
+        data += TICKET_BYTES
+        size -= TICKET_BYTES
+        read_frame(data, size, &frame)
+        total = FRAME_BYTES + frame.body
+    receive = None if context is None else context.posted.find(packet.source, packet.tag)
+    if receive is not None:
+        context.posted.remove(receive)
+        if packet.flags & (SYNC | OVERDRAWN):
+            control(self, link, ANSWER, link.received)
+        match(self, receive, link, packet.source, packet.tag, packet.token, data, size, total)
+        if packet.flags & HAS_BODY:
+            pull(self, receive, ticket)
+    elif context is not None:
+        message = Message.__new__(Message)
+        message.peer, message.tag, message.token = packet.source, packet.tag, packet.token
+        message.link, message.serial, message.flags = link, link.received, packet.flags
+        message.prefix, message.size, message.ticket = data[:size], total, ticket
+        message.held = cost(total)
+        self.held += message.held
+        context.unexpected.add(message)
+        if packet.flags & (HAS_BODY | OVERDRAWN) and total + MESSAGE_COST <= <uint64_t>LIMIT:
+            self.unadmitted[message] = None
+    else:
+        if packet.tag >= 0 and len(self.late) < 1000:
+            self.late.append((packet.source, packet.tag))
+        if packet.flags & HAS_BODY:
+            drain(self, link, ticket, total - size)
+    link.owed += cost(total)
+    if link.owed >= ALLOWANCE // 4:
+        self.indebted.add(link)
+        repay(self)
+    return 0
+
+
+cdef int repay(Engine self) except -1:
+    """Return the senders' credit, unless this rank is close to its limit."""
+    cdef Link link
+    while self.indebted and self.held + ALLOWANCE <= LIMIT:
+        link = self.indebted.pop()
+        control(self, link, CREDIT, link.owed)
+        link.owed = 0
+    return 0
+
+
+cdef int forget(Engine self, Context context, Message message) except -1:
+    context.unexpected.remove(message)
+    if message.flags & (HAS_BODY | OVERDRAWN):
+        self.unadmitted.pop(message, None)
+    self.held -= message.held
+    return repay(self)
+
+
+cdef int match(
+    Engine self, Receive receive, Link link, int source, int tag, uint64_t token,
+    const char* prefix, size_t size, uint64_t total,
+) except -1:
+    receive.matched, receive.link, receive.token = True, link, token
+    receive.peer, receive.tag, receive.nbytes = source, tag, total
+    if receive.status is not None or size < total:
+        receive.prefix = prefix[:size]
+    receive.incoming = start_decoding(prefix, size, receive.out)
+    self.events += 1
+    return finish(self, receive) if size == total else 0
+
+
+cdef int finish(Engine self, Receive receive) except -1:
+    receive.done, receive.transfer = True, None
+    if receive.incoming.interrupt is not None:
+        self.interrupt = receive.incoming.interrupt
+    return 0
+
+
+cdef int pull(Engine self, Receive receive, Ticket ticket) except -1:
+    receive.transfer = receive.link.receive_body(ticket, receive.incoming)
+    return begin(self, receive.transfer, receive)
+
+
+cdef int unstage(Engine self, Message message) except -1:
+    message.claimed.incoming.unpack_from(message.body.data, message.body.size)
+    return finish(self, message.claimed)
+
+
+cdef int drain(Engine self, Link link, Ticket ticket, uint64_t size) except -1:
+    """Take a body that nobody will want, so that its sender's memory is released."""
+    cdef Cursor nowhere = Cursor()
+    nowhere.remaining = size
+    return begin(self, link.receive_body(ticket, nowhere), None)
+
+
+cdef int settle(Send send) except -1:
+    send.outstanding -= 1
+    if not send.outstanding:
+        send.done, send.transfer = True, None
+    return 0
+
+
+cdef int begin(Engine self, Transfer transfer, owner) except -1:
+    transfer.owner = owner
+    self.in_motion += 1
+    step(self, transfer)
+    if not transfer.done:
+        while self.moving and (<Transfer>self.moving[0]).done:
+            self.moving.popleft()
+        self.moving.append(transfer)
+    return 0
+
+
+cdef bint step(Engine self, Transfer transfer) except -1:
+    if not transfer.advance():
+        return False
+    self.events += 1
+    owner = transfer.owner
+    if type(owner) is Receive:
+        (<Receive>owner).steps += 1
+    elif type(owner) is Message and (<Message>owner).claimed is not None:
+        (<Message>owner).claimed.steps += 1
+    if transfer.done:
+        self.in_motion -= 1
+        transfer.owner = None
+        if type(owner) is Send:
+            if (<Send>owner).transfer is transfer:
+                (<Send>owner).transfer = None
+            settle(owner)
+        elif type(owner) is Receive:
+            finish(self, owner)
+        elif type(owner) is Message:
+            (<Message>owner).transfer = None
+            if (<Message>owner).claimed is not None:
+                unstage(self, owner)
+    return True
+
+
+cdef bint rotate(Engine self, Py_ssize_t most) except -1:
+    cdef Transfer transfer
+    cdef bint moved = False
+    cdef Py_ssize_t turn
+    for turn in range(min(most, len(self.moving))):
+        transfer = self.moving.popleft()
+        try:
+            moved |= not transfer.done and step(self, transfer)
+        finally:
+            if not transfer.done:
+                self.moving.append(transfer)
+    return moved

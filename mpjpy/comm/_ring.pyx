@@ -1,0 +1,91 @@
+"""A ring of bytes that one rank packs into while another unpacks from it.
+
+Two counters, a cache line apart, say how many bytes were written and how many were read.
+"""
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from mpjpy.comm._transport cimport STREAM, Mode, Transfer, acquire, release
+from mpjpy.kernels._cursor cimport Cursor
+
+cdef enum:
+    READ = 64
+    SMALLEST_PIECE = 1 << 12
+    LARGEST_PIECE = 1 << 15
+    LONG_BODY = 1 << 22
+
+
+cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept:
+    """Return the size of the ring for `body`: all of it, or few enough bytes to stay in cache."""
+    if mode != STREAM:
+        return body.remaining
+    # A long body may be transposed at either end, which takes many rows at a time.
+    return min(body.remaining, <uint64_t>RING_BYTES * (4 if body.remaining >= LONG_BODY else 1))
+
+
+cdef class Ring(Transfer):
+    cdef void open(
+        self, Cursor body, object memory, char* counters, char* data, size_t capacity
+    ) noexcept:
+        """Use `capacity` bytes at `data`. `memory` keeps them and the counters alive."""
+        self.body, self.memory = body, memory
+        self.counters, self.data, self.capacity = counters, data, capacity
+        self.piece = SMALLEST_PIECE
+        while self.piece < LARGEST_PIECE and self.piece * 16 <= body.remaining:
+            self.piece *= 2
+
+
+cdef inline size_t next_step(Ring ring, size_t available) noexcept:
+    """Return how much to move now, or 0 to wait until a transpose has enough rows."""
+    cdef uint64_t wanted = min(ring.body.remaining, <uint64_t>(ring.capacity - ring.position))
+    cdef uint64_t grain = min(ring.body.grain, <uint64_t>ring.capacity // 2)
+    if available < min(wanted, grain):
+        return 0
+    return min(wanted, <uint64_t>available, max(<uint64_t>ring.piece, grain))
+
+
+cdef inline void publish(Ring ring, char* counter, size_t step) noexcept:
+    ring.moved += step
+    release(counter, ring.moved)
+    ring.position = (ring.position + step) % ring.capacity
+    if not ring.body.remaining:
+        ring.done, ring.body = True, None
+
+
+cdef class RingWriter(Ring):
+    cdef void reset(self) noexcept:
+        """Zero the counters. Call it before the reader learns of the ring."""
+        release(self.counters, 0)
+        release(self.counters + READ, 0)
+
+    cdef bint advance(self) except -1:
+        cdef size_t step, total = 0, free = 0
+        while not self.done and total < self.capacity:
+            step = next_step(self, free)
+            if step < self.piece:
+                free = self.capacity - <uint32_t>(self.moved - acquire(self.counters + READ))
+                step = next_step(self, free)
+                if not step:
+                    break
+            self.body.pack_to(self.data + self.position, step)
+            publish(self, self.counters, step)
+            total += step
+            free -= step
+        return total > 0
+
+    cdef bint drained(self) noexcept:
+        """Tell whether the reader has finished with the memory."""
+        return self.done and acquire(self.counters + READ) == self.moved
+
+
+cdef class RingReader(Ring):
+    cdef bint advance(self) except -1:
+        cdef size_t step, total = 0
+        while not self.done and total < self.capacity:
+            step = next_step(self, <uint32_t>(acquire(self.counters) - self.moved))
+            if not step:
+                break
+            self.body.unpack_from(self.data + self.position, step)
+            publish(self, self.counters + READ, step)
+            total += step
+        return total > 0

@@ -1,0 +1,59 @@
+"""What a transport provides. It moves packets and bodies; it knows nothing of tags or matching.
+
+The engine calls all of these with its lock held, and none of them may block.
+"""
+
+
+cdef class Transfer:
+    """Bytes on their way. `owner` belongs to the engine."""
+
+    cdef bint advance(self) except -1:
+        """Do what can be done now, set `done` at the end, and tell whether anything moved."""
+        raise NotImplementedError
+
+
+cdef class Link:
+    """The way to one other rank. Packets arrive reliably and in order.
+
+    `identity` names that rank among all links of this one. The counters are the engine's.
+    """
+
+    def __cinit__(self):
+        self.unanswered = {}
+
+    cdef char* reserve(self, size_t size, bint control) except NULL:
+        """Return room for the next packet. A `control` packet is not worth a lasting buffer."""
+        raise NotImplementedError
+
+    cdef Transfer commit(self):
+        """Send the reserved packet. Return None if it needs nothing more from this rank."""
+        raise NotImplementedError
+
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+        """Prepare to send what remains of `body`. The ticket travels in a packet.
+
+        `swapped` says that a receiver like this rank will have to swap the bytes.
+        """
+        raise NotImplementedError
+
+    cdef Transfer receive_body(self, Ticket ticket, Cursor body):
+        """Start to take a body. Until this call, its sender may have to wait."""
+        raise NotImplementedError
+
+
+cdef class Inbox:
+    """Takes the packets that a transport has received."""
+
+    cdef int deliver(self, Link link, const char* packet, size_t size) except -1:
+        raise NotImplementedError
+
+
+cdef class Transport:
+    """A source of packets. If it is `crowded`, ranks share cores, and spinning only delays them."""
+
+    cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
+        """Deliver a few packets, and tell whether there were any.
+
+        Unless `thorough`, slow sources other than `awaited` may be passed over.
+        """
+        raise NotImplementedError

@@ -1,0 +1,135 @@
+"""The one loop in which a rank waits. It spins, then yields its core, then sleeps."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+
+from mpjpy.comm._context cimport Peer, Pending
+from mpjpy.comm._engine cimport Engine
+from mpjpy.comm._transport cimport now
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef enum:
+    SPINS_PER_LOOK = 32  # between looks at the clock, at signals and at other threads
+    STEPS_PER_TEST = 1024
+
+# Seconds since anything last moved.
+cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3, WATCH = 1.0
+# MPI moves data only while it is called, and cannot say whether it did.
+cdef double YIELD_TO_MPI = 0.1
+cdef double LONGEST_SLEEP = 2e-3
+
+
+cdef double seconds(object timeout) except? -2:
+    if timeout is None:
+        return FOREVER
+    try:
+        if timeout >= 0:
+            return timeout
+    except TypeError:
+        pass
+    raise ValueError(f"timeout must be None or seconds from 0 up, not {timeout!r}")
+
+
+cdef inline bint step(Engine engine, Pending pending, bint thorough, bint admit) except -1:
+    cdef bint moved
+    engine.lock()
+    try:
+        moved = engine.progress(pending, thorough)
+        if thorough and not moved:
+            moved = admit and not pending.ready() and (engine.admit() | engine.sweep())
+            if engine.departures and not moved:
+                pending.review()
+    finally:
+        engine.unlock()
+    return moved
+
+
+cdef int raise_deferred(Engine engine) except -1:
+    if engine.interrupt is not None:
+        error, engine.interrupt = engine.interrupt, None
+        raise error
+    if engine.failure is not None:
+        raise engine.failure()
+    return PyErr_CheckSignals()
+
+
+cdef bint test(Engine engine, Pending pending) except -1:
+    """Do what can be done without waiting, and tell whether `pending` is ready."""
+    cdef int i
+    for i in range(STEPS_PER_TEST):
+        if pending.ready() or not step(engine, pending, True, True):
+            break
+    if pending.ready():
+        return True
+    raise_deferred(engine)
+    if engine.crowded or engine.contenders:
+        with nogil:
+            sched_yield()
+    return False
+
+
+cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
+    """Advance everything until `pending` is ready. Return False if `timeout` passes first."""
+    if pending.ready():
+        return True
+    cdef double start = now(), clock = start, last_move = start, quiet = 0
+    cdef bint moved = False, patient = engine.crowded
+    cdef int spins = 0
+    cdef Peer peer
+    watch = None
+    try:
+        while True:
+            moved |= step(engine, pending, patient, quiet > ADMIT or engine.local.crowded)
+            if pending.ready():
+                return True
+            spins += 1
+            if not patient and spins % SPINS_PER_LOOK:
+                continue
+            raise_deferred(engine)
+            clock = now()
+            if moved:
+                last_move = clock
+            quiet = clock - last_move
+            if 0 <= timeout <= clock - start:
+                return test(engine, pending)
+            if timeout < 0 and clock - start > WATCH and engine.watcher is not None:
+                watch = engine.watcher(watch, pending)
+            patient = engine.crowded or quiet > SPIN
+            if engine.contenders or not moved and patient:
+                give_way(engine, quiet)
+            moved = False
+    finally:
+        if pending.peer >= 0 and pending.context is not None:
+            peer = pending.context.peer(pending.peer)
+            peer.wait_seconds += now() - start
+
+
+cdef int give_way(Engine engine, double quiet) except -1:
+    if engine.local.crowded:
+        return engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
+    if quiet > (YIELD_TO_MPI if engine.in_motion else YIELD):
+        return engine.local.doze(min(quiet / 50, LONGEST_SLEEP))
+    with nogil:
+        sched_yield()
+    return 0
+
+
+@cython.final
+cdef class Condition(Pending):
+    """Ready once `check()` is true: for waits on something that is not a message of ours."""
+
+    cdef object check
+
+    def __init__(self, check):
+        self.check, self.peer = check, -1
+
+    cdef bint ready(self) except -1:
+        self.done = self.done or self.check()
+        return self.done
+
+
+def wait_until(Engine engine, check, timeout=None):
+    """Advance everything until `check()` is true. Return False if `timeout` passes first."""
+    return wait(engine, Condition(check), seconds(timeout))

@@ -1,0 +1,20 @@
+from libc.stdint cimport uint64_t
+
+from mpjpy.kernels._layout cimport Layout
+
+
+cdef class Cursor:
+    cdef list parts
+    cdef Py_ssize_t index
+    cdef uint64_t offset
+    cdef readonly uint64_t remaining
+    cdef uint64_t grain
+
+    cdef int add_bytes(self, bytes data) except -1
+    cdef int add_layout(self, Layout layout) except -1
+    cdef int add_memory(self, object owner, char* data, size_t size) except -1
+    cdef int pack_to(self, char* target, size_t count) except -1
+    cdef int unpack_from(self, const char* source, size_t count) except -1
+    cdef int skip(self, uint64_t count) except -1
+    cdef char* rest(self) noexcept
+    cdef bint matches(self, const char* source) noexcept

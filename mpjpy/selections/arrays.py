@@ -1,0 +1,84 @@
+"""Views any object that exposes typed memory as a NumPy array, without copying it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.errors import UnsupportedTypeError
+
+_DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
+
+
+def as_array(memory: Any, where: str) -> NDArray[Any]:
+    """Return a plain array over `memory`. `where` names it in errors."""
+    if type(memory) is np.ndarray:
+        return memory
+    if isinstance(memory, np.ndarray):
+        return _without_subclass(memory, where)
+    name = type(memory).__name__
+    if _on_device(memory):
+        raise UnsupportedTypeError(
+            f"{where} is a {name} in device memory; copy it to a NumPy array first"
+        )
+    try:
+        if hasattr(memory, "__array_interface__"):
+            return _from_interface(memory)
+        if hasattr(memory, "__dlpack__"):
+            return np.from_dlpack(memory)
+        view = memoryview(memory)
+    except TypeError:
+        raise UnsupportedTypeError(
+            f"{where} is a {name}, which is neither an array nor exposes its memory"
+        ) from None
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise UnsupportedTypeError(f"{where} is a {name} that gave no memory: {error}") from error
+    try:
+        # NumPy reads a ctypes object's true layout from its type; its buffer format omits padding.
+        return np.asarray(memory if hasattr(memory, "_b_base_") else view)
+    except (TypeError, ValueError, NotImplementedError, RuntimeError) as error:
+        raise UnsupportedTypeError(
+            f"{where} is a {name} whose elements ({view.format!r}) have no NumPy type"
+        ) from error
+
+
+def as_destination(memory: Any, where: str) -> NDArray[Any]:
+    """Like `as_array`, for memory that will be written."""
+    array = as_array(memory, where)
+    check_writable(array, where)
+    return array
+
+
+def check_writable(array: NDArray[Any], where: str) -> None:
+    """Refuse an array that cannot hold one value for each of its elements."""
+    axes = zip(array.shape, array.strides, strict=True)
+    if array.nbytes and any(extent > 1 and stride == 0 for extent, stride in axes):
+        raise ValueError(f"{where} is a broadcast view, whose elements share memory; copy it first")
+    if not array.flags.writeable:
+        raise ValueError(f"{where} is read-only; pass memory that can be written")
+
+
+def _on_device(memory: Any) -> bool:
+    if hasattr(memory, "__dlpack_device__"):
+        return memory.__dlpack_device__()[0] not in _DLPACK_HOST
+    return hasattr(memory, "__cuda_array_interface__")
+
+
+def _from_interface(memory: Any) -> NDArray[Any]:
+    if memory.__array_interface__.get("mask") is not None:
+        raise ValueError("its mask would be lost")
+    return np.asarray(memory)
+
+
+def _without_subclass(array: NDArray[Any], where: str) -> NDArray[Any]:
+    if isinstance(array, np.ma.MaskedArray):
+        raise UnsupportedTypeError(
+            f"{where} is a masked array, and its mask would be lost; "
+            "send (array.data, np.ma.getmaskarray(array)) or array.filled()"
+        )
+    if getattr(array, "__dict__", None) and not isinstance(array, np.memmap | np.matrix):
+        raise UnsupportedTypeError(
+            f"{where} is a {type(array).__name__}, whose attributes would be lost; pass "
+            "np.asarray() of it, or give its class to mpjpy.register"
+        )
+    return np.asarray(array)

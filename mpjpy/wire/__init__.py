@@ -1,0 +1,31 @@
+"""The format: frame and section headers, and element types. docs/format.md defines it."""
+
+from mpjpy.wire._headers import (
+    CHECKSUM_SIZE,
+    FRAME_HEADER_SIZE,
+    OBJECT_HEADER_SIZE,
+    ArrayHeader,
+    WireType,
+    frame_header,
+    read_frame_header,
+    wire_order,
+    wire_type,
+)
+from mpjpy.wire.sections import JAVA_DTYPES, Section, Type, read_section, read_sections
+
+__all__ = [
+    "CHECKSUM_SIZE",
+    "FRAME_HEADER_SIZE",
+    "JAVA_DTYPES",
+    "OBJECT_HEADER_SIZE",
+    "ArrayHeader",
+    "Section",
+    "Type",
+    "WireType",
+    "frame_header",
+    "read_frame_header",
+    "read_section",
+    "read_sections",
+    "wire_order",
+    "wire_type",
+]

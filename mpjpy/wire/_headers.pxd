@@ -1,0 +1,84 @@
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from mpjpy.kernels._layout cimport Element, Layout
+
+cdef enum:
+    FRAME_BYTES = 16
+    OBJECT_BYTES = 24
+    OBJECT_CODE = 8
+    ARRAY_CODE = 18
+    OTHER_CODE = 19
+    MAX_AXES = 64
+    AS_STORED = -1
+
+
+cdef struct Frame:
+    bint big
+    bint checksum
+    bint is_buffer
+    uint64_t body
+
+
+cdef inline void put_uint(char* target, uint64_t value, int width, bint big) noexcept:
+    cdef int i
+    if big:
+        for i in range(width):
+            target[width - 1 - i] = <char>(value >> (8 * i))
+    else:
+        for i in range(width):
+            target[i] = <char>(value >> (8 * i))
+
+
+cdef inline uint64_t get_uint(const char* source, int width, bint big) noexcept:
+    cdef uint64_t value = 0
+    cdef int i
+    if big:
+        for i in range(width):
+            value = value << 8 | <unsigned char>source[i]
+    else:
+        for i in range(width):
+            value |= <uint64_t><unsigned char>source[i] << (8 * i)
+    return value
+
+
+cdef inline uint64_t aligned(uint64_t size) noexcept:
+    return (size + 7) & ~<uint64_t>7
+
+
+cdef class WireType:
+    cdef readonly bytes description
+    cdef readonly uint64_t itemsize
+    cdef object tree
+    cdef object native
+    cdef dict elements
+    cdef object last_dtype
+    cdef bint last_big
+    cdef Element last_element
+
+    cpdef Element element(self, object dtype, bint big)
+
+
+cdef class ArrayHeader:
+    cdef readonly WireType wire_type
+    cdef readonly int code
+    cdef readonly bint big
+    cdef readonly uint64_t size
+    cdef readonly uint64_t nbytes
+    cdef int ndim
+    cdef Py_ssize_t extents[MAX_AXES]
+    cdef unsigned char order[MAX_AXES]
+
+    cdef int measure(self) except -1
+    cdef void write(self, char* target) noexcept
+    cpdef bytes to_bytes(self)
+    cpdef Layout layout(self, cnp.ndarray array, int axis=*, object indexes=*)
+
+
+cpdef int wire_order(object byteorder) except -2
+cpdef WireType wire_type(object dtype)
+cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int order, bint c_order)
+cdef uint64_t array_header_size(const char* source) noexcept
+cdef ArrayHeader read_array_header(const char* source, uint64_t available)
+cdef void write_frame(char* target, Frame frame) noexcept
+cdef int read_frame(const char* source, uint64_t available, Frame* frame) except -1

@@ -1,0 +1,323 @@
+"""Reads and writes the headers that every message has: the frame's and an array section's."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport INT64_MAX, uint64_t
+from libc.string cimport memcmp, memcpy, memset
+
+from mpjpy.kernels._layout cimport Element, Layout, make_layout
+
+import sys
+
+from mpjpy.errors import FormatError, LimitError, TypeMismatchError, UnsupportedTypeError
+from mpjpy.kernels import Element as _Element
+from mpjpy.wire import dtypes
+
+cnp.import_array()
+
+FRAME_HEADER_SIZE = FRAME_BYTES
+OBJECT_HEADER_SIZE = OBJECT_BYTES
+CHECKSUM_SIZE = 4
+
+cdef enum:
+    VERSION = 1
+    BIG = 62  # ">"
+    LITTLE = 60  # "<"
+    WITH_CHECKSUM = 3  # two bits, so that one flipped bit cannot turn the check off
+    CACHE_ENTRIES = 1024
+
+cdef bint NATIVE_BIG = sys.byteorder == "big"
+cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(NATIVE_BIG)}
+cdef dict by_description = {}
+cdef dict by_dtype = {}
+cdef Element NOTHING = _Element([])
+# A program mostly sends and receives one type many times in a row.
+cdef object last_dtype = None
+cdef tuple last_entry = None
+cdef WireType last_read = None
+
+
+cpdef int wire_order(object byteorder) except -2:
+    """Return 1 for big-endian, 0 for little-endian, and -1 for "as it lies in memory"."""
+    if byteorder is None:
+        return AS_STORED
+    if not isinstance(byteorder, str) or byteorder not in ORDERS:
+        raise ValueError(f'byteorder must be "big", "little", "native" or None, not {byteorder!r}')
+    return ORDERS[byteorder]
+
+
+cdef int remember(dict cache, key, value) except -1:
+    if len(cache) >= CACHE_ENTRIES:
+        cache.clear()
+    cache[key] = value
+    return 0
+
+
+@cython.final
+cdef class WireType:
+    """An element type as it travels: no byte order, no padding."""
+
+    def __init__(self, bytes description):
+        self.description = description
+        self.tree, self.itemsize = dtypes.parse(description)
+        self.elements = {}
+
+    @property
+    def dtype(self):
+        """The dtype that it arrives in. Raises UnsupportedTypeError if this rank has none."""
+        if self.native is None:
+            self.native = dtypes.native_dtype(self.tree)
+        # Field names can be changed in place, so users must not get the cached record type.
+        return dtypes.native_dtype(self.tree) if type(self.tree) is dict else self.native
+
+    cpdef Element element(self, object dtype, bint big):
+        """Map elements of `dtype` to packed ones of that order, or raise TypeMismatchError."""
+        if dtype is self.last_dtype and big == self.last_big:
+            return self.last_element
+        found = self.elements.get((dtype, big))
+        if found is None:
+            try:
+                found = _Element(list(dtypes.pieces(self.tree, dtype, big)))
+            except UnsupportedTypeError as error:
+                raise TypeMismatchError(str(error)) from None
+            remember(self.elements, (dtype, big), found)
+        if type(self.tree) is not dict:
+            self.last_dtype, self.last_big, self.last_element = dtype, big, found
+        return found
+
+    def __str__(self):
+        try:
+            return str(self.dtype)
+        except UnsupportedTypeError:
+            return str(self.tree)
+
+
+cdef WireType described(bytes description):
+    found = by_description.get(description)
+    if found is None:
+        found = WireType(description)
+        remember(by_description, description, found)
+    return found
+
+
+cdef tuple entry_of(dtype):
+    """Return the wire type of `dtype`, and whether it is stored big-endian."""
+    global last_dtype, last_entry
+    if dtype is last_dtype:
+        return last_entry
+    entry = by_dtype.get(dtype)
+    if entry is None:
+        found = described(dtypes.describe(dtype))
+        big = dtypes.stored_order(dtype)
+        entry = (found, NATIVE_BIG if big is None else big)
+        remember(by_dtype, dtype, entry)
+    if (<cnp.dtype>dtype).type_num != cnp.NPY_VOID:
+        last_dtype, last_entry = dtype, entry
+    return entry
+
+
+cpdef WireType wire_type(object dtype):
+    """Return the wire type of a NumPy dtype, or raise UnsupportedTypeError."""
+    return entry_of(<cnp.dtype?>dtype)[0]
+
+
+@cython.final
+@cython.freelist(32)
+cdef class ArrayHeader:
+    """The header of an ARRAY or OTHER section. `size` is its bytes, `nbytes` those of the data."""
+
+    def __init__(self, WireType wire_type not None, shape, bint big, int code=ARRAY_CODE):
+        cdef int i
+        if len(shape) > MAX_AXES:
+            raise ValueError(f"an array has at most {MAX_AXES} axes, not {len(shape)}")
+        self.wire_type, self.big, self.code, self.ndim = wire_type, big, code, len(shape)
+        for i in range(self.ndim):
+            self.extents[i], self.order[i] = shape[i], i
+        self.measure()
+
+    @staticmethod
+    def parse(const unsigned char[::1] memory):
+        """Read the header at the start of `memory`, or raise FormatError."""
+        return read_array_header(<const char*>&memory[0] if len(memory) else NULL, len(memory))
+
+    @property
+    def shape(self):
+        """The logical shape."""
+        return tuple([self.extents[i] for i in range(self.ndim)])
+
+    @property
+    def axes(self):
+        """The axes as the data runs through them, slowest first."""
+        return tuple([self.order[i] for i in range(self.ndim)])
+
+    cdef int measure(self) except -1:
+        cdef uint64_t volume = self.wire_type.itemsize or 1
+        cdef bint empty = self.wire_type.itemsize == 0
+        cdef int i
+        for i in range(self.ndim):
+            if self.extents[i] == 0:
+                empty = True
+            elif (volume | <uint64_t>self.extents[i]) >> 31 and (
+                volume > <uint64_t>INT64_MAX // <uint64_t>self.extents[i]
+            ):
+                raise FormatError(f"an array of shape {self.shape} has more than 2**63 bytes")
+            else:
+                volume *= self.extents[i]
+        self.nbytes = 0 if empty else volume
+        self.size = aligned(8 + 9 * self.ndim + len(self.wire_type.description))
+        return 0
+
+    cdef void write(self, char* target) noexcept:
+        cdef bytes description = self.wire_type.description
+        cdef int i
+        memset(target + self.size - 8, 0, 8)
+        target[0], target[1] = self.code, BIG if self.big else LITTLE
+        target[2], target[3] = self.ndim, 0
+        put_uint(target + 4, len(description), 4, self.big)
+        for i in range(self.ndim):
+            put_uint(target + 8 + 8 * i, self.extents[i], 8, self.big)
+            target[8 + 8 * self.ndim + i] = self.order[i]
+        memcpy(target + 8 + 9 * self.ndim, PyBytes_AS_STRING(description), len(description))
+
+    cpdef bytes to_bytes(self):
+        """Return the header as it stands in a frame."""
+        cdef bytes header = PyBytes_FromStringAndSize(NULL, self.size)
+        self.write(PyBytes_AS_STRING(header))
+        return header
+
+    cpdef Layout layout(self, cnp.ndarray array, int axis=-1, object indexes=None):
+        """Map the section's data onto `array`, which must have its shape once indexed."""
+        cdef Py_ssize_t shape[MAX_AXES]
+        cdef Py_ssize_t strides[MAX_AXES]
+        cdef int i, indexed = -1
+        cdef Element element = NOTHING
+        if self.nbytes:
+            element = self.wire_type.element(<object>cnp.PyArray_DESCR(array), self.big)
+        for i in range(self.ndim):
+            shape[i] = self.extents[self.order[i]]
+            strides[i] = cnp.PyArray_STRIDE(array, self.order[i])
+            if self.order[i] == axis:
+                indexed = i
+        return make_layout(
+            array, cnp.PyArray_BYTES(array), self.ndim, shape, strides, element, indexed, indexes
+        )
+
+
+cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int order, bint c_order):
+    """Describe `array`, indexed on `axis` unless that is -1, for sending in byte order `order`."""
+    cdef ArrayHeader header = ArrayHeader.__new__(ArrayHeader)
+    cdef tuple entry = entry_of(<object>cnp.PyArray_DESCR(array))
+    cdef int i
+    header.wire_type = <WireType>entry[0]
+    header.big = entry[1] if order == AS_STORED else order
+    header.code, header.ndim = ARRAY_CODE, cnp.PyArray_NDIM(array)
+    for i in range(header.ndim):
+        header.extents[i], header.order[i] = cnp.PyArray_DIM(array, i), i
+    if axis >= 0:
+        header.extents[axis] = len(indexes)
+    if not c_order and not cnp.PyArray_IS_C_CONTIGUOUS(array):
+        follow_memory(header, cnp.PyArray_STRIDES(array))
+    header.measure()
+    return header
+
+
+cdef void follow_memory(ArrayHeader header, const cnp.npy_intp* strides) noexcept:
+    """Sort the axes by falling stride. Those of length 1 and broadcast ones keep their places."""
+    cdef int i, j
+    for i in range(header.ndim):
+        if header.extents[i] > 1 and strides[i]:
+            for j in range(i + 1, header.ndim):
+                if header.extents[j] > 1 and (
+                    abs(strides[header.order[j]]) > abs(strides[header.order[i]])
+                    and strides[j]
+                ):
+                    header.order[i], header.order[j] = header.order[j], header.order[i]
+
+
+cdef uint64_t array_header_size(const char* source) noexcept:
+    """Return the size of an array header, from its first 8 bytes."""
+    return aligned(8 + 9 * <unsigned char>source[2] + get_uint(source + 4, 4, source[1] == BIG))
+
+
+cdef ArrayHeader read_array_header(const char* source, uint64_t available):
+    global last_read
+    cdef ArrayHeader header = ArrayHeader.__new__(ArrayHeader)
+    cdef uint64_t extent, seen = 0, length, at
+    cdef int i
+    if available < 8 or array_header_size(source) > available:
+        raise FormatError("the data ends inside the header of an array section")
+    header.code, header.big, header.ndim = source[0], source[1] == BIG, <unsigned char>source[2]
+    if (
+        source[1] != BIG and source[1] != LITTLE
+        or source[3]
+        or header.ndim > MAX_AXES
+        or not (header.code == ARRAY_CODE or header.code == OTHER_CODE and header.ndim == 1)
+    ):
+        raise FormatError(f"{source[:8].hex()} is not the start of an array section")
+    for i in range(header.ndim):
+        extent = get_uint(source + 8 + 8 * i, 8, header.big)
+        header.order[i] = source[8 + 8 * header.ndim + i]
+        if extent > <uint64_t>INT64_MAX:
+            raise FormatError(f"an array section has an axis of length {extent}")
+        if extent > <uint64_t>PY_SSIZE_T_MAX:
+            raise LimitError(f"an axis of length {extent} is too long for this processor")
+        if header.order[i] >= header.ndim or seen >> header.order[i] & 1:
+            raise FormatError("the axis order of an array section is not a permutation")
+        seen |= <uint64_t>1 << header.order[i]
+        header.extents[i] = extent
+    at, length = 8 + 9 * header.ndim, get_uint(source + 4, 4, header.big)
+    if last_read is None or <uint64_t>len(last_read.description) != length or (
+        memcmp(PyBytes_AS_STRING(last_read.description), source + at, length)
+    ):
+        last_read = described(source[at:at + length])
+    header.wire_type = last_read
+    header.measure()
+    for at in range(at + length, header.size):
+        if source[at]:
+            raise FormatError("the padding of an array header is not zero")
+    return header
+
+
+cdef void write_frame(char* target, Frame frame) noexcept:
+    memcpy(target, b"MPJF", 4)
+    target[4], target[5] = VERSION, BIG if frame.big else LITTLE
+    target[6], target[7] = WITH_CHECKSUM if frame.checksum else 0, frame.is_buffer
+    put_uint(target + 8, frame.body, 8, frame.big)
+
+
+cdef int read_frame(const char* source, uint64_t available, Frame* frame) except -1:
+    if available >= 4 and memcmp(source, b"MPJF", 4):
+        raise FormatError(f"this is not an mpjpy frame: it starts with {source[:4]!r}, not b'MPJF'")
+    if available < FRAME_BYTES:
+        raise FormatError(f"the frame is truncated: {available} bytes, and a header takes 16")
+    if source[4] != VERSION:
+        raise FormatError(
+            f"the frame has format version {<unsigned char>source[4]}, and this release reads "
+            f"version {VERSION}; upgrade mpjpy"
+        )
+    frame.big, frame.checksum, frame.is_buffer = source[5] == BIG, source[6] != 0, source[7] != 0
+    frame.body = get_uint(source + 8, 8, frame.big)
+    if (
+        source[5] != BIG and source[5] != LITTLE
+        or source[6] != 0 and source[6] != WITH_CHECKSUM
+        or source[7] != 0 and source[7] != 1
+        or frame.body > <uint64_t>INT64_MAX
+    ):
+        raise FormatError(f"the frame header {source[:FRAME_BYTES].hex()} is damaged")
+    return 0
+
+
+def frame_header(uint64_t body, bint big, bint is_buffer, bint checksum=False):
+    """Return the header of a frame whose sections take `body` bytes."""
+    cdef char header[FRAME_BYTES]
+    write_frame(header, Frame(big, checksum, is_buffer, body))
+    return header[:FRAME_BYTES]
+
+
+def read_frame_header(bytes header):
+    """Return (body, big, is_buffer, checksum) from a frame's first bytes, or raise FormatError."""
+    cdef Frame frame
+    read_frame(header, len(header), &frame)
+    return frame.body, frame.big, frame.is_buffer, frame.checksum

@@ -1,0 +1,127 @@
+"""Finds the sections in the body of a frame."""
+
+import math
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpjpy import settings
+from mpjpy.errors import FormatError, LimitError
+from mpjpy.wire._headers import OBJECT_HEADER_SIZE, ArrayHeader, WireType, wire_type
+
+
+class Type(IntEnum):
+    """What a section holds. The codes up to OBJECT are those of MPJ Express.
+
+    ARRAY is an array with its shape, and OTHER a plain run of any dtype that Java lacks.
+    """
+
+    BYTE = 0
+    CHAR = 1
+    SHORT = 2
+    BOOLEAN = 3
+    INT = 4
+    LONG = 5
+    FLOAT = 6
+    DOUBLE = 7
+    OBJECT = 8
+    ARRAY = 18
+    OTHER = 19
+
+
+JAVA_DTYPES: dict[Type, np.dtype[Any]] = {
+    Type(code): np.dtype(name)
+    for code, name in enumerate(("i1", "u2", "i2", "?", "i4", "i8", "f4", "f8"))
+}
+
+
+class Section(NamedTuple):
+    """Where a section lies. Offsets count from the start of the frame's body."""
+
+    type: Type
+    elements: int
+    big: bool
+    start: int
+    data: int
+    end: int
+    """Past its last byte; for OBJECT, past the last of its arrays."""
+    wire_type: WireType | None = None
+    header: ArrayHeader | None = None
+    """For ARRAY and OTHER."""
+    single: bool = False
+    """For OBJECT: it holds one value, not the items of a list."""
+    arrays: tuple["Section", ...] = ()
+    """For OBJECT: the ARRAY sections that belong to it."""
+
+
+def read_sections(body: memoryview, big: bool) -> Iterator[Section]:
+    """Yield every section of a body, or raise FormatError."""
+    end = count = 0
+    while end < len(body):
+        section = read_section(body, end, big)
+        count += 1 + len(section.arrays)
+        _check_count(count)
+        end = section.end
+        yield section
+
+
+def read_section(body: memoryview, after: int, big: bool) -> Section:
+    """Return the section at the first multiple of 8 from `after`, or raise FormatError."""
+    start = _reach(body, after + -after % 8, 8) - 8
+    code = body[start]
+    if code in (Type.ARRAY, Type.OTHER):
+        header = ArrayHeader.parse(body[start:])
+        data = start + header.size
+        end = _reach(body, data, header.nbytes)
+        count = math.prod(header.shape)
+        return Section(Type(code), count, header.big, start, data, end, header.wire_type, header)
+    if code > Type.OBJECT:
+        raise FormatError(f"the section at byte {start} has the unknown type code {code}")
+    (count,) = struct.unpack_from(">i" if big else "<i", body, start + 4)
+    if count < 0:
+        raise FormatError(f"the section at byte {start} claims {count} elements")
+    if code == Type.OBJECT:
+        return _read_objects(body, start, count, big)
+    element = wire_type(JAVA_DTYPES[Type(code)])
+    end = _reach(body, start + 8, count * element.itemsize)
+    return Section(Type(code), count, big, start, start + 8, end, element)
+
+
+def _read_objects(body: memoryview, start: int, count: int, big: bool) -> Section:
+    data = _reach(body, start, OBJECT_HEADER_SIZE)
+    length, attached = struct.unpack_from(">QQ" if big else "<QQ", body, start + 8)
+    single = body[start + 1]
+    end = _reach(body, data, length)
+    if single > 1 or (single and count != 1) or count > length:
+        raise FormatError(f"the header of the OBJECT section at byte {start} is damaged")
+    _reach(body, end, 8 * attached)
+    _check_count(attached)
+    arrays = []
+    for _ in range(attached):
+        if body[_reach(body, end + -end % 8, 8) - 8] != Type.ARRAY:
+            raise FormatError(f"the OBJECT section at byte {start} lacks one of its arrays")
+        arrays.append(read_section(body, end, big))
+        end = arrays[-1].end
+    return Section(
+        Type.OBJECT, count, big, start, data, end, single=bool(single), arrays=tuple(arrays)
+    )
+
+
+def _reach(body: memoryview, start: int, length: int) -> int:
+    if start + length > len(body):
+        raise FormatError(
+            f"the message is truncated: a section needs {start + length} bytes, "
+            f"but there are {len(body)}"
+        )
+    return start + length
+
+
+def _check_count(sections: int) -> None:
+    if sections > settings.MAX_SECTIONS:
+        raise LimitError(
+            f"the message has more than {settings.MAX_SECTIONS} sections; "
+            "raise MPJPY_MAX_SECTIONS if that is meant"
+        )

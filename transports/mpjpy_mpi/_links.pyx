@@ -1,0 +1,236 @@
+"""The links of an MPI communicator, and the choice of a route for each message.
+
+Packets go through a mailbox in the shared window, and as MPI messages where there is none or it
+is full. They are numbered, so the two ways cannot overtake each other.
+"""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+
+from mpjpy.comm._ring cimport (
+    COUNTER_BYTES, LARGEST_RING, RING_BYTES, RingReader, RingWriter, ring_capacity,
+)
+from mpjpy.comm._transport cimport (
+    SNAPSHOT, STREAM, Inbox, Link, Mode, Ticket, Transfer, Transport, fence,
+)
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.memory._arena cimport Arena, Block
+from mpjpy_mpi._chunks cimport posted, receive_chunks, send_chunks
+from mpjpy_mpi._mailbox cimport (
+    LINE, MAILBOX_BYTES, RECORD_HEADER, Mailbox, consume_record, next_record, open_mailbox,
+    publish_record, reserve_record,
+)
+from mpjpy_mpi._window cimport Window
+
+from collections import deque
+
+from mpi4py import MPI
+
+from mpjpy.memory import message_arena
+
+cdef enum:
+    BY_MPI = 0  # as a ticket's first word; otherwise that is 1 + the offset of a ring's counters
+    DIRECT_BYTES = 1 << 16  # on one node, a contiguous body of this size is left to MPI
+    POLLS_PER_PROBE = 512
+
+cdef Arena arena = message_arena
+cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE
+
+
+@cython.final
+cdef class MpiTransport(Transport):
+    """`packets` and `bodies` are private duplicates of one communicator."""
+
+    cdef object packets, bodies, probe, status, identities, lingering
+    cdef Window window
+    cdef list links, known, mailboxes
+    cdef int tags
+    cdef unsigned polls, turn
+    cdef bint busy
+    cdef Py_ssize_t mailbox_bytes
+    cdef readonly uint64_t packets_received
+    cdef readonly dict routes
+
+    def __init__(self, packets, bodies, Window window, identities, int tags, bint crowded):
+        self.packets, self.bodies, self.window = packets, bodies, window
+        self.identities, self.tags, self.crowded = identities, tags, crowded
+        self.probe, self.status = packets.Iprobe, MPI.Status()
+        self.links, self.known, self.mailboxes = [None] * len(identities), [], []
+        self.lingering = deque()
+        self.routes = {"direct": 0, "window": 0, "chunked": 0}
+
+    cpdef Link link(self, int rank):
+        cdef MpiLink link = self.links[rank]
+        if link is None:
+            link = MpiLink.__new__(MpiLink)
+            link.transport, link.rank, link.identity = self, rank, self.identities[rank]
+            link.segment = NULL if self.window is None else self.window.segment(rank)
+            if self.links[rank] is None:  # another thread may have been faster
+                self.links[rank] = link
+                self.known.append(link)
+        return self.links[rank]
+
+    def packets_sent(self):
+        """Return how many packets went to each rank as MPI messages."""
+        return [0 if link is None else (<MpiLink>link).packets_sent for link in self.links]
+
+    cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
+        cdef bint moved = False
+        cdef MpiLink named = None
+        cdef Py_ssize_t i
+        for i in range(len(self.mailboxes)):
+            moved |= (<MpiLink>self.mailboxes[i]).read_mailbox(inbox)
+        self.polls += 1
+        if type(awaited) is MpiLink and (<MpiLink>awaited).transport is self:
+            named = awaited
+        if self.polls % POLLS_PER_PROBE == 0 or self.busy:
+            thorough = True
+        elif moved:
+            return True
+        # Wildcard probes alone can miss a message on some networks, so sources are named too.
+        if named is not None and (thorough or not named.incoming.base):
+            if self.receive(inbox, named.rank):
+                return True
+        if thorough or named is None and len(self.mailboxes) < len(self.links) - 1:
+            self.busy = self.receive(inbox, ANY_SOURCE)
+            if not self.busy and self.polls % 16 == 0:
+                self.turn += 1
+                self.busy = self.receive(inbox, self.turn % len(self.links))
+            moved |= self.busy
+        return moved
+
+    cdef bint receive(self, Inbox inbox, source) except -1:
+        if not self.probe(source, 0, self.status):
+            return False
+        source = self.status.Get_source()
+        cdef Block block = arena.take(self.status.Get_count(BYTE))
+        self.packets.Recv([block, BYTE], source, 0)
+        self.packets_received += 1
+        (<MpiLink>self.link(source)).take_packet(inbox, block)
+        return True
+
+    cdef Block take(self, Py_ssize_t size):
+        """Return a block of the window, or None. Rings that were read to their end make room."""
+        while self.lingering and (<RingWriter>self.lingering[0]).drained():
+            self.lingering.popleft()
+        cdef Block block = self.window.take(size)
+        cdef int i
+        if block is None:
+            for i in range(min(len(self.lingering), 64)):
+                ring = self.lingering.popleft()
+                if not (<RingWriter>ring).drained():
+                    self.lingering.append(ring)
+            block = self.window.take(size)
+        return block
+
+
+@cython.final
+@cython.internal
+cdef class MpiLink(Link):
+    cdef MpiTransport transport
+    cdef object rank
+    cdef char* segment
+    cdef Mailbox outgoing, incoming
+    cdef Block mailbox, packet
+    cdef size_t reserved
+    cdef uint32_t next_out, next_in
+    cdef unsigned bodies_sent
+    cdef uint64_t packets_sent
+
+    cdef char* reserve(self, size_t size, bint control) except NULL:
+        cdef char* room = reserve_record(&self.outgoing, size) if self.outgoing.base else NULL
+        self.reserved = size
+        if room:
+            return room
+        if self.segment and self.mailbox is None and not control:
+            self.open_mailbox()
+        self.packet = arena.take(RECORD_HEADER + size)
+        (<uint32_t*>self.packet.data)[0] = self.next_out
+        (<uint32_t*>self.packet.data)[1] = 0 if self.mailbox is None else self.mailbox.offset + 1
+        return self.packet.data + RECORD_HEADER
+
+    cdef int open_mailbox(self) except -1:
+        """Make the mailbox, if half the window stays for bodies. An MPI packet announces it."""
+        if 2 * (self.transport.mailbox_bytes + MAILBOX_BYTES) <= self.transport.window.size:
+            self.mailbox = self.transport.take(MAILBOX_BYTES)
+        if self.mailbox is not None:
+            self.transport.mailbox_bytes += MAILBOX_BYTES
+            self.outgoing = open_mailbox(self.mailbox.data, True)
+        return 0
+
+    cdef Transfer commit(self):
+        cdef Block packet = self.packet
+        self.next_out += 1
+        if packet is None:
+            publish_record(&self.outgoing, self.reserved, self.next_out - 1)
+            return None
+        self.packet = None
+        self.packets_sent += 1
+        fence()  # what the packet announces in the window must be visible before it
+        return posted(self.transport.packets.Isend([packet, BYTE], self.rank, 0), packet)
+
+    cdef bint read_mailbox(self, Inbox inbox) except -1:
+        cdef uint32_t size = next_record(&self.incoming, self.next_in)
+        if size:
+            self.next_in += 1
+            try:
+                inbox.deliver(self, self.incoming.base + self.incoming.position + RECORD_HEADER, size)
+            finally:
+                consume_record(&self.incoming, size)
+        return size != 0
+
+    cdef int take_packet(self, Inbox inbox, Block packet) except -1:
+        cdef uint32_t number = (<uint32_t*>packet.data)[0], mailbox = (<uint32_t*>packet.data)[1]
+        fence()
+        if mailbox and not self.incoming.base:
+            self.incoming = open_mailbox(self.segment + mailbox - 1, False)
+            self.transport.mailboxes.append(self)
+        while self.next_in != number:  # those before it are in the mailbox already
+            self.read_mailbox(inbox)
+        self.next_in += 1
+        return inbox.deliver(self, packet.data + RECORD_HEADER, packet.size - RECORD_HEADER)
+
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+        cdef bint direct = mode != SNAPSHOT and body.rest() != NULL
+        cdef Transfer transfer = None
+        if self.segment and (not direct or swapped or body.remaining < DIRECT_BYTES):
+            transfer = self.open_ring(body, mode)
+        route = "window" if transfer is not None else "direct" if direct else "chunked"
+        self.transport.routes[route] += 1
+        if transfer is None:
+            self.bodies_sent += 1
+            transfer = send_chunks(
+                self.transport.bodies, self.rank, self.bodies_sent % self.transport.tags, body,
+                mode, direct,
+            )
+        return transfer
+
+    cdef RingWriter open_ring(self, Cursor body, Mode mode):
+        cdef uint64_t capacity = ring_capacity(body, mode)
+        if capacity > <uint64_t>min(self.transport.window.size, LARGEST_RING) and mode != STREAM:
+            return None
+        cdef Block data = self.transport.take(capacity)
+        if data is None and mode == STREAM and capacity > RING_BYTES // 4:
+            data = self.transport.take(RING_BYTES // 4)
+        cdef Block counters = None if data is None else self.transport.take(COUNTER_BYTES)
+        if counters is None:
+            return None
+        cdef RingWriter ring = RingWriter.__new__(RingWriter)
+        ring.open(body, (counters, data), counters.data, data.data, data.size)
+        ring.reset()
+        ring.ticket.words[0] = 1 + counters.offset
+        ring.ticket.words[1], ring.ticket.words[2] = data.offset, data.size
+        self.transport.lingering.append(ring)
+        return ring
+
+    cdef Transfer receive_body(self, Ticket ticket, Cursor body):
+        if ticket.words[0] == BY_MPI:
+            return receive_chunks(
+                self.transport.bodies, self.rank, ticket.words[1], ticket.words[2], body
+            )
+        cdef RingReader ring = RingReader.__new__(RingReader)
+        ring.open(
+            body, None, self.segment + ticket.words[0] - 1, self.segment + ticket.words[1],
+            ticket.words[2],
+        )
+        return ring

@@ -1,0 +1,75 @@
+# A queue of packets in the sender's segment of the window, for one receiver.
+#
+# The first cache line counts the bytes that the receiver has read. Then come records, each
+# starting a line: its length, its number, and the packet. A length of 0 means "not yet".
+from libc.stdint cimport uint32_t
+
+from mpjpy.comm._transport cimport acquire, release
+
+cdef enum:
+    MAILBOX_BYTES = 1 << 16
+    LINE = 64
+    RECORD_HEADER = 8
+    WRAP = 0x7FFFFFFF
+
+
+cdef struct Mailbox:
+    char* base
+    uint32_t position
+    uint32_t moved
+    uint32_t known_read
+
+
+cdef inline uint32_t record_size(size_t packet) noexcept:
+    return (RECORD_HEADER + packet + LINE - 1) & ~(LINE - 1)
+
+
+cdef inline Mailbox open_mailbox(char* base, bint clear) noexcept:
+    if clear:
+        release(base, 0)
+        release(base + LINE, 0)
+    return Mailbox(base, LINE, 0, 0)
+
+
+cdef inline char* reserve_record(Mailbox* box, size_t packet) noexcept:
+    """Return room for a packet, or NULL if the mailbox is too full."""
+    if packet > MAILBOX_BYTES // 4:
+        return NULL
+    # One more line is needed, for the zero that ends the queue.
+    cdef uint32_t needed = record_size(packet) + LINE, skipped = 0
+    if box.position + needed > MAILBOX_BYTES:
+        skipped = MAILBOX_BYTES - box.position
+    if <uint32_t>(box.moved - box.known_read) + skipped + needed > MAILBOX_BYTES - LINE:
+        box.known_read = acquire(box.base)
+        if <uint32_t>(box.moved - box.known_read) + skipped + needed > MAILBOX_BYTES - LINE:
+            return NULL
+    if skipped:
+        release(box.base + LINE, 0)
+        release(box.base + box.position, WRAP)
+        box.position = LINE
+        box.moved += skipped
+    release(box.base + box.position + needed - LINE, 0)
+    return box.base + box.position + RECORD_HEADER
+
+
+cdef inline void publish_record(Mailbox* box, size_t packet, uint32_t number) noexcept:
+    release(box.base + box.position + 4, number)
+    release(box.base + box.position, packet)
+    box.position += record_size(packet)
+    box.moved += record_size(packet)
+
+
+cdef inline uint32_t next_record(Mailbox* box, uint32_t number) noexcept:
+    """Return the length of the next packet if it is there and has `number`, or else 0."""
+    cdef uint32_t length = acquire(box.base + box.position)
+    if length == WRAP:
+        box.moved += MAILBOX_BYTES - box.position
+        box.position = LINE
+        length = acquire(box.base + LINE)
+    return length if length and acquire(box.base + box.position + 4) == number else 0
+
+
+cdef inline void consume_record(Mailbox* box, size_t packet) noexcept:
+    box.position += record_size(packet)
+    box.moved += record_size(packet)
+    release(box.base, box.moved)

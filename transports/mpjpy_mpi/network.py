@@ -1,0 +1,112 @@
+"""The transports of this process, from their start to the end of the job.
+
+Freeing a window makes every rank wait for the others, so a transport stays until the process
+ends, and serves every communicator whose ranks it covers.
+"""
+
+import atexit
+import ctypes
+import sys
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from mpi4py import MPI
+
+from mpjpy.comm import Engine, Link, LocalTransport, leave, report_unreceived, wait_until
+from mpjpy_mpi._links import MpiTransport
+from mpjpy_mpi.window import open_window
+
+# Under `python -m mpi4py` a failed rank aborts the job only after the exit hooks have run.
+_PATIENCE_BEFORE_ABORT = 1.0
+
+
+class Network:
+    """A transport over private duplicates of one MPI communicator."""
+
+    def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
+        self.engine = engine
+        self.packets, bodies = private_copy(comm), private_copy(comm)
+        self.group = self.packets.Get_group()
+        window, crowded = open_window(self.packets)
+        tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+        assert isinstance(tags, int)
+        identities = self.packets.allgather(engine.local.identity)
+        self.transport = MpiTransport(self.packets, bodies, window, identities, tags, crowded)
+        engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_SERIALIZED)
+
+    def link(self, rank: int) -> Link:
+        if rank == self.packets.rank:
+            return self.engine.local.link(self.engine.local)
+        return self.transport.link(rank)
+
+    def ranks_of(self, comm: MPI.Intracomm) -> Sequence[int] | None:
+        """Return the rank here of each rank of `comm`, or None if one is missing."""
+        group = comm.Get_group()
+        ranks = MPI.Group.Translate_ranks(group, list(range(comm.size)), self.group)
+        group.Free()
+        return None if MPI.UNDEFINED in ranks else ranks
+
+
+_networks: list[Network] = []
+
+
+def private_copy(comm: MPI.Intracomm) -> MPI.Intracomm:
+    # Split, unlike Dup, does not run the callbacks of the user's attributes.
+    copy = comm.Split(0, comm.rank)
+    assert isinstance(copy, MPI.Intracomm)
+    copy.Set_errhandler(MPI.ERRORS_RETURN)
+    return copy
+
+
+def process_engine() -> Engine:
+    """Return the engine that all MPI communicators of this process share."""
+    if _networks:
+        return _networks[0].engine
+    return Engine(LocalTransport((MPI.COMM_WORLD.rank, time.time_ns())))
+
+
+def network_for(comm: MPI.Intracomm, engine: Engine) -> tuple[Network, Sequence[int]]:
+    """Collective. Return a network that covers `comm`, and the rank there of each of its ranks."""
+    for network in _networks:
+        if (ranks := network.ranks_of(comm)) is not None:
+            return network, ranks
+    if not _networks:
+        atexit.register(_shut_down)
+        # MPI deletes the attributes of COMM_SELF first when the user calls Finalize.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _shut_down()), True)
+    _networks.append(Network(comm, engine))
+    return _networks[-1], range(comm.size)
+
+
+def _shut_down() -> None:
+    """Say farewell, finish what is on its way, and leave MPI no message that nobody took."""
+    if not _networks or MPI.Is_finalized():
+        return
+    networks, engine = _networks[:], _networks[0].engine
+    _networks.clear()
+    _keep_for_ever(networks)
+    patience = _PATIENCE_BEFORE_ABORT if "mpi4py.run" in sys.modules else None
+    leave(engine)
+    if not wait_until(engine, lambda: engine.idle, patience):
+        return
+    engine.silent = True
+    sent = [np.array(network.transport.packets_sent(), np.int64) for network in networks]
+    due = np.zeros((len(networks), 1), np.int64)
+    requests = [
+        network.packets.Ireduce_scatter_block(counts, total)
+        for network, counts, total in zip(networks, sent, due, strict=True)
+    ]
+    _keep_for_ever((sent, due, requests))
+
+    def drained() -> bool:
+        received = [network.transport.packets_received for network in networks]
+        return MPI.Request.Testall(requests) and received == due[:, 0].tolist() and engine.idle
+
+    wait_until(engine, drained, patience)
+    report_unreceived(MPI.COMM_WORLD.rank, engine.late)
+
+
+def _keep_for_ever(memory: object) -> None:
+    """MPI may use the memory of an unfinished transfer after the interpreter has gone."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))

@@ -1,0 +1,59 @@
+"""Opens the shared window of a node, if every rank there wants it and /dev/shm has room."""
+
+import contextlib
+import os
+import shutil
+
+from mpi4py import MPI
+
+from mpjpy import settings
+from mpjpy_mpi._window import ALIGNMENT, Window
+
+_SMALLEST, _LARGEST = 1 << 18, 1 << 30
+_SHARE_OF_FREE_SPACE = 4  # MPI itself and other programs need /dev/shm too
+
+
+def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool]:
+    """Collective. Return the window or None, and whether the node has more ranks than cores."""
+    node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    assert isinstance(node, MPI.Intracomm)
+    try:
+        ranks, sizes, cores = zip(
+            *node.allgather((comm.rank, _wanted_size(node.size), _cores())), strict=True
+        )
+        crowded = node.size > len(frozenset().union(*cores))
+        size = min(sizes)
+        if node.size == 1 or size < _SMALLEST:
+            return None, crowded
+        win = _allocate(node, size)
+        if not all(node.allgather(win is not None)):
+            return None, crowded
+        return Window(win, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size), crowded
+    finally:
+        node.Free()
+
+
+def _wanted_size(ranks: int) -> int:
+    size = min(settings.WINDOW_SIZE, _LARGEST) if settings.WINDOW else 0
+    with contextlib.suppress(FileNotFoundError):
+        size = min(size, shutil.disk_usage("/dev/shm").free // (_SHARE_OF_FREE_SPACE * ranks))
+    return 1 << size.bit_length() >> 1
+
+
+def _cores() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+def _allocate(node: MPI.Intracomm, size: int) -> MPI.Win | None:
+    info = MPI.Info.Create()
+    info.Set("alloc_shared_noncontig", "true")  # each segment on its own rank's NUMA node
+    try:
+        win = MPI.Win.Allocate_shared(size + ALIGNMENT, 1, info, node)
+    except MPI.Exception:
+        return None
+    finally:
+        info.Free()
+    # Only the unified model lets plain loads and stores, ordered by fences, stand in for MPI calls.
+    return win if win.Get_attr(MPI.WIN_MODEL) == MPI.WIN_UNIFIED else None
