@@ -33,7 +33,6 @@ setup(
             "language_level": 3,
             "cdivision": True,
             "auto_pickle": False,
-            "autotestdict": False,
         },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},

@@ -2,7 +2,11 @@
 
 import contextlib
 import os
+import re
 import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import IO
 
 from mpi4py import MPI
 
@@ -26,7 +30,7 @@ def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool]:
         if node.size == 1 or size < _SMALLEST:
             return None, crowded
         win = _allocate(node, size)
-        if not all(node.allgather(win is not None)):
+        if not all(node.allgather(win is not None)) or win is None:
             return None, crowded
         return Window(win, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size), crowded
     finally:
@@ -50,10 +54,31 @@ def _allocate(node: MPI.Intracomm, size: int) -> MPI.Win | None:
     info = MPI.Info.Create()
     info.Set("alloc_shared_noncontig", "true")  # each segment on its own rank's NUMA node
     try:
-        win = MPI.Win.Allocate_shared(size + ALIGNMENT, 1, info, node)
+        with _without_ucx_noise():
+            win = MPI.Win.Allocate_shared(size + ALIGNMENT, 1, info, node)
     except MPI.Exception:
         return None
     finally:
         info.Free()
     # Only the unified model lets plain loads and stores, ordered by fences, stand in for MPI calls.
     return win if win.Get_attr(MPI.WIN_MODEL) == MPI.WIN_UNIFIED else None
+
+
+@contextlib.contextmanager
+def _without_ucx_noise() -> Iterator[None]:
+    """Drop the harmless "Error" that Open MPI prints for each window where UCX has no device."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            if MPI.get_vendor()[0] == "Open MPI":
+                log = stack.enter_context(tempfile.TemporaryFile())
+                stderr = os.dup(2)
+                stack.callback(_replay, log, stderr)
+                os.dup2(log.fileno(), 2)
+        yield
+
+
+def _replay(log: IO[bytes], stderr: int) -> None:
+    os.dup2(stderr, 2)
+    os.close(stderr)
+    log.seek(0)
+    os.write(2, re.sub(rb".*OSC UCX component priority set inside.*\s*", b"", log.read()))

@@ -1,0 +1,10 @@
+from typing import Final, final
+
+from mpi4py import MPI
+
+ALIGNMENT: Final[int]
+
+@final
+class Window:
+    size: int
+    def __init__(self, win: MPI.Win, node_ranks: dict[int, int], rank: int, size: int) -> None: ...
