@@ -1,6 +1,8 @@
 """Unpacks a frame, whole or as it streams in, into its destination."""
 
 cimport cython
+from cpython.buffer cimport PyBUF_READ
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
@@ -21,6 +23,7 @@ from mpjpy.errors import (
     WrongStateError,
 )
 from mpjpy.memory import message_arena
+from mpjpy.wire import check_message_size, check_section_count, read_sections
 
 cimport numpy as cnp
 
@@ -81,7 +84,8 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
     size -= FRAME_BYTES
     self.remaining = self.frame.body
     try:
-        check_size(self.frame.body + FRAME_BYTES)
+        if self.frame.body + FRAME_BYTES > MAX_MESSAGE:
+            check_message_size(self.frame.body + FRAME_BYTES)
         if not self.frame.is_buffer:
             self.head_size = head_size(prefix, size, self.frame.big)
         if self.head_size > self.frame.body:
@@ -96,15 +100,6 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
         size -= self.head_size
     self.unpack_from(prefix, size)
     return self
-
-
-cdef int check_size(uint64_t size) except -1:
-    if size > MAX_MESSAGE:
-        raise LimitError(
-            f"the message takes {size} bytes, and the limit is {MAX_MESSAGE}; "
-            "raise MPJPY_MAX_MESSAGE if that is meant"
-        )
-    return 0
 
 
 cdef int settle(Incoming self, const char* head) except -1:
@@ -198,9 +193,19 @@ cdef int plan(
         if end & 7:
             self.add_bytes(PADDING[aligned(end) - end])
         self.add_bytes(slot.description)
+        if present and slot.nested_big is not None:
+            check_nested(head + self.head_size + self.remaining, slot)
         self.add_layout(slot.layout)
     if present and not self.matches(head + self.head_size):
         raise FormatError("an array section differs from its description in the OBJECT section")
+    return 0
+
+
+cdef int check_nested(const char* data, Slot slot) except -1:
+    """Find damage in a nested Buffer now; when it is built, `out` has already changed."""
+    body = PyMemoryView_FromMemory(<char*>data, slot.header.nbytes, PyBUF_READ)
+    for _ in read_sections(body, slot.nested_big):
+        pass
     return 0
 
 
@@ -208,10 +213,7 @@ cdef Tree read_objects(const char* head, uint64_t size, bint big):
     cdef Tree tree = Tree.__new__(Tree)
     cdef uint64_t elements = get_uint(head + 4, 4, big), arrays = get_uint(head + 16, 8, big)
     if MAX_SECTIONS <= arrays < size:
-        raise LimitError(
-            f"the message has more than {MAX_SECTIONS} sections; "
-            "raise MPJPY_MAX_SECTIONS if that is meant"
-        )
+        check_section_count(arrays + 1)
     tree.parse(head + OBJECT_BYTES, size - OBJECT_BYTES)
     if (
         head[1] != (type(tree.root) is not list) or head[2] or head[3]

@@ -21,6 +21,7 @@ from mpjpy.buffer import extensions
 from mpjpy.buffer.registry import BY_CLASS
 from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.selections import Indexed, as_array
+from mpjpy.wire import check_message_size, check_section_count
 
 cnp.import_array()
 
@@ -72,10 +73,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
             return encode(as_array(payload, "payload"), order, c_order, checksum)
         lay_out_objects(frame, tree, type(payload) is list, walk, checksum)
     if frame.remaining > MAX_MESSAGE:
-        raise LimitError(
-            f"the message takes {frame.remaining} bytes, and the limit is {MAX_MESSAGE}; "
-            "raise MPJPY_MAX_MESSAGE if that is meant"
-        )
+        check_message_size(frame.remaining)
     return frame
 
 
@@ -285,10 +283,7 @@ cdef class Walk:
         except UnsupportedTypeError as error:
             raise self.refusal(error) from None
         if len(self.arrays) + 1 >= MAX_SECTIONS:
-            raise LimitError(
-                f"the payload needs more than {MAX_SECTIONS} sections; "
-                "raise MPJPY_MAX_SECTIONS if that is meant"
-            )
+            check_section_count(len(self.arrays) + 2)
         description = header.to_bytes()
         self.arrays.append((description, header.layout(array, axis, indexes)))
         return NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, description))  # skips ExtType's slow checks

@@ -11,6 +11,7 @@ cdef class Slot:
     cdef Layout layout
     cdef object value
     cdef Target target
+    cdef object nested_big  # the byte order of the Buffer that this array holds, or None
 
 
 cdef class Tree:

@@ -157,6 +157,8 @@ cdef int check_bytes(Marked node) except -1:
         or (<Slot>node.parts[0]).header.wire_type.description != b"\xa6uint:1"
     ):
         raise FormatError(f"an OBJECT section holds malformed {node.mark.name.lower()}")
+    if node.mark is Mark.BUFFER:
+        (<Slot>node.parts[0]).nested_big = node.parts[1]
     return 1
 
 
@@ -242,16 +244,16 @@ cdef int bind_slot(Slot slot, object out, list path) except -1:
 cdef cnp.ndarray allocate(ArrayHeader header):
     cdef cnp.dtype dtype = header.wire_type.dtype
     cdef cnp.ndarray array
-    Py_INCREF(dtype)  # NumPy steals the reference
     try:
+        if not header.wire_type.itemsize:
+            return np.ndarray(header.shape, dtype)  # the C call widens strings of length 0
+        Py_INCREF(dtype)  # NumPy steals the reference
         array = PyArray_NewFromDescr(
             cnp.ndarray, dtype, header.ndim, <cnp.npy_intp*>header.extents, NULL, NULL, 0, NULL
         )
     except (ValueError, MemoryError) as error:
         raise LimitError(f"this rank cannot make an array of {header.shape}: {error}") from None
     if <size_t>cnp.PyArray_ITEMSIZE(array) != header.wire_type.itemsize:
-        if not header.nbytes and cnp.PyArray_SIZE(array):
-            return np.ndarray(header.shape, dtype)  # keeps a string type of length 0
         memset(cnp.PyArray_DATA(array), 0, cnp.PyArray_NBYTES(array))
     return array
 

@@ -1,6 +1,7 @@
 """Frames in files: `dump` and `load`."""
 
 import contextlib
+import errno
 import io
 import os
 import secrets
@@ -11,9 +12,9 @@ from typing import IO, Any
 
 from mpjpy.buffer._destination import prepare
 from mpjpy.buffer._encode import Outgoing
-from mpjpy.buffer.frames import check_size, checksum_bytes, frame_size, loads, stored_frame
+from mpjpy.buffer.frames import checksum_bytes, frame_size, loads, stored_frame
 from mpjpy.errors import FormatError
-from mpjpy.wire import FRAME_HEADER_SIZE
+from mpjpy.wire import FRAME_HEADER_SIZE, check_message_size, read_frame_header
 
 _STEP = 1 << 20
 
@@ -62,14 +63,15 @@ def read_frame(file: IO[bytes]) -> bytearray:
     if not frame:
         raise _EndOfFrames("the file has no further frame")
     size = frame_size(bytes(frame))
-    if isinstance(file, io.BufferedReader | io.BytesIO) and file.seekable():
+    if size > _STEP and isinstance(file, io.BufferedReader | io.BytesIO) and file.seekable():
         here = file.tell()
         left = file.seek(0, os.SEEK_END) - file.seek(here)
         if left < size - len(frame):
             raise FormatError(
-                f"the frame is truncated: it declares {size} bytes, and {left + len(frame)} are here"
+                f"the frame is truncated: it declares {size} bytes, "
+                f"and {left + len(frame)} are here"
             )
-    check_size(size)
+    check_message_size(FRAME_HEADER_SIZE + read_frame_header(bytes(frame))[0])
     _extend(frame, file, size)
     return frame
 
@@ -118,3 +120,5 @@ def _write_all(file: IO[bytes], data: bytes | bytearray) -> None:
     # An unbuffered file may take only a part.
     while (taken := file.write(data)) is not None and taken < len(data):
         data = data[taken:]
+    if taken is None and isinstance(file, io.RawIOBase):
+        raise BlockingIOError(errno.EAGAIN, "the file took only part of the frame; make it block")

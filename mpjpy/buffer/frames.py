@@ -2,17 +2,27 @@
 
 import struct
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpjpy import settings
 from mpjpy.buffer._decode import read_payload
 from mpjpy.buffer._destination import prepare
 from mpjpy.buffer._encode import Outgoing, encode
-from mpjpy.errors import FormatError, LimitError, ShapeMismatchError
+from mpjpy.buffer.aliasing import overlap
+from mpjpy.buffer.mismatch import Mismatch
+from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
 from mpjpy.memory import message_arena
-from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, read_frame_header, wire_order
+from mpjpy.wire import (
+    CHECKSUM_SIZE,
+    FRAME_HEADER_SIZE,
+    check_message_size,
+    read_frame_header,
+    wire_order,
+)
+
+if TYPE_CHECKING:
+    from mpjpy.buffer.message import Buffer
 
 
 def dumps(payload: Any, *, byteorder: str | None = None, checksum: bool = False) -> bytes:
@@ -35,21 +45,29 @@ def loads(data: Any, *, out: Any = None) -> Any:
 
     prepare(out)
     body, big, is_buffer = open_frame(data)
-    if not is_buffer and not isinstance(out, Buffer):
-        if _overlaps(body, out):
-            body = memoryview(bytes(body))
-        return read_payload(body, big, out, True)
-    buffer = out if isinstance(out, Buffer) else Buffer()
+    try:
+        if isinstance(out, Buffer):
+            return _copied_into(out, body, big)
+        if not is_buffer:
+            if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
+                body = memoryview(bytes(body))
+            return read_payload(body, big, out, True)
+    except (UnsupportedTypeError, BufferOverflowError) as error:
+        error.payload = _copied_into(Buffer(), body, big)
+        raise
+    buffer = _copied_into(Buffer(), body, big)
+    if out is None:
+        return buffer
+    mismatch = Mismatch(ShapeMismatchError, "arrays", "out", "a Buffer").worded(None)
+    mismatch.payload = buffer
+    raise mismatch
+
+
+def _copied_into(buffer: "Buffer", body: memoryview, big: bool) -> "Buffer":
     buffer._check_room(len(body))
     block = message_arena.take(len(body))
     memoryview(block)[:] = body
     buffer._adopt(block, big)
-    if out is not None and buffer is not out:
-        error = ShapeMismatchError(
-            "expected arrays in out, but the data is a Buffer. It is in this error's .payload."
-        )
-        error.payload = buffer
-        raise error
     return buffer
 
 
@@ -67,14 +85,6 @@ def frame_size(header: bytes) -> int:
     return FRAME_HEADER_SIZE + body + CHECKSUM_SIZE * checksum
 
 
-def check_size(size: int) -> None:
-    if size > settings.MAX_MESSAGE:
-        raise LimitError(
-            f"the frame takes {size} bytes, and the limit is {settings.MAX_MESSAGE}; "
-            "raise MPJPY_MAX_MESSAGE if that is meant"
-        )
-
-
 def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
     """Check a frame's size and checksum, and return (its body, big-endian?, a Buffer's?)."""
     try:
@@ -87,15 +97,9 @@ def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
     if len(frame) != size:
         fault = "is truncated" if len(frame) < size else "has bytes after its end"
         raise FormatError(f"the frame {fault}: it declares {size} bytes, and {len(frame)} are here")
-    check_size(size)
     body, big, is_buffer, checksum = read_frame_header(header)
     end = FRAME_HEADER_SIZE + body
+    check_message_size(end)
     if checksum and checksum_bytes(zlib.crc32(frame[:end]), big) != frame[end:]:
         raise FormatError("the frame is damaged: its checksum does not match")
     return frame[FRAME_HEADER_SIZE:end], big, is_buffer
-
-
-def _overlaps(body: memoryview, out: Any) -> bool:
-    if out is None or isinstance(body.obj, bytes):
-        return False
-    return not isinstance(out, np.ndarray) or np.may_share_memory(np.asarray(body), out)

@@ -1,5 +1,6 @@
 """Views any object that exposes typed memory as a NumPy array, without copying it."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,9 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
     except (BufferError, RuntimeError, ValueError) as error:
         raise UnsupportedTypeError(f"{where} is a {name} that gave no memory: {error}") from error
     try:
-        # NumPy reads a ctypes object's true layout from its type; its buffer format omits padding.
-        return np.asarray(memory if hasattr(memory, "_b_base_") else view)
+        if hasattr(memory, "_b_base_"):
+            return _from_ctypes(memory)
+        return np.asarray(view)
     except (TypeError, ValueError, NotImplementedError, RuntimeError) as error:
         raise UnsupportedTypeError(
             f"{where} is a {name} whose elements ({view.format!r}) have no NumPy type"
@@ -44,6 +46,8 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
 
 def as_destination(memory: Any, where: str) -> NDArray[Any]:
     """Like `as_array`, for memory that will be written."""
+    if isinstance(memory, np.generic):  # NumPy would hand out a copy
+        raise ValueError(f"{where} is a NumPy scalar, which is read-only; pass a 0-d array")
     array = as_array(memory, where)
     check_writable(array, where)
     return array
@@ -68,6 +72,23 @@ def _from_interface(memory: Any) -> NDArray[Any]:
     if memory.__array_interface__.get("mask") is not None:
         raise ValueError("its mask would be lost")
     return np.asarray(memory)
+
+
+def _from_ctypes(memory: Any) -> NDArray[Any]:
+    # The type gives the true layout; before Python 3.12 the buffer format omits padding.
+    _check_ctype(type(memory))
+    return np.ndarray((), np.dtype(type(memory)), memory)
+
+
+def _check_ctype(ctype: Any) -> None:
+    if issubclass(ctype, ctypes.Array):
+        _check_ctype(ctype._type_)
+    elif issubclass(ctype, ctypes.py_object):
+        raise TypeError("it holds Python objects")
+    elif sum("_fields_" in vars(base) for base in ctype.__mro__) > 1:
+        raise TypeError("NumPy would drop the fields of its base class")
+    for field in getattr(ctype, "_fields_", ()):
+        _check_ctype(field[1])
 
 
 def _without_subclass(array: NDArray[Any], where: str) -> NDArray[Any]:

@@ -93,6 +93,8 @@ def _check_op(op: str, dtype: np.dtype[Any]) -> None:
 
 
 def _checked(indexes: ArrayLike, length: int, axis: int) -> NDArray[np.intp]:
+    if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
+        raise IndexError("some indexes are masked; pass indexes.compressed() or indexes.filled()")
     given = np.asarray(indexes)
     if given.ndim != 1:
         raise IndexError(f"indexes must be 1-D, but have shape {given.shape}")

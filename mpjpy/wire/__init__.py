@@ -11,6 +11,7 @@ from mpjpy.wire._headers import (
     wire_order,
     wire_type,
 )
+from mpjpy.wire.limits import check_message_size, check_section_count
 from mpjpy.wire.sections import JAVA_DTYPES, Section, Type, read_section, read_sections
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "Section",
     "Type",
     "WireType",
+    "check_message_size",
+    "check_section_count",
     "frame_header",
     "read_frame_header",
     "read_section",

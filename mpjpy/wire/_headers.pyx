@@ -55,6 +55,11 @@ cdef int remember(dict cache, key, value) except -1:
     return 0
 
 
+cdef object frozen(dtype):
+    """Return `dtype` as a cache key: a deep copy, since fields can be renamed in place."""
+    return dtype if dtype.names is None else dtype.newbyteorder("|")
+
+
 @cython.final
 cdef class WireType:
     """An element type as it travels: no byte order, no padding."""
@@ -82,7 +87,7 @@ cdef class WireType:
                 found = _Element(list(dtypes.pieces(self.tree, dtype, big)))
             except UnsupportedTypeError as error:
                 raise TypeMismatchError(str(error)) from None
-            remember(self.elements, (dtype, big), found)
+            remember(self.elements, (frozen(dtype), big), found)
         if type(self.tree) is not dict:
             self.last_dtype, self.last_big, self.last_element = dtype, big, found
         return found
@@ -112,8 +117,8 @@ cdef tuple entry_of(dtype):
         found = described(dtypes.describe(dtype))
         big = dtypes.stored_order(dtype)
         entry = (found, NATIVE_BIG if big is None else big)
-        remember(by_dtype, dtype, entry)
-    if (<cnp.dtype>dtype).type_num != cnp.NPY_VOID:
+        remember(by_dtype, frozen(dtype), entry)
+    if type((<WireType>entry[0]).tree) is not dict:
         last_dtype, last_entry = dtype, entry
     return entry
 
@@ -292,7 +297,7 @@ cdef int read_frame(const char* source, uint64_t available, Frame* frame) except
         raise FormatError(f"this is not an mpjpy frame: it starts with {source[:4]!r}, not b'MPJF'")
     if available < FRAME_BYTES:
         raise FormatError(f"the frame is truncated: {available} bytes, and a header takes 16")
-    if source[4] != VERSION:
+    if <unsigned char>source[4] > VERSION:
         raise FormatError(
             f"the frame has format version {<unsigned char>source[4]}, and this release reads "
             f"version {VERSION}; upgrade mpjpy"
@@ -300,7 +305,8 @@ cdef int read_frame(const char* source, uint64_t available, Frame* frame) except
     frame.big, frame.checksum, frame.is_buffer = source[5] == BIG, source[6] != 0, source[7] != 0
     frame.body = get_uint(source + 8, 8, frame.big)
     if (
-        source[5] != BIG and source[5] != LITTLE
+        source[4] != VERSION
+        or source[5] != BIG and source[5] != LITTLE
         or source[6] != 0 and source[6] != WITH_CHECKSUM
         or source[7] != 0 and source[7] != 1
         or frame.body > <uint64_t>INT64_MAX

@@ -49,7 +49,10 @@ def parse(description: bytes) -> tuple[Tree, int]:
         tree = msgpack.unpackb(description, unicode_errors="surrogatepass")
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
         raise FormatError(f"a type description is not valid msgpack ({error!r})") from None
-    return tree, _size(tree, 0)
+    size = _size(tree, 0)
+    if msgpack.packb(tree, unicode_errors="surrogatepass") != description:
+        raise FormatError("a type description repeats a field, or is not in its shortest form")
+    return tree, size
 
 
 def _tree(dtype: np.dtype[Any], depth: int) -> Tree:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpjpy import settings
-from mpjpy.errors import FormatError, LimitError
+from mpjpy.errors import FormatError
 from mpjpy.wire._headers import OBJECT_HEADER_SIZE, ArrayHeader, WireType, wire_type
+from mpjpy.wire.limits import check_section_count
 
 
 class Type(IntEnum):
@@ -63,7 +63,7 @@ def read_sections(body: memoryview, big: bool) -> Iterator[Section]:
     while end < len(body):
         section = read_section(body, end, big)
         count += 1 + len(section.arrays)
-        _check_count(count)
+        check_section_count(count)
         end = section.end
         yield section
 
@@ -98,7 +98,7 @@ def _read_objects(body: memoryview, start: int, count: int, big: bool) -> Sectio
     if single > 1 or (single and count != 1) or count > length:
         raise FormatError(f"the header of the OBJECT section at byte {start} is damaged")
     _reach(body, end, 8 * attached)
-    _check_count(attached)
+    check_section_count(attached)
     arrays = []
     for _ in range(attached):
         if body[_reach(body, end + -end % 8, 8) - 8] != Type.ARRAY:
@@ -117,11 +117,3 @@ def _reach(body: memoryview, start: int, length: int) -> int:
             f"but there are {len(body)}"
         )
     return start + length
-
-
-def _check_count(sections: int) -> None:
-    if sections > settings.MAX_SECTIONS:
-        raise LimitError(
-            f"the message has more than {settings.MAX_SECTIONS} sections; "
-            "raise MPJPY_MAX_SECTIONS if that is meant"
-        )
