@@ -1,0 +1,118 @@
+import re
+
+import numpy as np
+import pytest
+
+from mpjpy import (
+    Buffer,
+    BufferOverflowError,
+    Indexed,
+    ShapeMismatchError,
+    TypeMismatchError,
+    UnsupportedTypeError,
+    dumps,
+    loads,
+)
+from payloads import DTYPES, LAYOUTS, assert_same, committed, sample
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_values_land_by_logical_index_between_any_layouts(dtype):
+    values = sample(dtype)
+    other = dtype.newbyteorder() if dtype.type.__module__ == "numpy" else dtype
+    for source in LAYOUTS.values():
+        for target in LAYOUTS.values():
+            out = target(np.zeros(values.shape, other))
+            assert loads(dumps(source(values)), out=out) is out
+            assert_same(out.astype(dtype.newbyteorder("=")), values)
+
+
+def test_a_column_is_filled_and_its_neighbours_are_not():
+    u = np.zeros((3, 2))
+    loads(dumps(np.ones(3)), out=u[:, 0])
+    assert u.tolist() == [[1, 0]] * 3
+
+
+def test_fields_match_by_name_and_padding_is_left_alone():
+    packed = sample([("flag", "u1"), ("value", "f8")], (4,))
+    out = np.full(64, 255, "u1").view(np.dtype([("value", ">f8"), ("flag", "u1")], align=True))
+    loads(dumps(packed), out=out)
+    assert out[["flag", "value"]].tolist() == packed.tolist()
+    assert (out.view("u1").reshape(4, -1)[:, 9:] == 255).all()
+
+
+def test_a_container_is_new_around_the_filled_arrays():
+    payload = {"u": np.ones(2), (1, 2): (3, np.arange(2, dtype="u1")), "b": committed(1)}
+    out = {"b": Buffer(), (1, 2): [None, bytearray(2)], "u": np.zeros(2)}
+    got = loads(dumps(payload), out=out)
+    assert got is not out and got["u"] is out["u"] and got["u"].all()
+    assert got[1, 2] == (3, b"\0\1") and got[1, 2][1] is out[1, 2][1] and out[1, 2][0] is None
+    assert got["b"] is out["b"] and got["b"].get() == 1
+
+
+@pytest.mark.parametrize(
+    ("sent", "out", "error", "sides"),
+    [
+        (np.ones(2, "i8"), np.zeros(2), TypeMismatchError, "float64 .*int64"),
+        (np.ones(2, "M8[s]"), np.zeros(2, "M8[ms]"), TypeMismatchError, r"ms\].*\[s\]"),
+        (np.ones(2, "S3"), np.zeros(2, "S4"), TypeMismatchError, "S4.*S3"),
+        (np.ones(2, [("a", "i4")]), np.zeros(2, [("b", "i4")]), TypeMismatchError, "'b'.*'a'"),
+        (np.ones(2), np.zeros(2, object), TypeMismatchError, "object.*float64"),
+        (np.ones((2, 3)), np.zeros((3, 2)), ShapeMismatchError, r"\(3, 2\).*\(2, 3\)"),
+        (np.ones(2), np.zeros(4), ShapeMismatchError, r"\(4,\).*\(2,\)"),
+        (np.ones(()), np.zeros(1), ShapeMismatchError, r"\(1,\).*\(\)"),
+        (np.ones(2), Indexed(np.zeros(4), [0], op="sum"), ShapeMismatchError, r"\(1,\).*\(2,\)"),
+        (1.0, np.zeros(()), ShapeMismatchError, "float64.*float"),
+        ([1, 2], [None], ShapeMismatchError, "1 items.*2 items"),
+        ({"a": 1}, {"b": None}, ShapeMismatchError, "'b'.*'a'"),
+        (committed(1), np.zeros(1), ShapeMismatchError, "Buffer"),
+    ],
+)
+def test_a_mismatch_names_both_sides_and_keeps_the_message_and_out(sent, out, error, sides):
+    before, first = repr(out), np.zeros(3)
+    with pytest.raises(error, match=sides) as caught:
+        loads(dumps(sent), out=out)
+    assert_same(caught.value.payload, sent)
+    with pytest.raises(error, match=re.escape('out["z"]')) as caught:
+        loads(dumps({"a": np.ones(3), "z": sent}), out={"a": first, "z": out})
+    assert_same(caught.value.payload, {"a": np.ones(3), "z": sent})
+    assert repr(out) == before and not first.any()
+
+
+@pytest.mark.parametrize(
+    "out",
+    [
+        np.frombuffer(bytes(8)), np.broadcast_to(0.0, 3), bytes(8), np.float64(0),
+        np.lib.stride_tricks.as_strided(np.zeros(1), (3,), (0,)),
+        Indexed(np.frombuffer(bytes(8)), [0]),
+    ],
+)  # fmt: skip
+def test_an_unwritable_out_is_refused_before_the_data_is_read(out):
+    for given in (out, {"a": [out]}):
+        with pytest.raises(ValueError, match=r"out.*(read-only|broadcast)"):
+            loads(b"", out=given)
+
+
+def test_a_value_in_out_is_refused_with_advice():
+    with pytest.raises(UnsupportedTypeError, match=r"out\[0\].*put None"):
+        loads(dumps([1]), out=[0])
+
+
+@pytest.mark.parametrize("payload", [np.arange(99), {"a": np.arange(99)}])
+def test_a_buffer_takes_any_message_that_fits(payload):
+    out, small = committed("old"), Buffer(64)
+    assert loads(dumps(payload), out=out) is out
+    assert_same(out.get(), payload)
+    with pytest.raises(BufferOverflowError) as caught:
+        loads(dumps(payload), out=small)
+    assert small.size == 0
+    assert_same(caught.value.payload.get(), payload)
+
+
+@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: [a], lambda a: Indexed(a, range(999))])
+def test_out_may_lie_inside_the_frame(wrap):
+    values = np.arange(999, dtype="i8")
+    frame = bytearray(dumps(wrap(values)))
+    out = np.frombuffer(frame, "i8")[-999:][::-1]
+    loads(frame, out=wrap(out))
+    assert_same(out, values)

@@ -1,0 +1,77 @@
+import array
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mpjpy import UnsupportedTypeError, dumps, loads
+from payloads import assert_same
+
+
+class Padded(ctypes.Structure):
+    _fields_ = (("flag", ctypes.c_uint8), ("value", ctypes.c_double))
+
+
+class Derived(Padded):
+    _fields_ = (("more", ctypes.c_int),)
+
+
+class Bits(ctypes.Structure):
+    _fields_ = (("low", ctypes.c_int, 3),)
+
+
+class Tagged(np.ndarray):
+    def __array_finalize__(self, parent):
+        self.unit = "m"
+
+
+def interface(values, **more):
+    return SimpleNamespace(owner=values, __array_interface__=values.__array_interface__ | more)
+
+
+def dlpack(values, device=1):
+    return type("Tensor", (), {
+        "__dlpack__": lambda _, **options: values.__dlpack__(**options),
+        "__dlpack_device__": lambda _: (device, 0),
+    })()  # fmt: skip
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("memory", "expected"),
+    [
+        (array.array("h", [1, 2]), np.array([1, 2], "i2")),
+        (bytearray(b"ab"), np.array([97, 98], "u1")),
+        (memoryview(b"abc")[::2], np.array([97, 99], "u1")),
+        (ctypes.c_double(1.5), np.array(1.5)),
+        ((ctypes.c_int16.__ctype_be__ * 2 * 1)((1, 2)), np.array([[1, 2]], "i2")),
+        ((ctypes.c_float * 0)(), np.zeros(0, "f4")),
+        ((Padded * 1)((1, 2.5)), np.array([(1, 2.5)], [("flag", "u1"), ("value", "f8")])),
+        (interface(np.arange(6.0)[::-2]), np.array([5.0, 3, 1])),
+        (dlpack(np.arange(4.0).reshape(2, 2).T), np.array([[0.0, 2], [1, 3]])),
+    ],
+)
+def test_foreign_memory_arrives_as_an_array(memory, expected):
+    assert_same(loads(dumps(memory)), expected)
+    assert_same(loads(dumps([memory])), [expected])
+
+
+def test_foreign_memory_is_filled_in_place():
+    record, values = Padded(), np.zeros(2)
+    assert loads(dumps(Padded(1, 2.5)), out=record) is record
+    loads(dumps(np.ones(2)), out=interface(values))
+    assert (record.flag, record.value) == (1, 2.5) and values.all()
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        (Derived * 2)(), Bits(), ctypes.c_char_p(b"a"), ctypes.pointer(ctypes.c_int()),
+        (ctypes.py_object * 1)(1), np.zeros(2).view(Tagged), dlpack(np.zeros(2), device=2),
+        interface(np.zeros(2), mask=np.ones(2, bool)),
+    ],
+)  # fmt: skip
+def test_memory_that_would_lose_its_meaning_is_refused(memory):
+    with pytest.raises(UnsupportedTypeError, match=r"payload\[0\]"):
+        dumps([memory])

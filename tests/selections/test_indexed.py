@@ -1,0 +1,68 @@
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from mpjpy import Indexed, dumps, loads
+from payloads import LAYOUTS, NESTED, assert_same, sample
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("dtype", [">i4", NESTED], ids=["int", "record"])
+def test_it_gathers_and_scatters_as_numpy_indexes(layout, axis, dtype):
+    array = LAYOUTS[layout](sample(dtype))
+    mask = np.arange(array.shape[axis]) % 2 == 0
+    for indexes in ([1, -1, 0, 1], [], mask, np.array([1, 0], ">u2")):
+        key = (slice(None),) * (axis % 3) + (indexes,)
+        assert_same(loads(dumps(Indexed(array, indexes, axis))), array[key])
+        values = sample(dtype, array[key].shape)
+        expected, target = np.zeros_like(array), LAYOUTS[layout](np.zeros(array.shape, dtype))
+        expected[key] = values
+        out = Indexed(target, indexes, axis)
+        assert loads(dumps(np.asfortranarray(values)), out=out) is out
+        assert np.array_equal(target, expected)
+
+
+@pytest.mark.parametrize(("op", "combine"), [("sum", sum), ("min", min), ("max", max)])
+@pytest.mark.parametrize("dtype", [">f8", "<f8", ">i2", "u1", ml_dtypes.bfloat16])
+def test_an_op_combines_every_write(op, combine, dtype):
+    target = np.full((1, 3), 4, dtype)
+    loads(dumps(np.array([[1, 9, 7]], dtype)), out=Indexed(target, [0, 2, 0], 1, op))
+    assert target.tolist() == [[combine([4, 1, 7]), 4, combine([4, 9])]]
+
+
+def test_later_changes_to_the_indexes_do_not_matter():
+    indexes = np.array([2, -3], np.intp)
+    selection = Indexed(np.arange(3), indexes)
+    assert indexes.tolist() == [2, -3]
+    indexes[:] = 99
+    assert loads(dumps(selection)).tolist() == [2, 0]
+
+
+def test_gathering_makes_no_temporary():
+    selection = Indexed(np.zeros((10, 10_000)), range(10))
+    tracemalloc.start()
+    size = len(dumps(selection))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * size
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ([3],), ([-4],), ([2**70],), (np.array([2**64 - 1], "u8"),), ([0.0],), ([[0]],), (0,),
+        ([True],), ([0], 1), (np.ma.array([0, 1], mask=[0, 1]),),
+    ],
+)  # fmt: skip
+def test_bad_indexes_are_refused_at_once(arguments):
+    with pytest.raises(IndexError):
+        Indexed(np.zeros(3), *arguments)
+
+
+@pytest.mark.parametrize(("dtype", "op"), [("f8", "prod"), ("S3", "sum"), ("c8", "min")])
+def test_an_undefined_op_is_refused(dtype, op):
+    with pytest.raises(ValueError, match=op):
+        Indexed(np.zeros(3, dtype), [0], op=op)
