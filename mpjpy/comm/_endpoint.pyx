@@ -149,7 +149,7 @@ cdef class Endpoint:
         receive.context, receive.peer, receive.tag = self._context, source, tag
         receive.out, receive.status = out, status
         if source == _matching.PROC_NULL:
-            receive.done = True
+            receive.done, receive.tag = True, _matching.ANY_TAG
             return receive
         if self._context.abandoned:
             earlier = abandoned(self._context, source, tag)
@@ -326,7 +326,8 @@ cdef Probe probe_for(Endpoint self, source, tag):
     self.check_open()
     probe.context = self._context
     probe.peer, probe.tag = rank_of(self, source, "source", True), tag_of(tag, True)
-    probe.done = probe.peer == _matching.PROC_NULL
-    if probe.peer >= 0:
+    if probe.peer == _matching.PROC_NULL:
+        probe.done, probe.tag = True, _matching.ANY_TAG
+    elif probe.peer >= 0:
         probe.link = self._context.peer(probe.peer).link
     return probe

@@ -207,6 +207,7 @@ cdef class Engine(Inbox):
             return False
         receive.context.posted.remove(receive)
         receive.done, receive.error = True, WrongStateError("the receive was cancelled")
+        self.events += 1
         return True
 
     cdef int deliver(self, Link link, const char* data, size_t size) except -1:

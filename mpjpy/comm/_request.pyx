@@ -54,7 +54,7 @@ cdef class Request:
             finally:
                 self.engine.unlock()
             if cancelled:
-                self.state, self.pending, self.reported = RETURNED, None, True
+                self.state, self.pending = RETURNED, None
         return cancelled
 
     def __repr__(self):
@@ -185,7 +185,7 @@ def wait_any(requests, timeout=None):
     cdef double limit = seconds(timeout)
     requests = checked(requests)
     while True:
-        choice.members, choice.peer = [], -1
+        choice.members, choice.peer, choice.done, choice.events = [], -1, False, None
         for index, request in enumerate(requests):
             if not request.reported:
                 if request.state != ACTIVE or request.pending.ready():

@@ -1,0 +1,87 @@
+"""mpjpy beside the user's own mpi4py calls."""
+
+import numpy as np
+import pytest
+
+import mpjpy
+from conformance.ring import COUNTS, assert_same, left, meet, right, shift, values
+
+pytestmark = pytest.mark.mpi(min_size=2)
+
+
+@pytest.fixture
+def mpi():
+    from mpi4py import MPI
+
+    return MPI
+
+
+@pytest.fixture
+def comm(mpi):
+    with mpjpy.Comm.from_mpi(mpi.COMM_WORLD) as comm:
+        yield comm
+
+
+@pytest.mark.parametrize("count", [*COUNTS, 5_000_000])
+@pytest.mark.parametrize("step", [1, -1])
+def test_isend_arrives_while_the_sender_sits_in_mpi4py(comm, count, step):
+    data = values(0, count)[::step]
+    if comm.rank == 0:
+        comm.isend(data, 1)
+    elif comm.rank == 1:
+        assert_same(comm.recv(0, out=np.zeros(count)[::-1]), data)
+    comm.mpi.Barrier()
+
+
+def test_isends_past_the_mailbox_and_the_credit_arrive_likewise(comm):
+    if comm.rank == 0:
+        for n in range(1500):
+            comm.isend(values(n, 500), 1)
+    elif comm.rank == 1:
+        assert_same([comm.recv(0) for _ in range(1500)], [values(n, 500) for n in range(1500)])
+    comm.mpi.Barrier()
+
+
+def test_the_users_own_messages_are_undisturbed(comm, mpi):
+    wildcard = comm.mpi.irecv()
+    for count in COUNTS:
+        assert_same(shift(comm, values(0, count)), values(0, count))
+    assert not wildcard.test()[0]
+    meet(comm)
+    sends = [comm.mpi.isend(word, right(comm), 0) for word in ("first", "second")]
+    assert wildcard.wait() == "first"
+    comm.mpi.probe(left(comm))
+    assert comm.iprobe() is None
+    assert comm.mpi.recv() == "second"
+    mpi.Request.waitall(sends)
+
+
+def test_from_mpi_takes_its_ranks_from_a_sub_communicator(comm, mpi):
+    for color in 0, comm.rank % 2:
+        part = mpi.COMM_WORLD.Split(color, -comm.rank)
+        world_ranks = part.allgather(comm.rank)
+        with mpjpy.Comm.from_mpi(part) as sub:
+            assert (sub.rank, sub.size, sub.mpi) == (part.rank, part.size, part)
+            part.Free()
+            comm.send("outer", right(comm))
+            for count in COUNTS:
+                got = shift(sub, values(comm.rank, count))
+                assert_same(got, values(world_ranks[left(sub)], count))
+        assert comm.recv(left(comm)) == "outer"
+
+
+def test_from_mpi_refuses_what_is_not_a_communicator(mpi):
+    for bad in mpi.COMM_NULL, None:
+        with pytest.raises(ValueError, match="intracommunicator"):
+            mpjpy.Comm.from_mpi(bad)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_closing_on_a_message_warns_and_fails_its_sync_sender(comm, count):
+    if comm.rank == 0:
+        with pytest.raises(mpjpy.PeerError, match=r"rank 1 .* without receiving .* tag 7"):
+            comm.send(values(0, count), 1, 7, sync=True)
+    elif comm.rank == 1:
+        comm.probe(0)
+        with pytest.warns(RuntimeWarning, match="1 from rank 0 with tag 7"):
+            comm.close()

@@ -1,0 +1,242 @@
+"""What depends on a setting, or on how a process starts and ends.
+
+These cannot live in tests/mpi: without --with-mpi, pytest-mpi skips a folder of that name.
+"""
+
+import sys
+
+import pytest
+
+from jobs import run_script
+
+pytestmark = pytest.mark.job
+
+WINDOWS = {
+    "on": {"MPJPY_WINDOW": "1"},
+    "off": {"MPJPY_WINDOW": "0"},
+    "tiny": {"MPJPY_WINDOW": "1", "MPJPY_WINDOW_SIZE": "256k"},
+}
+IMPORTS = """
+    import resource, sys
+    import numpy as np
+    from mpi4py import MPI
+    import mpjpy
+"""
+
+
+def output(ranks, source, *arguments, **options):
+    job = run_script(ranks, IMPORTS + source, *arguments, **options)
+    assert (job.returncode, job.stderr) == (0, "")
+    return job.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("window", "routes"),
+    [
+        ("on", "packet direct window window window"),
+        ("off", "packet direct chunked chunked chunked"),
+        ("tiny", "packet direct window chunked window"),
+    ],
+)
+def test_each_message_takes_its_route(window, routes):
+    source = """
+    comm = mpjpy.world()
+    routes, data = comm._members.network.transport.routes, np.arange(400_000.0)
+    for send, payload in [
+        (comm.send, data[:100]), (comm.send, data), (comm.isend, data[:4000:2]),
+        (comm.isend, data[::2]), (comm.send, data[::2]),
+    ]:
+        if comm.rank == 0:
+            before = dict(routes)
+            send(payload, 1)
+            print(*[name for name in routes if routes[name] > before[name]] or ["packet"])
+        else:
+            assert np.array_equal(comm.recv(0), payload)
+        comm.mpi.Barrier()
+    """
+    assert output(2, source, env=WINDOWS[window]) == routes.split()
+
+
+def test_a_full_window_falls_back_to_chunks_and_is_used_again():
+    source = """
+    comm = mpjpy.world()
+    routes, data = comm._members.network.transport.routes, np.arange(4000.0)[::2]
+    for _ in range(2):
+        routes.update(dict.fromkeys(routes, 0))
+        sends = [comm.isend(data + n, 1 - comm.rank, n, byteorder="big") for n in range(40)]
+        sends += [comm.isend(data[::-1], 1 - comm.rank, 40) for _ in range(40)]
+        comm.mpi.Barrier()
+        assert all(np.array_equal(comm.recv(tag=40), data[::-1]) for _ in range(40))
+        assert all(np.array_equal(comm.recv(tag=n), data + n) for n in reversed(range(40)))
+        mpjpy.wait_all(sends)
+        comm.mpi.Barrier()
+        if comm.rank == 0:
+            print(routes["window"] > 0 and routes["chunked"] > 0)
+    """
+    assert output(2, source, env=WINDOWS["tiny"]) == ["True", "True"]
+
+
+@pytest.mark.parametrize("window", ["on", "off"])
+@pytest.mark.parametrize("count", [10, 500, 4000, 100_000])
+def test_senders_wait_at_the_buffering_limit_and_then_go_on(window, count):
+    source = """
+    comm, count = mpjpy.world(), int(sys.argv[1])
+    if comm.rank == 0:
+        try:
+            for n in range(100_000):
+                comm.send(np.full(count, n, "i8"), 1, timeout=0.3)
+        except TimeoutError as error:
+            waiting = comm.isend(n, 1, 1)
+            mpjpy.wait_all([error.request, waiting])
+            print(n)
+    else:
+        for n in range(comm.recv(0, 1) + 1):
+            assert (comm.recv(0, 0) == n).all()
+    """
+    limit = 4 << 20
+    (sent,) = output(2, source, count, env={**WINDOWS[window], "MPJPY_MAX_BUFFERED": str(limit)})
+    assert int(sent) * count * 8 <= limit
+    assert int(sent) * (count * 8 + 1000) >= limit / 2
+
+
+@pytest.mark.parametrize("window", ["on", "off"])
+@pytest.mark.parametrize("ending", ["pass", "MPI.Finalize()"])
+def test_a_dropped_isend_arrives_although_its_sender_ends(window, ending):
+    source = f"""
+    comm, data = mpjpy.world(), np.arange(300_000.0)
+    for payload in data[:3], data, data[::2]:
+        if comm.rank == 0:
+            comm.isend(payload, 1)
+        else:
+            print(np.array_equal(comm.recv(0), payload))
+    {ending}
+    if MPI.Is_finalized():
+        for call in comm.recv, lambda: mpjpy.Comm.from_mpi(MPI.COMM_WORLD):
+            try:
+                call()
+            except mpjpy.WrongStateError:
+                continue
+            sys.exit("no error after Finalize")
+    """
+    assert output(2, source, env=WINDOWS[window]) == ["True"] * 3
+
+
+def test_sub_communicators_work_before_and_without_the_world():
+    source = """
+    world, data = MPI.COMM_WORLD, np.arange(50_000.0)
+    for part in world.Split(world.rank // 2), world.Split(world.rank % 2), world:
+        ranks, comm = part.allgather(world.rank), mpjpy.Comm.from_mpi(part)
+        got = comm.sendrecv((data + world.rank)[::2], (comm.rank + 1) % comm.size)
+        same = world.gather(np.array_equal(got, data[::2] + ranks[comm.rank - 1]))
+        if same:
+            print(all(same))
+    """
+    assert output(3, source) == ["True"] * 3
+
+
+def test_a_process_without_a_launcher_is_a_world_of_one():
+    source = """
+    print(mpjpy.world().size, mpjpy.world().sendrecv("me", 0))
+    """
+    assert output(None, source) == ["1", "me"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("window", ["on", "off"])
+def test_a_transfer_that_stands_still_times_out_with_its_request(window):
+    source = """
+    comm, data = mpjpy.world(), np.arange(4e6)[::2]
+    if comm.rank == 0:
+        try:
+            comm.send(data, 1, sync=True, timeout=0)
+        except TimeoutError as error:
+            comm.mpi.Barrier()
+            comm.mpi.Barrier()
+            error.request.wait()
+    else:
+        comm.mpi.Barrier()
+        comm.probe(0)
+        try:
+            comm.recv(0, timeout=0.01)
+        except TimeoutError as error:
+            comm.mpi.Barrier()
+            print(np.array_equal(error.request.wait(), data))
+    """
+    assert output(2, source, env=WINDOWS[window]) == ["True"]
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(sys.maxsize < 2**32, reason="needs a 64-bit address space")
+@pytest.mark.parametrize("window", ["on", "off"])
+def test_two_and_a_half_gibibytes_arrive(window):
+    source = """
+    comm, size = mpjpy.world(), 5 << 29
+    pattern = np.random.default_rng(0).integers(0, 256, 1_000_003, np.uint8)
+    if comm.rank == 0:
+        data = np.resize(pattern, size)
+        comm.send(data, 1)
+        comm.send(data[::-1], 1)
+    else:
+        status = mpjpy.Status()
+        data = comm.recv(0, status=status)
+        pieces = np.split(data, range(pattern.size, size, pattern.size))
+        intact = lambda: all(np.array_equal(piece, pattern[: piece.size]) for piece in pieces)
+        print(intact(), status.nbytes)
+        data[:] = 0
+        comm.recv(0, out=data[::-1])
+        print(intact())
+    """
+    assert output(2, source, env=WINDOWS[window], timeout=110) == ["True", str(5 << 29), "True"]
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss counts KiB on Linux")
+@pytest.mark.parametrize("window", ["on", "off"])
+def test_a_strided_gibibyte_streams_in_bounded_memory(window):
+    source = """
+    comm, rows = mpjpy.world(), 1 << 20
+    view = np.full((rows, 130), -1.0)[:, 1:-1]
+    row, column = np.arange(128.0), np.arange(rows)[:, None] * 128.0
+    if comm.rank == 0:
+        np.add(row, column, out=view)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if comm.rank == 0:
+        comm.send(view, 1)
+    else:
+        comm.probe(0)
+        comm.recv(0, out=view)
+    extra = comm.mpi.gather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    view -= row
+    view -= column
+    assert not view.any()
+    print(*extra or ())
+    """
+    extra = output(2, source, env=WINDOWS[window], timeout=110)
+    assert [int(kibibytes) < 64 << 10 for kibibytes in extra] == [True, True]
+
+
+@pytest.mark.parametrize("window", ["on", "off"])
+def test_interrupted_receives_lose_no_message(window):
+    source = """
+    import signal
+    comm, data = mpjpy.world(), np.arange(2e6)[::2]
+    if comm.rank == 0:
+        try:
+            comm.send(data, 1, sync=True, timeout=0)
+        except TimeoutError as error:
+            comm.send("after", 1)
+            comm.mpi.Barrier()
+            error.request.wait()
+    else:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for tag in 5, 0:
+            comm.probe(0)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.2)
+                comm.recv(0, tag)
+            except KeyboardInterrupt as error:
+                print(error.request is not None)
+        comm.mpi.Barrier()
+        print(np.array_equal(comm.recv(0, out=np.zeros(data.size)), data), comm.recv(0))
+    """
+    assert output(2, source, env=WINDOWS[window]) == ["False", "True", "True", "after"]
