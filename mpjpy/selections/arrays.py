@@ -17,6 +17,8 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
         return memory
     if isinstance(memory, np.ndarray):
         return _without_subclass(memory, where)
+    if isinstance(memory, type):  # an array class has the protocols' attributes too
+        raise UnsupportedTypeError(f"{where} is the class {memory.__name__}, not an instance")
     name = type(memory).__name__
     if _on_device(memory):
         raise UnsupportedTypeError(

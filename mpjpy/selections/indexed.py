@@ -79,7 +79,8 @@ class Indexed:
         """Combine `values`, of the selection's shape, into the array with `op`."""
         assert self._op is not None
         array, indexes, axis = self._parts
-        _COMBINERS[self._op][0].at(array, (*(slice(None),) * axis, indexes), values)
+        key: Any = (*(slice(None),) * axis, indexes)
+        _COMBINERS[self._op][0].at(array, key, values)
 
     def __repr__(self) -> str:
         return f"<Indexed {self.dtype} {self.shape} on axis {self.axis} of {self._parts[0].shape}>"

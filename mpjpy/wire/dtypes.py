@@ -77,7 +77,8 @@ def _tree(dtype: np.dtype[Any], depth: int) -> Tree:
 
 
 def _is_long(dtype: np.dtype[Any]) -> bool:
-    return dtype.char in "gG" and _LONG_SIZE > 8
+    # Not by dtype.char: ml_dtypes gives "G" to one of its 8-bit floats.
+    return dtype.type in (np.longdouble, np.clongdouble) and _LONG_SIZE > 8
 
 
 def _size(tree: Any, depth: int) -> int:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -45,6 +46,23 @@ def test_values_keep_their_types(value):
     for order in ("big", "little"):
         assert_same(loads(dumps(value, byteorder=order)), value)
         assert_same(loads(dumps([value], byteorder=order)), [value])
+
+
+@pytest.mark.parametrize(
+    "scalar",
+    [c for c in vars(ml_dtypes).values() if isinstance(c, type) and issubclass(c, np.generic)],
+)
+def test_every_type_of_ml_dtypes_keeps_its_bits(scalar):
+    array = np.arange(8, dtype="u1").view(scalar)
+    for order in ("big", "little"):
+        got = loads(dumps(array, byteorder=order))
+        assert (got.dtype.type, got.tobytes()) == (scalar, array.tobytes())
+
+
+@pytest.mark.parametrize("dtype", ["M8", "m8", "M8[1000ms]"])
+def test_time_units_are_neither_made_up_nor_simplified(dtype):
+    array = np.zeros(2, dtype)
+    assert loads(dumps(array)).dtype.str == array.dtype.str
 
 
 def test_string_scalars_keep_trailing_nuls():
@@ -109,6 +127,7 @@ def test_a_buffer_arrives_committed_and_the_senders_cursor_stays():
 @pytest.mark.parametrize(
     "value",
     [
+        np.ndarray, np.float64,
         object(), {1}, range(3), np.array([None]), np.zeros(1, [("o", "O")]), np.ma.masked,
         np.ma.array([1, 2], mask=[0, 1]), np.zeros(1, [(("title", "a"), "i4")]), {frozenset(): 1},
         collections.OrderedDict(), collections.namedtuple("P", "x")(1), enum.IntEnum("E", "A").A,
