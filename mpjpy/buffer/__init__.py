@@ -1,8 +1,11 @@
 """Buffers and frames: payloads to sections, and back."""
 
+from mpjpy.buffer._decode import Incoming
+from mpjpy.buffer._destination import prepare
+from mpjpy.buffer._encode import Outgoing, encode
 from mpjpy.buffer.aliasing import overlap
 from mpjpy.buffer.files import dump, load
-from mpjpy.buffer.frames import dumps, loads
+from mpjpy.buffer.frames import dumps, frame_size, loads
 from mpjpy.buffer.message import Buffer
 from mpjpy.buffer.nio import NIOBuffer
 from mpjpy.buffer.pool import BuddyPool
@@ -11,11 +14,16 @@ from mpjpy.buffer.registry import register
 __all__ = [
     "BuddyPool",
     "Buffer",
+    "Incoming",
     "NIOBuffer",
+    "Outgoing",
     "dump",
     "dumps",
+    "encode",
+    "frame_size",
     "load",
     "loads",
     "overlap",
+    "prepare",
     "register",
 ]

@@ -3,6 +3,7 @@ from mpjpy.kernels._cursor cimport Cursor
 
 cdef class Outgoing(Cursor):
     cdef bint has_objects
+    cdef readonly Py_ssize_t array_head_size
     cdef readonly bint big
 
 

@@ -44,6 +44,12 @@ cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
 cdef class Outgoing(Cursor):
     """A whole frame, less its checksum. Its first part is bytes that describe all the rest."""
 
+    def detach(self):
+        """Pack all that remains now, so that the payload's memory may change."""
+        data = self.to_bytes()
+        self.parts, self.index, self.offset = [], 0, 0
+        self.add_bytes(data)
+
     def to_bytes(self):
         """Pack all that remains."""
         cdef bytes data = PyBytes_FromStringAndSize(NULL, self.remaining)
@@ -102,7 +108,7 @@ cdef int lay_out_array(
     except UnsupportedTypeError as error:
         raise UnsupportedTypeError(f"payload cannot be sent: {error}") from None
     cdef char* head = add_head(frame, FRAME_BYTES + header.size)
-    frame.big = header.big
+    frame.big, frame.array_head_size = header.big, FRAME_BYTES + header.size
     write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
     header.write(head + FRAME_BYTES)
     return frame.add_layout(header.layout(array, axis, indexes))

@@ -1,5 +1,6 @@
 """Communicators: matching, progress and collectives, above any transport."""
 
+from mpjpy.comm._channel import Call, Channel
 from mpjpy.comm._endpoint import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpjpy.comm._engine import Engine
 from mpjpy.comm._local import LocalTransport
@@ -7,15 +8,23 @@ from mpjpy.comm._request import Request, wait_all, wait_any
 from mpjpy.comm._transport import Link, Transport
 from mpjpy.comm._waiting import wait_until
 from mpjpy.comm.closing import leave, report_unreceived
-from mpjpy.comm.communicator import Comm
-from mpjpy.comm.job import world
+from mpjpy.comm.collectives.base import Bytes, Cuts
+from mpjpy.comm.collectives.trees import TreeMover
+from mpjpy.comm.communicator import Comm, connect
+from mpjpy.comm.job import run_threads, world
 from mpjpy.comm.status import PeerStats, Status
+from mpjpy.comm.threads import RANK_THREADS
 
 __all__ = [
     "ANY_SOURCE",
     "ANY_TAG",
     "PROC_NULL",
+    "RANK_THREADS",
+    "Bytes",
+    "Call",
+    "Channel",
     "Comm",
+    "Cuts",
     "Engine",
     "Link",
     "LocalTransport",
@@ -23,8 +32,11 @@ __all__ = [
     "Request",
     "Status",
     "Transport",
+    "TreeMover",
+    "connect",
     "leave",
     "report_unreceived",
+    "run_threads",
     "wait_all",
     "wait_any",
     "wait_until",

@@ -27,8 +27,9 @@ cdef class Context:
     cdef list abandoned
     cdef readonly dict gone
     cdef readonly bint closed
-    cdef public object broken
-    cdef public uint64_t collectives
+    cdef readonly object broken
+    cdef readonly object call
+    cdef readonly uint64_t collectives
 
     cpdef Peer peer(self, int rank)
 
@@ -77,4 +78,4 @@ cdef class Message(Entry):
     cdef Receive claimed
 
 
-cdef object departure(Context context, int source)
+cdef object departure(Context context, int source, int tag)

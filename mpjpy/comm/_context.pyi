@@ -26,6 +26,7 @@ class Context:
     gone: dict[int, Farewell]
     closed: bool
     broken: str | None
+    call: str | None
     collectives: int
     def __init__(self, number: int) -> None: ...
     def attach(self, rank: int, size: int, connect: Callable[[int], tuple[Link, int]]) -> None: ...

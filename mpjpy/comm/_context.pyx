@@ -3,7 +3,7 @@
 cimport cython
 
 from mpjpy.buffer._destination cimport given
-from mpjpy.comm._matching cimport ANY_SOURCE, PROC_NULL, Entry, Queue
+from mpjpy.comm._matching cimport ANY_SOURCE, COLLECTIVE_TAG, PROC_NULL, Entry, Queue
 
 from mpjpy.comm.status import fill_status
 from mpjpy.comm.threads import other_threads
@@ -57,8 +57,16 @@ cdef class Pending(Entry):
             raise self.error
 
 
-cdef object departure(Context context, int source):
+cdef object departure(Context context, int source, int tag):
     """Return the error for a wait on `source` that nothing can end any more, or else None."""
+    if tag == COLLECTIVE_TAG:
+        # A collective needs every rank, also those that this one does not hear from directly.
+        for rank, farewell in context.gone.items():
+            if farewell.collectives <= context.collectives:
+                return PeerError(
+                    f"rank {context.rank} waits in {context.call} for rank {rank}, "
+                    f"which {farewell.reason}"
+                )
     if source in context.gone:
         return PeerError(
             f"rank {context.rank} waits for rank {source}, which {context.gone[source].reason}"
@@ -86,7 +94,7 @@ cdef class Send(Pending):
 cdef class Receive(Pending):
     cdef int review(self) except -1:
         if not (self.done or self.matched) and self.context.gone:
-            self.error = departure(self.context, self.peer)
+            self.error = departure(self.context, self.peer, self.tag)
             if self.error is not None:
                 self.context.posted.remove(self)
                 self.done = True

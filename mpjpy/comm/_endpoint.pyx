@@ -312,7 +312,7 @@ cdef class Probe(Pending):
 
     cdef int review(self) except -1:
         if not self.ready():
-            self.error = departure(self.context, self.peer)
+            self.error = departure(self.context, self.peer, self.tag)
             self.done = self.error is not None
         return 0
 

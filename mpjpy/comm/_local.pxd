@@ -10,5 +10,5 @@ cdef class LocalTransport(Transport):
     cdef int sleepers
 
     cpdef Link link(self, LocalTransport other)
-    cdef int ring(self) except -1
+    cpdef int wake(self) except -1
     cdef int doze(self, double seconds) except -1

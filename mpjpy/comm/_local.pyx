@@ -46,7 +46,7 @@ cdef class LocalTransport(Transport):
         inbox.deliver(self.link(origin), <bytes>packet, len(<bytes>packet))
         return True
 
-    cdef int ring(self) except -1:
+    cpdef int wake(self) except -1:
         self.rung = True
         while self.sleepers:
             self.sleepers -= 1
@@ -78,7 +78,7 @@ cdef class LocalLink(Link):
     cdef Transfer commit(self):
         self.target.packets.append((self.origin, self.packet))
         self.packet = None
-        self.target.ring()
+        self.target.wake()
         return None
 
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
@@ -122,5 +122,5 @@ cdef class Ringing(Transfer):
         if not self.ring.advance():
             return False
         self.done = self.ring.done
-        self.target.ring()
+        self.target.wake()
         return True

@@ -5,6 +5,7 @@ cdef enum:
     ANY_SOURCE = -101
     PROC_NULL = -102
     ANY_TAG = -1
+    COLLECTIVE_TAG = -2  # plans take the tags below it
 
 
 cdef inline bint matches(int wanted_source, int wanted_tag, int source, int tag) noexcept:

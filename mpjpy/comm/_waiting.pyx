@@ -3,7 +3,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from mpjpy.comm._context cimport Peer, Pending
+from mpjpy.comm._context cimport Peer, Pending, departure
 from mpjpy.comm._engine cimport Engine
 from mpjpy.comm._transport cimport now
 
@@ -98,7 +98,7 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
                 watch = engine.watcher(watch, pending)
             patient = engine.crowded or quiet > SPIN
             if engine.contenders or not moved and patient:
-                give_way(engine, quiet)
+                give_way(engine, quiet, engine.in_motion or type(pending) is Condition)
             moved = False
     finally:
         if pending.peer >= 0 and pending.context is not None:
@@ -106,10 +106,10 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
             peer.wait_seconds += now() - start
 
 
-cdef int give_way(Engine engine, double quiet) except -1:
+cdef int give_way(Engine engine, double quiet, bint drives_mpi) except -1:
     if engine.local.crowded:
         return engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
-    if quiet > (YIELD_TO_MPI if engine.in_motion else YIELD):
+    if quiet > (YIELD_TO_MPI if drives_mpi else YIELD):
         return engine.local.doze(min(quiet / 50, LONGEST_SLEEP))
     with nogil:
         sched_yield()
@@ -120,14 +120,18 @@ cdef int give_way(Engine engine, double quiet) except -1:
 cdef class Condition(Pending):
     """Ready once `check()` is true: for waits on something that is not a message of ours."""
 
-    cdef object check
-
     def __init__(self, check):
         self.check, self.peer = check, -1
 
     cdef bint ready(self) except -1:
         self.done = self.done or self.check()
         return self.done
+
+    cdef int review(self) except -1:
+        if self.context is not None and not self.done:
+            self.error = departure(self.context, self.peer, self.tag)
+            self.done = self.error is not None
+        return 0
 
 
 def wait_until(Engine engine, check, timeout=None):

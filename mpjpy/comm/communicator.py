@@ -1,42 +1,32 @@
 """The communicator."""
 
 import importlib
+import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
+from mpjpy.comm._channel import Call
 from mpjpy.comm._context import Context
-from mpjpy.comm._endpoint import Endpoint
 from mpjpy.comm._engine import Engine
-from mpjpy.comm._transport import Link
 from mpjpy.comm.closing import report_unreceived
+from mpjpy.comm.collectives.base import Members, packed
+from mpjpy.comm.collectives.collecting import Collecting
+from mpjpy.comm.collectives.reducing import Reducing
+from mpjpy.comm.collectives.spreading import Spreading
 from mpjpy.comm.status import PeerStats
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 
-class Members(Protocol):
-    """What a transport provides for the ranks of one communicator."""
+class Comm(Spreading, Collecting, Reducing):
+    """A group of ranks that exchange messages.
 
-    @property
-    def mpi(self) -> Any: ...
-
-    def link(self, rank: int) -> Link: ...
-
-
-class Comm(Endpoint):
-    """A group of ranks that exchange messages. Get one from `world` or `Comm.from_mpi`."""
-
-    _members: Members
-
-    @classmethod
-    def _over(
-        cls, engine: Engine, context: Context, members: Members, rank: int, numbers: Sequence[int]
-    ) -> Self:
-        context.attach(rank, len(numbers), lambda peer: (members.link(peer), numbers[peer]))
-        comm = cls(engine, context)
-        comm._members = members
-        return comm
+    Get one from `world`, `Comm.from_mpi` or `run_threads`. Every rank must make the same collective
+    calls in the same order. A timeout, interrupt or deadlock in one breaks the communicator.
+    """
 
     @staticmethod
     def from_mpi(mpi_comm: "MPI.Intracomm") -> "Comm":
@@ -50,8 +40,47 @@ class Comm(Endpoint):
         mpi: MPI.Intracomm | None = self._members.mpi
         return mpi
 
+    def dup(self, *, timeout: float | None = None) -> "Comm":
+        """Return a communicator over the same ranks whose messages never meet this one's."""
+        comm = self._divide("dup", 0, 0, timeout)
+        assert comm is not None
+        return comm
+
+    def split(
+        self, color: int | None, key: int = 0, *, timeout: float | None = None
+    ) -> "Comm | None":
+        """Return a communicator of the ranks with this `color`, ordered by `key`; None for None."""
+        return self._divide("split", color, key, timeout)
+
+    def _divide(
+        self, name: str, color: int | None, key: int, timeout: float | None
+    ) -> "Comm | None":
+        context, comm = self._engine.new_context(), None
+        try:
+            with Call(self, name, timeout) as call:
+                table = np.zeros((self.size, 4), "<i8")
+                number = 0 if color is None else operator.index(color)
+                table[self.rank] = color is not None, number, operator.index(key), context.number
+                call.agree()
+                rows = table.reshape(-1).view(np.uint8)
+                self._members.mover.allgather(call, rows, packed([32] * self.size))
+                chosen = np.flatnonzero((table[:, 0] == 1) & (table[:, 1] == number))
+                ranks = chosen[np.argsort(table[chosen, 2], kind="stable")].tolist()
+                members = self._members.subset(call, None if color is None else ranks)
+            if members is not None:
+                numbers = table[ranks, 3].tolist()
+                comm = connect(self._engine, context, members, ranks.index(self.rank), numbers)
+                comm.byteorder = self.byteorder
+        finally:
+            if comm is None:
+                self._engine.close(context, "")
+        return comm
+
     def stats(self) -> dict[int, PeerStats]:
-        """Return the messages, bytes and waiting time for each rank that this one has talked to."""
+        """Return the messages, bytes and waiting time for each rank that this one has talked to.
+
+        What MPI's own collectives carry is not counted.
+        """
         return {
             rank: PeerStats(
                 peer.messages_sent,
@@ -66,8 +95,10 @@ class Comm(Endpoint):
 
     def close(self) -> None:
         """Leave the communicator, without waiting for the others. What was sent still arrives."""
-        dropped = self._engine.close(self._context, "has closed the communicator")
-        report_unreceived(self.rank, dropped)
+        if not self._context.closed:
+            dropped = self._engine.close(self._context, "has closed the communicator")
+            self._members.free()
+            report_unreceived(self.rank, dropped)
 
     def __enter__(self) -> Self:
         return self
@@ -77,3 +108,13 @@ class Comm(Endpoint):
 
     def __repr__(self) -> str:
         return f"<Comm: rank {self.rank} of {self.size}{', closed' * self._context.closed}>"
+
+
+def connect(
+    engine: Engine, context: Context, members: Members, rank: int, numbers: Sequence[int]
+) -> Comm:
+    """Return the Comm of `context`, given the number that each rank has for it."""
+    context.attach(rank, len(numbers), lambda peer: (members.link(peer), numbers[peer]))
+    comm = Comm(engine, context)
+    comm._members = members
+    return comm

@@ -1,13 +1,34 @@
-"""The communicator of the whole job."""
+"""The two ways to start: the ranks of the whole job, or ranks that are threads."""
 
-import functools
+import importlib
+import threading
+from collections.abc import Callable
+from typing import TypeVar
 
 from mpjpy.comm.communicator import Comm
 
+_T = TypeVar("_T")
+_world: Comm | None = None
+_making = threading.Lock()
 
-@functools.cache
+
 def world() -> Comm:
-    """Return the Comm of every rank of the job; it has size 1 when started without a launcher."""
-    from mpi4py import MPI
+    """Return the Comm of every rank of the job; it has size 1 when started without a launcher.
 
-    return Comm.from_mpi(MPI.COMM_WORLD)
+    The first call starts MPI, and every rank must make it.
+    """
+    global _world
+    with _making:
+        if _world is None or _world._context.closed:
+            _world = importlib.import_module("mpjpy_mpi").world()
+        return _world
+
+
+def run_threads(function: Callable[[Comm], _T], size: int) -> list[_T]:
+    """Run `function(comm)` on `size` ranks that are threads, and return their results in order.
+
+    It needs no MPI, and messages are packed as they are under MPI. An exception on one rank ends
+    the others at their next wait, and is raised here.
+    """
+    results: list[_T] = importlib.import_module("mpjpy_threads").run(function, size)
+    return results

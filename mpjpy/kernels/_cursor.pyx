@@ -1,6 +1,8 @@
 """A position in a stream of bytes that is spread over several layouts."""
 
 cimport cython
+from cpython.buffer cimport PyBUF_WRITE
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
@@ -101,6 +103,14 @@ cdef class Cursor:
         """Fill `target` with the next bytes of the stream."""
         if within(self, len(target)):
             self.pack_to(<char*>&target[0], len(target))
+
+    def take_in_place(self, size_t count):
+        """Pass over `count` bytes and return a view of them, if all that remains is one run."""
+        cdef char* data = self.rest()
+        if not data or not within(self, count):
+            return None
+        self.skip(count)
+        return PyMemoryView_FromMemory(data, count, PyBUF_WRITE)
 
     def unpack(self, const unsigned char[::1] source):
         """Take `source` as the next bytes of the stream."""

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 from typing_extensions import Buffer, disjoint_base
 
 __pyx_capi__: dict[str, object]
-__test__: dict[str, str]
 
 def simd_level() -> Literal["avx2", "portable"]: ...
 def use_simd(wanted: bool) -> None: ...

@@ -1,20 +1,60 @@
 """The ranks of a communicator on the MPI transport."""
 
 from collections.abc import Sequence
+from typing import Final
 
 from mpi4py import MPI
 
-from mpjpy.comm import Comm, Link
+from mpjpy.comm import Call, Comm, Link, connect
 from mpjpy.errors import WrongStateError
-from mpjpy_mpi.network import Network, network_for, process_engine
+from mpjpy_mpi.mover import MpiMover
+from mpjpy_mpi.network import Network, network_for, private_copy, process_engine
 
 
 class MpiMembers:
-    def __init__(self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm) -> None:
-        self.network, self.ranks, self.mpi = network, ranks, mpi
+    """`mpi` is for the user's own calls, and the mover has a private copy of it."""
+
+    byteorder: Final = "="
+
+    def __init__(
+        self,
+        network: Network,
+        ranks: Sequence[int],
+        mpi: MPI.Intracomm,
+        private: MPI.Intracomm,
+        owns_mpi: bool,
+    ) -> None:
+        self.network, self.ranks, self.mpi, self.mover = network, ranks, mpi, MpiMover(private)
+        self.owns_mpi = owns_mpi
 
     def link(self, rank: int) -> Link:
         return self.network.link(self.ranks[rank])
+
+    def subset(self, call: Call, ranks: Sequence[int] | None) -> "MpiMembers | None":
+        parent = self.mover.comm
+        if ranks == list(range(parent.size)):
+            private = self._copy(call, parent)
+        else:
+            # MPI has no nonblocking split, but every rank is known to be in this call.
+            color, key = (
+                (MPI.UNDEFINED, 0) if ranks is None else (ranks[0], ranks.index(parent.rank))
+            )
+            private = MPI.Intracomm(parent.Split(color, key))
+        if ranks is None:
+            return None
+        chosen = [self.ranks[rank] for rank in ranks]
+        return MpiMembers(self.network, chosen, self._copy(call, private), private, True)
+
+    def _copy(self, call: Call, comm: MPI.Intracomm) -> MPI.Intracomm:
+        copy, request = comm.Idup()
+        self.mover.finish(call, request, copy)
+        return copy
+
+    def free(self) -> None:
+        if not MPI.Is_finalized() and not self.mover.stuck:
+            self.mover.comm.Free()
+            if self.owns_mpi and self.mpi:
+                self.mpi.Free()
 
 
 def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
@@ -25,6 +65,12 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
         raise WrongStateError("MPI is not running: it was never initialized, or is finalized")
     engine = process_engine()
     network, ranks = network_for(mpi_comm, engine)
+    members = MpiMembers(network, ranks, mpi_comm, private_copy(mpi_comm), False)
     context = engine.new_context()
-    numbers = mpi_comm.allgather(context.number)
-    return Comm._over(engine, context, MpiMembers(network, ranks, mpi_comm), mpi_comm.rank, numbers)
+    numbers = members.mover.comm.allgather(context.number)
+    return connect(engine, context, members, mpi_comm.rank, numbers)
+
+
+def world() -> Comm:
+    """Collective. Return a Comm over the whole job."""
+    return from_mpi(MPI.COMM_WORLD)

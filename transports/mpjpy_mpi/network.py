@@ -33,7 +33,7 @@ class Network:
         assert isinstance(tags, int)
         identities = self.packets.allgather(engine.local.identity)
         self.transport = MpiTransport(self.packets, bodies, window, identities, tags, crowded)
-        engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_SERIALIZED)
+        engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
 
     def link(self, rank: int) -> Link:
         if rank == self.packets.rank:
@@ -85,7 +85,7 @@ def _shut_down() -> None:
         return
     networks, engine = _networks[:], _networks[0].engine
     _networks.clear()
-    _keep_for_ever(networks)
+    keep_for_ever(networks)
     patience = _PATIENCE_BEFORE_ABORT if "mpi4py.run" in sys.modules else None
     leave(engine)
     if not wait_until(engine, lambda: engine.idle, patience):
@@ -97,7 +97,7 @@ def _shut_down() -> None:
         network.packets.Ireduce_scatter_block(counts, total)
         for network, counts, total in zip(networks, sent, due, strict=True)
     ]
-    _keep_for_ever((sent, due, requests))
+    keep_for_ever((sent, due, requests))
 
     def drained() -> bool:
         received = [network.transport.packets_received for network in networks]
@@ -107,6 +107,6 @@ def _shut_down() -> None:
     report_unreceived(MPI.COMM_WORLD.rank, engine.late)
 
 
-def _keep_for_ever(memory: object) -> None:
+def keep_for_ever(memory: object) -> None:
     """MPI may use the memory of an unfinished transfer after the interpreter has gone."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))

@@ -1,0 +1,1 @@
+"""The collectives. Each opens with `Call.agree`, and moves large data through a `Mover`."""

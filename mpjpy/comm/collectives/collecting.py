@@ -1,0 +1,171 @@
+"""From all ranks: `gather`, `allgather`, `alltoall` and `redistribute`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mpjpy.buffer import overlap, prepare
+from mpjpy.comm._channel import Call
+from mpjpy.comm.collectives.base import (
+    Bytes,
+    Collective,
+    Cuts,
+    checked_axis,
+    cut,
+    deliver,
+    packed,
+    scratch,
+    selection,
+    split_lengths,
+    with_length,
+)
+from mpjpy.comm.collectives.spreading import frames_of, one_each
+from mpjpy.comm.collectives.streams import results, stream
+from mpjpy.errors import TypeMismatchError
+from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader, WireType, wire_type
+
+_PARTNERS = 8  # exchanges in flight at once, which bounds the memory of a redistribution
+
+
+def _concatenation(
+    out: Any, element: WireType, shape: tuple[int, ...], axis: int, lengths: Sequence[int]
+) -> tuple[Any, list[Any]]:
+    """Return `out`, or a new array if it does not fit, and its part for each rank."""
+    shape = with_length(shape, axis, sum(lengths))
+    if out is not None and (target := selection(out, "out")).shape == shape:
+        try:
+            element.element(target.dtype, False)
+        except TypeMismatchError:
+            pass
+        else:
+            return out, cut(target, axis, lengths)
+    whole = np.zeros(shape, element.dtype)
+    return whole, cut(whole, axis, lengths)
+
+
+def _outs(out: Any, size: int) -> Sequence[Any]:
+    return [None] * size if out is None else one_each(out, size, "out")
+
+
+class Collecting(Collective):
+    def gather(
+        self,
+        part: Any,
+        root: int = 0,
+        *,
+        axis: int | None = None,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return the list of every rank's `part` on the root, and None elsewhere.
+
+        With `axis`, return them as `np.concatenate` joins them.
+        """
+        return self._collect("gather", part, root, axis, out, timeout)
+
+    def allgather(
+        self, part: Any, *, axis: int | None = None, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Like `gather`, with the result on every rank."""
+        return self._collect("allgather", part, 0, axis, out, timeout)
+
+    def _collect(
+        self, name: str, part: Any, root: int, axis: int | None, out: Any, timeout: float | None
+    ) -> Any:
+        joined = None
+
+        def step(mine: Bytes, _: Cuts, lengths: list[int]) -> Bytes:
+            whole, cuts = scratch(sum(lengths)), packed(lengths)
+            if name == "gather":
+                self._members.mover.gather(call, mine, whole, cuts, root)
+            else:
+                whole[cuts[1][self.rank] :][: len(mine)] = mine
+                self._members.mover.allgather(call, whole, cuts)
+            return whole
+
+        def destinations(starts: list[Bytes]) -> Sequence[Any]:
+            nonlocal joined
+            if axis is None or not starts:
+                return outs
+            heads = [ArrayHeader.parse(start[FRAME_HEADER_SIZE:].data) for start in starts]
+            lengths = [head.shape[axis] for head in heads]
+            joined, parts = _concatenation(out, heads[0].wire_type, part.shape, axis, lengths)
+            return parts
+
+        with Call(self, name, timeout) as call:
+            root = self._root(root)
+            signature: tuple[Hashable, ...] = ("root=", root) if name == "gather" else ()
+            sources = self.size if name == "allgather" or self.rank == root else 0
+            out = out if sources else None
+            prepare(out)
+            outs = _outs(out if axis is None else None, sources)
+            if axis is not None:
+                part = selection(part, "part")
+                axis = checked_axis(axis, part.shape)
+                signature += ("axis=", axis, part.dtype, with_length(part.shape, axis, "n"))
+                if out is not None:
+                    selection(out, "out")
+            frames = frames_of(self, [part], out)
+            arrived = stream(call, signature, self.size, frames, sources, step, destinations)
+        if not sources:
+            return None
+        values = results(arrived, self.rank)
+        if axis is not None:
+            return deliver(joined, out)
+        return out if isinstance(out, np.ndarray) else values
+
+    def alltoall(self, parts: Any, *, out: Any = None, timeout: float | None = None) -> Any:
+        """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
+
+        def step(source: Bytes, sent: Cuts, lengths: list[int]) -> Bytes:
+            target = scratch(sum(lengths))
+            self._members.mover.alltoall(call, source, sent, target, packed(lengths))
+            return target
+
+        with Call(self, "alltoall", timeout) as call:
+            prepare(out)
+            outs = _outs(out, self.size)
+            frames = frames_of(self, one_each(parts, self.size, "parts"), out)
+            arrived = stream(call, (), self.size, frames, self.size, step, lambda _: outs)
+        values = results(arrived, self.rank)
+        return out if isinstance(out, np.ndarray) else values
+
+    def redistribute(
+        self,
+        array: Any,
+        split_axis: int,
+        concat_axis: int,
+        *,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Turn an array that is spread along `concat_axis` into one spread along `split_axis`.
+
+        The new blocks are cut as `np.array_split` cuts. They stream from `array` into `out`,
+        with no whole copy unless the two overlap.
+        """
+        with Call(self, "redistribute", timeout) as call:
+            source = selection(array, "array")
+            split = checked_axis(split_axis, source.shape, "split_axis")
+            concat = checked_axis(concat_axis, source.shape, "concat_axis")
+            if split == concat:
+                raise ValueError(f"split_axis and concat_axis must differ, but both are {split}")
+            if prepare(out) is not None and overlap(source, selection(out, "out")):
+                source = deliver(source, np.empty(source.shape, source.dtype))
+            common = with_length(source.shape, concat, "n")
+            call.agree(("split_axis=", split, "concat_axis=", concat, source.dtype, common))
+            lengths = np.full(self.size, source.shape[concat], "<i8")
+            self._members.mover.allgather(call, lengths.view(np.uint8), packed([8] * self.size))
+
+            shares = split_lengths(source.shape[split], self.size)
+            shape = with_length(source.shape, split, shares[self.rank])
+            element = wire_type(source.dtype)
+            joined, targets = _concatenation(out, element, shape, concat, lengths.tolist())
+            parts = cut(source, split, shares)
+            for first in range(0, self.size, _PARTNERS):
+                steps = range(first, min(first + _PARTNERS, self.size))
+                ahead = [(self.rank + step) % self.size for step in steps]
+                behind = [(self.rank - step) % self.size for step in steps]
+                call.exchange([(r, parts[r]) for r in ahead], [(r, targets[r]) for r in behind])
+        return deliver(joined, out)

@@ -1,0 +1,131 @@
+"""The reductions. Small values are combined in the agreement round, and large ones in blocks."""
+
+from typing import Any
+
+import numpy as np
+
+from mpjpy.comm._channel import Call
+from mpjpy.comm.collectives.base import Collective, cut, split_lengths
+from mpjpy.comm.collectives.blocks import Blocks
+from mpjpy.comm.collectives.operand import Op, Operand
+
+
+def _direct(operand: Operand, blocks: Blocks) -> Any:
+    """Return `out`, flat, if the result can be written straight into it."""
+    out, array = operand.out, operand.value
+    fits = (
+        type(out) is np.ndarray
+        and (out.dtype, out.shape) == (blocks.dtype, array.shape)
+        and out.flags.c_contiguous
+        and blocks.dtype.isnative
+        and (
+            out.ctypes.data == blocks.flat.ctypes.data or not np.may_share_memory(out, blocks.flat)
+        )
+    )
+    return out.reshape(-1) if fits else None
+
+
+class Reducing(Collective):
+    def allreduce(
+        self, array: Any, op: Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Combine every rank's array or scalar, element by element. All ranks get the same bits.
+
+        `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
+        "minloc" or "maxloc", which give (values, ranks); or an associative function of two
+        arrays, applied in rank order. The dtype is kept. NaN wins in min and max, and a tie goes
+        to the lowest rank. `out` may be `array`.
+        """
+        return self._reduce("allreduce", array, op, None, out, timeout)
+
+    def reduce(
+        self,
+        array: Any,
+        op: Op = "sum",
+        root: int = 0,
+        *,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Like `allreduce`, with the result on the root and None elsewhere."""
+        return self._reduce("reduce", array, op, root, out, timeout)
+
+    def _reduce(
+        self, name: str, array: Any, op: Op, root: Any, out: Any, timeout: float | None
+    ) -> Any:
+        with Call(self, name, timeout) as call:
+            root = self._root(root) if name == "reduce" else None
+            rank = self.rank
+            keeps = root is None or root == rank
+            operand = Operand(array, op, rank, out if keeps else None)
+            signature = operand.signature if root is None else (*operand.signature, "root=", root)
+            if operand.large:
+                blocks = Blocks(self, call, operand.value, operand.combine)
+                direct = _direct(operand, blocks)
+                call.agree(signature)
+                value = blocks.reduce(root, direct).reshape(operand.value.shape)
+                if direct is not None:
+                    return out
+            else:
+                value = call.agree(signature, operand.value, operand.combine)
+        return operand.result(value) if keeps else None
+
+    def reduce_scatter(
+        self, array: Any, op: Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return this rank's part of the `allreduce`, cut along axis 0 as `np.array_split` cuts."""
+        with Call(self, "reduce_scatter", timeout) as call:
+            operand = Operand(array, op, self.rank, out)
+            if not operand.shape:
+                raise ValueError("reduce_scatter cuts along axis 0, so it needs an array with one")
+            rows = split_lengths(operand.shape[0], self.size)
+            if operand.large:
+                blocks = Blocks(self, call, operand.value, operand.combine)
+                call.agree(operand.signature)
+                row = operand.value[0].size
+                value = blocks.reduce_scatter([count * row for count in rows])
+                value = value.reshape(rows[self.rank], *operand.shape[1:])
+            else:
+                whole = call.agree(operand.signature, operand.value, operand.combine)
+                value = cut(whole, 0, rows)[self.rank].copy()
+        return operand.result(value)
+
+    def scan(
+        self, array: Any, op: Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the reduction over ranks 0 to this one."""
+        return self._scan("scan", array, op, out, timeout)
+
+    def exscan(
+        self, array: Any, op: Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the reduction over the ranks before this one; None on rank 0."""
+        return self._scan("exscan", array, op, out, timeout)
+
+    def _scan(self, name: str, array: Any, op: Op, out: Any, timeout: float | None) -> Any:
+        with Call(self, name, timeout) as call:
+            operand = Operand(array, op, self.rank, out)
+            if operand.large:
+                blocks = Blocks(self, call, operand.value, operand.combine)
+                call.agree(operand.signature)
+                value = blocks.scan(name == "scan").reshape(operand.value.shape)
+            else:
+                call.agree(operand.signature)
+                value = self._scan_whole(call, operand)[name == "scan"]
+        return None if name == "exscan" and self.rank == 0 else operand.result(value)
+
+    def _scan_whole(self, call: Call, operand: Operand) -> tuple[Any, Any]:
+        """Return the exclusive and the inclusive result, doubling their reach in each step."""
+        before, total, reach, failure = None, operand.value, 1, None
+        while reach < self.size:
+            sends = [(self.rank + reach, total)] if self.rank + reach < self.size else []
+            receives = [(self.rank - reach, None)] if self.rank >= reach else []
+            for lower in call.exchange(sends, receives):
+                try:
+                    before = lower if before is None else operand.combine(lower, before)
+                    total = operand.combine(lower, total)
+                except Exception as error:  # the later ranks still wait for this one
+                    failure = failure or error
+            reach *= 2
+        call.confirm(failure)
+        return before, total

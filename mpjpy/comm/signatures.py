@@ -1,0 +1,43 @@
+"""What the ranks of a collective compare, and the error when they differ."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Hashable
+
+import numpy as np
+
+from mpjpy.errors import CollectiveMismatchError
+from mpjpy.wire import wire_type
+
+Accounts = dict[str, list[int]]
+_SHOWN = 8
+
+
+@functools.lru_cache(maxsize=1024)
+def signed(name: str, signature: tuple[Hashable, ...]) -> tuple[int, str]:
+    """Return a 64-bit token for a call, and the call in words. "root=" names the next part."""
+    words = [str(wire_type(p)) if isinstance(p, np.dtype) else str(p) for p in signature]
+    text = f"{name}({', '.join(words).replace('=, ', '=')})"
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "big") | 2, text
+
+
+def merge_accounts(lower: Accounts, higher: Accounts) -> Accounts:
+    return {text: lower.get(text, []) + higher.get(text, []) for text in lower | higher}
+
+
+def disagreement(accounts: Accounts) -> CollectiveMismatchError:
+    said = [f"{name_ranks(ranks)} called {text}" for text, ranks in accounts.items()]
+    more = f"; and {len(said) - _SHOWN} more" if len(said) > _SHOWN else ""
+    return CollectiveMismatchError(
+        f"the ranks did not make the same collective call: {'; '.join(said[:_SHOWN])}{more}"
+    )
+
+
+def name_ranks(ranks: list[int]) -> str:
+    """Return "rank 3", or "ranks 0-2, 5"."""
+    groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
+    runs = [[rank for _, rank in run] for _, run in groups]
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"rank{'s' * (len(ranks) > 1)} {listed}"

@@ -1,0 +1,24 @@
+"""The ranks of a communicator on the threads transport."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from mpjpy.comm import Call, Link, LocalTransport, TreeMover
+
+
+class ThreadMembers:
+    mpi = None
+    byteorder: Final = "="
+
+    def __init__(self, ends: Sequence[LocalTransport], own: LocalTransport) -> None:
+        self.ends, self.own = ends, own
+        self.mover = TreeMover(ends.index(own), len(ends))
+
+    def link(self, rank: int) -> Link:
+        return self.own.link(self.ends[rank])
+
+    def subset(self, call: Call, ranks: Sequence[int] | None) -> "ThreadMembers | None":
+        return None if ranks is None else ThreadMembers([self.ends[r] for r in ranks], self.own)
+
+    def free(self) -> None:
+        """Threads hold nothing for a communicator."""

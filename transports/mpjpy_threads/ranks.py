@@ -1,0 +1,100 @@
+"""Runs one function on several ranks, each a thread with an engine of its own."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from mpjpy.comm import (
+    RANK_THREADS,
+    Comm,
+    Engine,
+    LocalTransport,
+    connect,
+    leave,
+    report_unreceived,
+    wait_until,
+)
+from mpjpy_threads.members import ThreadMembers
+
+_GRACE_SECONDS = 5.0
+
+
+class _Ended(BaseException):
+    """Ends a rank because another has failed. `except Exception` must not stop it."""
+
+
+class _Job:
+    def __init__(self, function: Callable[[Comm], Any], size: int) -> None:
+        self.function = function
+        self.ends = [LocalTransport(rank, True) for rank in range(size)]
+        self.engines = [Engine(end) for end in self.ends]
+        self.contexts = [engine.new_context() for engine in self.engines]
+        self.results: list[Any] = [None] * size
+        self.errors: list[BaseException] = []
+        self.running = set(range(size))
+        self.ended = threading.Event()
+
+    def run_rank(self, rank: int) -> None:
+        engine, numbers = self.engines[rank], [context.number for context in self.contexts]
+        members = ThreadMembers(self.ends, self.ends[rank])
+        try:
+            comm = connect(engine, self.contexts[rank], members, rank, numbers)
+            self.results[rank] = self.function(comm)
+            leave(engine)
+            wait_until(engine, lambda: engine.idle)
+            self.running.discard(rank)
+            if not self.running:
+                self.wake_all()
+            # The others may still send here, and must be able to finish.
+            wait_until(engine, lambda: not self.running)
+            wait_until(engine, lambda: False, 0)
+            report_unreceived(rank, engine.late)
+        except _Ended:
+            pass
+        except BaseException as error:
+            error.add_note(f"This was raised on rank {rank} of {len(self.ends)}.")
+            self.fail(error)
+        finally:
+            self.ended.set()
+
+    def fail(self, error: BaseException) -> None:
+        self.errors.append(error)
+        for engine in self.engines:
+            engine.failure = _Ended
+        self.wake_all()
+
+    def wake_all(self) -> None:
+        for end in self.ends:
+            end.wake()
+
+
+def run(function: Callable[[Comm], Any], size: int) -> list[Any]:
+    if type(size) is not int or size < 1:
+        raise ValueError(f"size must be a whole number of ranks from 1 up, not {size!r}")
+    if not callable(function):
+        raise ValueError(f"expected a function that takes a Comm, not {function!r}")
+    job = _Job(function, size)
+    threads = [
+        threading.Thread(target=job.run_rank, args=(rank,), name=f"rank {rank}", daemon=True)
+        for rank in range(size)
+    ]
+    # Threads that were there before belong to the caller, and hold no rank's communicator.
+    outsiders = {*threading.enumerate(), *threads} - RANK_THREADS
+    RANK_THREADS.update(outsiders)
+    try:
+        for thread in threads:
+            thread.start()
+        job.ended.wait()
+    except BaseException as error:
+        job.fail(error)
+    try:
+        # A rank that is computing learns of a failure only at its next wait.
+        patience = _GRACE_SECONDS / size if job.errors else None
+        for thread in threads:
+            if thread.ident is not None:
+                thread.join(patience)
+    finally:
+        RANK_THREADS.difference_update(outsiders)
+    if job.errors:
+        raise job.errors[0]
+    return job.results
