@@ -226,8 +226,10 @@ def test_interrupted_receives_lose_no_message(window):
         except TimeoutError as error:
             comm.send("after", 1)
             comm.mpi.Barrier()
+            comm.mpi.Barrier()
             error.request.wait()
     else:
+        comm.mpi.Barrier()  # until now nothing was taken in, so the transfer cannot end
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for tag in 5, 0:
             comm.probe(0)
