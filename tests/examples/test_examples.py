@@ -1,0 +1,126 @@
+"""Each program in examples/ against a serial answer: on threads, and as an MPI job."""
+
+import re
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from matplotlib.cbook import get_sample_data
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jobs import run_job
+from mpjpy import run_threads
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+on_threads = pytest.mark.parametrize("size", [1, 2, 3, 7])
+
+
+def load(name):
+    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
+
+
+def numbers_printed_by_three_ranks(name):
+    job = run_job(3, EXAMPLES / f"{name}.py")
+    assert job.returncode == 0, job.stderr
+    return [float(number) for number in re.findall(r"\d[\d.]*(?:e[-+]\d+)?", job.stdout)]
+
+
+@on_threads
+@pytest.mark.parametrize("shape", [(12, 9, 8), (2, 5, 3)])
+def test_fft_and_its_inverse_match_numpy(size, shape):
+    fft = load("fft")
+    field = np.random.default_rng(1).normal(size=shape)
+
+    def rank(comm):
+        spectrum = fft.fftn(comm, np.array_split(field, size)[comm.rank])
+        return spectrum, fft.ifftn(comm, spectrum)
+
+    spectra, slabs = zip(*run_threads(rank, size), strict=True)
+    assert_allclose(np.concatenate(spectra, axis=1), np.fft.fftn(field), atol=1e-11)
+    assert_allclose(np.concatenate(slabs), field, atol=1e-13)
+
+
+@pytest.mark.job
+def test_fft_job_finds_the_wave():
+    amplitude = abs(np.fft.fftn(load("fft").noisy_wave())).max()
+    *peak, error = numbers_printed_by_three_ranks("fft")
+    assert_allclose(peak, [2, 3, 4, amplitude], rtol=1e-9)
+    assert error < 1e-13
+
+
+def dense_solution(entries, b):
+    matrix = np.zeros((len(b), len(b)))
+    np.add.at(matrix, (entries["row"], entries["column"]), entries["value"])
+    return np.linalg.solve(matrix, b)
+
+
+@on_threads
+@pytest.mark.parametrize("nodes", [5, 60])
+def test_conjugate_gradients_match_a_dense_solver(size, nodes):
+    example = load("conjugate_gradients")
+    entries, b = example.network(nodes)
+
+    def rank(comm):
+        rows = np.array_split(np.arange(nodes), size)[comm.rank]
+        return example.solve(comm, entries[np.isin(entries["row"], rows)], b[rows])
+
+    assert_allclose(np.concatenate(run_threads(rank, size)), dense_solution(entries, b), atol=1e-10)
+
+
+@pytest.mark.job
+def test_conjugate_gradients_job_prints_the_norm_of_the_dense_solution():
+    norm = np.linalg.norm(dense_solution(*load("conjugate_gradients").network()))
+    assert_allclose(numbers_printed_by_three_ranks("conjugate_gradients"), [norm], rtol=1e-8)
+
+
+def straight_flight(example, particles):
+    return (particles["position"] + example.STEPS * example.TIME_STEP * particles["velocity"]) % 1
+
+
+@on_threads
+@pytest.mark.parametrize("count", [2, 500])
+def test_each_particle_ends_once_on_the_rank_that_owns_its_position(size, count):
+    example = load("particles")
+    start = example.cloud(count)
+    end = straight_flight(example, start)
+    parts = np.array_split(start.copy(), size)
+    strips = run_threads(lambda comm: example.simulate(comm, parts[comm.rank]), size)
+    for rank, strip in enumerate(strips):
+        inside = (rank / size <= end[:, 0]) & (end[:, 0] < (rank + 1) / size)
+        assert_array_equal(np.sort(strip["id"]), np.flatnonzero(inside))
+        assert_allclose(strip["position"], end[strip["id"]], atol=1e-13)
+        assert_array_equal(strip["velocity"], start["velocity"][strip["id"]])
+
+
+@pytest.mark.job
+def test_particles_job_counts_each_strip():
+    example = load("particles")
+    counts, _ = np.histogram(straight_flight(example, example.cloud())[:, 0], 3, (0, 1))
+    assert numbers_printed_by_three_ranks("particles") == counts.tolist()
+
+
+@pytest.fixture(scope="module")
+def prices():
+    records = get_sample_data("goog.npz")["price_data"]
+    return records, np.array([date.year for date in records["date"].tolist()])
+
+
+@on_threads
+def test_shuffle_brings_each_year_to_one_rank_in_order(size, prices):
+    example, (records, years) = load("shuffle"), prices
+    parts = np.array_split(records, size)
+    shuffled = run_threads(lambda comm: example.shuffle(comm, parts[comm.rank]), size)
+    for rank, part in enumerate(shuffled):
+        assert part.tolist() == records[["date", "close"]][years % size == rank].tolist()
+
+
+@pytest.mark.job
+def test_shuffle_job_summarises_each_year(prices):
+    records, years = prices
+    expected = [
+        (year, rows, np.median(records["close"][years == year]))
+        for year, rows in {2004: 94, 2005: 252, 2006: 251, 2007: 251, 2008: 199}.items()
+    ]
+    assert_allclose(numbers_printed_by_three_ranks("shuffle"), np.ravel(expected), rtol=1e-9)
