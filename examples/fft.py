@@ -26,7 +26,7 @@ def noisy_wave() -> np.ndarray:
     """Return a plane wave with wave numbers (2, 3, 4), under noise."""
     x, y, z = np.ogrid[:30, :25, :16]
     wave = np.exp(2j * np.pi * (2 * x / 30 + 3 * y / 25 + 4 * z / 16))
-    return wave + np.random.default_rng(0).normal(size=wave.shape)
+    return np.asarray(wave + np.random.default_rng(0).normal(size=wave.shape))
 
 
 def main(comm: mpjpy.Comm) -> None:

@@ -10,7 +10,7 @@ import mpjpy
 
 
 def years(records: np.ndarray) -> np.ndarray:
-    return records["date"].astype("datetime64[Y]").astype(int) + 1970
+    return np.asarray(records["date"], "datetime64[Y]").astype(int) + 1970
 
 
 def shuffle(comm: mpjpy.Comm, records: np.ndarray) -> np.ndarray:
@@ -30,7 +30,8 @@ def summarise(records: np.ndarray) -> list[tuple[int, int, float]]:
 
 
 def main(comm: mpjpy.Comm) -> None:
-    prices = get_sample_data("goog.npz")["price_data"] if comm.rank == 0 else None
+    path = str(get_sample_data("goog.npz", asfileobj=False))
+    prices = np.load(path)["price_data"] if comm.rank == 0 else None
     summaries = comm.gather(summarise(shuffle(comm, comm.scatter(prices, axis=0))))
     if comm.rank == 0:
         for year, rows, median in sorted(row for summary in summaries for row in summary):
