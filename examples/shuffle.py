@@ -10,7 +10,7 @@ import mpjpy
 
 
 def years(records: np.ndarray) -> np.ndarray:
-    return np.asarray(records["date"], "datetime64[Y]").astype(int) + 1970
+    return np.asarray(records["date"].astype("datetime64[Y]").astype(int) + 1970)
 
 
 def shuffle(comm: mpjpy.Comm, records: np.ndarray) -> np.ndarray:
