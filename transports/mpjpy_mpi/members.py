@@ -5,7 +5,7 @@ from typing import Final
 
 from mpi4py import MPI
 
-from mpjpy.comm import Call, Comm, Link, connect
+from mpjpy.comm import Call, Comm, Link, connect, wait_until
 from mpjpy.errors import WrongStateError
 from mpjpy_mpi.mover import MpiMover
 from mpjpy_mpi.network import Network, network_for, private_copy, process_engine
@@ -64,6 +64,8 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
     if not MPI.Is_initialized() or MPI.Is_finalized():
         raise WrongStateError("MPI is not running: it was never initialized, or is finalized")
     engine = process_engine()
+    # The calls below block, and a rank may need this one's requests to advance to get here.
+    wait_until(engine, mpi_comm.Ibarrier().Test)
     network, ranks = network_for(mpi_comm, engine)
     members = MpiMembers(network, ranks, mpi_comm, private_copy(mpi_comm), False)
     context = engine.new_context()

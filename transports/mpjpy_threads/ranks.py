@@ -14,6 +14,7 @@ from mpjpy.comm import (
     report_unreceived,
     wait_until,
 )
+from mpjpy.errors import CollectiveMismatchError, PeerError
 from mpjpy_threads.members import ThreadMembers
 
 _GRACE_SECONDS = 5.0
@@ -96,5 +97,6 @@ def run(function: Callable[[Comm], Any], size: int) -> list[Any]:
     finally:
         RANK_THREADS.difference_update(outsiders)
     if job.errors:
-        raise job.errors[0]
+        # A rank may report what another's failure did to it before that one has unwound.
+        raise min(job.errors, key=lambda e: isinstance(e, PeerError | CollectiveMismatchError))
     return job.results

@@ -66,7 +66,7 @@ class Blocks:
         with np.errstate(all="ignore"):
             for rank in range(1, self.size):
                 total = self.combine(
-                    total, copies[rank], target if rank == self.size - 1 else spare
+                    total, copies[rank], out=target if rank == self.size - 1 else spare
                 )
         if self.size == 1:
             target[...] = total
@@ -112,7 +112,7 @@ class Blocks:
             totals[1] = copies[0]
             with np.errstate(all="ignore"):
                 for rank in range(1, self.size):
-                    self.combine(totals[rank], copies[rank], totals[rank + 1])
+                    self.combine(totals[rank], copies[rank], out=totals[rank + 1])
             sent = self._cuts(*packed([len(copies[0])] * self.size))
             source = _bytes(totals[int(inclusive) :].reshape(-1))
             self.mover.alltoall(self.call, source, sent, _bytes(result[span]), self._cuts(*blocks))

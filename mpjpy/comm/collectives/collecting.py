@@ -23,9 +23,20 @@ from mpjpy.comm.collectives.base import (
 from mpjpy.comm.collectives.spreading import frames_of, one_each
 from mpjpy.comm.collectives.streams import results, stream
 from mpjpy.errors import TypeMismatchError
-from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader, WireType, wire_type
+from mpjpy.selections import Indexed
+from mpjpy.wire import ArrayHeader, WireType, wire_type
 
 _PARTNERS = 8  # exchanges in flight at once, which bounds the memory of a redistribution
+
+
+def _fits(target: Any, element: WireType, shape: tuple[int, ...]) -> bool:
+    if type(target) not in (np.ndarray, Indexed) or target.shape != shape:
+        return False
+    try:
+        element.element(target.dtype, False)
+    except TypeMismatchError:
+        return False
+    return True
 
 
 def _concatenation(
@@ -33,19 +44,42 @@ def _concatenation(
 ) -> tuple[Any, list[Any]]:
     """Return `out`, or a new array if it does not fit, and its part for each rank."""
     shape = with_length(shape, axis, sum(lengths))
-    if out is not None and (target := selection(out, "out")).shape == shape:
-        try:
-            element.element(target.dtype, False)
-        except TypeMismatchError:
-            pass
-        else:
-            return out, cut(target, axis, lengths)
+    if out is not None and _fits(target := selection(out, "out"), element, shape):
+        return out, cut(target, axis, lengths)
     whole = np.zeros(shape, element.dtype)
     return whole, cut(whole, axis, lengths)
 
 
-def _outs(out: Any, size: int) -> Sequence[Any]:
-    return [None] * size if out is None else one_each(out, size, "out")
+class _Listed:
+    """The `out` of a result with an item from each rank.
+
+    Items land in it directly only if all are known to fit, so that a mismatch leaves it untouched.
+    """
+
+    def __init__(self, out: Any, size: int) -> None:
+        self.out, self.size, self.direct = out, size, False
+        self.stacked = isinstance(out, np.ndarray) and out.ndim > 0
+        self.items = [out[row, ...] for row in range(len(out))] if self.stacked else out
+
+    def destinations(self, heads: list[ArrayHeader] | None) -> Sequence[Any]:
+        self.direct = (
+            heads is not None
+            and isinstance(self.items, list | tuple)
+            and len(self.items) == self.size
+            and all(
+                item is None or _fits(item, head.wire_type, head.shape)
+                for item, head in zip(self.items, heads, strict=True)
+            )
+        )
+        return self.items if self.direct else [None] * self.size
+
+    def result(self, values: list[Any]) -> Any:
+        if not self.direct:
+            if self.stacked and self.out.ndim == 1:
+                values = [np.asarray(v) if np.isscalar(v) else v for v in values]
+            items = list(self.items) if isinstance(self.items, tuple) else self.items
+            values = deliver(values, items)
+        return self.out if self.stacked else values
 
 
 class Collecting(Collective):
@@ -84,11 +118,10 @@ class Collecting(Collective):
                 self._members.mover.allgather(call, whole, cuts)
             return whole
 
-        def destinations(starts: list[Bytes]) -> Sequence[Any]:
+        def destinations(heads: list[ArrayHeader] | None) -> Sequence[Any]:
             nonlocal joined
-            if axis is None or not starts:
-                return outs
-            heads = [ArrayHeader.parse(start[FRAME_HEADER_SIZE:].data) for start in starts]
+            if axis is None or not heads:
+                return listed.destinations(heads)
             lengths = [head.shape[axis] for head in heads]
             joined, parts = _concatenation(out, heads[0].wire_type, part.shape, axis, lengths)
             return parts
@@ -99,7 +132,7 @@ class Collecting(Collective):
             sources = self.size if name == "allgather" or self.rank == root else 0
             out = out if sources else None
             prepare(out)
-            outs = _outs(out if axis is None else None, sources)
+            listed = _Listed(out if axis is None else None, sources)
             if axis is not None:
                 part = selection(part, "part")
                 axis = checked_axis(axis, part.shape)
@@ -107,13 +140,16 @@ class Collecting(Collective):
                 if out is not None:
                     selection(out, "out")
             frames = frames_of(self, [part], out)
-            arrived = stream(call, signature, self.size, frames, sources, step, destinations)
+            headed = axis is not None or out is not None
+            arrived = stream(
+                call, signature, self.size, frames, sources, step, destinations, headed
+            )
         if not sources:
             return None
         values = results(arrived, self.rank)
         if axis is not None:
             return deliver(joined, out)
-        return out if isinstance(out, np.ndarray) else values
+        return listed.result(values)
 
     def alltoall(self, parts: Any, *, out: Any = None, timeout: float | None = None) -> Any:
         """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
@@ -125,11 +161,12 @@ class Collecting(Collective):
 
         with Call(self, "alltoall", timeout) as call:
             prepare(out)
-            outs = _outs(out, self.size)
+            listed = _Listed(out, self.size)
             frames = frames_of(self, one_each(parts, self.size, "parts"), out)
-            arrived = stream(call, (), self.size, frames, self.size, step, lambda _: outs)
-        values = results(arrived, self.rank)
-        return out if isinstance(out, np.ndarray) else values
+            arrived = stream(
+                call, (), self.size, frames, self.size, step, listed.destinations, out is not None
+            )
+        return listed.result(results(arrived, self.rank))
 
     def redistribute(
         self,

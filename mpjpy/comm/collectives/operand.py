@@ -38,13 +38,21 @@ class Operand:
         if not isinstance(op, str) and not callable(op):
             raise ValueError(f"op must be a name or a function of two arrays, not {op!r}")
         if type(given) in _NUMBERS:
+            self.scalar = False
             self._from_number(given, op, rank)
+        elif type(given) is np.float64 and isinstance(op, str):
+            # As in `x.max() if x.size else -inf`, where the ranks differ only in the wrapper.
+            self.scalar = True
+            self._from_number(float(given), op, rank)
         else:
             self._from_array(given, op, rank)
 
     def _from_number(self, number: Any, op: Op, rank: int) -> None:
-        self.combine = named(op, _NUMBERS[type(number)]).numbers if isinstance(op, str) else op
-        self.signature = ("op=", op if isinstance(op, str) else "a function", "a Python number")
+        if isinstance(op, str):
+            self.combine = named(op, _NUMBERS[type(number)]).numbers
+        else:
+            self.combine = _checked_number(op)
+        self.signature = ("op=", op if isinstance(op, str) else "a function", "a number")
         self.value: Any = type(number)(bool(number)) if op in LOGICAL else number
         if self.located:
             self.value = (number, rank)
@@ -58,8 +66,9 @@ class Operand:
         else:
             array = np.asarray(given) if self.scalar else as_array(given, "the array to reduce")
         dtype = array.dtype
-        if not dtype.isnative:
-            array = array.astype(dtype := dtype.newbyteorder("="))
+        # NumPy's loops round differently by layout, so this must lie as the peers' copies do.
+        if not (dtype.isnative and (flags := array.flags).c_contiguous and flags.aligned):
+            array = array.astype(dtype := dtype.newbyteorder("="), order="C")
         self.shape = shape = array.shape
         if not shape:
             array = array.reshape(1)  # NumPy turns the results of 0-d arrays into scalars
@@ -81,11 +90,9 @@ class Operand:
     def result(self, value: Any) -> Any:
         """Give `value` the form of the input, in `out` if there is one."""
         if self.shape is None:
-            return value if self.out is None else deliver(np.asarray(value), self.out)
+            return self._number(value) if self.scalar or self.out is not None else value
         if value is self.value:  # one rank, or the first of a scan
             value = value.copy()
-        elif not value.flags.c_contiguous:
-            value = np.ascontiguousarray(value)
         if not self.shape:
             value = value.reshape(())
         if self.located:
@@ -93,6 +100,26 @@ class Operand:
         if self.scalar and self.out is None:
             return tuple(part[()] for part in value) if self.located else value[()]
         return deliver(value, self.out)
+
+    def _number(self, value: Any) -> Any:
+        number, rank = value if self.located else (value, 0)
+        if self.out is None:
+            number = np.complex128(number) if type(number) is complex else np.float64(number)
+            return (number, np.int32(rank)) if self.located else number
+        number = np.asarray(number, _NUMBERS[type(number)])
+        return deliver((number, np.asarray(rank, np.int32)) if self.located else number, self.out)
+
+
+def _checked_number(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def combine(lower: Any, higher: Any) -> Any:
+        result = function(lower, higher)
+        if isinstance(result, np.generic | np.ndarray) and not result.shape:
+            result = result.item()
+        if type(result) not in _NUMBERS:
+            raise ValueError(f"op must return a number for two numbers, but gave {result!r:.60}")
+        return result
+
+    return combine
 
 
 def _checked(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 class Operator(NamedTuple):
     arrays: Callable[..., Any]
-    """Element by element, with an optional third argument for the result."""
+    """Element by element, with an optional `out` for the result."""
     numbers: Callable[[Any, Any], Any]
     """On Python numbers, whose integers never overflow."""
     kinds: str

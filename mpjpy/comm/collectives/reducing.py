@@ -1,5 +1,6 @@
 """The reductions. Small values are combined in the agreement round, and large ones in blocks."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,8 @@ class Reducing(Collective):
         """Combine every rank's array or scalar, element by element. All ranks get the same bits.
 
         `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
-        "minloc" or "maxloc", which give (values, ranks); or an associative function of two
-        arrays, applied in rank order. The dtype is kept. NaN wins in min and max, and a tie goes
+        "minloc" or "maxloc", which give (values, ranks); or a function of two arrays, applied
+        in rank order. The dtype is kept. NaN wins in min and max, and a tie goes
         to the lowest rank. `out` may be `array`.
         """
         return self._reduce("allreduce", array, op, None, out, timeout)
@@ -67,8 +68,18 @@ class Reducing(Collective):
                 if direct is not None:
                     return out
             else:
-                value = call.agree(signature, operand.value, operand.combine)
+                value = self._reduce_whole(call, signature, operand, op)
         return operand.result(value) if keeps else None
+
+    def _reduce_whole(
+        self, call: Call, signature: tuple[Hashable, ...], operand: Operand, op: Op
+    ) -> Any:
+        if isinstance(op, str):
+            return call.agree(signature, operand.value, operand.combine)
+        call.agree(signature)
+        total = self._scan_in_turn(call, operand)[1]
+        last = total if self.rank == self.size - 1 else None
+        return call.agree(signature, last, lambda lower, higher: higher)
 
     def reduce_scatter(
         self, array: Any, op: Op = "sum", *, out: Any = None, timeout: float | None = None
@@ -86,7 +97,7 @@ class Reducing(Collective):
                 value = blocks.reduce_scatter([count * row for count in rows])
                 value = value.reshape(rows[self.rank], *operand.shape[1:])
             else:
-                whole = call.agree(operand.signature, operand.value, operand.combine)
+                whole = self._reduce_whole(call, operand.signature, operand, op)
                 value = cut(whole, 0, rows)[self.rank].copy()
         return operand.result(value)
 
@@ -111,8 +122,23 @@ class Reducing(Collective):
                 value = blocks.scan(name == "scan").reshape(operand.value.shape)
             else:
                 call.agree(operand.signature)
-                value = self._scan_whole(call, operand)[name == "scan"]
+                scan = self._scan_whole if isinstance(op, str) else self._scan_in_turn
+                value = scan(call, operand)[name == "scan"]
         return None if name == "exscan" and self.rank == 0 else operand.result(value)
+
+    def _scan_in_turn(self, call: Call, operand: Operand) -> tuple[Any, Any]:
+        """Like `_scan_whole`, one rank after another: a user's function may not be associative."""
+        before, total, failure = None, operand.value, None
+        if self.rank:
+            (before,) = call.exchange([], [(self.rank - 1, None)])
+            try:
+                total = operand.combine(before, total)
+            except Exception as error:  # the later ranks still wait for this one
+                failure = error
+        if self.rank + 1 < self.size:
+            call.exchange([(self.rank + 1, total)], [])
+        call.confirm(failure)
+        return before, total
 
     def _scan_whole(self, call: Call, operand: Operand) -> tuple[Any, Any]:
         """Return the exclusive and the inclusive result, doubling their reach in each step."""

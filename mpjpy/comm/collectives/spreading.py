@@ -59,7 +59,7 @@ class Spreading(Collective):
     def bcast(
         self, payload: Any = None, root: int = 0, *, out: Any = None, timeout: float | None = None
     ) -> Any:
-        """Return the root's `payload` on every rank. Without `out`, the root gets its own object."""
+        """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
         frame: Any
         with Call(self, "bcast", timeout) as call:
             root = self._root(root)

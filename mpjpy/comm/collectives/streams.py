@@ -13,7 +13,7 @@ from mpjpy.buffer import Incoming, Outgoing, frame_size
 from mpjpy.comm._channel import Call, start_frame
 from mpjpy.comm.collectives.base import SLAB, Bytes, Cuts, packed, scratch
 from mpjpy.errors import Error
-from mpjpy.wire import FRAME_HEADER_SIZE
+from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader
 
 Step = Callable[[Bytes, Cuts, list[int]], Bytes]
 """Given this rank's packed parts and the lengths that it will get, returns those bytes."""
@@ -28,21 +28,30 @@ def stream(
     frames: Sequence[Outgoing],
     sources: int,
     step: Step,
-    destinations: Callable[[list[Bytes]], Sequence[Any]],
+    destinations: Callable[[list[ArrayHeader] | None], Sequence[Any]],
+    headed: bool = False,
 ) -> list[Incoming]:
     """Agree on the call, send `frames`, and receive `sources` frames.
 
-    `destinations` gets the start of each of those, and gives each one's `out`.
+    `destinations` gives each one's `out`. If `headed`, and all ranks send only arrays, it gets
+    their headers.
     """
-    mine = [max((f.remaining for f in frames), default=0), _SLOT]
-    mine[1] += max((f.array_head_size for f in frames), default=0)
-    longest, slot = call.agree(signature, np.array(mine, np.int64), np.maximum).tolist()
+    heads = [frame.array_head_size for frame in frames]
+    mine = [
+        max((f.remaining for f in frames), default=0),
+        _SLOT + max(heads, default=0),
+        0 in heads,
+    ]
+    longest, slot, mixed = call.agree(signature, np.array(mine, np.int64), np.maximum).tolist()
     slot = min(slot, longest)
 
     got = step(*_pack(frames, [slot] * len(frames)), [slot] * sources)
     starts = [got[at * slot : (at + 1) * slot] for at in range(sources)]
     starts = [start[: frame_size(start[:FRAME_HEADER_SIZE].tobytes())] for start in starts]
-    arriving = list(map(start_frame, starts, destinations(starts)))
+    headers = None
+    if headed and not mixed:
+        headers = [ArrayHeader.parse(start[FRAME_HEADER_SIZE:].data) for start in starts]
+    arriving = list(map(start_frame, starts, destinations(headers)))
 
     chunk = max(SLAB // size, _SLOT)
     for _ in range(slot, longest, chunk):
