@@ -1,0 +1,47 @@
+"""The arguments of a plan's step, and the messages that they become."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mpjpy.errors import ShapeMismatchError
+from mpjpy.selections import as_destination
+
+Array = NDArray[Any]
+Messages = list[tuple[int, Any]]
+
+
+def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Array]:
+    """Return `fields` as writable arrays whose shapes start with `leading`."""
+    if not fields:
+        raise ValueError("expected at least one field, but got none")
+    arrays = []
+    for number, field in enumerate(fields):
+        where = f"fields[{number}]"
+        array = as_destination(field, where)
+        check_shape(array, leading, where)
+        arrays.append(array)
+    return arrays
+
+
+def check_shape(array: Array, leading: tuple[int, ...], where: str) -> None:
+    """Refuse an array that has no axes, or whose shape does not start with `leading`."""
+    if not array.ndim:
+        raise ShapeMismatchError(f"{where} is 0-d; expected an array with at least one axis")
+    if array.shape[: len(leading)] != leading:
+        raise ShapeMismatchError(
+            f"{where} has shape {array.shape}; expected a shape that starts with {leading}"
+        )
+
+
+def check_timeout(timeout: Any) -> None:
+    """Refuse a bad timeout before a step starts, where the wait would notice it too late."""
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
+        raise ValueError(f"timeout must be None or seconds from 0 up, not {timeout!r}")
+
+
+def as_message(parts: list[Any]) -> Any:
+    """Return the payload or destination for `parts`. A lone array travels faster than a list."""
+    return parts[0] if len(parts) == 1 else parts

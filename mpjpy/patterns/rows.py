@@ -1,0 +1,109 @@
+"""The rows that an Exchange names, first as given and then placed in fields of a known length."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.patterns.fields import Array
+from mpjpy.selections import Indexed
+
+Key = slice | NDArray[np.intp]
+
+
+class Rows:
+    """A slice, row indexes or a mask, checked as far as it can be without a field.
+
+    `count` is None for a slice, such as `5:`, whose size depends on the length of the field.
+    """
+
+    def __init__(self, selection: Any, where: str) -> None:
+        self._where = where
+        self._given: slice | Array
+        self.count: int | None
+        if isinstance(selection, slice):
+            self._given = _checked_slice(selection, where)
+            self.count = _slice_count(self._given)
+        else:
+            self._given = np.array(selection, subok=True)
+            is_mask = self._given.dtype.kind == "b"
+            self.count = len(self._positions(self._given.size if is_mask else np.iinfo("p").max))
+
+    def place(self, length: int) -> Key:
+        """Return the rows in a field of `length`: a slice where one will do, as it is faster."""
+        if isinstance(self._given, slice):
+            if self.count not in (None, len(range(length)[self._given])):
+                raise IndexError(f"{self._where}, {self._given}, is outside {length} rows")
+            return self._given
+        positions = self._positions(length)
+        if len(positions) and (np.diff(positions) == 1).all():
+            return slice(int(positions[0]), int(positions[-1]) + 1)
+        return positions
+
+    def _positions(self, length: int) -> NDArray[np.intp]:
+        try:
+            return Indexed(np.broadcast_to(False, length), self._given).indexes  # type: ignore[arg-type]
+        except IndexError as error:
+            raise IndexError(f"{self._where}: {error}") from None
+
+
+class Placement(NamedTuple):
+    """The rows for each peer in fields of one length, and how they collide."""
+
+    send: list[Key]
+    recv: list[Key]
+    sent_and_received: bool
+    received_twice: bool
+
+
+def place(send: Sequence[Rows], recv: Sequence[Rows], length: int) -> Placement:
+    """Check the rows against a length."""
+    sent, received = [rows.place(length) for rows in send], [rows.place(length) for rows in recv]
+    written, twice = np.zeros(length, bool), False
+    for key in received:
+        twice |= bool(written[key].any())
+        written[key] = True
+    return Placement(sent, received, any(written[key].any() for key in sent), twice)
+
+
+def select(field: Array, key: Key) -> Array | Indexed:
+    """Return placed rows as a payload or a destination."""
+    if isinstance(key, slice):
+        return field[key]
+    # The constructor would copy and check the indexes again at every step.
+    selection = Indexed.__new__(Indexed)
+    selection._parts, selection._op = (field, key, 0), None
+    return selection
+
+
+def store(field: Array, key: Key, values: Array, combine: np.ufunc | None) -> None:
+    """Write `values` over placed rows, or combine them in."""
+    if combine is None:
+        field[key] = values
+    elif isinstance(key, slice):
+        combine(field[key], values, out=field[key])
+    else:
+        combine.at(field, key, values)
+
+
+def _checked_slice(given: slice, where: str) -> slice:
+    try:
+        parts = given.start, given.stop, given.step
+        start, stop, step = (None if part is None else operator.index(part) for part in parts)
+    except TypeError:
+        raise IndexError(f"{where} must be a slice of integers, but is {given}") from None
+    if step == 0:
+        raise ValueError(f"{where} is a slice whose step is 0")
+    return slice(start, stop, step)
+
+
+def _slice_count(rows: slice) -> int | None:
+    """Return the size that a slice has in every field that is long enough, if there is one."""
+    start, stop, step = rows.start, rows.stop, rows.step or 1
+    starts_from_end = step < 0 if start is None else start < 0
+    stops_from_end = step > 0 if stop is None else stop < 0
+    if starts_from_end != stops_from_end:
+        return None
+    return len(range(abs(start or 0) + abs(stop or 0) + 1)[rows])
