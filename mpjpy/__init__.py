@@ -37,6 +37,7 @@ from mpjpy.errors import (
     UnsupportedTypeError,
     WrongStateError,
 )
+from mpjpy.patterns import Exchange, Grid
 from mpjpy.selections import Indexed
 from mpjpy.wire import Type
 
@@ -52,7 +53,9 @@ __all__ = [
     "Comm",
     "DeadlockError",
     "Error",
+    "Exchange",
     "FormatError",
+    "Grid",
     "Indexed",
     "LaunchError",
     "LimitError",

@@ -108,10 +108,7 @@ def main(argv: list[str] | None = None) -> int:
             shape = field.shape
         except (OSError, ValueError) as error:
             _complain(error)
-        for rank in range(1, comm.size):
-            comm.send(shape, rank)
-    else:
-        shape = comm.recv(0)
+    shape = comm.bcast(shape)
     if shape is None:
         return 1
 

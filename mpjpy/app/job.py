@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy import Comm
+from mpjpy import Comm, Grid
 from mpjpy.app import smoothing
-from mpjpy.app.grid import Grid
 
 
 @dataclass
@@ -65,7 +64,7 @@ def run(
 ) -> Outcome | None:
     """Smooth rank 0's `field` on all ranks. Ranks other than 0 pass None and get None."""
     comm.byteorder = order = _byteorder_of(comm.rank, byteorder)
-    grid = Grid(comm, shape)
+    grid = Grid(comm, shape, periodic=True, halo=1)
     computing, communicating = _Stopwatch(), _Stopwatch()
 
     with communicating.running():
@@ -94,8 +93,7 @@ def run(
         compute_seconds=computing.seconds,
         communicate_seconds=communicating.seconds,
     )
+    reports = comm.gather(asdict(mine))
     if result is None:
-        comm.send(asdict(mine), 0)
         return None
-    others = [RankReport(**comm.recv(rank)) for rank in range(1, comm.size)]
-    return Outcome(result, grid.dims, [mine, *others])
+    return Outcome(result, grid.dims, [RankReport(**report) for report in reports])
