@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mpjpy.errors import ShapeMismatchError
+from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
 from mpjpy.selections import as_destination
 
 Array = NDArray[Any]
@@ -22,6 +22,8 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
         where = f"fields[{number}]"
         array = as_destination(field, where)
         check_shape(array, leading, where)
+        if array.dtype.hasobject:
+            raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
         arrays.append(array)
     return arrays
 

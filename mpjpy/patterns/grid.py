@@ -22,6 +22,8 @@ from mpjpy.patterns.fields import (
 from mpjpy.patterns.halos import Axis, Box, Routes, choose_dims, plan_rounds, rank_at
 from mpjpy.selections import as_array
 
+_SMALL_BYTES = 4096
+
 
 class Grid:
     """A global array of `shape`, cut into one block for each rank of `comm`. Collective.
@@ -138,9 +140,17 @@ class Grid:
         """Fill the halos of uncut axes, and return the sends and receives that fill the rest."""
         arrays = checked_fields(fields, self.local_shape)
         wraps, last = self._rounds[bool(corners)]
-        for sends, receives in wraps:
-            # NumPy would copy through a temporary, as the two views interleave.
-            self._channel.run(_views(sends, arrays), _views(receives, arrays))
+        for copies in wraps:
+            sources, targets = [], []
+            for array, (give, take) in itertools.product(arrays, copies):
+                source, target = array[give], array[take]
+                if source.nbytes <= _SMALL_BYTES or not np.may_share_memory(source, target):
+                    target[...] = source
+                else:  # NumPy copies views that interleave through a whole temporary
+                    sources.append(source)
+                    targets.append(target)
+            if sources:
+                self._channel.run([(self._comm.rank, sources)], [(self._comm.rank, targets)])
         return _views(last.sends, arrays), _views(last.receives, arrays)
 
     def _beside(self, number: int, step: int) -> int:

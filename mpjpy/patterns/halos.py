@@ -86,8 +86,8 @@ def rank_at(axes: Sequence[Axis], coords: Sequence[int]) -> int:
 
 def plan_rounds(
     axes: Sequence[Axis], coords: Sequence[int], corners: bool
-) -> tuple[list[Round], Round]:
-    """Return the rounds in which a block wraps onto itself, and the one with its neighbours.
+) -> tuple[list[list[tuple[Box, Box]]], Round]:
+    """Return the (source, target) boxes that wrap each uncut axis, and the round for the rest.
 
     An uncut axis needs no other rank, so it wraps first, and later rounds carry its halo along.
     That fills its corners with a few large boxes instead of many thin ones. The last axis starts,
@@ -97,7 +97,9 @@ def plan_rounds(
     wraps = []
     for number, axis in reversed(list(enumerate(axes))):
         if axis.parts == 1 and axis.periodic and axis.halo and axis.length:
-            wraps.append(_round(axes, coords, [number], filled, corners))
+            sends, receives = _round(axes, coords, [number], filled, corners)
+            if sends:  # an empty block has nothing to wrap
+                wraps.append(list(zip(sends[0][1], receives[0][1], strict=True)))
             if corners:
                 filled.append(number)
     cut = [number for number, axis in enumerate(axes) if axis.parts > 1]

@@ -69,6 +69,19 @@ def test_ranks_spread_over_the_axes_that_have_room(shape, size, dims):
     assert run_threads(lambda comm: Grid(comm, shape).dims, size) == [dims] * size
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_large_faces_wrap_on_uncut_axes(order):
+    whole = numbered((40, 41, 42), "f8")
+
+    def rank(comm):
+        grid = Grid(comm, whole.shape, periodic=True, halo=2)
+        field = np.array(local_of(whole, grid), order=order)
+        grid.exchange(field)
+        return field
+
+    assert_array_equal(run_threads(rank, 1)[0], np.pad(whole, 2, "wrap"))
+
+
 def test_neighbors_wrap_only_on_periodic_axes():
     grids = run_threads(lambda comm: Grid(comm, (4, 6), dims=(2, 3), periodic=(False, True)), 6)
     assert grids[0].neighbors == ((mpjpy.PROC_NULL, 3), (2, 1))
