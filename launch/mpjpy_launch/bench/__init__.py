@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--quick", action="store_true", help="check the values, but time only roughly")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--plot", type=Path, metavar="FILE", help="also draw them, as PNG, JPEG, PDF or SVG")
 
 
 def run(options: argparse.Namespace) -> int:

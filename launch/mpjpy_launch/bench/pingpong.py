@@ -25,8 +25,10 @@ class Cargo(Protocol):
 
 
 def sample(seed: int | Sequence[int], shape: tuple[int, ...]) -> NDArray[np.int32]:
-    """Return numbers that are never zero, and exact in float32."""
-    return np.random.default_rng(seed).integers(1, 2**24, shape, np.int32)
+    """Return numbers that are exact in float32, and odd, so that no narrower type makes them 0."""
+    numbers = np.random.default_rng(seed).integers(1, 2**24, shape, np.int32)
+    numbers |= 1
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class InPlace:
     def arrived(self, seed: int, received: Any) -> bool:
         """See `Cargo`."""
         return all(
-            np.array_equal(values := array[index], sample((seed, number), values.shape))
+            np.array_equal(
+                values := array[index], sample((seed, number), values.shape).astype(array.dtype)
+            )
             and np.count_nonzero(array) == values.size
             for number, (array, index) in enumerate(self.destinations)
         )

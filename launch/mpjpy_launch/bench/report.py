@@ -19,6 +19,7 @@ from rich.table import Table
 from mpjpy import settings
 from mpjpy.app import outputs, terminal
 from mpjpy_launch.bench.timing import Result
+from mpjpy_launch.bench.trials import OURS
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,22 @@ class SuiteResult:
     title: str
     cases: dict[str, Result]
     geometric_mean: float | None
+    growth: dict[str, dict[str, float]]
+    """How much more time and memory mpjpy takes in a case NAME-10x than in NAME-1x."""
 
     @classmethod
     def of(cls, title: str, cases: dict[str, Result], averaged: bool) -> "SuiteResult":
-        """Add the geometric mean of the speed-ups, if asked."""
+        """Add the geometric mean of the speed-ups, if asked, and the growth."""
         speedups = [case.speedup for case in cases.values()]
-        return cls(title, cases, statistics.geometric_mean(speedups) if averaged else None)
+        growth = {}
+        for name, small in cases.items():
+            stem = name.removesuffix("-1x")
+            if (large := cases.get(f"{stem}-10x")) and large.peak_bytes and small.peak_bytes:
+                growth[stem] = {
+                    "time": large.microseconds[OURS] / small.microseconds[OURS],
+                    "memory": large.peak_bytes / small.peak_bytes,
+                }
+        return cls(title, cases, statistics.geometric_mean(speedups) if averaged else None, growth)
 
 
 def _version(distribution: str) -> str:
@@ -51,7 +62,7 @@ def _processor() -> str:
 
 
 def describe_setting(mpi: MPI.Intracomm) -> dict[str, Any]:
-    """Return the versions, and both ranks' hardware. Collective."""
+    """Return the versions, and the hardware of these ranks. Collective."""
     vendor, release = MPI.get_vendor()
     machine = {
         "host": platform.node(),
@@ -66,6 +77,7 @@ def describe_setting(mpi: MPI.Intracomm) -> dict[str, Any]:
             "python": platform.python_version(),
             "mpi": f"{vendor} {'.'.join(map(str, release))}",
         },
+        "ranks": MPI.COMM_WORLD.size,
         "hardware": mpi.allgather(machine),
         "settings": {name: os.environ[name] for name in os.environ if name.startswith("MPJPY_")},
     }
@@ -75,11 +87,13 @@ def print_setting(setting: dict[str, Any]) -> None:
     """Print what `describe_setting` found."""
     console = terminal.console(sys.stdout)
     console.print(", ".join(f"{name} {version}" for name, version in setting["versions"].items()))
-    for rank, machine in enumerate(setting["hardware"]):
+    for rank, machine in zip((0, setting["ranks"] - 1), setting["hardware"], strict=True):
         console.print("rank {}: {host}, {processor}, {cores} cores".format(rank, **machine))
     for name, value in setting["settings"].items():
         console.print(f"{name}={value}")
-    console.print("Times are median microseconds, one way. Speed-up is best peer / mpjpy.")
+    console.print(
+        "Times are median microseconds, one way or one step. Speed-up is best peer / mpjpy."
+    )
 
 
 def _time(microseconds: float | None) -> str:
@@ -91,7 +105,8 @@ def _time(microseconds: float | None) -> str:
 def print_suite(name: str, suite: SuiteResult) -> None:
     """Print one suite's table."""
     methods = list(dict.fromkeys(m for case in suite.cases.values() for m in case.microseconds))
-    table = Table("case", box=box.SIMPLE, show_edge=False)
+    table = Table(box=box.SIMPLE, show_edge=False, collapse_padding=True)
+    table.add_column("case", no_wrap=True)
     for heading in "bytes", *methods, "best peer", "speed-up":
         table.add_column(heading, justify="right")
     for case_name, case in suite.cases.items():
@@ -102,11 +117,15 @@ def print_suite(name: str, suite: SuiteResult) -> None:
     console.print(table)
     if suite.geometric_mean is not None:
         console.print(f"geometric mean of the speed-ups: {suite.geometric_mean:.2f}x")
+    for case_name, case in suite.cases.items():
+        if case.peak_bytes is not None:
+            console.print(f"{case_name}: mpjpy's peak memory is {case.peak_bytes:,} bytes")
+    for stem, growth in suite.growth.items():
+        line = "{}: 10x the work takes {time:.1f}x the time and {memory:.1f}x the memory"
+        console.print(line.format(stem, **growth))
 
 
-def write_json(path: Path, setting: dict[str, Any], suites: dict[str, SuiteResult]) -> None:
-    """Write the setting and every result."""
+def json_writer(setting: dict[str, Any], suites: dict[str, SuiteResult]) -> outputs.Writer:
+    """Return a writer of the setting and every result."""
     document = {**setting, "suites": {name: asdict(suite) for name, suite in suites.items()}}
-    outputs.write_all(
-        {path: lambda file: file.write(f"{json.dumps(document, indent=2)}\n".encode())}
-    )
+    return lambda file: file.write(f"{json.dumps(document, indent=2)}\n".encode())

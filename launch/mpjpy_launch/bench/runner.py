@@ -1,4 +1,4 @@
-"""Runs the chosen cases on two ranks of the job."""
+"""Runs the chosen cases on two ranks of the job, or on all."""
 
 import argparse
 import sys
@@ -11,7 +11,7 @@ from mpi4py import MPI
 import mpjpy
 from mpjpy.app import outputs
 from mpjpy_launch import launcher
-from mpjpy_launch.bench import report, suites, timing
+from mpjpy_launch.bench import plot, report, suites, timing
 from mpjpy_launch.bench.trials import Pair, Suite
 
 _IDLE_SECONDS = 0.05
@@ -39,25 +39,49 @@ def _run_suite(pair: Pair, suite: Suite, effort: timing.Effort) -> report.SuiteR
         trial = build(pair)
         try:
             with trial.resources:
-                results[name] = timing.measure(pair, trial, effort)
+                results[name] = timing.measure(pair, trial, effort, weigh=suite.weighed)
         except timing.WrongValuesError as error:
             raise timing.WrongValuesError(f"case {name}: {error}") from None
     return report.SuiteResult.of(suite.title, results, suite.averaged)
 
 
-def _run_suites(pair: Pair, chosen: dict[str, Suite], options: argparse.Namespace) -> None:
+def _meet(world: MPI.Intracomm) -> None:
+    # MPI's own waits spin, and would take cores from the two ranks that measure.
+    arrived = world.Ibarrier()
+    while not arrived.Test():
+        time.sleep(_IDLE_SECONDS)
+
+
+def _run_suites(everyone: Pair, chosen: dict[str, Suite], options: argparse.Namespace) -> int:
+    world = everyone.mpi
     effort = timing.QUICK if options.quick else timing.FULL
-    leader = pair.mpi.rank == 0
-    setting = {**report.describe_setting(pair.mpi), "effort": asdict(effort)}
-    if leader:
+    measuring = world.rank in (0, world.size - 1)
+    mpi = MPI.Intracomm(world.Split(int(measuring), world.rank))
+    pair = Pair(mpjpy.Comm.from_mpi(mpi), mpi) if measuring and world.size > 2 else everyone
+    setting = {**report.describe_setting(mpi), "effort": asdict(effort)}
+    if world.rank == 0:
         report.print_setting(setting)
     results = {}
     for name, suite in chosen.items():
-        results[name] = _run_suite(pair, suite, effort)
-        if leader:
+        problem = None
+        try:
+            if measuring or suite.crowded:
+                results[name] = _run_suite(everyone if suite.crowded else pair, suite, effort)
+        except timing.WrongValuesError as error:
+            problem = str(error)
+        _meet(world)
+        if problem := world.bcast(problem):
+            return _fail(problem)
+        if world.rank == 0:
             report.print_suite(name, results[name])
-    if leader and options.json:
-        report.write_json(options.json, setting, results)
+    if world.rank == 0:
+        files = {}
+        if options.json:
+            files[options.json] = report.json_writer(setting, results)
+        if options.plot:
+            files[options.plot] = plot.writer(options.plot, setting, results)
+        outputs.write_all(files)
+    return 0
 
 
 def _fail(problem: object) -> int:
@@ -72,8 +96,10 @@ def run(options: argparse.Namespace) -> int:
     problem = None
     try:
         chosen = _choose(options.suites or suites.names(), options.cases or ["*"])
-        if options.json and world.rank == 0:
-            outputs.check_writable(options.json)
+        if world.rank == 0:
+            outputs.check_writable(*filter(None, (options.json, options.plot)))
+            if options.plot:
+                plot.check(options.plot, chosen)
     except (OSError, ValueError) as error:
         problem = str(error)
     if problem := world.bcast(problem):
@@ -83,18 +109,4 @@ def run(options: argparse.Namespace) -> int:
     comm = mpjpy.world()
     if comm.size == 1:
         return _fail("needs 2 ranks but has 1; use `-n 2`, or start it without a launcher")
-
-    status = 0
-    measuring = world.rank in (0, world.size - 1)
-    mpi = MPI.Intracomm(world.Split(int(measuring), world.rank))
-    if measuring:
-        try:
-            pair = Pair(comm if comm.size == 2 else mpjpy.Comm.from_mpi(mpi), mpi)
-            _run_suites(pair, chosen, options)
-        except timing.WrongValuesError as error:
-            status = _fail(error)
-    # MPI's own waits spin, and would take cores from the two ranks that measure.
-    finished = world.Ibarrier()
-    while not finished.Test():
-        time.sleep(_IDLE_SECONDS)
-    return status
+    return _run_suites(Pair(comm, world), chosen, options)

@@ -1,7 +1,7 @@
 """Four ways to move selections of arrays into the same selections on the other rank.
 
-An index is a tuple of slices and integers, or an array of row numbers. Everything that can be
-prepared is prepared once, for mpjpy and for its peers alike.
+An index is a tuple of slices and integers, or row numbers of a C-ordered array. Everything that
+can be prepared is prepared once, for mpjpy and for its peers alike.
 """
 
 import math
@@ -24,6 +24,18 @@ def _is_rows(index: Any) -> bool:
     return isinstance(index, np.ndarray)
 
 
+def _view(array: NDArray[Any], index: Any) -> NDArray[Any]:
+    """Select for a peer, with the axes in the order that they have in memory."""
+    view: NDArray[Any] = array[index]
+    return view if array.flags.c_contiguous else view.T
+
+
+def _element(dtype: np.dtype[Any]) -> MPI.Datatype:
+    if dtype.kind == "S":
+        return MPI.BYTE.Create_contiguous(dtype.itemsize)
+    return dtlib.from_numpy_dtype(dtype)
+
+
 def _ours(pair: Pair, cargo: InPlace) -> Method:
     parts = [Indexed(a, index) if _is_rows(index) else a[index] for a, index in cargo.sources]
     payload = parts if len(parts) > 1 else parts[0]
@@ -37,13 +49,13 @@ def _describe(array: NDArray[Any], index: Any, types: ExitStack) -> tuple[int, M
         types.callback(datatype.Free)
         return datatype
 
-    datatype = kept(dtlib.from_numpy_dtype(array.dtype))
+    datatype = kept(_element(array.dtype))
     if _is_rows(index):
         row = math.prod(array.shape[1:])
         rows = datatype.Create_indexed_block(row, (index * row).tolist())
         return MPI.Get_address(array), kept(rows)
 
-    view = array[index]
+    view = _view(array, index)
     loops = [(1, view.itemsize)]
     for count, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
         inner_count, inner_stride = loops[-1]
@@ -71,7 +83,7 @@ def _copy(pair: Pair, cargo: InPlace, nbytes: int) -> Method:
     unpacks: list[partial[Any]] = []
     offset = 0
     for array, index in cargo.sources:
-        view = array[index]
+        view = _view(array, index)
         stage = np.ndarray(view.shape, view.dtype, staging.data, offset)
         offset += stage.nbytes
         if _is_rows(index):
@@ -98,7 +110,9 @@ def _copy(pair: Pair, cargo: InPlace, nbytes: int) -> Method:
 
 def _pkl5(pair: Pair, cargo: InPlace) -> Method:
     comm, peer = pkl5.Intracomm(pair.mpi), pair.peer
-    places = [(a, index) if _is_rows(index) else (a[index], ...) for a, index in cargo.sources]
+    places = [
+        (a, index) if _is_rows(index) else (_view(a, index), ...) for a, index in cargo.sources
+    ]
 
     def send() -> None:
         # A strided view would be pickled in band, which costs more than this copy.
@@ -114,8 +128,8 @@ def _pkl5(pair: Pair, cargo: InPlace) -> Method:
     return ping_pong(pair, cargo, send, receive)
 
 
-def trial(pair: Pair, selections: Sequence[Selection]) -> Trial:
-    """Set up every method for these selections of zeroed, C-ordered arrays."""
+def trial(pair: Pair, selections: Sequence[Selection], *, yardstick: bool = False) -> Trial:
+    """Set up every method for these selections of zeroed arrays, in C or Fortran order."""
     cargo = InPlace(selections, selections)
     nbytes = sum(array[index].nbytes for array, index in selections)
     types = ExitStack()
@@ -124,6 +138,7 @@ def trial(pair: Pair, selections: Sequence[Selection]) -> Trial:
         "datatype": _datatype(pair, cargo, types),
         "copy": _copy(pair, cargo, nbytes),
         "pkl5": _pkl5(pair, cargo),
-        "contiguous": raw(pair, nbytes, rival=False),
     }
+    if yardstick:
+        methods["contiguous"] = raw(pair, nbytes, rival=False)
     return Trial(nbytes, methods, types)

@@ -3,13 +3,15 @@
 import math
 import statistics
 import time
+import tracemalloc
 from dataclasses import dataclass
+from pathlib import Path
 
 from mpjpy_launch.bench.trials import OURS, Method, Pair, Trial
 
 
 class WrongValuesError(Exception):
-    """A method did not deliver what was sent. Both ranks raise it."""
+    """A method did not deliver what was sent. All ranks raise it."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Result:
     microseconds: dict[str, float]
     best_peer: str
     speedup: float
+    peak_bytes: int | None
+    """The most that mpjpy's first run added to one rank's memory."""
 
 
 def _seconds(pair: Pair, method: Method, count: int) -> float:
@@ -52,9 +56,34 @@ def _calibrate(pair: Pair, method: Method, sample_seconds: float) -> int:
     return count
 
 
-def measure(pair: Pair, trial: Trial, effort: Effort) -> Result:
+def _resident_peak() -> int:
+    """Return the most bytes that were resident since the last call, or 0 where nobody counts."""
+    try:
+        status = Path("/proc/self/status").read_text()
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return 0
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
+def _peak_bytes(pair: Pair, method: Method) -> int:
+    # Tracing misses the pool's and MPI's memory; the resident size misses memory that is reused.
+    _resident_peak()
+    before = _resident_peak()
+    tracemalloc.start()
+    try:
+        method.repeat(1)
+        peak = max(tracemalloc.get_traced_memory()[1], _resident_peak() - before)
+    finally:
+        tracemalloc.stop()
+    return int(max(pair.mpi.allgather(peak)))
+
+
+def measure(pair: Pair, trial: Trial, effort: Effort, *, weigh: bool = False) -> Result:
     """Verify every method, then time them in turns, so that a drifting machine favours none."""
     methods = trial.methods
+    # First, since what a call keeps for the next would be missed later.
+    peak = _peak_bytes(pair, methods[OURS]) if weigh else None
     for name, method in methods.items():
         if not all(pair.mpi.allgather(method.verify())):
             raise WrongValuesError(f"{name} delivered wrong values")
@@ -71,4 +100,4 @@ def measure(pair: Pair, trial: Trial, effort: Effort) -> Result:
     medians = {name: statistics.median(values) for name, values in samples.items()}
     rivals = [name for name, method in methods.items() if method.rival and name != OURS]
     best = min(rivals, key=medians.__getitem__)
-    return Result(trial.nbytes, medians, best, medians[best] / medians[OURS])
+    return Result(trial.nbytes, medians, best, medians[best] / medians[OURS], peak)

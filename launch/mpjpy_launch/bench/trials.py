@@ -13,7 +13,7 @@ OURS = "mpjpy"
 
 @dataclass(frozen=True)
 class Pair:
-    """The two ranks under test, as mpjpy and as mpi4py see them."""
+    """The two ranks under test, as mpjpy and mpi4py see them. A crowded suite gets every rank."""
 
     comm: Comm
     mpi: MPI.Intracomm
@@ -38,6 +38,23 @@ class Method:
     """False for a yardstick, which does easier work and so is never the best peer."""
 
 
+def in_step(
+    step: Callable[[], object], reset: Callable[[], object], right: Callable[[], bool]
+) -> Method:
+    """Make a method of a step that every rank takes, which `reset` prepares and `right` checks."""
+
+    def verify() -> bool:
+        reset()
+        step()
+        return right()
+
+    def repeat(count: int) -> None:
+        for _ in range(count):
+            step()
+
+    return Method(verify, repeat)
+
+
 @dataclass(frozen=True)
 class Trial:
     """A case, set up. One of its methods is named `OURS`."""
@@ -56,3 +73,7 @@ class Suite:
     cases: Mapping[str, Callable[[Pair], Trial]]
     averaged: bool = False
     """Whether the geometric mean of the cases' speed-ups means anything."""
+    crowded: bool = False
+    """Whether every rank of the job takes part."""
+    weighed: bool = False
+    """Whether to measure mpjpy's peak memory too."""

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from jobs import run_job
+from jobs import run_job, run_script
 
 pytestmark = pytest.mark.job
 
@@ -18,13 +18,20 @@ def results(ranks, *args, cwd):
     return job.stdout, json.loads((cwd / "bench.json").read_text())
 
 
-def test_started_alone_it_launches_two_ranks_and_reports_every_suite(tmp_path):
+def test_started_alone_it_launches_two_ranks_and_reports_and_draws_the_chosen_cases(tmp_path):
     cases = ["milc", "wrf-x", "lammps", "*-64KiB", "into-out", "allocating", "dict"]
-    table, document = results(None, *(f"--case={case}" for case in cases), cwd=tmp_path)
+    cases += ["*-8B", "cut-axis-2", "reversed-S3-*", "fortran-u1-*", "requests-*"]
+    options = [f"--case={case}" for case in cases]
+    table, document = results(None, *options, "--plot=bench.png", cwd=tmp_path)
 
     assert len(document["hardware"]) == 2
     assert document["versions"]["mpi"] in table
-    assert list(document["suites"]["ladder"]["cases"]) == ["native-64KiB", "swapped-64KiB"]
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+    assert len(document["suites"]["ladder"]["cases"]) == 4
+    assert document["suites"]["collectives"]["cases"]["bcast-8B"]["best_peer"] == "Allreduce"
+    scaling = document["suites"]["scaling"]
+    small, large = (case["peak_bytes"] for case in scaling["cases"].values())
+    assert scaling["growth"]["requests"]["memory"] == pytest.approx(large / small)
     patterns = document["suites"]["patterns"]
     assert patterns["cases"]["lammps"]["nbytes"] == 3062 * 8 * 8
     speedups = []
@@ -36,9 +43,10 @@ def test_started_alone_it_launches_two_ranks_and_reports_every_suite(tmp_path):
     assert patterns["geometric_mean"] == pytest.approx(math.prod(speedups) ** (1 / 3))
 
 
-def test_in_a_larger_job_the_other_ranks_stand_by(tmp_path):
-    _, document = results(3, "small", "-k", "into-out", cwd=tmp_path)
-    assert list(document["suites"]) == ["small"]
+def test_in_a_larger_job_the_other_ranks_join_only_the_crowd(tmp_path):
+    _, document = results(3, "small", "crowd", "-k", "into-out", "-k", "ring-*", cwd=tmp_path)
+    assert list(document["suites"]) == ["small", "crowd"]
+    assert document["ranks"] == 3
     assert len(document["hardware"]) == 2
 
 
@@ -46,14 +54,28 @@ def test_in_a_larger_job_the_other_ranks_stand_by(tmp_path):
 def test_every_method_of_every_case_delivers_the_right_values(tmp_path):
     _, document = results(2, cwd=tmp_path)
     assert len(document["suites"]["patterns"]["cases"]) == 10
+    assert len(document["suites"]["sweep"]["cases"]) == 40
+
+
+def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
+    source = """
+        import sys
+        from mpjpy_launch.cli import main
+        sys.modules["matplotlib"] = None
+        sys.exit(main(["bench", "ladder", "--plot", "bench.png"]))
+    """
+    job = run_script(None, source, cwd=tmp_path)
+    assert (job.returncode, job.stdout) == (1, "")
+    assert 'pip install "mpjpy[plot]"' in job.stderr
 
 
 @pytest.mark.parametrize(
     ("ranks", "args", "cause"),
     [
-        (None, ["typo"], "no suite 'typo'; the suites are ladder"),
+        (None, ["typo"], "no suite 'typo'; the suites are collectives"),
         (2, ["small", "-k", "typo"], "no case matches 'typo'; the cases are into-out"),
         (None, ["--json", "no/bench.json"], "cannot write no/bench.json"),
+        (None, ["small", "--plot", "bench.png"], "draws the suites ladder and patterns"),
         (1, [], "needs 2 ranks"),
     ],
 )

@@ -40,7 +40,8 @@ _PATTERNS: dict[str, tuple[str, list[Part]]] = {
 
 
 def _trial(dtype: str, parts: Sequence[Part], pair: Pair) -> Trial:
-    return selections.trial(pair, [(np.zeros(shape, dtype), index) for shape, index in parts])
+    chosen = [(np.zeros(shape, dtype), index) for shape, index in parts]
+    return selections.trial(pair, chosen, yardstick=True)
 
 
 SUITE = Suite(

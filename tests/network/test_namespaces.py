@@ -1,0 +1,47 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jobs import run_command
+from system import require
+
+SCRIPT = Path(__file__).with_name("namespaces.sh")
+PROGRAM = """
+import platform
+import numpy as np
+import mpjpy
+
+comm = mpjpy.world()
+peer = 1 - comm.rank
+assert comm.allgather(platform.node()) == ["host1", "host2"]
+
+def payloads(rank):
+    field = np.arange(2.0**18).reshape(512, 512) + rank
+    return [field[0, :1], field, field[::-1, ::2], field.T.astype(">f4")]
+
+sends = [comm.isend(payload, peer, tag) for tag, payload in enumerate(payloads(comm.rank) * 2)]
+sources = [peer, mpjpy.ANY_SOURCE] * 2
+for source, expected in zip(sources + sources[::-1], payloads(peer) * 2):
+    np.testing.assert_array_equal(comm.recv(source), expected)
+mpjpy.wait_all(sends)
+for mine, theirs in zip(payloads(comm.rank), payloads(peer)):
+    np.testing.assert_array_equal(comm.allreduce(mine), mine + theirs)
+print("all arrived")
+"""
+
+
+@pytest.mark.job
+def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path):
+    require(shutil.which("ip"), "iproute2")
+    # No package can grant this, so even CI skips without it.
+    if os.geteuid() or subprocess.run(["unshare", "--net", "true"], timeout=60).returncode:
+        pytest.skip("needs root, with the right to make namespaces")
+    (tmp_path / "program.py").write_text(PROGRAM)
+    env = {"PYTHON": sys.executable, "MIN_BYTES": str(8 << 20)}
+    job = run_command([SCRIPT, "program.py"], env=env, cwd=tmp_path)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("all arrived") == 2
