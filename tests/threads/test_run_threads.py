@@ -65,3 +65,14 @@ def test_no_mpi_is_started():
     modules = subprocess.check_output([sys.executable, "-c", source], text=True, timeout=60).split()
     assert "mpjpy_threads" in modules
     assert "mpi4py.MPI" not in modules
+
+
+def test_a_deadlock_in_a_collective_is_reported_and_breaks_the_comm():
+    def program(comm):
+        with pytest.raises(mpjpy.DeadlockError):
+            comm.recv(0) if comm.rank else comm.barrier()
+        if comm.rank == 0:
+            with pytest.raises(mpjpy.WrongStateError, match="DeadlockError"):
+                comm.barrier()
+
+    mpjpy.run_threads(program, 2)

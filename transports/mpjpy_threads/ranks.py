@@ -27,7 +27,7 @@ class _Ended(BaseException):
 class _Job:
     def __init__(self, function: Callable[[Comm], Any], size: int) -> None:
         self.function = function
-        self.ends = [LocalTransport(rank, True) for rank in range(size)]
+        self.ends = [LocalTransport((rank, 0), True) for rank in range(size)]
         self.engines = [Engine(end) for end in self.ends]
         self.contexts = [engine.new_context() for engine in self.engines]
         self.results: list[Any] = [None] * size
