@@ -45,6 +45,12 @@ def _count(most: int) -> Callable[[str], int]:
     return parse
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text.strip()):
+        raise ValueError(f"{text!r} is not a number of seconds")
+    return float(text)
+
+
 def _read(name: str, parse: Callable[[str], _T], default: str) -> _T:
     try:
         return parse(os.environ.get(name) or default)
@@ -60,3 +66,5 @@ MAX_MESSAGE = _read("MPJPY_MAX_MESSAGE", parse_bytes, "1TiB")
 MAX_SECTIONS = _read("MPJPY_MAX_SECTIONS", _count(2**31 - 1), "10000000")
 # msgpack's own limit is 511 levels, and a level of ours can take two of them.
 MAX_DEPTH = _read("MPJPY_MAX_DEPTH", _count(250), "100")
+ABORT = _read("MPJPY_ABORT", _switch, "1")
+DEADLOCK_AFTER = _read("MPJPY_DEADLOCK_AFTER", _seconds, "2")

@@ -22,7 +22,7 @@ cdef class Target:
 
 
 cpdef object prepare(object out):
-    """Return a snapshot of `out` that holds only None, arrays, Targets, Buffers, lists and dicts."""
+    """Return a snapshot of `out` that holds only None, arrays, Targets, Buffers and containers."""
     if out is None or type(out) is cnp.ndarray and is_writable(out):
         return out
     return visit(out, [])
@@ -43,7 +43,8 @@ cdef object visit(out, list path):
     if len(path) > MAX_DEPTH:
         raise LimitError(f"out is nested more than {MAX_DEPTH} deep, or contains itself")
     if isinstance(out, (list, tuple)):
-        return [child(index, item, path) for index, item in enumerate(out)]
+        items = [child(index, item, path) for index, item in enumerate(out)]
+        return items if isinstance(out, list) else tuple(items)
     if isinstance(out, dict):
         return {key: child(key, item, path) for key, item in out.items()}
     target = Target.__new__(Target)
@@ -73,8 +74,8 @@ cdef object child(key, out, list path):
 
 cdef object given(object prepared):
     """Return the user's objects that `prepared` was made from."""
-    if type(prepared) is list:
-        return [given(item) for item in prepared]
+    if type(prepared) in (list, tuple):
+        return type(prepared)([given(item) for item in prepared])
     if type(prepared) is dict:
         return {key: given(item) for key, item in prepared.items()}
     return (<Target>prepared).given if type(prepared) is Target else prepared
@@ -82,7 +83,7 @@ cdef object given(object prepared):
 
 cdef bint scatters(object prepared) except -1:
     """Tell whether `prepared` holds an Indexed, from which a message cannot be read back."""
-    if type(prepared) is list or type(prepared) is dict:
+    if type(prepared) in (list, tuple, dict):
         items = prepared.values() if type(prepared) is dict else prepared
         return any([scatters(item) for item in items])
     return type(prepared) is Target and (<Target>prepared).axis >= 0

@@ -175,10 +175,10 @@ cdef int bind(object node, object out, list path) except -1:
                 raise mismatch(ShapeMismatchError, node, out, path)
             bind_child(key, item, None if out is None else (<dict>out)[key], path)
     elif type(node) is list or type(node) is tuple:
-        if out is not None and (type(out) is not list or len(out) != len(node)):
+        if out is not None and (type(out) not in (list, tuple) or len(out) != len(node)):
             raise mismatch(ShapeMismatchError, node, out, path)
         for item in node:
-            bind_child(index, item, None if out is None else (<list>out)[index], path)
+            bind_child(index, item, None if out is None else out[index], path)
             index += 1
     elif type(node) is Marked:
         bind_marked(node, out, path)

@@ -19,7 +19,8 @@ cdef class Engine(Inbox):
     cdef readonly list late
     cdef readonly object notes
     cdef readonly uint64_t events
-    cdef public object watcher
+    cdef object detector
+    cdef double patience
     cdef public object failure
     cdef public bint silent
     cdef bint crowded

@@ -1,8 +1,8 @@
 from collections import deque
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
-from mpjpy.comm._context import Context, Pending
+from mpjpy.comm._context import Context
 from mpjpy.comm._local import LocalTransport
 from mpjpy.comm._transport import Inbox, Link, Transport
 
@@ -21,7 +21,6 @@ class Engine(Inbox):
     late: list[tuple[int, int]]
     notes: deque[tuple[Link, bytes]]
     events: int
-    watcher: Callable[[Any, Pending], Any] | None
     failure: Callable[[], BaseException] | None
     silent: bool
     def __init__(self, local: LocalTransport) -> None: ...
@@ -29,5 +28,6 @@ class Engine(Inbox):
     def new_context(self) -> Context: ...
     @property
     def idle(self) -> bool: ...
+    def is_receiving(self, link: Link) -> bool: ...
     def send_note(self, link: Link, note: bytes) -> None: ...
     def close(self, context: Context, reason: str) -> list[tuple[int, int]]: ...

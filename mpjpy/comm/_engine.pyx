@@ -66,7 +66,8 @@ cdef class Engine(Inbox):
     def __init__(self, LocalTransport local):
         self.local, self.transports, self.crowded = local, [local], local.crowded
         self.contexts, self.late, self.indebted = {}, [], set()
-        self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=4096)
+        self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=1 << 16)
+        self.patience = settings.DEADLOCK_AFTER
 
     def add_transport(self, Transport transport, bint one_thread):
         """Poll `transport` from now on. With `one_thread`, only this thread may communicate."""
@@ -262,6 +263,14 @@ cdef class Engine(Inbox):
             self.events += 1
             moved = True
         return moved
+
+    def is_receiving(self, Link link):
+        """Tell whether a body is coming in over `link`."""
+        return any([
+            type(owner) is Receive and (<Receive>owner).link is link
+            or type(owner) is Message and (<Message>owner).link is link
+            for owner in [(<Transfer>transfer).owner for transfer in list(self.moving)]
+        ])
 
     def send_note(self, Link link, bytes note):
         self.lock()

@@ -15,7 +15,7 @@ cdef enum:
     STEPS_PER_TEST = 1024
 
 # Seconds since anything last moved.
-cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3, WATCH = 1.0
+cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
 # MPI moves data only while it is called, and cannot say whether it did.
 cdef double YIELD_TO_MPI = 0.1
 cdef double LONGEST_SLEEP = 2e-3
@@ -82,6 +82,8 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
     try:
         while True:
             moved |= step(engine, pending, patient, quiet > ADMIT or engine.local.crowded)
+            if watch is not None:
+                watch.step(not moved and quiet > ADMIT)
             if pending.ready():
                 return True
             spins += 1
@@ -94,16 +96,25 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
             quiet = clock - last_move
             if 0 <= timeout <= clock - start:
                 return test(engine, pending)
-            if timeout < 0 and clock - start > WATCH and engine.watcher is not None:
-                watch = engine.watcher(watch, pending)
-            patient = engine.crowded or quiet > SPIN
+            if watch is None and timeout < 0 and 0 < engine.patience < clock - start:
+                watch = start_watch(engine, pending)
+            patient = engine.crowded or quiet > SPIN or watch is not None
             if engine.contenders or not moved and patient:
                 give_way(engine, quiet, engine.in_motion or type(pending) is Condition)
             moved = False
     finally:
+        if watch is not None:
+            watch.close()
         if pending.peer >= 0 and pending.context is not None:
             peer = pending.context.peer(pending.peer)
             peer.wait_seconds += now() - start
+
+
+cdef object start_watch(Engine engine, Pending pending):
+    if engine.detector is None:
+        from mpjpy.comm.deadlock import Detector
+        engine.detector = Detector(engine)
+    return engine.detector(pending)
 
 
 cdef int give_way(Engine engine, double quiet, bint drives_mpi) except -1:

@@ -1,0 +1,55 @@
+"""What `world` does for the whole process: it checks the launch, and ends a job that has failed."""
+
+import contextlib
+import os
+import sys
+import time
+import traceback
+from types import TracebackType
+
+from mpi4py import MPI
+
+from mpjpy.errors import LaunchError
+
+_FORWARDING_SECONDS = 0.2  # for the launcher to pass on what was printed
+
+
+def check_launch() -> None:
+    """Raise LaunchError if a launcher started several ranks that MPI has not joined."""
+    vendor = MPI.get_vendor()[0]
+    variable, launcher = (
+        ("PMI_SIZE", "MPICH") if vendor == "Open MPI" else ("OMPI_COMM_WORLD_SIZE", "Open MPI")
+    )
+    started = os.environ.get(variable, "1")
+    if MPI.COMM_WORLD.size == 1 and started.isdecimal() and int(started) > 1:
+        raise LaunchError(
+            f"{launcher}'s launcher started {started} ranks, but mpi4py has loaded {vendor}, so "
+            f"each would run alone; use the mpiexec that belongs to {vendor}"
+        )
+
+
+def abort_on_exception() -> None:
+    """Make an uncaught exception end every rank, so that none is left waiting."""
+    earlier, rank, size = sys.excepthook, MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+    process = os.getpid()
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if MPI.Is_finalized() or hasattr(sys, "ps1") or os.getpid() != process:
+            return earlier(kind, error, trace)
+        try:
+            with contextlib.suppress(OSError, ValueError):
+                sys.stdout.flush()
+            # When many ranks fail together, the lowest speaks and ends the others.
+            time.sleep(min(rank, 4) * 2 * _FORWARDING_SECONDS)
+            text = f"mpjpy: rank {rank} of {size} failed, which ends the job.\n"
+            if earlier is sys.__excepthook__:
+                text += "".join(traceback.format_exception(kind, error, trace))
+            print(text, end="", file=sys.stderr, flush=True)
+            if earlier is not sys.__excepthook__:
+                earlier(kind, error, trace)
+            time.sleep(_FORWARDING_SECONDS)
+        finally:
+            MPI.COMM_WORLD.Abort(130 if issubclass(kind, KeyboardInterrupt) else 1)
+
+    if size > 1 and earlier.__module__ != __name__:
+        sys.excepthook = hook
