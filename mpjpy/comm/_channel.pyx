@@ -209,6 +209,7 @@ cdef class Call:
             self.finish(receive)
             if receive.error is not None:
                 raise receive.error
+            (<Receive>receive).count()
         if sends:
             self.finish(send)
             send.value()

@@ -63,6 +63,8 @@ cdef class Receive(Pending):
     cdef bytes prefix
     cdef uint64_t token
 
+    cdef int count(self) except -1
+
 
 cdef class Message(Entry):
     cdef Link link

@@ -100,6 +100,14 @@ cdef class Receive(Pending):
                 self.done = True
         return 0
 
+    cdef int count(self) except -1:
+        """Enter the message in the statistics, once."""
+        cdef Peer peer = self.context.peer(self.peer)
+        peer.messages_received += self.nbytes > 0
+        peer.bytes_received += self.nbytes
+        self.nbytes = 0
+        return 0
+
     cdef object value(self):
         if self.error is not None:
             raise self.error
@@ -111,9 +119,7 @@ cdef class Receive(Pending):
             fill_status(self.status, self.peer, self.tag, self.prefix)
         if self.peer == PROC_NULL:
             return given(self.out)
-        cdef Peer peer = self.context.peer(self.peer)
-        peer.messages_received += 1
-        peer.bytes_received += self.nbytes
+        self.count()
         if self.incoming.error is None:
             return self.incoming.result(None)
         return self.incoming.result((self.context.rank, self.peer, self.tag))
