@@ -41,6 +41,7 @@ cdef Py_ssize_t TRUSTED_BYTES = 4096
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(32)
 cdef class Slot:
     """One array of a payload, and the memory that takes it."""

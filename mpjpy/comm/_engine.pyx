@@ -37,7 +37,7 @@ cdef enum:
     OVERDRAWN_INLINE_BYTES = 256
     PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
     MESSAGE_COST = 640  # the books of one unexpected message
-    COUNTED_BYTES = 1 << 18  # what a send can leave behind in a ring without waiting
+    COUNTED_BYTES = 1 << 18  # the most that one message takes of its sender's credit
     TRANSFERS_PER_STEP = 16
 
 cdef Arena arena = message_arena

@@ -4,8 +4,8 @@ from mpjpy.comm._transport cimport Mode, Transfer
 from mpjpy.kernels._cursor cimport Cursor
 
 cdef enum:
-    COUNTER_BYTES = 128
-    RING_BYTES = 1 << 18
+    COUNTER_BYTES = 256
+    RING_BYTES = 1 << 20
     LARGEST_RING = 1 << 30
 
 
@@ -23,12 +23,15 @@ cdef class Ring(Transfer):
 
 
 cdef class RingWriter(Ring):
+    cdef bint distant
+
+    cdef bint found_distant(self) noexcept
     cdef void reset(self) noexcept
     cdef bint drained(self) noexcept
 
 
 cdef class RingReader(Ring):
-    pass
+    cdef void measure_distance(self) noexcept
 
 
 cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept

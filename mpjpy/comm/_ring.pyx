@@ -1,26 +1,30 @@
 """A ring of bytes that one rank packs into while another unpacks from it.
 
-Two counters, a cache line apart, say how many bytes were written and how many were read.
+Two counters, in different cache lines, say how many bytes were written and how many were read.
+
+Between cores that share no cache, as on two chiplets or sockets, bytes pass through main memory
+nearly three times as fast as from cache to cache; between near cores that is the slower way. The
+reader finds out which holds by timing one cache miss, and leaves its verdict for the writer.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from mpjpy.comm._transport cimport STREAM, Mode, Transfer, acquire, release
+from mpjpy.comm._transport cimport STREAM, Mode, Transfer, acquire, now, release
 from mpjpy.kernels._cursor cimport Cursor
 
 cdef enum:
-    READ = 64
+    READ = 128  # past the line that a processor may fetch along with the first
+    DISTANT = READ + 4
     SMALLEST_PIECE = 1 << 12
     LARGEST_PIECE = 1 << 15
-    LONG_BODY = 1 << 22
+
+
+cdef double DISTANT_MISS = 75e-9
 
 
 cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept:
     """Return the size of the ring for `body`: all of it, or few enough bytes to stay in cache."""
-    if mode != STREAM:
-        return body.remaining
-    # A long body may be transposed at either end, which takes many rows at a time.
-    return min(body.remaining, <uint64_t>RING_BYTES * (4 if body.remaining >= LONG_BODY else 1))
+    return min(body.remaining, <uint64_t>RING_BYTES) if mode == STREAM else body.remaining
 
 
 cdef class Ring(Transfer):
@@ -67,11 +71,18 @@ cdef class RingWriter(Ring):
                 step = next_step(self, free)
                 if not step:
                     break
-            self.body.pack_to(self.data + self.position, step)
+            if self.distant:
+                self.body.export_to(self.data + self.position, step)
+            else:
+                self.body.pack_to(self.data + self.position, step)
             publish(self, self.counters, step)
             total += step
             free -= step
         return total > 0
+
+    cdef bint found_distant(self) noexcept:
+        """Return the reader's verdict, once the ring is drained."""
+        return acquire(self.counters + DISTANT)
 
     cdef bint drained(self) noexcept:
         """Tell whether the reader has finished with the memory."""
@@ -79,6 +90,12 @@ cdef class RingWriter(Ring):
 
 
 cdef class RingReader(Ring):
+    cdef void measure_distance(self) noexcept:
+        acquire(self.counters)  # so that the page's translation is not part of the time
+        cdef double start = now(), before = now()
+        acquire(self.counters + READ)
+        release(self.counters + DISTANT, (now() - before) - (before - start) > DISTANT_MISS)
+
     cdef bint advance(self) except -1:
         cdef size_t step, total = 0
         while not self.done and total < self.capacity:

@@ -14,6 +14,7 @@ cdef class Cursor:
     cdef int add_layout(self, Layout layout) except -1
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
     cdef int pack_to(self, char* target, size_t count) except -1
+    cdef int export_to(self, char* target, size_t count) except -1
     cdef int unpack_from(self, const char* source, size_t count) except -1
     cdef int skip(self, uint64_t count) except -1
     cdef char* rest(self) noexcept

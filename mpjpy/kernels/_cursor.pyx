@@ -7,7 +7,10 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
-from mpjpy.kernels._layout cimport Element, Layout, make_layout
+from mpjpy.kernels._layout cimport Element, Layout, can_export, export, make_layout
+
+cdef enum:
+    BOUNCE_BYTES = 8192
 
 cdef Element BYTE = Element([(0, 1, 1)])
 
@@ -53,6 +56,23 @@ cdef class Cursor:
             else:
                 (<Layout>part).pack_to(target, self.offset, step)
             self.skip(step)
+            target += step
+            count -= step
+        return 0
+
+    cdef int export_to(self, char* target, size_t count) except -1:
+        """Like `pack_to`, for a reader on a core that shares no cache with this one."""
+        cdef char bounce[BOUNCE_BYTES]
+        cdef size_t step
+        if self.grain or not can_export():
+            return self.pack_to(target, count)
+        if self.rest():
+            export(target, self.rest(), count)
+            return self.skip(count)
+        while count:
+            step = min(count, <size_t>BOUNCE_BYTES)
+            self.pack_to(bounce, step)
+            export(target, bounce, step)
             target += step
             count -= step
         return 0

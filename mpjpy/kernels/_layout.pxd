@@ -40,3 +40,5 @@ cdef Layout make_layout(
     object owner, char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides,
     Element element, int axis, object indexes,
 )
+cdef bint can_export() noexcept
+cdef void export(char* target, const char* source, size_t count) noexcept

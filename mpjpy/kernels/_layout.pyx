@@ -24,6 +24,8 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
     void mpj_layout_free(mpj_layout* layout)
     void mpj_pack(const mpj_layout* layout, char* target, uint64_t start, size_t count)
     void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
+    void mpj_export(char* target, const char* source, size_t count)
+    bint mpj_can_export()
     bint mpj_use_simd(bint wanted)
 
 cdef enum:
@@ -41,6 +43,14 @@ def use_simd(bint wanted):
     """Switch the whole process between the portable loops and the best that it can run."""
     global avx2
     avx2 = mpj_use_simd(wanted)
+
+
+cdef bint can_export() noexcept:
+    return mpj_can_export()
+
+
+cdef void export(char* target, const char* source, size_t count) noexcept:
+    mpj_export(target, source, count)
 
 
 cdef list merged(pieces):
@@ -85,6 +95,7 @@ cdef class Element:
         PyMem_Free(self.c.pieces)
 
 
+@cython.no_gc
 @cython.freelist(32)
 cdef class Layout:
     """Elements in memory, seen as the stream of their packed bytes in C order.

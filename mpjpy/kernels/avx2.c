@@ -4,7 +4,7 @@
 #ifdef MPJ_HAVE_AVX2
 #include <immintrin.h>
 
-#define TARGET __attribute__((target("avx2")))
+#define TARGET __attribute__((target("avx2,prfchw")))
 /* One shuffle and one minimum serve every unit, booleans included. */
 typedef struct {
     __m256i order, ceiling;
@@ -66,6 +66,48 @@ OUTLINE void copy_reversed(const mpj_plane *plane) {
     })
 }
 
+/* A long run. Prefetching both ends hides the time to get lines that another core holds. */
+INLINE void copy_lines(char *to, const char *from, size_t width, conversion how, bool bypass) {
+    enum { LINE = MPJ_CACHE_LINE, AHEAD = 16 * LINE };
+    size_t i = 0;
+    if (bypass) {
+        move(to, from, 32, 1, how);
+        move(to + 32, from + 32, 32, 1, how);
+        i = -(uintptr_t)to % LINE;
+    }
+    for (size_t next = LINE; next < AHEAD; next += LINE) {
+        __builtin_prefetch(from + next);
+        if (!bypass) __builtin_prefetch(to + next, 1);
+    }
+    for (; i + LINE <= width; i += LINE) {
+        if (i + AHEAD < width) {
+            __builtin_prefetch(from + i + AHEAD);
+            if (!bypass) __builtin_prefetch(to + i + AHEAD, 1);
+        }
+        for (size_t at = i; at < i + LINE; at += 32)
+            if (bypass) _mm256_stream_si256((__m256i *)(to + at), convert(load(from + at), how));
+            else move(to + at, from + at, 32, 1, how);
+    }
+    for (; i < width; i += 32) {
+        size_t at = mpj_least(i, width - 32);
+        move(to + at, from + at, 32, 1, how);
+    }
+}
+
+OUTLINE void copy_long_runs(const mpj_plane *plane) {
+    const mpj_axis rows = plane->rows, columns = plane->columns;
+    const size_t width = plane->width, unit = plane->unit ? plane->unit : 1;
+    char *const base = plane->memory, *const packed = plane->stream;
+    const conversion how = conversion_for(plane->unit);
+    EACH_ROW(for (size_t i = 0; i < columns.extent; i++, stream += columns.step) {
+        char *run = memory + mpj_offset(&columns, i);
+        /* Bypassing stores start on a line, which must not lie inside a unit. */
+        if (plane->evicted && (uintptr_t)run % unit == 0) copy_lines(run, stream, width, how, true);
+        else copy_lines(plane->unpack ? run : stream, plane->unpack ? stream : run, width, how, false);
+    })
+    if (plane->evicted) _mm_sfence();
+}
+
 static TARGET void copy(const mpj_plane *plane) {
     const mpj_axis *columns = &plane->columns;
     size_t width = plane->width;
@@ -73,7 +115,8 @@ static TARGET void copy(const mpj_plane *plane) {
     else if (columns->stride == -(ptrdiff_t)width && columns->step == width && !columns->indexes &&
              divides_a_lane(width) && columns->extent * width >= 32)
         copy_reversed(plane);
-    else if (plane->unit == 1) copy_plain(plane);
+    else if (width >= MPJ_LONG_RUN) copy_long_runs(plane);
+    else if (plane->unit == 1) copy_short(plane);
     else copy_converted(plane);
 }
 

@@ -55,6 +55,11 @@ void mpj_layout_free(mpj_layout *layout);
 void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count);
 void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count);
 
+/* Copies to memory that a distant core will read, with stores that bypass this one's caches. */
+void mpj_export(char *target, const char *source, size_t count);
+/* Whether the loops in use have such stores. */
+bool mpj_can_export(void);
+
 /* Chooses the loops for the whole process. Returns whether they are AVX2. */
 bool mpj_use_simd(bool wanted);
 

@@ -8,7 +8,7 @@
 #define MPJ_HAVE_AVX2 1
 #endif
 
-enum { MPJ_CACHE_LINE = 64 };
+enum { MPJ_CACHE_LINE = 64, MPJ_LONG_RUN = 2048 };
 /* The side of a tile, along whichever axis is contiguous. */
 enum { MPJ_TILE_BYTES = 512 };
 
@@ -26,6 +26,7 @@ typedef struct {
     size_t width, unit;
     bool unpack;
     bool uncached; /* likely so; prefetching slows a copy that is already in the cache */
+    bool evicted;  /* the destination will not be read from this cache, so stores may bypass it */
 } mpj_plane;
 
 typedef struct {

@@ -20,8 +20,6 @@ INLINE void move(char *to, const char *from, size_t size, int mode, conversion h
 /* How a run is covered by moves of one size. */
 enum cover { ONE, TWO, MANY, LIBC, BYTES };
 
-enum { LONG_RUN = 2048 };
-
 INLINE void convert_bytes(char *to, const char *from, size_t width, size_t unit) {
     if (!unit) {
         for (size_t i = 0; i < width; i++) to[i] = from[i] != 0;
@@ -59,7 +57,7 @@ INLINE void copy_run(char *memory, char *stream, size_t width, size_t unit, conv
 INLINE void prefetch_run(const char *run, size_t width, recipe r) {
     PREFETCH(run);
     if (r.cover == MANY)
-        for (size_t i = MPJ_CACHE_LINE; i < mpj_least(width, LONG_RUN); i += MPJ_CACHE_LINE)
+        for (size_t i = MPJ_CACHE_LINE; i < mpj_least(width, MPJ_LONG_RUN); i += MPJ_CACHE_LINE)
             PREFETCH(run + i);
     if (r.cover != ONE) PREFETCH(run + width - 1);
 }
@@ -138,10 +136,4 @@ INLINE void copy_rows(const mpj_plane *plane, recipe r, bool unpack) {
     }
 
 DEFINE_WIDTHS(copy_short, 0)
-DEFINE_LOOP(copy_long, LIBC, 0, 0)
 DEFINE_LOOP(convert_any, BYTES, 0, 0)
-
-INLINE void copy_plain(const mpj_plane *plane) {
-    if (plane->width < LONG_RUN) copy_short(plane);
-    else copy_long(plane);
-}

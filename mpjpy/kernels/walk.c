@@ -6,6 +6,7 @@
 /* Records are copied piece by piece in blocks small enough to stay in the first-level cache. */
 enum { RECORD_BLOCK = 128, RECORD_BLOCK_BYTES = 8192 };
 enum { TILE_ROWS = 64, TILE_COLUMNS = 16, SHORT_LOOP = 8, UNCACHED = 512 * 1024 };
+enum { EVICTED = 32 << 20 };
 
 static const mpj_loops *loops = &mpj_portable_loops;
 static const mpj_axis ONCE = {1, 0, NULL, 0};
@@ -41,7 +42,8 @@ static mpj_plane plane_of(const walk *w, const mpj_axis *rows, const mpj_axis *c
                        layout->item.nbytes,
                        layout->item.pieces->unit,
                        w->unpack,
-                       layout->nbytes >= UNCACHED};
+                       layout->nbytes >= UNCACHED,
+                       w->unpack && layout->nbytes >= EVICTED};
 }
 
 static void copy_pieces(const walk *w, mpj_plane *plane) {
@@ -134,7 +136,8 @@ static void copy_part_of_run(const walk *w, size_t unit, char *memory, char *str
             else *stream = *byte;
         } else {
             done = unit > 1 ? count - count % unit : count;
-            mpj_plane run = {memory + start, stream, ONCE, ONCE, done, unit, w->unpack, false};
+            mpj_plane run = {memory + start, stream, ONCE, ONCE, done, unit,
+                             w->unpack, false, w->unpack && w->layout->nbytes >= EVICTED};
             loops->copy(&run);
         }
         stream += done, start += done, count -= done;
@@ -185,14 +188,20 @@ static void copy_range(const walk *w, int depth, char *memory, char *stream, uin
 
 void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count) {
     if (!count) return;
-    if (layout->contiguous) memmove(target, layout->contiguous + start, count);
+    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(target, layout->contiguous + start, count);
     else copy_range(&(walk){layout, false, true}, 0, layout->base, target, start, count);
 }
 
 void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count) {
     if (!count) return;
-    if (layout->contiguous) memmove(layout->contiguous + start, source, count);
+    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(layout->contiguous + start, source, count);
     else
         copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
                    count);
 }
+
+void mpj_export(char *target, const char *source, size_t count) {
+    loops->copy(&(mpj_plane){target, (char *)source, ONCE, ONCE, count, 1, true, false, true});
+}
+
+bool mpj_can_export(void) { return loops != &mpj_portable_loops; }

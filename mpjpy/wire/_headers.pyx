@@ -129,6 +129,7 @@ cpdef WireType wire_type(object dtype):
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(32)
 cdef class ArrayHeader:
     """The header of an ARRAY or OTHER section. `size` is its bytes, `nbytes` those of the data."""

@@ -30,7 +30,8 @@ from mpjpy.memory import message_arena
 
 cdef enum:
     BY_MPI = 0  # as a ticket's first word; otherwise that is 1 + the offset of a ring's counters
-    DIRECT_BYTES = 1 << 16  # on one node, a contiguous body of this size is left to MPI
+    DIRECT_BYTES = 1 << 17  # on one node, a contiguous body of this size is left to MPI
+    VOTES = 4
     POLLS_PER_PROBE = 512
 
 cdef Arena arena = message_arena
@@ -111,17 +112,28 @@ cdef class MpiTransport(Transport):
 
     cdef Block take(self, Py_ssize_t size):
         """Return a block of the window, or None. Rings that were read to their end make room."""
-        while self.lingering and (<RingWriter>self.lingering[0]).drained():
+        while self.lingering and release_ring(self.lingering[0]):
             self.lingering.popleft()
         cdef Block block = self.window.take(size)
         cdef int i
         if block is None:
             for i in range(min(len(self.lingering), 64)):
-                ring = self.lingering.popleft()
-                if not (<RingWriter>ring).drained():
-                    self.lingering.append(ring)
+                self.lingering.rotate(-1)
+                if release_ring(self.lingering[0]):
+                    self.lingering.popleft()
             block = self.window.take(size)
         return block
+
+
+cdef bint release_ring(tuple entry) except -1:
+    """Tell whether a ring was read to its end, and if so count its reader's verdict."""
+    cdef RingWriter ring = entry[0]
+    cdef MpiLink link = entry[1]
+    if not ring.drained():
+        return False
+    # Ranks may move between cores, and one timing may be disturbed.
+    link.distance = max(-VOTES, min(VOTES, link.distance + (1 if ring.found_distant() else -1)))
+    return True
 
 
 @cython.final
@@ -135,6 +147,7 @@ cdef class MpiLink(Link):
     cdef size_t reserved
     cdef uint32_t next_out, next_in
     cdef unsigned bodies_sent
+    cdef int distance
     cdef uint64_t packets_sent
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
@@ -210,17 +223,18 @@ cdef class MpiLink(Link):
         if capacity > <uint64_t>min(self.transport.window.size, LARGEST_RING) and mode != STREAM:
             return None
         cdef Block data = self.transport.take(capacity)
-        if data is None and mode == STREAM and capacity > RING_BYTES // 4:
-            data = self.transport.take(RING_BYTES // 4)
+        if data is None and mode == STREAM and capacity > RING_BYTES // 16:
+            data = self.transport.take(RING_BYTES // 16)
         cdef Block counters = None if data is None else self.transport.take(COUNTER_BYTES)
         if counters is None:
             return None
         cdef RingWriter ring = RingWriter.__new__(RingWriter)
         ring.open(body, (counters, data), counters.data, data.data, data.size)
         ring.reset()
+        ring.distant = self.distance > 0
         ring.ticket.words[0] = 1 + counters.offset
         ring.ticket.words[1], ring.ticket.words[2] = data.offset, data.size
-        self.transport.lingering.append(ring)
+        self.transport.lingering.append((ring, self))
         return ring
 
     cdef Transfer receive_body(self, Ticket ticket, Cursor body):
@@ -233,4 +247,5 @@ cdef class MpiLink(Link):
             body, None, self.segment + ticket.words[0] - 1, self.segment + ticket.words[1],
             ticket.words[2],
         )
+        ring.measure_distance()
         return ring

@@ -6,6 +6,9 @@ from libc.stdint cimport uint32_t
 
 from mpjpy.comm._transport cimport acquire, release
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address)
+
 cdef enum:
     MAILBOX_BYTES = 1 << 16
     LINE = 64
@@ -66,6 +69,8 @@ cdef inline uint32_t next_record(Mailbox* box, uint32_t number) noexcept:
         box.moved += MAILBOX_BYTES - box.position
         box.position = LINE
         length = acquire(box.base + LINE)
+    if length > LINE - RECORD_HEADER:
+        prefetch(box.base + box.position + LINE)
     return length if length and acquire(box.base + box.position + 4) == number else 0
 
 

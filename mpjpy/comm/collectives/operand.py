@@ -1,5 +1,7 @@
 """One rank's input to a reduction: checked, put in one form, and turned back afterwards."""
 
+import functools
+import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -18,6 +20,18 @@ _NUMBERS = {
     complex: np.dtype("c16"),
 }
 _SMALL = 1 << 16
+
+
+@functools.lru_cache(maxsize=256)
+def small_plan(
+    op: str, dtype: np.dtype[Any], shape: tuple[int, ...]
+) -> tuple[tuple[Hashable, ...], Callable[..., Any]] | None:
+    """Return the signature and the combiner, if such an array needs no conversion and is small."""
+    if op not in ("sum", "prod", "min", "max") or dtype.kind not in "iuf" or not dtype.isnative:
+        return None
+    if not shape or math.prod(shape) * dtype.itemsize > _SMALL:
+        return None
+    return ("op=", op, dtype, shape), named(op, dtype).arrays
 
 
 class Operand:

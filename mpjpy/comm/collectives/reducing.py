@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mpjpy.buffer import prepare
 from mpjpy.comm._channel import Call
-from mpjpy.comm.collectives.base import Collective, cut, split_lengths
+from mpjpy.comm.collectives.base import Collective, cut, deliver, split_lengths
 from mpjpy.comm.collectives.blocks import Blocks
-from mpjpy.comm.collectives.operand import Op, Operand
+from mpjpy.comm.collectives.operand import Op, Operand, small_plan
 
 
 def _direct(operand: Operand, blocks: Blocks) -> Any:
@@ -37,6 +38,13 @@ class Reducing(Collective):
         in rank order. The dtype is kept. NaN wins in min and max, and a tie goes
         to the lowest rank. `out` may be `array`.
         """
+        # Solvers call this in their inner loops, so the common case skips the Operand.
+        plain = type(array) is np.ndarray and type(op) is str and array.flags.carray
+        if plain and (plan := small_plan(op, array.dtype, array.shape)):
+            with Call(self, "allreduce", timeout) as call:
+                prepare(out)
+                value = call.agree(plan[0], array, plan[1])
+            return deliver(value.copy() if value is array else value, out)
         return self._reduce("allreduce", array, op, None, out, timeout)
 
     def reduce(
