@@ -17,6 +17,7 @@ from queue import Empty, SimpleQueue
 from mpjpy.memory import message_arena
 
 cdef Arena arena = message_arena
+cdef uint64_t OWN_RING_BYTES = 1 << 16  # one core works both ends, so they stay in its own cache
 
 
 @cython.final
@@ -90,7 +91,10 @@ cdef class LocalLink(Link):
             body.pack_to(whole.data, whole.size)
             body, mode = Cursor(), STREAM
             body.add_memory(whole, whole.data, whole.size)
-        memory = (arena.take(COUNTER_BYTES), arena.take(ring_capacity(body, mode)))
+        capacity = ring_capacity(body, mode)
+        if self.origin is self.target and mode == STREAM and not body.grain:
+            capacity = min(capacity, OWN_RING_BYTES)
+        memory = (arena.take(COUNTER_BYTES), arena.take(capacity))
         transfer = self.over(RingWriter.__new__(RingWriter), body, memory)
         (<RingWriter>transfer.ring).reset()
         self.last_body += 1

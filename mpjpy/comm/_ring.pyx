@@ -3,7 +3,7 @@
 Two counters, in different cache lines, say how many bytes were written and how many were read.
 
 Between cores that share no cache, as on two chiplets or sockets, bytes pass through main memory
-nearly three times as fast as from cache to cache; between near cores that is the slower way. The
+faster than from cache to cache; between near cores that is the slower way. The
 reader finds out which holds by timing one cache miss, and leaves its verdict for the writer.
 """
 
@@ -16,7 +16,7 @@ cdef enum:
     READ = 128  # past the line that a processor may fetch along with the first
     DISTANT = READ + 4
     SMALLEST_PIECE = 1 << 12
-    LARGEST_PIECE = 1 << 15
+    LARGEST_PIECE = 1 << 16
 
 
 cdef double DISTANT_MISS = 75e-9
@@ -93,7 +93,8 @@ cdef class RingReader(Ring):
     cdef void measure_distance(self) noexcept:
         acquire(self.counters)  # so that the page's translation is not part of the time
         cdef double start = now(), before = now()
-        acquire(self.counters + READ)
+        # The address depends on the clock, or the processor would load ahead of reading it.
+        acquire(self.counters + READ + <int>(0 * before))
         release(self.counters + DISTANT, (now() - before) - (before - start) > DISTANT_MISS)
 
     cdef bint advance(self) except -1:

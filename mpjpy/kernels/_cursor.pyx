@@ -7,7 +7,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
-from mpjpy.kernels._layout cimport Element, Layout, can_export, export, make_layout
+from mpjpy.kernels._layout cimport Element, Layout, can_export, export, flush, make_layout
 
 cdef enum:
     BOUNCE_BYTES = 8192
@@ -68,13 +68,15 @@ cdef class Cursor:
             return self.pack_to(target, count)
         if self.rest():
             export(target, self.rest(), count)
-            return self.skip(count)
-        while count:
-            step = min(count, <size_t>BOUNCE_BYTES)
-            self.pack_to(bounce, step)
-            export(target, bounce, step)
-            target += step
-            count -= step
+            self.skip(count)
+        else:
+            while count:
+                step = min(count, <size_t>BOUNCE_BYTES)
+                self.pack_to(bounce, step)
+                export(target, bounce, step)
+                target += step
+                count -= step
+        flush()
         return 0
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:

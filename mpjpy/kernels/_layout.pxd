@@ -42,3 +42,4 @@ cdef Layout make_layout(
 )
 cdef bint can_export() noexcept
 cdef void export(char* target, const char* source, size_t count) noexcept
+cdef void flush() noexcept

@@ -26,6 +26,7 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
     void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
     void mpj_export(char* target, const char* source, size_t count)
     bint mpj_can_export()
+    void mpj_flush()
     bint mpj_use_simd(bint wanted)
 
 cdef enum:
@@ -51,6 +52,10 @@ cdef bint can_export() noexcept:
 
 cdef void export(char* target, const char* source, size_t count) noexcept:
     mpj_export(target, source, count)
+
+
+cdef void flush() noexcept:
+    mpj_flush()
 
 
 cdef list merged(pieces):

@@ -70,7 +70,7 @@ OUTLINE void copy_reversed(const mpj_plane *plane) {
 INLINE void copy_lines(char *to, const char *from, size_t width, conversion how, bool bypass) {
     enum { LINE = MPJ_CACHE_LINE, AHEAD = 16 * LINE };
     size_t i = 0;
-    if (bypass) {
+    if (bypass && (uintptr_t)to % LINE) {
         move(to, from, 32, 1, how);
         move(to + 32, from + 32, 32, 1, how);
         i = -(uintptr_t)to % LINE;
@@ -105,7 +105,6 @@ OUTLINE void copy_long_runs(const mpj_plane *plane) {
         if (plane->evicted && (uintptr_t)run % unit == 0) copy_lines(run, stream, width, how, true);
         else copy_lines(plane->unpack ? run : stream, plane->unpack ? stream : run, width, how, false);
     })
-    if (plane->evicted) _mm_sfence();
 }
 
 static TARGET void copy(const mpj_plane *plane) {
@@ -194,5 +193,7 @@ static TARGET bool transpose(const mpj_plane *plane) {
     return true;
 }
 
-const mpj_loops mpj_avx2_loops = {copy, transpose};
+static TARGET void flush(void) { _mm_sfence(); }
+
+const mpj_loops mpj_avx2_loops = {copy, transpose, flush};
 #endif

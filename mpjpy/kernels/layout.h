@@ -59,6 +59,8 @@ void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, si
 void mpj_export(char *target, const char *source, size_t count);
 /* Whether the loops in use have such stores. */
 bool mpj_can_export(void);
+/* Must follow a series of exports, before another core is told of them. */
+void mpj_flush(void);
 
 /* Chooses the loops for the whole process. Returns whether they are AVX2. */
 bool mpj_use_simd(bool wanted);

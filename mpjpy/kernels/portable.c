@@ -74,4 +74,4 @@ static void copy(const mpj_plane *plane) {
     }
 }
 
-const mpj_loops mpj_portable_loops = {copy, NULL};
+const mpj_loops mpj_portable_loops = {copy, NULL, NULL};

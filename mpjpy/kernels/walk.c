@@ -198,10 +198,15 @@ void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, si
     else
         copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
                    count);
+    if (layout->nbytes >= EVICTED) mpj_flush();
 }
 
 void mpj_export(char *target, const char *source, size_t count) {
     loops->copy(&(mpj_plane){target, (char *)source, ONCE, ONCE, count, 1, true, false, true});
 }
 
-bool mpj_can_export(void) { return loops != &mpj_portable_loops; }
+bool mpj_can_export(void) { return loops->flush; }
+
+void mpj_flush(void) {
+    if (loops->flush) loops->flush();
+}

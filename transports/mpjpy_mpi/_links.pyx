@@ -33,6 +33,7 @@ cdef enum:
     DIRECT_BYTES = 1 << 17  # on one node, a contiguous body of this size is left to MPI
     VOTES = 4
     POLLS_PER_PROBE = 512
+    ALERT_POLLS = 16  # a packet by MPI is often the first of many that overflowed a mailbox
 
 cdef Arena arena = message_arena
 cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE
@@ -47,7 +48,7 @@ cdef class MpiTransport(Transport):
     cdef list links, known, mailboxes
     cdef int tags
     cdef unsigned polls, turn
-    cdef bint busy
+    cdef int alert
     cdef Py_ssize_t mailbox_bytes
     cdef readonly uint64_t packets_received
     cdef readonly dict routes
@@ -84,7 +85,8 @@ cdef class MpiTransport(Transport):
         self.polls += 1
         if type(awaited) is MpiLink and (<MpiLink>awaited).transport is self:
             named = awaited
-        if self.polls % POLLS_PER_PROBE == 0 or self.busy:
+        if self.polls % POLLS_PER_PROBE == 0 or self.alert:
+            self.alert -= self.alert > 0
             thorough = True
         elif moved:
             return True
@@ -93,11 +95,11 @@ cdef class MpiTransport(Transport):
             if self.receive(inbox, named.rank):
                 return True
         if thorough or named is None and len(self.mailboxes) < len(self.links) - 1:
-            self.busy = self.receive(inbox, ANY_SOURCE)
-            if not self.busy and self.polls % 16 == 0:
+            if self.receive(inbox, ANY_SOURCE):
+                return True
+            if self.polls % 16 == 0:
                 self.turn += 1
-                self.busy = self.receive(inbox, self.turn % len(self.links))
-            moved |= self.busy
+                moved |= self.receive(inbox, self.turn % len(self.links))
         return moved
 
     cdef bint receive(self, Inbox inbox, source) except -1:
@@ -107,6 +109,7 @@ cdef class MpiTransport(Transport):
         cdef Block block = arena.take(self.status.Get_count(BYTE))
         self.packets.Recv([block, BYTE], source, 0)
         self.packets_received += 1
+        self.alert = ALERT_POLLS
         (<MpiLink>self.link(source)).take_packet(inbox, block)
         return True
 
