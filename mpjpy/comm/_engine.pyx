@@ -20,6 +20,7 @@ from mpjpy.comm._packets cimport (
 )
 from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport
 from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.kernels._layout cimport Layout
 from mpjpy.memory._arena cimport Arena
 from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, wire_order
 
@@ -33,7 +34,6 @@ from mpjpy.errors import PeerError, WrongStateError
 from mpjpy.memory import message_arena
 
 cdef enum:
-    INLINE_BYTES = 8192  # a longer frame has a body
     OVERDRAWN_INLINE_BYTES = 256
     PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
     MESSAGE_COST = 640  # the books of one unexpected message
@@ -48,6 +48,17 @@ cdef Py_ssize_t ALLOWANCE = min(4 << 20, LIMIT // 4)  # for each sender, before 
 
 cdef inline Py_ssize_t cost(uint64_t size) noexcept:
     return MESSAGE_COST + min(size, <uint64_t>COUNTED_BYTES)
+
+
+cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
+    if overdrawn:
+        return frame.remaining <= OVERDRAWN_INLINE_BYTES
+    if frame.remaining <= link.contiguous_inline:
+        return True
+    return frame.remaining <= link.packed_inline and not (
+        len(frame.parts) == 2 and type(frame.parts[1]) is Layout
+        and (<Layout>frame.parts[1]).contiguous
+    )
 
 
 @cython.final
@@ -148,7 +159,7 @@ cdef class Engine(Inbox):
             raise PeerError(
                 f"rank {context.rank} cannot send to rank {dest}, which {context.gone[dest].reason}"
             )
-        if send.nbytes > <uint64_t>(OVERDRAWN_INLINE_BYTES if packet.flags & OVERDRAWN else INLINE_BYTES):
+        if not goes_inline(link, frame, packet.flags & OVERDRAWN):
             head = frame.parts[0]
             prefix = len(head)
             if prefix > PREFIX_BYTES and frame.has_objects:

@@ -31,6 +31,8 @@ cdef class Link:
     cdef readonly object identity
     cdef readonly uint64_t sent
     cdef readonly uint64_t received
+    cdef size_t packed_inline
+    cdef size_t contiguous_inline
     cdef Py_ssize_t spent
     cdef Py_ssize_t owed
     cdef dict unanswered

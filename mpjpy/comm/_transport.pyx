@@ -15,11 +15,14 @@ cdef class Transfer:
 cdef class Link:
     """The way to one other rank. Packets arrive reliably and in order.
 
-    `identity` names that rank among all links of this one. The counters are the engine's.
+    `identity` names that rank among all links of this one. The counters are the engine's. A frame
+    of up to `packed_inline` bytes goes whole in a packet, or `contiguous_inline` if its data could
+    be sent as it lies; a longer one has a body.
     """
 
     def __cinit__(self):
         self.unanswered = {}
+        self.packed_inline = self.contiguous_inline = 8192
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
         """Return room for the next packet. A `control` packet is not worth a lasting buffer."""

@@ -23,7 +23,9 @@ def _leaves(pending: Any) -> Iterator[Any]:
 
 def describe_wait(pending: Any) -> str:
     """Return a phrase such as "recv from rank 1 with tag 7"."""
-    waits = [_describe(leaf) for leaf in _leaves(pending)]
+    # A receive that has timed out is withdrawn, and so no longer among the leaves.
+    leaves = list(_leaves(pending)) or getattr(pending, "members", [pending])[:1]
+    waits = [_describe(leaf) for leaf in leaves]
     more = f" (and {len(waits) - _SHOWN} more)" if len(waits) > _SHOWN else ""
     return (" or " if type(pending).__name__ == "Choice" else " and ").join(waits[:_SHOWN]) + more
 

@@ -18,9 +18,9 @@ from mpjpy.memory import message_arena
 
 cdef enum:
     DIRECT_CHUNK = 1 << 23  # a receiver that has to unpack holds two of these
-    PACKED_CHUNK = 1 << 18
-    SMALLEST_CHUNK = 1 << 16
-    BYTES_IN_FLIGHT = 1 << 20
+    PACKED_CHUNK = 1 << 19
+    SMALLEST_CHUNK = 1 << 18
+    BYTES_IN_FLIGHT = 1 << 21
 
 cdef Arena arena = message_arena
 cdef object BYTE = MPI.BYTE
@@ -143,17 +143,24 @@ cdef Transfer receive_chunks(object comm, int peer, int tag, size_t chunk, Curso
 @cython.final
 @cython.internal
 cdef class Posted(Transfer):
-    cdef object request, memory
+    cdef list requests
+    cdef object memory
 
     cdef bint advance(self) except -1:
-        self.done = self.request.Test()
+        self.done = complete(self.requests)
         return self.done
 
 
-cdef Transfer posted(object request, object memory):
-    """Return a transfer that keeps `memory` until `request` is complete, or None if it is."""
-    if request.Test():
+cdef bint complete(list requests) except -1:
+    while requests and requests[-1].Test():
+        requests.pop()
+    return not requests
+
+
+cdef Transfer posted(list requests, object memory):
+    """Return a transfer that keeps `memory` until `requests` are complete, or None if they are."""
+    if complete(requests):
         return None
     cdef Posted transfer = Posted.__new__(Posted)
-    transfer.request, transfer.memory = request, memory
+    transfer.requests, transfer.memory = requests, memory
     return transfer

@@ -31,9 +31,21 @@ from mpjpy.memory import message_arena
 cdef enum:
     BY_MPI = 0  # as a ticket's first word; otherwise that is 1 + the offset of a ring's counters
     DIRECT_BYTES = 1 << 17  # on one node, a contiguous body of this size is left to MPI
+    PACKET_LIMIT = 1 << 18
+    REMOTE_INLINE_BYTES = PACKET_LIMIT - 64
+    POSTED_RECEIVES = 8  # kept for the ranks on other nodes that this one waits for
+    PACKET_TAG = 0
+    LONG_TAG = 1
     VOTES = 4
     POLLS_PER_PROBE = 512
     ALERT_POLLS = 16  # a packet by MPI is often the first of many that overflowed a mailbox
+
+cdef struct Envelope:
+    # The start of a packet that is an MPI message.
+    uint64_t size
+    uint32_t number
+    uint32_t mailbox  # 1 + its offset in the sender's segment, or 0
+
 
 cdef Arena arena = message_arena
 cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE
@@ -45,7 +57,7 @@ cdef class MpiTransport(Transport):
 
     cdef object packets, bodies, probe, status, identities, lingering
     cdef Window window
-    cdef list links, known, mailboxes
+    cdef list links, mailboxes, unfinished
     cdef int tags
     cdef unsigned polls, turn
     cdef int alert
@@ -57,7 +69,7 @@ cdef class MpiTransport(Transport):
         self.packets, self.bodies, self.window = packets, bodies, window
         self.identities, self.tags, self.crowded = identities, tags, crowded
         self.probe, self.status = packets.Iprobe, MPI.Status()
-        self.links, self.known, self.mailboxes = [None] * len(identities), [], []
+        self.links, self.mailboxes, self.unfinished = [None] * len(identities), [], []
         self.lingering = deque()
         self.routes = {"direct": 0, "window": 0, "chunked": 0}
 
@@ -66,11 +78,20 @@ cdef class MpiTransport(Transport):
         if link is None:
             link = MpiLink.__new__(MpiLink)
             link.transport, link.rank, link.identity = self, rank, self.identities[rank]
+            link.arriving = []
             link.segment = NULL if self.window is None else self.window.segment(rank)
+            if not link.segment:  # one more MPI message costs more than the overlap gains
+                link.packed_inline, link.contiguous_inline = REMOTE_INLINE_BYTES, DIRECT_BYTES // 2
             if self.links[rank] is None:  # another thread may have been faster
                 self.links[rank] = link
-                self.known.append(link)
         return self.links[rank]
+
+    def cancel_receives(self):
+        """Withdraw the receives that were posted ahead, once no packet can come any more."""
+        for link in self.unfinished:
+            for request, _ in (<MpiLink>link).arriving:
+                request.Cancel()
+                request.Wait()
 
     def packets_sent(self):
         """Return how many packets went to each rank as MPI messages."""
@@ -90,8 +111,16 @@ cdef class MpiTransport(Transport):
             thorough = True
         elif moved:
             return True
+        if named is not None and not named.segment:
+            if not named.arriving and len(self.unfinished) < POSTED_RECEIVES:
+                named.expect(PACKET_LIMIT, PACKET_TAG)
+            if named.arriving and not thorough:
+                return named.take_arrivals(inbox)
+        for link in self.unfinished[:] if self.unfinished else ():
+            if (<MpiLink>link).take_arrivals(inbox):
+                return True
         # Wildcard probes alone can miss a message on some networks, so sources are named too.
-        if named is not None and (thorough or not named.incoming.base):
+        if named is not None and not named.arriving and (thorough or not named.incoming.base):
             if self.receive(inbox, named.rank):
                 return True
         if thorough or named is None and len(self.mailboxes) < len(self.links) - 1:
@@ -103,14 +132,12 @@ cdef class MpiTransport(Transport):
         return moved
 
     cdef bint receive(self, Inbox inbox, source) except -1:
-        if not self.probe(source, 0, self.status):
+        if not self.probe(source, PACKET_TAG, self.status):
             return False
-        source = self.status.Get_source()
-        cdef Block block = arena.take(self.status.Get_count(BYTE))
-        self.packets.Recv([block, BYTE], source, 0)
-        self.packets_received += 1
+        cdef MpiLink link = <MpiLink>self.link(self.status.Get_source())
+        link.expect(self.status.Get_count(BYTE), PACKET_TAG)
         self.alert = ALERT_POLLS
-        (<MpiLink>self.link(source)).take_packet(inbox, block)
+        link.take_arrivals(inbox)
         return True
 
     cdef Block take(self, Py_ssize_t size):
@@ -151,6 +178,7 @@ cdef class MpiLink(Link):
     cdef uint32_t next_out, next_in
     cdef unsigned bodies_sent
     cdef int distance
+    cdef list arriving
     cdef uint64_t packets_sent
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
@@ -160,10 +188,11 @@ cdef class MpiLink(Link):
             return room
         if self.segment and self.mailbox is None and not control:
             self.open_mailbox()
-        self.packet = arena.take(RECORD_HEADER + size)
-        (<uint32_t*>self.packet.data)[0] = self.next_out
-        (<uint32_t*>self.packet.data)[1] = 0 if self.mailbox is None else self.mailbox.offset + 1
-        return self.packet.data + RECORD_HEADER
+        self.packet = arena.take(sizeof(Envelope) + size)
+        (<Envelope*>self.packet.data)[0] = Envelope(
+            self.packet.size, self.next_out, 0 if self.mailbox is None else self.mailbox.offset + 1
+        )
+        return self.packet.data + sizeof(Envelope)
 
     cdef int open_mailbox(self) except -1:
         """Make the mailbox, if half the window stays for bodies. An MPI packet announces it."""
@@ -183,7 +212,14 @@ cdef class MpiLink(Link):
         self.packet = None
         self.packets_sent += 1
         fence()  # what the packet announces in the window must be visible before it
-        return posted(self.transport.packets.Isend([packet, BYTE], self.rank, 0), packet)
+        send = self.transport.packets.Isend
+        if packet.size <= PACKET_LIMIT:
+            return posted([send([packet, BYTE], self.rank, PACKET_TAG)], packet)
+        # It would not fit a posted receive, so its envelope goes ahead to ask for a larger one.
+        return posted([
+            send([packet, sizeof(Envelope), BYTE], self.rank, PACKET_TAG),
+            send([packet, BYTE], self.rank, LONG_TAG),
+        ], packet)
 
     cdef bint read_mailbox(self, Inbox inbox) except -1:
         cdef uint32_t size = next_record(&self.incoming, self.next_in)
@@ -195,16 +231,39 @@ cdef class MpiLink(Link):
                 consume_record(&self.incoming, size)
         return size != 0
 
-    cdef int take_packet(self, Inbox inbox, Block packet) except -1:
-        cdef uint32_t number = (<uint32_t*>packet.data)[0], mailbox = (<uint32_t*>packet.data)[1]
+    cdef int expect(self, Py_ssize_t size, tag) except -1:
+        # Never Recv: a long packet may need its sender's help, and the sender may be computing.
+        cdef Block block = arena.take(size)
+        request = self.transport.packets.Irecv([block, BYTE], self.rank, tag)
+        if not self.arriving:
+            self.transport.unfinished.append(self)
+        self.arriving.insert(len(self.arriving) if tag == PACKET_TAG else 0, (request, block))
+        return 0
+
+    cdef bint take_arrivals(self, Inbox inbox) except -1:
+        cdef bint moved = False
+        cdef Block packet
+        while self.arriving and (<tuple>self.arriving[0])[0].Test():
+            packet = self.arriving.pop(0)[1]
+            if not self.arriving:
+                self.transport.unfinished.remove(self)
+            if (<Envelope*>packet.data).size > <size_t>packet.size:
+                self.expect((<Envelope*>packet.data).size, LONG_TAG)
+            else:
+                self.take_packet(inbox, <Envelope*>packet.data)
+            moved = True
+        return moved
+
+    cdef int take_packet(self, Inbox inbox, Envelope* envelope) except -1:
+        self.transport.packets_received += 1
         fence()
-        if mailbox and not self.incoming.base:
-            self.incoming = open_mailbox(self.segment + mailbox - 1, False)
+        if envelope.mailbox and not self.incoming.base:
+            self.incoming = open_mailbox(self.segment + envelope.mailbox - 1, False)
             self.transport.mailboxes.append(self)
-        while self.next_in != number:  # those before it are in the mailbox already
+        while self.next_in != envelope.number:  # those before it are in the mailbox already
             self.read_mailbox(inbox)
         self.next_in += 1
-        return inbox.deliver(self, packet.data + RECORD_HEADER, packet.size - RECORD_HEADER)
+        return inbox.deliver(self, <char*>(envelope + 1), envelope.size - sizeof(Envelope))
 
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
         cdef bint direct = mode != SNAPSHOT and body.rest() != NULL

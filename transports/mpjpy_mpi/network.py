@@ -103,7 +103,9 @@ def _shut_down() -> None:
         received = [network.transport.packets_received for network in networks]
         return MPI.Request.Testall(requests) and received == due[:, 0].tolist() and engine.idle
 
-    wait_until(engine, drained, patience)
+    if wait_until(engine, drained, patience):
+        for network in networks:
+            network.transport.cancel_receives()
     report_unreceived(MPI.COMM_WORLD.rank, engine.late)
 
 
