@@ -1,4 +1,8 @@
-"""Builds the extensions: one for each .pyx file. Everything else is in pyproject.toml."""
+"""Builds the extensions: one for each .pyx file. Everything else is in pyproject.toml.
+
+With MPJPY_SANITIZE=1 clang builds them with ASan, UBSan and a fuzzer's coverage counters. They then
+load only after atheris's runtime, so `make sanitized` builds them in a copy of the sources.
+"""
 
 import os
 from pathlib import Path
@@ -8,6 +12,19 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SOURCE_ROOTS = {"mpjpy": ".", "transports": "transports"}
+SANITIZE = os.environ.get("MPJPY_SANITIZE") == "1"
+SANITIZER_FLAGS = [
+    "-O1",
+    "-gline-tables-only",
+    "-fno-omit-frame-pointer",
+    "-fsanitize=address,undefined,fuzzer-no-link",
+    "-fno-sanitize-recover=all",
+    # Python's own flags define signed overflow, which would hide it.
+    "-fno-wrapv",
+]
+
+if SANITIZE:
+    os.environ.setdefault("CC", "clang")
 
 
 def extension(source: Path, root: str) -> Extension:
@@ -16,7 +33,7 @@ def extension(source: Path, root: str) -> Extension:
         [str(source)],
         include_dirs=[".", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=SANITIZER_FLAGS if SANITIZE else ["-O2", "-g0"],
     )
 
 
