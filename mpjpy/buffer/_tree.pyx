@@ -37,7 +37,7 @@ cdef extern from "numpy/arrayobject.h":
 cdef object Mark = extensions.Mark, TUPLE = Mark.TUPLE, unpackb = msgpack.unpackb
 cdef int ARRAY_EXTENSION = extensions.Code.ARRAY
 cdef int MAX_DEPTH = settings.MAX_DEPTH
-cdef Py_ssize_t TRUSTED_BYTES = 4096
+cdef Py_ssize_t TRUSTED_BYTES = 1024
 
 
 @cython.final
