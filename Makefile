@@ -36,7 +36,8 @@ SANITIZED := $(CURDIR)/build/sanitized
 SANITIZED_PYTHON = env PYTHONSAFEPATH=1 PYTHONMALLOC=malloc \
 	PYTHONPATH=$(SANITIZED):$(SANITIZED)/transports:$(SANITIZED)/launch:$(CURDIR)/tests \
 	LD_PRELOAD=$$($(BIN)/python -c "import atheris; print(atheris.path())")/asan_with_fuzzer.so \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	$(BIN)/python
 
 # Open MPI refuses containers and small machines without these; other MPIs ignore them.

@@ -18,7 +18,8 @@ SANITIZER_FLAGS = [
     "-gline-tables-only",
     "-fno-omit-frame-pointer",
     "-fsanitize=address,undefined,fuzzer-no-link",
-    "-fno-sanitize-recover=all",
+    # Cython's own code adds 0 to null pointers.
+    "-fno-sanitize=pointer-overflow",
     # Python's own flags define signed overflow, which would hide it.
     "-fno-wrapv",
 ]
