@@ -6,6 +6,7 @@ of fields for a record. It holds no byte order, offsets or padding.
 
 import math
 import re
+import reprlib
 import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -19,6 +20,7 @@ Tree: TypeAlias = "str | list[Any] | dict[str, Any]"
 Piece: TypeAlias = tuple[int, int, int]
 
 _MAX_NESTING = 32
+_MAX_SUBARRAY_AXES = 32
 _MAX_ITEMSIZE = 2**31 - 1
 _NAMES = {
     "b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex",
@@ -46,7 +48,10 @@ def describe(dtype: np.dtype[Any]) -> bytes:
 def parse(description: bytes) -> tuple[Tree, int]:
     """Return the tree of a description from the wire, and the bytes of one element."""
     try:
-        tree = msgpack.unpackb(description, unicode_errors="surrogatepass")
+        # msgpack allocates each list by its declared length.
+        tree = msgpack.unpackb(
+            description, unicode_errors="surrogatepass", max_array_len=_MAX_SUBARRAY_AXES
+        )
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
         raise FormatError(f"a type description is not valid msgpack ({error!r})") from None
     size = _size(tree, 0)
@@ -94,14 +99,14 @@ def _size(tree: Any, depth: int) -> int:
     elif isinstance(tree, list) and len(tree) == 2 and depth and _is_shape(tree[1]):
         size = _size(tree[0], depth + 1) * math.prod(tree[1])
     if not 0 <= size <= _MAX_ITEMSIZE:
-        raise FormatError(f"{str(tree)[:80]!r} is not a valid type description")
+        raise FormatError(f"{reprlib.repr(tree)[:80]} is not a valid type description")
     return size
 
 
 def _is_shape(shape: Any) -> bool:
     return (
         isinstance(shape, list)
-        and 0 < len(shape) <= 32
+        and 0 < len(shape) <= _MAX_SUBARRAY_AXES
         and all(type(extent) is int and 0 <= extent <= _MAX_ITEMSIZE for extent in shape)
     )
 
@@ -171,20 +176,25 @@ def stored_order(dtype: np.dtype[Any]) -> bool | None:
     return next((order for order in orders if order is not None), None)
 
 
-def pieces(tree: Tree, dtype: np.dtype[Any], big: bool, offset: int = 0) -> Iterator[Piece]:
+def pieces(
+    tree: Tree, dtype: np.dtype[Any], big: bool, offset: int = 0, present: bool = True
+) -> Iterator[Piece]:
     """Yield where in an element of `dtype` each packed part lies: (offset, length, swap unit).
 
     Raises TypeMismatchError unless `dtype` holds the same types under the same field names.
+    What lies in an empty sub-array is not `present`: it is compared, but not expanded, since no
+    data bounds its size.
     """
     if isinstance(tree, dict):
         if dtype.fields is None or set(dtype.names or ()) != set(tree):
             raise TypeMismatchError(f"{dtype} does not have the fields {list(tree)}")
         for name, field in tree.items():
-            yield from pieces(field, dtype[name], big, offset + dtype.fields[name][1])
+            yield from pieces(field, dtype[name], big, offset + dtype.fields[name][1], present)
     elif isinstance(tree, list):
         if dtype.subdtype is None or list(dtype.shape) != tree[1]:
             raise TypeMismatchError(f"{dtype} is not a sub-array of shape {tuple(tree[1])}")
-        yield from _repeated(tree[0], dtype.subdtype[0], big, offset, math.prod(tree[1]))
+        count = math.prod(tree[1]) if present else 0
+        yield from _repeated(tree[0], dtype.subdtype[0], big, offset, count)
     elif _tree(dtype, 0) != tree:
         raise TypeMismatchError(f"{dtype} is not {tree}")
     elif _is_long(dtype):
@@ -202,7 +212,7 @@ def pieces(tree: Tree, dtype: np.dtype[Any], big: bool, offset: int = 0) -> Iter
 def _repeated(
     tree: Tree, dtype: np.dtype[Any], big: bool, offset: int, count: int
 ) -> Iterator[Piece]:
-    inner = list(pieces(tree, dtype, big))
+    inner = list(pieces(tree, dtype, big, present=count > 0))
     if len(inner) == 1 and inner[0][1] == dtype.itemsize and count:
         yield offset, dtype.itemsize * count, inner[0][2]
     elif inner:

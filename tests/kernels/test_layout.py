@@ -6,8 +6,6 @@ import mmap
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -15,10 +13,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mpjpy.settings
+from layouts import GUARD, Case, noise
 from mpjpy.kernels import Element, Layout, simd_level
 from mpjpy.kernels._layout import use_simd
 
-GUARD = 64
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 
 
@@ -43,68 +41,6 @@ def packed(layout):
     stream = bytearray(layout.nbytes)
     layout.pack(stream)
     return stream
-
-
-@dataclass
-class Case:
-    """A selection from a block of bytes, with the first element at address 0."""
-
-    pieces: list
-    shape: list
-    strides: list
-    axis: int = -1
-    indexes: np.ndarray | None = None
-
-    def addresses(self):
-        """Return where each byte of the stream lies, and whether it is a boolean."""
-        starts = np.zeros((), np.intp)
-        for axis, (extent, stride) in enumerate(zip(self.shape, self.strides, strict=True)):
-            positions = self.indexes if axis == self.axis else np.arange(extent)
-            starts = np.add.outer(starts, positions * stride).ravel()
-        offsets = np.concatenate(
-            [
-                np.arange(offset, offset + length).reshape(-1, unit or 1)[:, ::-1].ravel()
-                for offset, length, unit in self.pieces
-            ]
-        )
-        boolean = np.concatenate([np.full(length, unit == 0) for _, length, unit in self.pieces])
-        return np.add.outer(starts, offsets).ravel(), np.tile(boolean, starts.size)
-
-    def layout(self, memory, first):
-        address = memory.ctypes.data + first
-        element = Element(self.pieces)
-        return Layout(memory, address, self.shape, self.strides, element, self.axis, self.indexes)
-
-    def check(self, cuts=(), seed=0):
-        """Pack and unpack in parts, cut at these fractions, with guard bytes around both sides."""
-        rng = np.random.default_rng(seed)
-        addresses, boolean = self.addresses()
-        first = GUARD + seed % 32 - int(addresses.min(initial=0))
-        addresses += first
-        memory = noise(rng, addresses.max(initial=first) + GUARD)
-        layout = self.layout(memory, first)
-        assert layout.nbytes == len(addresses)
-        parts = list(pairwise(int(cut * layout.nbytes) for cut in sorted([0, *cuts, 1])))
-
-        expected = memory.copy()
-        stream = np.where(boolean, memory[addresses] != 0, memory[addresses])
-        for start, stop in parts:
-            target = np.full(GUARD + stop - start + GUARD, 0xA5, np.uint8)
-            layout.pack(target[GUARD:-GUARD], start)
-            assert np.array_equal(target, np.pad(stream[start:stop], GUARD, constant_values=0xA5))
-        assert np.array_equal(memory, expected)
-
-        source = noise(rng, layout.nbytes)
-        stream = np.where(boolean, source != 0, source)
-        for start, stop in parts:
-            layout.unpack(source[start:stop], start)
-            expected[addresses[start:stop]] = stream[start:stop]
-            assert np.array_equal(memory, expected)
-
-
-def noise(rng, count):
-    """Return random bytes, with enough zeros among them to tell booleans apart."""
-    return rng.integers(0, 256, count, np.uint8) * (rng.integers(0, 8, count, np.uint8) > 0)
 
 
 UNITS = [1, 8, 4, 2, 16, 0, 10, 3]
@@ -209,6 +145,47 @@ class TestCopies:
         indexes = np.random.default_rng(0).integers(0, count, count, np.intp)
         Case([(0, width, unit)], [count], [width], 0, indexes).check([0.4])
         Case([(0, width, unit)], [count], [-width - 1]).check([0.4])
+
+    @pytest.mark.parametrize("unit", UNITS)
+    def test_long_runs_are_exact_at_every_misalignment(self, unit):
+        step = unit or 1
+        for shift in range(64):
+            width = -(-(2048 + shift * 19) // step) * step
+            Case([(0, width, unit)], [2], [width + 1 + shift]).check(seed=shift)
+            Case([(0, 3 * width, unit)], [], []).check([0.35 + shift / 256], shift)
+
+    @pytest.mark.parametrize("unit", UNITS)
+    def test_stores_that_bypass_the_cache_are_exact_at_every_misalignment(self, unit):
+        # Only the layout's size selects those stores, so rows that share memory will do.
+        for shift in range(64):
+            width = (2048 // (unit or 1) + 1 + shift) * (unit or 1)
+            memory = np.full(3 * width + 4 * GUARD, 0xA5, np.uint8)
+            first = GUARD + (shift - memory.ctypes.data) % 64
+            case = Case([(0, width, unit)], [2**14, 2], [0, width + 3])
+            source = noise(np.random.default_rng(shift), 2 * width)
+            addresses, _ = Case(case.pieces, [2], [width + 3]).addresses()
+            for start, stop in (0, 2 * width), (1, width), (width, 2 * width - 1):
+                memory[:] = 0xA5
+                expected = memory.copy()
+                expected[first + addresses[start:stop]] = (source if unit else source != 0)[
+                    start:stop
+                ]
+                case.layout(memory, first).unpack(source[start:stop], start)
+                assert np.array_equal(memory, expected)
+
+    @pytest.mark.parametrize(("unit", "shift", "gap"), [(1, 5, 0), (8, 8, 24), (4, 1, 3)])
+    def test_32_mib_are_unpacked_exactly(self, unit, shift, gap):
+        rows, width = 8191, 4104
+        words = np.arange(rows * width // 8, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        memory = np.zeros((rows + 1) * (width + gap), np.uint8)
+        expected = memory.copy()
+        selected = expected[shift:][: rows * (width + gap)].reshape(rows, -1)[:, :width]
+        selected[:] = words.view(f"u{unit}").byteswap().view(np.uint8).reshape(rows, width)
+        layout = Case([(0, width, unit)], [rows], [width + gap]).layout(memory, shift)
+        stream = words.view(np.uint8)
+        layout.unpack(stream[:1_000_003])
+        layout.unpack(stream[1_000_003:], 1_000_003)
+        assert np.array_equal(memory, expected)
 
     def test_a_stream_resumes_at_every_byte(self):
         case = Case([(12, 16, 8), (0, 10, 10), (10, 1, 0)], [2, 3], [32, -64])
