@@ -46,7 +46,7 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM := 1
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
-.PHONY: run bench test test-all test-serial test-jobs test-mpi lint clean
+.PHONY: soak run bench test test-all test-serial test-jobs test-mpi lint clean
 .PHONY: sanitized test-sanitized fuzz
 .NOTPARALLEL:
 
@@ -91,6 +91,16 @@ test-sanitized: sanitized
 fuzz: sanitized
 	$(SANITIZED_PYTHON) -m fuzz.campaign frames build/fuzz $$(($(FUZZ_SECONDS) * 2 / 3)) $(FUZZ_SEED)
 	$(SANITIZED_PYTHON) -m fuzz.campaign kernels build/fuzz $$(($(FUZZ_SECONDS) / 3)) $(FUZZ_SEED)
+
+SOAK_SECONDS ?= 600
+SOAK_SEED ?= 0
+
+soak: $(BUILT) $(VENV)/installed
+	@set -e; for window in 1 0; do \
+		echo "== MPJPY_WINDOW=$$window"; \
+		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$$(($(SOAK_SECONDS) + 120)) OMPI_MCA_mpi_yield_when_idle=1 \
+			$(MPIEXEC) -n 4 $(BIN)/python tests/soak/storm.py $(SOAK_SECONDS) $(SOAK_SEED); \
+	done
 
 lint: $(BUILT) $(VENV)/installed-dev
 	$(BIN)/ruff check
