@@ -34,7 +34,7 @@ def output(ranks, source, *arguments, **options):
     ("window", "routes"),
     [
         ("on", "packet direct window window window"),
-        ("off", "packet direct chunked chunked chunked"),
+        ("off", "packet direct packet chunked chunked"),
         ("tiny", "packet direct window chunked window"),
     ],
 )
