@@ -309,7 +309,10 @@ cdef str summary(value):
     if type(value) is cnp.ndarray:
         return f"{value.dtype} {value.shape}"
     if type(value) is dict:
-        return f"a dict with the keys {str(list(value))[:200]}"
+        try:
+            return f"a dict with the keys {str(list(value))[:200]}"
+        except ValueError:  # huge integers and dates without a unit cannot be printed
+            return f"a dict of {len(value)} items"
     if type(value) is list or type(value) is tuple:
         return f"a sequence of {len(value)} items"
     if type(value) is Marked:

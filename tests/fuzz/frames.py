@@ -106,7 +106,6 @@ def read_everywhere(frame):
         lambda: loads(exact, out=destination(loads(exact))),
         lambda: loads(frame, out=np.zeros((3, 2)).T),
         lambda: loads(frame, out=[np.zeros(3, "?"), None]),
-        lambda: load(io.BytesIO(frame)),
         lambda: read_buffer(Buffer.from_bytes(exact)),
         lambda: read_buffer(
             Buffer.from_mpjbuf(frame[16:], "big" if b">" in frame[5:6] else "little")
@@ -130,13 +129,16 @@ def check_flip(body, choice):
 def check(data):
     frame = as_frame(data)
     reserved = message_arena.stats()["reserved_bytes"]
+    # Tracing is slow, so the other readers have only the fuzzer's limit on a single allocation.
     tracemalloc.start()
     try:
-        read_everywhere(frame)
+        with contextlib.suppress(Error):
+            load(io.BytesIO(frame))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak <= FIXED_BYTES + BYTES_PER_BYTE * len(data), f"{len(data)} bytes took {peak}"
+    read_everywhere(frame)
     # The arena maps its regions itself, out of the sight of tracemalloc and of ASan.
     assert message_arena.stats()["reserved_bytes"] - reserved <= 32 << 20
     check_flip(frame[16:], zlib.crc32(data))

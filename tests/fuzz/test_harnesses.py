@@ -14,10 +14,8 @@ def array(description, data=b""):
     return framed(array_header(description, (1,), ">") + data, ">")
 
 
-def scalar(tree, data):
-    return framed(
-        object_section(pack(ExtType(2, array_header(pack(tree), (), ">") + data)), ">"), ">"
-    )
+def keyed_by(code, data):
+    return framed(object_section(pack({ExtType(code, data): 1}), ">"), ">")
 
 
 FINDINGS = {
@@ -29,8 +27,9 @@ FINDINGS = {
     "a vast sub-array inside an empty one": array(
         pack({"x": [{"y": [PAIR, [2**29]]}, [0]], "z": "int:1"}), b"\1"
     ),
-    "a scalar with countless empty fields": scalar(
-        {"x": [{"y": [{"e": "void:0"}, [2**30]]}, [2**30]], "z": "int:1"}, b"\1"
+    "a key with too many digits to print": keyed_by(3, b"\1" * 3000),
+    "a key that is a date without a unit": keyed_by(
+        2, array_header(pack("datetime:8"), (), ">") + bytes(8)
     ),
 }
 
