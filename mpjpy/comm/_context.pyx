@@ -120,9 +120,13 @@ cdef class Receive(Pending):
         if self.peer == PROC_NULL:
             return given(self.out)
         self.count()
-        if self.incoming.error is None:
-            return self.incoming.result(None)
-        return self.incoming.result((self.context.rank, self.peer, self.tag))
+        if self.incoming is not None:
+            route = None if self.incoming.error is None else (self.context.rank, self.peer, self.tag)
+            # A signal can make the caller drop the value, and building it again would combine it
+            # into an Indexed twice. So from here on `out` is a pair: the destination and the value.
+            self.out = self.out, self.incoming.result(route)
+            self.incoming = None
+        return (<tuple>self.out)[1]
 
 
 @cython.final

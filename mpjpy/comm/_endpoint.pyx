@@ -1,6 +1,7 @@
 """The point-to-point calls of a communicator."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, uint64_t
 
 from mpjpy.buffer._destination cimport given, prepare, scatters
@@ -63,12 +64,12 @@ cdef class Endpoint:
         cdef Pending send = checked_send(self, payload, dest, tag, byteorder, STREAM, sync)
         if not send.done:
             finish(self, send, None, limit)
-        return send.value()
+        return collect(self, send, send, None)
 
     def isend(self, payload, dest, tag=0, *, byteorder=None, sync=False):
         """Start a send, and return its Request. All packing is done when this returns."""
         cdef Pending send = checked_send(self, payload, dest, tag, byteorder, EAGER, sync)
-        return request_for(self._engine, send)
+        return hand_over(self, send, None)
 
     def recv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None, timeout=None):
         """Receive the oldest message that matches, into `out` if that is given, and return it.
@@ -78,11 +79,12 @@ cdef class Endpoint:
         cdef double limit = seconds(timeout)
         cdef Pending receive = checked_receive(self, source, tag, out, status)
         finish(self, receive, receive, limit)
-        return receive.value()
+        return collect(self, receive, receive, receive)
 
     def irecv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None):
         """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
-        return request_for(self._engine, checked_receive(self, source, tag, out, status))
+        cdef Pending receive = checked_receive(self, source, tag, out, status)
+        return hand_over(self, receive, receive)
 
     def sendrecv(
         self, payload, dest, source=ANY_SOURCE, *, sendtag=0, recvtag=ANY_TAG, out=None,
@@ -102,10 +104,11 @@ cdef class Endpoint:
         cdef Pending receive = self.start_receive(origin, wanted, prepared, status)
         cdef Group both = group_of([receive, send], operator.itemgetter(0))
         finish(self, both, receive, limit)
-        if send.error is not None and receive.error is None:
-            send.error.payload = receive.value()
+        value = collect(self, receive, both, receive)
+        if send.error is not None:
+            send.error.payload = value
             raise send.error
-        return receive.value()
+        return value
 
     def probe(self, source=ANY_SOURCE, tag=ANY_TAG, *, timeout=None):
         """Wait until a matching message has arrived, and return its Status without taking it."""
@@ -229,12 +232,53 @@ cdef int finish(Endpoint self, Pending pending, Pending receive, double limit) e
             if test(self._engine, pending):
                 return 0
     except BaseException as error:
-        if receive is not None and not withdraw(self, receive) and receive.error is None:
-            if type(receive) is Receive and receive.peer >= 0:
-                self._context.abandoned.append(receive)
-        error.request = unfinished(self, pending, receive)
+        abandon(self, error, pending, receive)
         raise
     raise timed_out(pending, limit, unfinished(self, pending, receive))
+
+
+cdef inline object collect(Endpoint self, Pending part, Pending pending, Pending receive):
+    """Return the value of `part`, which belongs to the finished `pending`."""
+    try:
+        value = part.value()
+    except Exception:
+        raise
+    except BaseException as error:
+        abandon(self, error, pending, receive)
+        raise
+    take_signals(self, pending, receive)
+    return value
+
+
+cdef inline object hand_over(Endpoint self, Pending pending, Pending receive):
+    take_signals(self, pending, receive)
+    return request_for(self._engine, pending)
+
+
+cdef inline int take_signals(Endpoint self, Pending pending, Pending receive) except -1:
+    """Raise for a signal that came during the last step.
+
+    Python would do so as soon as the call returns, and throw its result away.
+    """
+    try:
+        if self._engine.interrupt is not None:
+            interrupt, self._engine.interrupt = self._engine.interrupt, None
+            raise interrupt
+        return PyErr_CheckSignals()
+    except BaseException as error:
+        abandon(self, error, pending, receive)
+        raise
+
+
+cdef int abandon(Endpoint self, error, Pending pending, Pending receive) except -1:
+    """Keep what an interrupted call has begun, for `error.request` or for the next receive."""
+    if type(receive) is Takeover:
+        self._context.abandoned.insert(0, receive)
+    elif type(receive) is Receive and not withdraw(self, receive):
+        if receive.error is None and receive.peer >= 0:
+            self._context.abandoned.append(receive)
+    error.request = unfinished(self, pending, receive)
+    return 0
 
 
 cdef bint withdraw(Endpoint self, Pending receive) except -1:
@@ -254,41 +298,58 @@ cdef object unfinished(Endpoint self, Pending pending, Pending receive):
     return None if pending is receive else request_for(self._engine, (<Group>pending).members[1])
 
 
-cdef Receive abandoned(Context context, int source, int tag):
+cdef Pending abandoned(Context context, int source, int tag):
     """Return the oldest matching receive that was interrupted after it had met its message."""
-    cdef Receive earlier
+    cdef Pending earlier
     for earlier in context.abandoned:
         if matches(source, tag, earlier.peer, earlier.tag):
             return earlier
     return None
 
 
-cdef Pending take_over(Receive earlier, out, status):
+cdef Receive original(Pending earlier):
+    return (<Takeover>earlier).members[0] if type(earlier) is Takeover else earlier
+
+
+cdef object destination(Receive matched):
+    return matched.out if matched.incoming is not None else matched.out[0]
+
+
+cdef Pending take_over(Pending earlier, out, status):
     """Let a new receive have the message of an interrupted one, which runs on as it began."""
     cdef Takeover takeover = Takeover.__new__(Takeover)
-    if scatters(earlier.out) and given(out) is not given(earlier.out):
+    cdef Receive first = original(earlier)
+    if scatters(destination(first)) and given(out) is not given(destination(first)):
         raise WrongStateError(
             "an interrupted receive is still scattering this message into its own out; "
             "wait for the .request of that interrupt"
         )
-    earlier.context.abandoned.remove(earlier)
-    earlier.superseded = True
-    takeover.members, takeover.out, takeover.status = [earlier], out, status
+    first.context.abandoned.remove(earlier)
+    first.superseded = True
+    if earlier is not first:
+        (<Takeover>earlier).superseded = True
+    takeover.context, takeover.peer, takeover.tag = first.context, first.peer, first.tag
+    takeover.members, takeover.out, takeover.status = [first], out, status
     return takeover
 
 
 @cython.final
 cdef class Takeover(Group):
     cdef object out, status
+    cdef bint superseded
 
     cdef object value(self):
-        cdef Receive earlier = self.members[0]
-        earlier.status, earlier.superseded = self.status, False
+        cdef Receive first = self.members[0]
+        if self in self.context.abandoned:
+            self.context.abandoned.remove(self)
+        first.status, first.superseded = self.status, self.superseded
         try:
-            value = earlier.value()
+            value = first.value()
         finally:
-            earlier.superseded = True
-        if given(self.out) is given(earlier.out):
+            first.superseded = True
+        if self.status is not None and first.prefix is None:  # a small message leaves no header
+            fill_status(self.status, self.peer, self.tag, dumps(value))
+        if given(self.out) is given(destination(first)):
             return value
         return loads(dumps(value), out=given(self.out))
 
@@ -299,12 +360,13 @@ cdef class Probe(Pending):
 
     cdef bint ready(self) except -1:
         cdef Message message
-        cdef Receive earlier
+        cdef Pending earlier
         if not self.done:
             earlier = abandoned(self.context, self.peer, self.tag)
             message = self.context.unexpected.find(self.peer, self.tag)
             if earlier is not None:
-                self.peer, self.tag, self.prefix = earlier.peer, earlier.tag, earlier.prefix
+                self.peer, self.tag = earlier.peer, earlier.tag
+                self.prefix = original(earlier).prefix
             elif message is not None:
                 self.peer, self.tag, self.prefix = message.peer, message.tag, message.prefix
             self.done = earlier is not None or message is not None
