@@ -8,9 +8,11 @@ from mpjpy.comm._engine import Engine
 
 def leave(engine: Engine) -> None:
     """Close every communicator of a rank that is about to end."""
-    for context in list(engine.contexts.values()):
-        if context.size:
-            report_unreceived(context.rank, engine.close(context, "has left the job"))
+    contexts = [context for context in list(engine.contexts.values()) if context.size]
+    # All are closed first, because a warning can be set to raise.
+    dropped = [engine.close(context, "has left the job") for context in contexts]
+    for context, messages in zip(contexts, dropped, strict=True):
+        report_unreceived(context.rank, messages)
 
 
 def report_unreceived(rank: int, messages: list[tuple[int, int]]) -> None:

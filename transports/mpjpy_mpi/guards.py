@@ -1,4 +1,4 @@
-"""What `world` does for the whole process: it checks the launch, and ends a job that has failed."""
+"""What `world` does for the whole process: it ends a job that has failed."""
 
 import contextlib
 import os
@@ -9,23 +9,10 @@ from types import TracebackType
 
 from mpi4py import MPI
 
-from mpjpy.errors import LaunchError
+from mpjpy.errors import PeerError
 
 _FORWARDING_SECONDS = 0.2  # for the launcher to pass on what was printed
-
-
-def check_launch() -> None:
-    """Raise LaunchError if a launcher started several ranks that MPI has not joined."""
-    vendor = MPI.get_vendor()[0]
-    variable, launcher = (
-        ("PMI_SIZE", "MPICH") if vendor == "Open MPI" else ("OMPI_COMM_WORLD_SIZE", "Open MPI")
-    )
-    started = os.environ.get(variable, "1")
-    if MPI.COMM_WORLD.size == 1 and started.isdecimal() and int(started) > 1:
-        raise LaunchError(
-            f"{launcher}'s launcher started {started} ranks, but mpi4py has loaded {vendor}, so "
-            f"each would run alone; use the mpiexec that belongs to {vendor}"
-        )
+_TURNS = 5
 
 
 def abort_on_exception() -> None:
@@ -39,8 +26,10 @@ def abort_on_exception() -> None:
         try:
             with contextlib.suppress(OSError, ValueError):
                 sys.stdout.flush()
-            # When many ranks fail together, the lowest speaks and ends the others.
-            time.sleep(min(rank, 4) * 2 * _FORWARDING_SECONDS)
+            # When many ranks fail together, the lowest speaks and ends the others. A PeerError
+            # comes last, since the peer may have left because of an exception of its own.
+            turn = min(rank, _TURNS - 1) + _TURNS * issubclass(kind, PeerError)
+            time.sleep(turn * 2 * _FORWARDING_SECONDS)
             text = f"mpjpy: rank {rank} of {size} failed, which ends the job.\n"
             if earlier is sys.__excepthook__:
                 text += "".join(traceback.format_exception(kind, error, trace))

@@ -8,7 +8,8 @@ from mpi4py import MPI
 from mpjpy import settings
 from mpjpy.comm import Call, Comm, Link, connect, wait_until
 from mpjpy.errors import WrongStateError
-from mpjpy_mpi.guards import abort_on_exception, check_launch
+from mpjpy_mpi.guards import abort_on_exception
+from mpjpy_mpi.launchers import check_lone_rank
 from mpjpy_mpi.mover import MpiMover
 from mpjpy_mpi.network import Network, network_for, private_copy, process_engine
 
@@ -77,7 +78,8 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
 
 def world() -> Comm:
     """Collective. Return a Comm over the whole job."""
-    check_launch()
+    if MPI.COMM_WORLD.size == 1:
+        check_lone_rank(MPI.get_vendor()[0])
     if settings.ABORT:
         abort_on_exception()
     return from_mpi(MPI.COMM_WORLD)

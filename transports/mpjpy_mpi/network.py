@@ -86,8 +86,15 @@ def _shut_down() -> None:
     networks, engine = _networks[:], _networks[0].engine
     _networks.clear()
     keep_for_ever(networks)
+    try:
+        leave(engine)
+    finally:  # its warnings can be set to raise, and the other ranks count on this one
+        _drain(networks, engine)
+    report_unreceived(MPI.COMM_WORLD.rank, engine.late)
+
+
+def _drain(networks: list[Network], engine: Engine) -> None:
     patience = _PATIENCE_BEFORE_ABORT if "mpi4py.run" in sys.modules else None
-    leave(engine)
     if not wait_until(engine, lambda: engine.idle, patience):
         return
     engine.silent = True
@@ -106,7 +113,6 @@ def _shut_down() -> None:
     if wait_until(engine, drained, patience):
         for network in networks:
             network.transport.cancel_receives()
-    report_unreceived(MPI.COMM_WORLD.rank, engine.late)
 
 
 def keep_for_ever(memory: object) -> None:
