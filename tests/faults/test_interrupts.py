@@ -1,0 +1,122 @@
+"""Ctrl-C and timeouts, in any wait."""
+
+import pytest
+
+pytestmark = pytest.mark.job
+
+CTRL_C = """
+    comm = mpjpy.world()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+    def interrupt(call, *arguments, after=0.03, **options):
+        with raises(KeyboardInterrupt) as caught:
+            signal.setitimer(signal.ITIMER_REAL, after)
+            call(*arguments, **options)
+        return getattr(caught.error, "request", None)
+"""
+
+
+@pytest.mark.parametrize("window", [1, 0])
+def test_a_large_message_interrupted_on_both_sides_arrives_once(succeeds, window):
+    source = """
+    for payload in np.arange(1e6), np.arange(2e6)[::2]:
+        for way in "request", "recv", "recv twice", "request of the second":
+            out = np.zeros(2 * payload.size)[::2]
+            barrier()
+            if rank == 0:
+                request = interrupt(comm.send, payload, 1, 4, sync=True)
+                comm.send("after", 1, 4)
+                barrier()
+                barrier()  # a packed body stands still meanwhile
+                request.wait()
+                continue
+            barrier()
+            comm.probe(0)
+            if payload.flags.contiguous:  # MPI may not need the sender, so strike at once
+                requests = [interrupt(comm.recv, out=out, after=3e-4)]
+            else:
+                requests = [interrupt(comm.recv, out=out)]
+                if way in ("recv twice", "request of the second"):
+                    requests.append(interrupt(comm.recv, out=out))
+            barrier()
+            if way.startswith("request") and requests[-1]:
+                got = requests.pop().wait()
+            else:
+                assert comm.probe().shape == payload.shape
+                got = comm.recv(0, 4, out=out if way == "recv" else None)
+            assert np.array_equal(got, payload) and comm.recv(0) == "after"
+            for stale in filter(None, requests):
+                with raises(mpjpy.WrongStateError, "later receive"):
+                    stale.wait()
+    """
+    assert succeeds(2, CTRL_C + source, WINDOW=window)
+
+
+def test_an_interrupt_in_the_last_step_of_a_receive_does_not_lose_its_result(succeeds):
+    source = """
+    data = np.arange(4e6)
+    for payload in data, {"x": data[::2]}, list(range(300_000)):
+        barrier()
+        if rank == 0:
+            comm.send(payload, 1)
+            comm.send("after", 1, 1)
+        else:
+            comm.recv(0, 1)  # by now the whole message waits here
+            interrupt(comm.recv, 0, after=1e-3)
+            assert mpjpy.dumps(comm.recv(0, timeout=5)) == mpjpy.dumps(payload)
+    barrier()
+    if rank == 0:
+        comm.send(data, 1)
+        comm.send("after", 1, 1)
+    else:
+        total = np.ones(data.size)
+        out = mpjpy.Indexed(total, np.arange(data.size), op="sum")
+        comm.recv(0, 1)
+        interrupt(comm.recv, 0, out=out, after=1e-3)
+        comm.recv(0, out=out, timeout=5)
+        assert np.array_equal(total, data + 1)
+    """
+    assert succeeds(2, CTRL_C + source)
+
+
+def test_every_wait_can_be_interrupted_or_time_out(succeeds):
+    source = """
+    comms = [comm.dup() for _ in range(3)]
+    grid = mpjpy.Grid(comm, (4,), periodic=True, halo=1)
+    field = np.full(grid.local_shape, rank)
+    if rank == 0:
+        pending = comm.irecv(1, 5)
+        for wait in comm.recv, comm.probe, pending.wait:
+            assert interrupt(wait) is None
+            with raises(TimeoutError, "timed out"):
+                wait(timeout=0.01)
+        for wait in mpjpy.wait_all, mpjpy.wait_any:
+            interrupt(wait, [pending])
+        exchange = interrupt(grid.exchange, field)
+        interrupt(comms[0].allreduce, np.ones(300_000))
+        with raises(TimeoutError, "bcast timed out"):
+            comms[1].bcast(1, timeout=0.01)
+        for broken in comms[:2]:
+            with raises(mpjpy.WrongStateError, "broken"):
+                broken.barrier()
+        barrier()
+        exchange.wait()
+        assert (pending.wait(), comm.recv()) == ("first", "second")
+    else:
+        barrier()
+        grid.exchange(field)
+        comm.send("first", 0, 5)
+        comm.send("second", 0)
+    assert field.tolist() == [1 - rank, rank, rank, 1 - rank]
+
+    # In the middle of MPI's own collective, which cannot be cancelled.
+    data = np.ones(1 << 23)
+    with raises(mpjpy.PeerError) if rank else contextlib.nullcontext(), comms[2] as doomed:
+        def for_ever():
+            while True:
+                doomed.bcast(None if rank else data)
+        for_ever() if rank else interrupt(for_ever, after=0.1)
+    assert comm.allreduce(1) == 2
+    """
+    assert succeeds(2, CTRL_C + source)

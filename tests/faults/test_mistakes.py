@@ -1,0 +1,115 @@
+"""Ranks that wait for each other or disagree, and ranks that only seem to."""
+
+import pytest
+
+pytestmark = pytest.mark.job
+
+
+@pytest.mark.parametrize("window", [1, 0])
+def test_a_deadlock_says_who_waits_for_what(succeeds, window):
+    source = """
+    world = mpjpy.world()
+    left, right = (rank - 1) % 3, (rank + 1) % 3
+
+    @contextlib.contextmanager
+    def deadlock(*phrases):
+        with raises(mpjpy.DeadlockError, "program.py:", *phrases) as caught:
+            yield caught
+        barrier()
+
+    with deadlock(*[f"rank {r} waits in recv from rank {(r + 1) % 3}" for r in range(3)]):
+        world.recv(right)
+    with deadlock("recv from any rank"):
+        world.recv()
+    world.send("near", right, 8)
+    with deadlock("with tag 7", "rank 0 sent tag 8"):
+        world.recv(left, 7)
+    assert world.recv(left, 8) == "near"
+
+    megabyte, large = np.arange(125_000.0), np.arange(1e6)
+    world.send(megabyte, right)
+    assert np.array_equal(world.recv(left), megabyte)
+    with deadlock("send to rank", "MPJPY_MAX_BUFFERED") as caught:
+        world.send(large, right)
+    assert np.array_equal(world.recv(left), large)
+    caught.error.request.wait()
+
+    comm = world.dup()
+    with deadlock("barrier", "rank 0 waits in recv from rank 1"):
+        comm.barrier() if rank else comm.recv(1)
+    """
+    assert succeeds(3, source, DEADLOCK_AFTER=0.1, MAX_BUFFERED="4MiB", WINDOW=window)
+
+
+def test_a_peer_that_is_busy_elsewhere_causes_no_deadlock_error(succeeds):
+    source = """
+    comm = mpjpy.world()
+    for _ in range(2):
+        if rank == 0:
+            assert comm.recv(1) == "late"
+        elif rank == 1:
+            comm.mpi.recv(source=2)
+            comm.send("late", 0)
+        else:
+            time.sleep(0.3)
+            comm.mpi.send(None, 1)
+    if rank == 0:
+        with raises(TimeoutError, "recv from rank 1"):
+            comm.recv(1, timeout=0.3)
+        comm.send("at last", 1)
+    elif rank == 1:
+        assert comm.recv(0) == "at last"
+    comm.barrier()
+    """
+    assert succeeds(3, source, DEADLOCK_AFTER=0.03)
+
+
+def test_collectives_that_disagree_raise_on_every_rank_and_leave_the_comm_usable(succeeds):
+    source = """
+    comm, odd = mpjpy.world(), rank == 2
+    for size in 6, 300_000:
+        a = np.ones(size)
+        for call, *phrases in [
+            (lambda: comm.barrier() if odd else comm.allreduce(a), "barrier", "allreduce"),
+            (lambda: comm.gather(a) if odd else comm.bcast(a), "gather", "bcast"),
+            (lambda: comm.bcast(a, root=2 * odd), "root=0", "root=2"),
+            (lambda: comm.reduce(a, root=odd + 0), "root=0", "root=1"),
+            (lambda: comm.allreduce(a, "max" if odd else "sum"), "max", "sum"),
+            (lambda: comm.allreduce(a.astype("i8") if odd else a), "int64", "float64"),
+            (lambda: comm.allreduce(a.reshape(2, -1) if odd else a), f"({size},)", "(2, "),
+        ]:
+            with raises(mpjpy.CollectiveMismatchError, "ranks 0-1 called", "rank 2", *phrases):
+                call()
+            assert comm.allgather(rank) == [0, 1, 2]
+    for kind, call in [
+        (mpjpy.UnsupportedTypeError, lambda: comm.bcast(None if rank else object())),
+        (ValueError, lambda: comm.scatter(None if rank else [1, 2])),
+        (ValueError, lambda: comm.gather(1, root=0 if rank else 7)),
+    ]:
+        with raises(mpjpy.CollectiveMismatchError, "rank 0") if rank else raises(kind):
+            call()
+        assert comm.allreduce(rank) == 3
+    """
+    assert succeeds(3, source)
+
+
+def test_a_long_wait_takes_little_of_a_core_and_shows_in_the_stats(succeeds):
+    source = """
+    comm, data = mpjpy.world(), np.zeros(1000)
+    barrier()
+    wall, cpu = time.monotonic(), time.process_time()
+    if rank == 0:
+        time.sleep(1.5)
+        comm.send(data, 1)
+        sent = comm.stats()[1]
+        assert (sent.messages_sent, sent.bytes_sent) == (1, len(mpjpy.dumps(data)))
+    elif rank == 1:
+        comm.recv()
+        (peer, got), = comm.stats().items()
+        assert (peer, got.messages_received, got.bytes_received) == (0, 1, len(mpjpy.dumps(data)))
+        assert 0.5 < got.wait_seconds / (time.monotonic() - wall) <= 1
+    comm.barrier()
+    share = (time.process_time() - cpu) / (time.monotonic() - wall)
+    assert share < 0.1, share
+    """
+    assert succeeds(3, source, DEADLOCK_AFTER=0.2)
