@@ -22,7 +22,8 @@ def abort_on_exception() -> None:
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if MPI.Is_finalized() or hasattr(sys, "ps1") or os.getpid() != process:
-            return earlier(kind, error, trace)
+            earlier(kind, error, trace)
+            return
         try:
             with contextlib.suppress(OSError, ValueError):
                 sys.stdout.flush()
