@@ -1,8 +1,47 @@
-"""Who owns bytes: the buddy allocator that all message memory comes from."""
+"""Native memory: checked pointers, C structs, stacks, and the accounts of all that mpjpy holds."""
 
-from mpjpy.memory._arena import Arena, Block
+import sys
 
-__all__ = ["Arena", "Block", "message_arena"]
+from mpjpy.memory._arena import Arena as Arena
+from mpjpy.memory._arena import Block as Block
+from mpjpy.memory.accounts import (
+    ModuleWithLimits,
+    available_physical_bytes,
+    format_bytes,
+    physical_bytes,
+    total_bytes,
+    total_count,
+    trim_memory,
+)
+from mpjpy.memory.accounts import message_arena as message_arena
+from mpjpy.memory.bulk import memchr, memcmp, memcpy, memmove, memset
+from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.stack import MemoryStack
+from mpjpy.settings import parse_bytes, total_physical_bytes
 
-message_arena = Arena(growth="fixed")
-"""The arena of this process, for messages and for buffers that have no pool."""
+__all__ = [
+    "MemoryStack",
+    "Pointer",
+    "available_physical_bytes",
+    "format_bytes",
+    "max_bytes",
+    "max_physical_bytes",
+    "memchr",
+    "memcmp",
+    "memcpy",
+    "memmove",
+    "memset",
+    "parse_bytes",
+    "physical_bytes",
+    "total_bytes",
+    "total_count",
+    "total_physical_bytes",
+    "trim_memory",
+]
+
+max_bytes: int | str | None
+"""The most that `total_bytes()` may reach, or None. Assign a number, or text like "2GiB"."""
+max_physical_bytes: int | str | None
+"""The same for `physical_bytes()`."""
+
+sys.modules[__name__].__class__ = ModuleWithLimits

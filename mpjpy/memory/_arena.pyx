@@ -23,7 +23,27 @@ from mpjpy.errors import LimitError
 
 cdef extern from *:
     """
+    #include <stdio.h>
     #include <sys/mman.h>
+    #include <sys/resource.h>
+    #include <unistd.h>
+
+    static long long resident(void) {
+        long long pages = -1;
+        struct rusage usage;
+        FILE *statm = fopen("/proc/self/statm", "r");
+        if (statm) {
+            if (fscanf(statm, "%*s %lld", &pages) != 1) pages = -1;
+            fclose(statm);
+        }
+        if (pages >= 0) return pages * sysconf(_SC_PAGESIZE);
+        getrusage(RUSAGE_SELF, &usage);
+    #ifdef __APPLE__
+        return usage.ru_maxrss;
+    #else
+        return usage.ru_maxrss * 1024LL;
+    #endif
+    }
 
     static char *map_pages(size_t size) {
         int flags = MAP_PRIVATE | MAP_ANON;
@@ -38,6 +58,7 @@ cdef extern from *:
         return (char *)pages;
     }
     """
+    long long resident()
     char* map_pages(size_t size)
     int munmap(void* pages, size_t size)
 
@@ -47,6 +68,60 @@ cdef enum:
     KEPT_IDLE_BYTES = 64 << 20
 
 cdef Py_ssize_t LARGEST_BLOCK = PY_SSIZE_T_MAX // 2 + 1
+
+# The accounts of the process. They leave out arenas over memory that someone else has allocated.
+cdef long long total_bytes = 0, total_count = 0
+cdef long long byte_limit = -1, physical_limit = -1
+# By address, since a reference would keep an arena alive.
+cdef set arenas = set()
+
+
+cdef inline bint passes_byte_limit(Py_ssize_t size) noexcept:
+    return byte_limit >= 0 and size > byte_limit - total_bytes
+
+
+cdef inline bint passes_physical_limit(Py_ssize_t size) noexcept:
+    return physical_limit >= 0 and size > physical_limit - resident()
+
+
+cpdef void account(long long nbytes, int count) noexcept:
+    """Add to the accounts, or take from them with negative numbers."""
+    global total_bytes, total_count
+    total_bytes += nbytes
+    total_count += count
+
+
+def totals():
+    """Return the bytes and the number of all live allocations."""
+    return total_bytes, total_count
+
+
+def resident_bytes():
+    """Return the physical memory that this process uses."""
+    return resident()
+
+
+def get_limits():
+    """Return the arguments of the last `set_limits`."""
+    return {
+        "max_bytes": None if byte_limit < 0 else byte_limit,
+        "max_physical_bytes": None if physical_limit < 0 else physical_limit,
+    }
+
+
+def set_limits(max_bytes, max_physical_bytes):
+    """Limit all arenas together. None lifts a limit."""
+    global byte_limit, physical_limit
+    byte_limit = -1 if max_bytes is None else max_bytes
+    physical_limit = -1 if max_physical_bytes is None else max_physical_bytes
+
+
+def trim_all():
+    """Trim every arena, and return the number of bytes."""
+    cdef list alive = []
+    for address in arenas:
+        alive.append(<Arena><void*><size_t>address)
+    return sum([arena.trim() for arena in alive])
 
 
 cdef inline Py_ssize_t bytes_of(int order) noexcept:
@@ -155,6 +230,8 @@ cdef bint place(Arena arena, Block block, Py_ssize_t size) noexcept:
     cdef int level
     cdef size_t node = 1
     cdef Region* region = NULL
+    if not arena.borrowed and (passes_byte_limit(size) or passes_physical_limit(size)):
+        return False
     # The fullest region that fits is used, so that the others can fall idle.
     for level in range(order + 1, SHELVES):
         region = arena.shelves[level]
@@ -176,6 +253,8 @@ cdef bint place(Arena arena, Block block, Py_ssize_t size) noexcept:
     shelve(arena, region)
     arena.used_bytes += bytes_of(order)
     arena.blocks += 1
+    if not arena.borrowed:
+        account(size, 1)
 
     block.offset = (node - (<size_t>1 << (region.order - order))) << (order + UNIT_BITS)
     block.data = region.base + block.offset
@@ -211,6 +290,8 @@ cdef class Block:
 
     def __dealloc__(self):
         if self.region:
+            if not self.arena.borrowed:
+                account(-self.size, -1)
             release(self.arena, self.region, self.offset, self.order)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
@@ -218,6 +299,11 @@ cdef class Block:
 
     def __len__(self):
         return self.size
+
+    @property
+    def address(self):
+        """The address of the first byte."""
+        return <size_t>self.data
 
 
 @cython.no_gc
@@ -228,6 +314,9 @@ cdef class Arena:
     each further one is twice as large. A request too large for the next region gets its own.
     The regions together stay within `max_bytes`. Idle ones beyond 64 MiB return to the system.
     """
+
+    def __cinit__(self):
+        arenas.add(<size_t><void*>self)
 
     def __init__(self, region_size=8 << 20, growth="double", max_bytes=None):
         if self.regions:
@@ -245,6 +334,7 @@ cdef class Arena:
             self.max_bytes = max_bytes
 
     def __dealloc__(self):
+        arenas.discard(<size_t><void*>self)
         drop_idle(self, 0, NULL)
         if self.borrowed:
             PyBuffer_Release(&self.memory)
@@ -277,6 +367,17 @@ cdef class Arena:
         cdef Block block = self.try_take(size)
         if block is not None:
             return block
+        if not self.borrowed and passes_byte_limit(size):
+            raise LimitError(
+                f"no room for {size} bytes: {total_bytes} are in use and mpjpy.memory.max_bytes "
+                f"is {byte_limit}. Free some memory or raise the limit."
+            )
+        if not self.borrowed and passes_physical_limit(size):
+            raise LimitError(
+                f"no room for {size} bytes: this process uses {resident()} and "
+                f"mpjpy.memory.max_physical_bytes is {physical_limit}. "
+                "Free some memory or raise the limit."
+            )
         if size <= LARGEST_BLOCK and self.max_bytes < PY_SSIZE_T_MAX:
             raise LimitError(
                 f"no room for {size} bytes (a block of {bytes_of(order_of(size))}): "

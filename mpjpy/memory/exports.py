@@ -1,0 +1,81 @@
+"""Python objects as memory that C can walk, and addresses as arguments for ctypes."""
+
+import ctypes
+import functools
+import weakref
+from operator import index
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mpjpy.errors import UnsupportedTypeError
+from mpjpy.memory.owner import Extent, address_of
+
+
+def checked_size(value: int, name: str) -> int:
+    """Return `value`, which must be an integer of at least 0."""
+    if index(value) < 0:
+        raise ValueError(f"{name} must be at least 0, not {value}")
+    return index(value)
+
+
+def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Return `dtype`, which must describe elements that are plain bytes."""
+    plain = np.dtype(dtype)
+    if plain.hasobject or not plain.itemsize or plain.subdtype:
+        raise UnsupportedTypeError(
+            f"a pointer's elements must be scalars or records of plain bytes, not {plain}"
+        )
+    return plain
+
+
+def exported(source: Any) -> NDArray[Any]:
+    """Return an array over the memory of `source`, never a copy."""
+    if not isinstance(source, np.generic | type):
+        if hasattr(source, "__array_interface__"):
+            return np.asarray(source)
+        if hasattr(source, "__dlpack__"):
+            return np.from_dlpack(source)
+    try:
+        view = memoryview(source)  # type: ignore[arg-type]
+    except TypeError:
+        raise UnsupportedTypeError(
+            f"expected an array, a buffer or a Pointer, but got a {type(source).__name__}"
+        ) from None
+    # The formats that ctypes gives for structs and pointers are beyond NumPy.
+    if hasattr(source, "_b_base_") and view.format.lstrip("<>") not in tuple("?bBhHiIlLqQfdO"):
+        return np.frombuffer(view, np.uint8)
+    return np.asarray(view)
+
+
+def pinned(source: Any) -> tuple[Extent, np.dtype[Any]]:
+    """Return the memory of `source`, which cannot move while the extent lives, and its type."""
+    array = root = exported(source)
+    dtype = plain_dtype(array.dtype)
+    if not (array.flags.c_contiguous or array.flags.f_contiguous):
+        raise ValueError(
+            f"a pointer needs contiguous memory, but got the strides {array.strides}; "
+            "point at a copy, or at the whole array"
+        )
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    # Even resize(refcheck=False) refuses an array that has a weak reference.
+    keeper = array, weakref.ref(root)
+    return Extent(address_of(array), array.nbytes, keeper, not array.flags.writeable), dtype
+
+
+@functools.lru_cache(64)
+def _pointer_type(dtype: np.dtype[Any]) -> Any:
+    if dtype == "S1":
+        return ctypes.POINTER(ctypes.c_char)
+    if dtype.isnative and dtype.char in "?bBhHiIlLqQfd":
+        return ctypes.POINTER(np.ctypeslib.as_ctypes_type(dtype))
+    return ctypes.c_void_p
+
+
+def c_argument(extent: Extent, address: int, dtype: np.dtype[Any] | None) -> Any:
+    """Return a ctypes pointer that keeps `extent` alive for as long as a call uses it."""
+    argument = ctypes.cast(address, ctypes.c_void_p if dtype is None else _pointer_type(dtype))
+    argument.extent = extent  # type: ignore[attr-defined]
+    return argument

@@ -1,0 +1,377 @@
+"""`Pointer`: an address that knows its element type, its bounds and its owner."""
+
+import sys
+from collections.abc import Callable, Iterator
+from operator import index
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mpjpy.errors import TypeMismatchError, WrongStateError
+from mpjpy.memory.accounts import take
+from mpjpy.memory.exports import c_argument, checked_size, exported, pinned, plain_dtype
+from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, Extent, Origin, Owner, address_of
+
+BYTE = np.dtype(np.uint8)
+
+
+class Pointer:
+    """Elements of one `dtype` at an `address`. `Pointer()` is null.
+
+    The window is the elements from `position` to `limit`. Indexes, offsets, bulk operations, C
+    calls, `int`, `==` and `hash` all start at `position`. Access outside the window is an
+    `IndexError`, through a null pointer a `ValueError`, and after `close` a `WrongStateError`.
+    """
+
+    def __init__(self) -> None:
+        self._owner = Owner(Extent(0, 0, None), "borrowed")
+        self._references = 1
+        self._closed = self._is_table = False
+        self._dtype: np.dtype[Any] = BYTE
+        self._address = self._position = 0
+        # Addresses, so that a cast to wider elements and back loses no byte.
+        self._limit: int | None = 0
+        self._end: int | None = 0
+
+    @staticmethod
+    def _over(extent: Extent, origin: Origin, dtype: np.dtype[Any] = BYTE) -> "Pointer":
+        pointer = Pointer()
+        pointer._owner, pointer._dtype = Owner(extent, origin), dtype
+        pointer._address = extent.start
+        pointer._limit = pointer._end = extent.end
+        return pointer
+
+    @staticmethod
+    def to(source: Any) -> "Pointer":
+        """Point at the first element of a contiguous array or buffer, and keep it in place."""
+        if isinstance(source, Pointer):
+            return source.with_byte_offset(0)
+        extent, dtype = pinned(source)
+        return Pointer._over(extent, "wrapped", dtype)
+
+    @staticmethod
+    def to_pointers(*pointers: "Pointer") -> "Pointer":
+        """Return a `void**`, whose elements are pointers. It keeps their memory alive."""
+        table = Pointer.allocate(np.uintp, len(pointers))
+        table._is_table = True
+        for slot, pointer in enumerate(pointers):
+            table[slot] = pointer
+        return table
+
+    @staticmethod
+    def from_address(
+        address: int, nbytes: int | None = None, deallocator: Callable[[Any], object] | None = None
+    ) -> "Pointer":
+        """Point at foreign bytes, which are borrowed unless a `deallocator` is given.
+
+        That is called once with the address, when no pointer, view or message needs the memory.
+        Without `nbytes` nothing can be checked until `capacity` or `limit` is set.
+        """
+        address, size = checked_size(address, "address"), checked_size(nbytes or 0, "nbytes")
+        if address + size >= ADDRESS_LIMIT or size > sys.maxsize:
+            raise ValueError(f"{size} bytes at {address:#x} do not fit in the address space")
+        if deallocator is not None and not callable(deallocator):
+            raise TypeError(f"deallocator must be callable or None, not {deallocator!r}")
+        if not address:
+            if size:
+                raise ValueError(f"the address is null, so it cannot have {size} bytes")
+            return Pointer()
+        keeper = None if deallocator is None else Adopted(address, size, deallocator)
+        extent = Extent(address, None if nbytes is None else size, keeper)
+        return Pointer._over(extent, "borrowed" if keeper is None else "adopted")
+
+    @staticmethod
+    def allocate(dtype: DTypeLike, count: int) -> "Pointer":
+        """Allocate `count` elements, all zero."""
+        plain = plain_dtype(dtype)
+        return _allocated(checked_size(count, "count") * plain.itemsize, plain, zeroed=True)
+
+    @staticmethod
+    def malloc(nbytes: int) -> "Pointer":
+        """Allocate bytes with undefined contents, aligned to 128."""
+        return _allocated(checked_size(nbytes, "nbytes"), BYTE, zeroed=False)
+
+    @staticmethod
+    def calloc(count: int, size: int = 1) -> "Pointer":
+        """Allocate `count * size` zero bytes."""
+        return Pointer.allocate(BYTE, checked_size(count, "count") * checked_size(size, "size"))
+
+    def realloc(self, nbytes: int) -> "Pointer":
+        """Move an allocation into one of `nbytes`, and close this pointer unless that fails."""
+        old = self._live()
+        if not self.is_null and (
+            self._owner.origin != "allocated" or self._address != old.start or not self._references
+        ):
+            raise WrongStateError("realloc needs the pointer that allocate, malloc or calloc gave")
+        moved = _allocated(checked_size(nbytes, "nbytes"), self._dtype, zeroed=False)
+        if not self.is_null:
+            new, kept = moved._live(), min(nbytes, (old.end or 0) - old.start)
+            new.view(new.start, kept)[:] = old.view(old.start, kept)
+            new.entries = {at - old.start + new.start: held for at, held in old.entries.items()}
+            moved._is_table = self._is_table
+            self.close()
+        return moved
+
+    @property
+    def is_null(self) -> bool:
+        """Whether the address is 0."""
+        return not self._address
+
+    @property
+    def address(self) -> int:
+        """The address of element 0, whatever the position."""
+        self._live()
+        return self._address
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of an element."""
+        return self._dtype
+
+    @property
+    def sizeof(self) -> int:
+        """The bytes of an element."""
+        return self._dtype.itemsize
+
+    @property
+    def position(self) -> int:
+        """The first element of the window."""
+        return self._position
+
+    @position.setter
+    def position(self, position: int) -> None:
+        self._checked_edge("position", position, 0, self.limit)
+        self._position = index(position)
+
+    @property
+    def limit(self) -> int | None:
+        """The element after the window, or None if unknown."""
+        return None if self._limit is None else (self._limit - self._address) // self.sizeof
+
+    @limit.setter
+    def limit(self, limit: int) -> None:
+        self._limit = self._checked_edge("limit", limit, self._position, self.capacity)
+
+    @property
+    def capacity(self) -> int | None:
+        """The number of elements, or None if unknown. A known capacity can only be lowered."""
+        return None if self._end is None else (self._end - self._address) // self.sizeof
+
+    @capacity.setter
+    def capacity(self, capacity: int) -> None:
+        self._end = self._checked_edge("capacity", capacity, self._position, self.capacity)
+        self._limit = self._end if self._limit is None else min(self._limit, self._end)
+
+    def with_byte_offset(self, offset: int) -> "Pointer":
+        """Return a pointer `offset` bytes further on, or back, in the same memory."""
+        extent, address = self._live(), self._reached + index(offset)
+        if self.is_null and offset:
+            raise ValueError("a null pointer cannot be moved")
+        end = ADDRESS_LIMIT - 1 if self._end is None else self._end
+        if not (1 if extent.end is None else extent.start) <= address <= end:
+            raise IndexError(f"an offset of {offset} bytes leaves the memory of {self!r}")
+        moved = Pointer.__new__(Pointer)
+        vars(moved).update(vars(self), _address=address, _position=0, _references=0)
+        moved._limit = None if self._limit is None else max(self._limit, address)
+        return moved
+
+    def get_pointer(self, i: int = 0) -> "Pointer":
+        """Return a pointer `i` elements further on, or back, in the same memory."""
+        return self.with_byte_offset(index(i) * self.sizeof)
+
+    def cast(self, dtype: DTypeLike) -> "Pointer":
+        """Return a pointer to the same bytes as elements of `dtype`."""
+        typed = self.with_byte_offset(0)
+        typed._dtype, typed._is_table = plain_dtype(dtype), False
+        return typed
+
+    def get_byte_buffer(self, offset: int = 0, size: int | None = None) -> memoryview:
+        """Return a view of `size` bytes of the window, or the rest. It outlives `close`."""
+        return self._bytes(offset, size).data
+
+    def put(self, source: Any) -> Self:
+        """Copy an array, buffer or pointer's window to the start of the window.
+
+        The element types must agree, unless one of them is plain bytes.
+        """
+        array = exported(source)
+        alike = np.can_cast(plain_dtype(array.dtype), self._dtype, "equiv")
+        if not alike and BYTE not in (array.dtype, self._dtype):
+            raise TypeMismatchError(
+                f"expected {self._dtype} or bytes, but source holds {array.dtype}; cast one of them"
+            )
+        target = self._bytes(0, array.nbytes, writing=True)
+        target.view(self._dtype if alike else array.dtype).reshape(array.shape)[...] = array
+        return self
+
+    def fill(self, byte: int) -> Self:
+        """Set each byte of the window to `byte`, given as signed or unsigned."""
+        if not -128 <= index(byte) <= 255:
+            raise ValueError(f"a byte must be -128 to 255, not {byte}")
+        self._bytes(0, None, writing=True).fill(index(byte) & 0xFF)
+        return self
+
+    def zero(self) -> Self:
+        """Set each byte of the window to 0."""
+        return self.fill(0)
+
+    @property
+    def reference_count(self) -> int:
+        """The references to the memory: 1 for the pointer that came first, and 1 a `retain`."""
+        return 0 if self._owner.extent is None else self._owner.references
+
+    def retain(self) -> Self:
+        """Add a reference, which this pointer holds until `release` or `close`."""
+        self._live()
+        self._references += 1
+        self._owner.references += 1
+        return self
+
+    def release(self) -> bool:
+        """Give up one of this pointer's references; return True if that freed the memory."""
+        self._live()
+        if not self._references:
+            raise WrongStateError("this pointer only borrows its memory; retain it before release")
+        if self._owner.references == 1 and self._owner.origin in ("borrowed", "stack"):
+            raise WrongStateError("this memory is borrowed, so only its owner can free it")
+        self._references -= 1
+        self._owner.drop(1)
+        return not self._owner.references
+
+    def close(self) -> None:
+        """End the use of this pointer and give up its references. Closing twice is an error.
+
+        With the last reference the pointers derived from it end too. Views stay valid.
+        """
+        if self._closed or self._references:
+            self._live()
+        self.__exit__()
+
+    def __enter__(self) -> Self:
+        self._live()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        references, self._references, self._closed = self._references, 0, True
+        self._owner.drop(references)
+
+    def __getitem__(self, key: int | slice) -> Any:
+        if isinstance(key, slice):
+            return self._elements()[key]
+        value = self._element(key)[0]
+        if not self._is_table:
+            return value
+        for pointer, extent in self._live().entries.values():
+            if extent.start <= int(value) < (extent.end or 0):
+                found = Pointer._over(extent, "borrowed", pointer.dtype)
+                found._owner, found._references = pointer._owner, 0
+                found._address, found._is_table = int(value), pointer._is_table
+                return found
+        return Pointer.from_address(int(value))
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        if self._is_table:
+            if isinstance(key, slice) or not isinstance(value, Pointer):
+                raise TypeError(f"a void** takes one Pointer at an index, not {value!r} at {key}")
+            slot = self._element(key)
+            slot[0] = int(value)
+            self._live().entries[address_of(slot)] = value, value._live()
+        elif isinstance(key, slice):
+            self._elements()[key] = value
+        else:
+            self._element(key)[0] = value
+
+    def __len__(self) -> int:
+        self._live()
+        if self._limit is None:
+            raise ValueError("this pointer's extent is unknown; set its capacity or limit first")
+        return (self._limit - self._reached) // self.sizeof
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        # Given a buffer for data, NumPy holds on to that, and not to a pointer that may be closed.
+        data, dtype = self._bytes(0, len(self) * self.sizeof), self._dtype
+        interface = {"version": 3, "shape": (len(self),), "typestr": dtype.str, "data": data}
+        if dtype.kind not in "biufcSUmM" or dtype.isbuiltin == 2:
+            # A list of fields would turn padding into members, and cannot name bfloat16.
+            interface.update(typestr=f"|V{dtype.itemsize}", descr=dtype)
+        return interface
+
+    @property
+    def _as_parameter_(self) -> Any:
+        extent = self._live()
+        if self.is_null:
+            return None
+        return c_argument(extent, self._reached, None if self._is_table else self._dtype)
+
+    def __int__(self) -> int:
+        self._live()
+        return self._reached
+
+    def __bool__(self) -> bool:
+        return not self.is_null
+
+    def __eq__(self, other: object) -> bool:
+        return self._reached == other._reached if isinstance(other, Pointer) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._reached)
+
+    def __copy__(self) -> "Pointer":
+        return self.with_byte_offset(0)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Pointer cannot be pickled or deep-copied; use np.array(pointer)")
+
+    def __repr__(self) -> str:
+        if self._closed or self._owner.extent is None:
+            return "<Pointer, closed>"
+        if self.is_null:
+            return "<Pointer, null>"
+        window = f"position {self._position}, limit {self.limit}, capacity {self.capacity}"
+        return f"<Pointer to {self._dtype} at {self._address:#x}, {window}>"
+
+    @property
+    def _reached(self) -> int:
+        return self._address + self._position * self._dtype.itemsize
+
+    def _live(self) -> Extent:
+        """Return the memory, or raise `WrongStateError` after `close` or the frame's end."""
+        if self._closed:
+            raise WrongStateError("this memory has been freed or closed")
+        return self._owner.live()
+
+    def _checked_edge(self, name: str, value: int, least: int, most: int | None) -> int:
+        self._live()
+        if most is None:
+            most = min(ADDRESS_LIMIT - 1 - self._address, sys.maxsize) // self.sizeof
+        if not least <= index(value) <= most:
+            raise IndexError(f"{name} must be {least} to {most}, not {value}")
+        return self._address + index(value) * self.sizeof
+
+    def _bytes(self, offset: int, size: int | None, writing: bool = False) -> NDArray[np.uint8]:
+        extent, start = self._live(), self._reached + index(offset)
+        if self.is_null:
+            raise ValueError("this pointer is null")
+        if writing and extent.readonly:
+            raise ValueError("this pointer's memory is read-only")
+        size = len(self) * self.sizeof - index(offset) if size is None else index(size)
+        limit = ADDRESS_LIMIT - 1 if self._limit is None else self._limit
+        if offset < 0 or not 0 <= size <= limit - start:
+            raise IndexError(f"{size} bytes from byte {offset} are out of bounds for {self!r}")
+        return extent.view(start, size)
+
+    def _element(self, i: int) -> NDArray[Any]:
+        return self._bytes(index(i) * self.sizeof, self.sizeof).view(self._dtype)
+
+    def _elements(self) -> NDArray[Any]:
+        return self._bytes(0, None).view(self._dtype)
+
+
+def _allocated(nbytes: int, dtype: np.dtype[Any], zeroed: bool) -> Pointer:
+    block = take(nbytes, zeroed)
+    return Pointer._over(Extent(block.address, nbytes, block), "allocated", dtype)
