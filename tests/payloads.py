@@ -2,16 +2,16 @@
 
 import struct
 
-import ml_dtypes
 import numpy as np
 
 from mpjpy import Buffer
+from optional import ml_types
 
 NESTED = np.dtype([("a", "u1"), ("p", [("x", ">f4"), ("s", "U2")], (2,)), ("t", "<M8[s]")], True)
 DTYPES = [
     *map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g"]),
     *map(np.dtype, ["c8", "c16", "G", "M8[ns]", "M8[3D]", "m8[us]", "S3", "U3", "V5"]),
-    *map(np.dtype, [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4]),
+    *map(np.dtype, ml_types("bfloat16", "float8_e4m3fn", "int4")),
     NESTED,
 ]
 LAYOUTS = {

@@ -12,6 +12,7 @@ from msgpack import ExtType
 
 import reference_writer as reference
 from mpjpy import Buffer, Error, FormatError, UnsupportedTypeError, dumps, load, loads, register
+from optional import ML_TYPES
 from payloads import NESTED, assert_same, sample
 from reference_writer import Sections, array_header, framed, object_section, pack
 
@@ -23,7 +24,6 @@ SCALAR_TYPES = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16 M8[ns] m8[3D] S3 U3 V5
 PAYLOADS = {
     "array": sample("f8", (2, 3)).T,
     "records": sample(NESTED, (3,)),
-    "dtypes": [sample(name, (3,)) for name in SCALAR_TYPES.split()],
     "values": {
         "plain": [None, True, -1, 2**64 - 1, 0.5, "é\ud800", b"\0"],
         (1, "key"): (-(2**70), 1 - 2j, np.float32(1.5), np.str_("ab"), Fraction(1, 3)),
@@ -36,6 +36,8 @@ PAYLOADS = {
     "nested": {"b": Sections([sample("i4", (3,))], [])},
     "bytes": b"0123456789abcdef" * 4096,
 }
+if ML_TYPES:
+    PAYLOADS["dtypes"] = [sample(name, (3,)) for name in SCALAR_TYPES.split()]
 SHORT = [name for name in PAYLOADS if name != "bytes"]
 
 

@@ -5,12 +5,12 @@ import subprocess
 import sys
 from fractions import Fraction
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 from mpjpy import Indexed, LimitError, UnsupportedTypeError, WrongStateError, dumps, loads, register
 from mpjpy.buffer import Buffer
+from optional import ML_TYPES
 from payloads import DTYPES, LAYOUTS, assert_same, committed, sample
 
 NAN = float("nan")
@@ -48,10 +48,7 @@ def test_values_keep_their_types(value):
         assert_same(loads(dumps([value], byteorder=order)), [value])
 
 
-@pytest.mark.parametrize(
-    "scalar",
-    [c for c in vars(ml_dtypes).values() if isinstance(c, type) and issubclass(c, np.generic)],
-)
+@pytest.mark.parametrize("scalar", ML_TYPES.values())
 def test_every_type_of_ml_dtypes_keeps_its_bits(scalar):
     array = np.arange(8, dtype="u1").view(scalar)
     for order in ("big", "little"):

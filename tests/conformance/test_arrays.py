@@ -1,11 +1,11 @@
 import itertools
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import mpjpy
 from conformance.ring import COUNTS, assert_same, left, meet, right, shift, values
+from optional import ml_types
 
 LAYOUTS = {
     "c": lambda n, dtype: np.zeros((n, 6), dtype),
@@ -69,7 +69,7 @@ ARRAYS = {
     "fancy": A[:, [0, 2]],
     "0-d": np.array(2.5),
     "empty": np.zeros((0, 3)),
-    "bfloat16": A.astype(ml_dtypes.bfloat16),
+    **{scalar.__name__: A.astype(scalar) for scalar in ml_types("bfloat16")},
     "records": np.array([(1, (2.5, 3.5), ("ab",))], [("a", "u1"), ("b", ">f8", 2), ("c", "U2,")]),
     **{
         dtype: np.arange(9000).astype(dtype)

@@ -3,17 +3,17 @@
 import functools
 import itertools
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import mpjpy
 from conformance.ring import assert_same
+from optional import ml_types
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 LOGICAL = {"land": np.logical_and, "lor": np.logical_or, "lxor": np.logical_xor}
 BITWISE = {"band": np.bitwise_and, "bor": np.bitwise_or, "bxor": np.bitwise_xor}
-DTYPES = [*map(np.dtype, "?bBhHiIqQefdgFDG"), np.dtype(ml_dtypes.bfloat16)]
+DTYPES = [*map(np.dtype, "?bBhHiIqQefdgFDG"), *map(np.dtype, ml_types("bfloat16"))]
 sizes = pytest.mark.parametrize("nbytes", [320, 67_200], ids=["small", "large"])
 
 
@@ -78,7 +78,7 @@ def test_all_ranks_get_the_same_bits(comm, op, dtype, nbytes):
 
 @sizes
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("dtype", ["f2", "f8", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", ["f2", "f8", *ml_types("bfloat16")])
 @pytest.mark.parametrize("op", ["min", "max"])
 def test_nan_wins_and_ties_go_to_the_lowest_rank(comm, op, dtype, nbytes):
     data = inputs(comm, dtype, nbytes)

@@ -1,10 +1,10 @@
 import tracemalloc
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 from mpjpy import Indexed, dumps, loads
+from optional import ml_types
 from payloads import LAYOUTS, NESTED, assert_same, sample
 
 
@@ -26,7 +26,7 @@ def test_it_gathers_and_scatters_as_numpy_indexes(layout, axis, dtype):
 
 
 @pytest.mark.parametrize(("op", "combine"), [("sum", sum), ("min", min), ("max", max)])
-@pytest.mark.parametrize("dtype", [">f8", "<f8", ">i2", "u1", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [">f8", "<f8", ">i2", "u1", *ml_types("bfloat16")])
 def test_an_op_combines_every_write(op, combine, dtype):
     target = np.full((1, 3), 4, dtype)
     loads(dumps(np.array([[1, 9, 7]], dtype)), out=Indexed(target, [0, 2, 0], 1, op))
