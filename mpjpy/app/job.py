@@ -1,6 +1,7 @@
 """The parallel part of the main job: scatter, smooth, gather, and each rank's account of it."""
 
 import contextlib
+import platform
 import socket
 import sys
 import time
@@ -21,6 +22,7 @@ class RankReport:
 
     rank: int
     host: str
+    architecture: str
     byteorder: str
     block: list[tuple[int, int]]
     messages_sent: int
@@ -48,6 +50,11 @@ class _Stopwatch:
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
+
+
+def _architecture() -> str:
+    # A 32-bit Python on a 64-bit kernel reports the machine of the kernel.
+    return platform.machine() + ("" if sys.maxsize > 2**32 else " (32-bit)")
 
 
 def _byteorder_of(rank: int, choice: str) -> Any:
@@ -84,6 +91,7 @@ def run(
     mine = RankReport(
         rank=comm.rank,
         host=socket.gethostname(),
+        architecture=_architecture(),
         byteorder=order,
         block=[(part.start, part.stop) for part in grid.slices],
         messages_sent=sum(peer.messages_sent for peer in traffic),

@@ -57,7 +57,8 @@ def print_json(summary: Summary) -> None:
 
 
 def _table(ranks: list[RankReport]) -> Table:
-    table = Table("rank", "host", "byte order", "block", box=box.SIMPLE, show_edge=False)
+    headings = "rank", "host", "architecture", "byte order", "block"
+    table = Table(*headings, box=box.SIMPLE, show_edge=False)
     for heading in "messages", "bytes", "compute", "communicate":
         table.add_column(heading, justify="right")
     for rank in ranks:
@@ -65,6 +66,7 @@ def _table(ranks: list[RankReport]) -> Table:
         table.add_row(
             str(rank.rank),
             rank.host,
+            rank.architecture,
             rank.byteorder,
             "empty" if empty else ", ".join(f"{start}:{stop}" for start, stop in rank.block),
             str(rank.messages_sent),
