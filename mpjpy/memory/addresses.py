@@ -1,0 +1,104 @@
+"""The pointer and C string members of structs, and the memory that they keep alive."""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from mpjpy.errors import TypeMismatchError
+from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, members_of, pointee, unwrapped
+from mpjpy.memory.owner import Extent
+from mpjpy.memory.pointer import BYTE, Pointer
+
+Held = dict[int, tuple[Any, Extent]]
+"""By the address of a member: the pointer that Python put there, and its memory."""
+
+HELD_BY_BORROWED: Held = {}
+"""C goes on reading borrowed structs when Python has let go of them, as after a callback."""
+
+
+def hold(held: Held, slot: int, pointer: Pointer) -> None:
+    """Make the member at the address `slot` point where `pointer` does."""
+    value = int(pointer)
+    ctypes.c_void_p.from_address(slot).value = value
+    if value:
+        held[slot] = pointer, pointer._live()
+    else:
+        held.pop(slot, None)
+
+
+def pointer_at(held: Held, slot: int, dtype: np.dtype[Any] = BYTE) -> Pointer:
+    """Return the member at the address `slot`, with its extent and owner if Python set it."""
+    address = ctypes.c_void_p.from_address(slot).value or 0
+    if not address:
+        return Pointer()
+    if slot in held:
+        pointer: Pointer = held[slot][0]
+        if pointer._reached <= address <= (pointer._limit or pointer._reached):
+            return pointer.with_byte_offset(address - pointer._reached).cast(dtype)
+    return Pointer.from_address(address).cast(dtype)
+
+
+def counted(pointer: Pointer, length: int, where: str) -> Pointer:
+    """End the window of `pointer` after `length` elements, which it must have."""
+    if pointer and (length < 0 or (pointer.limit is not None and length > pointer.limit)):
+        known = "" if pointer.limit is None else f", but it points at {pointer.limit} elements"
+        raise IndexError(f"the length of {where} is {length}{known}")
+    if pointer:
+        pointer.limit = length
+    return pointer
+
+
+def text_at(held: Held, slot: int) -> str | None:
+    """Return the C string member at the address `slot`. Bytes that are not UTF-8 are escaped."""
+    pointer = pointer_at(held, slot)
+    if not pointer:
+        return None
+    if pointer.limit is None:
+        data = ctypes.string_at(int(pointer))
+    else:
+        data, end, _ = bytes(pointer.get_byte_buffer()).partition(b"\0")
+        if not end:
+            raise IndexError(f"the C string in {pointer!r} has no NUL at its end")
+    return data.decode(errors="surrogateescape")
+
+
+def c_string(value: Any, where: str) -> Pointer:
+    """Return a pointer to a copy of text or bytes, or the pointer that was given."""
+    if value is None or isinstance(value, Pointer):
+        return Pointer.to(value) if value else Pointer()
+    data = value.encode(errors="surrogateescape") if isinstance(value, str) else value
+    if not isinstance(data, bytes):
+        raise TypeError(f"{where} takes a str, bytes, a Pointer or None, not {value!r}")
+    if b"\0" in data:
+        raise ValueError(f"{where} is a C string, which cannot hold a NUL")
+    return Pointer.to(bytearray(data + b"\0"))
+
+
+def c_pointer(value: Any, ctype: Any, where: str) -> Pointer:
+    """Return what a member of the pointer type `ctype` holds once `value` is assigned to it."""
+    if value is None or isinstance(value, int):
+        return Pointer.from_address(value or 0)
+    if hasattr(value, "_b_base_") and is_address(type(value)):
+        address = ctypes.cast(value, ctypes.c_void_p).value or 0
+        return Pointer._over(Extent(address, None, value), "wrapped")
+    pointer = Pointer.to(value.pointer if hasattr(type(value), "_held") else value)
+    element = dtype_of(pointee(ctype))
+    if BYTE not in (element, pointer.dtype) and element != pointer.dtype:
+        raise TypeMismatchError(f"{where} points at {element}, but the value has {pointer.dtype}")
+    return pointer
+
+
+@functools.lru_cache(1024)
+def address_offsets(ctype: Any) -> frozenset[int]:
+    """Return where in `ctype` addresses lie."""
+    element, shape = unwrapped(ctype)
+    if shape:
+        inner, step = address_offsets(element), ctypes.sizeof(element)
+        starts = range(0, ctypes.sizeof(ctype), step) if inner else ()
+        return frozenset(start + at for start in starts for at in inner)
+    if issubclass(ctype, AGGREGATES):
+        members = members_of(ctype)
+        return frozenset(m.offset + at for m in members for at in address_offsets(m.ctype))
+    return frozenset([0] if is_address(ctype) else [])
