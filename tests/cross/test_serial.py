@@ -1,0 +1,34 @@
+"""The serial tests, on each guest. --heavy runs every case of them on s390x too."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cross.guests import CHECKOUT, GUESTS
+from jobs import run_command
+
+SECONDS = 3600
+SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600"
+PLUGINS = "-p", "cross.guest_plugin", "-p", "no:cacheprovider"
+# Emulation is some twenty times slower than the host.
+THINNED = {"s390x": ["--cases=2"]}
+
+
+@pytest.fixture(scope="module")
+def runs(request):
+    def run(guest):
+        thinning = [] if request.config.getoption("--heavy") else THINNED.get(guest.name, [])
+        command = [guest.python, "-m", "pytest", "-q", "--tb=short", *SERIAL, *PLUGINS, *thinning]
+        env = {"PYTHONPATH": str(CHECKOUT / "tests")}
+        return run_command(command, env=env, timeout=SECONDS, cwd=CHECKOUT)
+
+    with ThreadPoolExecutor(len(GUESTS)) as pool:
+        return dict(zip(GUESTS, pool.map(run, GUESTS), strict=True))
+
+
+@pytest.mark.timeout(SECONDS + 60)
+@pytest.mark.parametrize("guest", GUESTS, ids=lambda guest: guest.name)
+def test_the_serial_tests_pass(runs, guest):
+    run = runs[guest]
+    assert run.returncode == 0, run.stdout + run.stderr
+    print(guest.name, run.stdout.splitlines()[-1])
