@@ -26,6 +26,7 @@ from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, w
 
 import sys
 from collections import OrderedDict, deque
+from itertools import islice
 
 import msgpack
 
@@ -39,6 +40,8 @@ cdef enum:
     MESSAGE_COST = 640  # the books of one unexpected message
     COUNTED_BYTES = 1 << 18  # the most that one message takes of its sender's credit
     TRANSFERS_PER_STEP = 16
+    CANDIDATES = 64  # so that a message too large for the room left does not hold up the others
+    HUGE_PAGE = 1 << 21
 
 cdef Arena arena = message_arena
 cdef bint NATIVE_BIG = wire_order("native")
@@ -48,6 +51,14 @@ cdef Py_ssize_t ALLOWANCE = min(4 << 20, LIMIT // 4)  # for each sender, before 
 
 cdef inline Py_ssize_t cost(uint64_t size) noexcept:
     return MESSAGE_COST + min(size, <uint64_t>COUNTED_BYTES)
+
+
+cdef uint64_t footprint(Message message) noexcept:
+    """Return the memory that `message` takes once its body is in a block of the arena."""
+    cdef uint64_t body = message.size - len(message.prefix), unit = 1
+    while unit < min(body, <uint64_t>HUGE_PAGE):
+        unit *= 2
+    return MESSAGE_COST + len(message.prefix) + (body + unit - 1) // unit * unit
 
 
 cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
@@ -250,17 +261,17 @@ cdef class Engine(Inbox):
         """Take in messages that nobody has asked for, as far as the limit allows."""
         cdef Message message
         cdef Cursor staging
-        cdef Py_ssize_t more
+        cdef Py_ssize_t more, spare
         cdef bint moved = False
-        while self.unadmitted:
-            message = next(iter(self.unadmitted))
-            more = MESSAGE_COST + message.size - message.held
-            if self.held + more + (ALLOWANCE if message.flags & OVERDRAWN and not more else 0) > LIMIT:
-                break
+        for message in list(islice(self.unadmitted, CANDIDATES)) if self.unadmitted else ():
+            more = footprint(message) - message.held
+            spare = ALLOWANCE if message.flags & OVERDRAWN and message.size <= COUNTED_BYTES else 0
+            if self.held + more + spare > LIMIT:
+                continue
             if message.flags & HAS_BODY:
                 message.body = arena.try_take(message.size - len(message.prefix))
                 if message.body is None:
-                    break
+                    continue
                 staging = Cursor()
                 staging.add_memory(message.body, message.body.data, message.body.size)
                 message.transfer = message.link.receive_body(message.ticket, staging)
@@ -363,7 +374,7 @@ cdef int arrive(Engine self, Link link, Packet packet, const char* data, size_t 
         message.held = cost(total)
         self.held += message.held
         context.unexpected.add(message)
-        if packet.flags & (HAS_BODY | OVERDRAWN) and total + MESSAGE_COST <= <uint64_t>LIMIT:
+        if packet.flags & (HAS_BODY | OVERDRAWN) and footprint(message) <= <uint64_t>LIMIT:
             self.unadmitted[message] = None
     else:
         if packet.tag >= 0 and len(self.late) < 1000:

@@ -29,7 +29,8 @@ cdef inline tuple keys(int source, int tag, bint is_message):
 cdef class Queue:
     """The waiting messages, or the waiting receives, of one communicator.
 
-    Mostly there is one entry, so the oldest stays out of the index.
+    Mostly there is one entry, so the oldest stays out of the index. There, a key with one
+    entry maps straight to it: a line for each would take more memory than a small message.
     """
 
     def __init__(self, bint holds_messages):
@@ -44,8 +45,11 @@ cdef class Queue:
         for name in keys(entry.peer, entry.tag, self.holds_messages):
             line = self.index.get(name)
             if line is None:
-                line = self.index[name] = OrderedDict()
-            line[entry] = None
+                self.index[name] = entry
+            elif isinstance(line, Entry):
+                self.index[name] = OrderedDict.fromkeys((line, entry))
+            else:
+                line[entry] = None
         return 0
 
     cdef Entry find(self, int source, int tag):
@@ -59,7 +63,7 @@ cdef class Queue:
             for name in keys(source, tag, not self.holds_messages):
                 line = self.index.get(name)
                 if line is not None:
-                    entry = next(iter(line))
+                    entry = line if isinstance(line, Entry) else next(iter(line))
                     if oldest is None or entry.number < oldest.number:
                         oldest = entry
         return oldest
@@ -70,9 +74,10 @@ cdef class Queue:
             return 0
         for name in keys(entry.peer, entry.tag, self.holds_messages):
             line = self.index[name]
-            del line[entry]
-            if not line:
+            if line is entry or len(line) == 1:
                 del self.index[name]
+            else:
+                del line[entry]
         return 0
 
     cpdef list entries(self):
@@ -80,6 +85,6 @@ cdef class Queue:
         cdef Entry entry
         cdef dict found = {} if self.first is None else {self.first.number: self.first}
         for line in self.index.values():
-            for entry in line:
+            for entry in (line,) if isinstance(line, Entry) else line:
                 found[entry.number] = entry
         return [found[number] for number in sorted(found)]

@@ -11,6 +11,7 @@ import itertools
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -41,8 +42,16 @@ class Record(NamedTuple):
 def closed_set(records: dict[WaitId, Record], start: WaitId) -> list[WaitId]:
     """Return the waits that keep `start` from ever ending, itself included; or none."""
     stuck = set(records)
-    while freed := {w for w in stuck if not any(map(stuck.issuperset, records[w].needs))}:
-        stuck -= freed
+    dependents = defaultdict(list)
+    for wait, record in records.items():
+        for needed in itertools.chain(*record.needs):
+            dependents[needed].append(wait)
+    doubted = list(records)
+    while doubted:
+        wait = doubted.pop()
+        if wait in stuck and not any(map(stuck.issuperset, records[wait].needs)):
+            stuck.remove(wait)
+            doubted += dependents[wait]
     found = [start] if start in stuck else []
     seen = set(found)
     for wait in found:

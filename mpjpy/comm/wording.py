@@ -47,11 +47,11 @@ def _describe(pending: Any) -> str:
 
 def describe_stuck(engine: Any, pending: Any) -> str:
     """Return one rank's lines of a deadlock report: its call, its place, and the likely cause."""
-    leaves = list(_leaves(pending))
-    rank, context = engine.local.identity[0], leaves[0].context
+    leaves = list(_leaves(pending))  # empty if another thread has just ended the wait
+    rank = engine.local.identity[0]
     who = f"rank {rank}"
-    if context.rank != rank:
-        who += f" (rank {context.rank} of the communicator that it uses)"
+    if leaves and leaves[0].context.rank != rank:
+        who += f" (rank {leaves[0].context.rank} of the communicator that it uses)"
     hints = dict.fromkeys(hint for leaf in leaves[:_SHOWN] for hint in _hints(engine, leaf))
     return "\n    ".join([f"{who} waits in {describe_wait(pending)}, at {_source_line()}", *hints])
 

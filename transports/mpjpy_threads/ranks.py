@@ -80,8 +80,7 @@ def run(function: Callable[[Comm], Any], size: int) -> list[Any]:
         for rank in range(size)
     ]
     # Threads that were there before belong to the caller, and hold no rank's communicator.
-    outsiders = {*threading.enumerate(), *threads} - RANK_THREADS
-    RANK_THREADS.update(outsiders)
+    RANK_THREADS.update(dict.fromkeys(threads, frozenset(threading.enumerate())))
     try:
         for thread in threads:
             thread.start()
@@ -95,7 +94,8 @@ def run(function: Callable[[Comm], Any], size: int) -> list[Any]:
             if thread.ident is not None:
                 thread.join(patience)
     finally:
-        RANK_THREADS.difference_update(outsiders)
+        for thread in threads:
+            del RANK_THREADS[thread]
     if job.errors:
         # A rank may report what another's failure did to it before that one has unwound.
         raise min(job.errors, key=lambda e: isinstance(e, PeerError | CollectiveMismatchError))
