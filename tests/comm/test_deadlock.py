@@ -1,0 +1,232 @@
+import inspect
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import mpjpy
+from jobs import run_script
+from mpjpy import DeadlockError, run_threads
+
+PATIENCE = 0.02
+LONG = 8 * PATIENCE
+pytestmark = [pytest.mark.timeout(60), pytest.mark.filterwarnings("ignore:.*never received")]
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(mpjpy.settings, "DEADLOCK_AFTER", PATIENCE)
+
+
+def report(function, size):
+    with pytest.raises(DeadlockError) as caught:
+        run_threads(function, size)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("size", [1, 2, 64])
+def test_every_rank_of_a_cycle_raises_and_can_go_on(size):
+    together = threading.Barrier(size)
+
+    def cycle(comm):
+        source = (comm.rank + 1) % size
+        with pytest.raises(DeadlockError) as caught:
+            comm.recv(source, 7)
+        together.wait(30)
+        return str(caught.value), comm.sendrecv(comm.rank, (comm.rank - 1) % size, source)
+
+    for rank, (text, value) in enumerate(run_threads(cycle, size)):
+        assert f"rank {rank} waits in recv from rank {(rank + 1) % size} with tag 7" in text
+        assert text.count("waits in") == min(size, 32)
+        assert ("and 32 more ranks" in text) == (size == 64)
+        assert value == (rank + 1) % size
+
+
+def halo(comm):
+    grid = mpjpy.Grid(comm, (8,), halo=1)
+    return comm.recv(0) if comm.rank else grid.exchange(grid.empty(float))
+
+
+def plan(comm):
+    rows = {1 - comm.rank: slice(2)}
+    exchange = mpjpy.Exchange(comm, send=rows, recv=rows)
+    return comm.recv(0) if comm.rank else exchange.start(np.zeros(4)).wait()
+
+
+def crossed(comm):
+    other = comm.dup()
+    return (other if comm.rank else comm).barrier()
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda c: c.recv(), "recv from any rank with any tag"),
+        (lambda c: c.probe(1 - c.rank, 3), "probe from rank 1 with tag 3"),
+        (lambda c: c.send(1, 1 - c.rank, 4, sync=True), "sync send to rank 1 with tag 4"),
+        (lambda c: c.sendrecv(1, 1 - c.rank, 1 - c.rank, recvtag=2), "recv from rank 1 with tag 2"),
+        (
+            lambda c: mpjpy.wait_any([c.irecv(0, 1), c.irecv(1, 2)]),
+            "recv from rank 0 with tag 1 or recv from rank 1 with tag 2",
+        ),
+        (
+            lambda c: mpjpy.wait_all([c.irecv(1 - c.rank, tag) for tag in range(5)]),
+            "recv from rank 1 with tag 0 and recv from rank 1 with tag 1 and recv from rank 1 "
+            "with tag 2 (and 2 more)",
+        ),
+        (lambda c: c.recv(0) if c.rank else c.allreduce(1), "allreduce with rank 1"),
+        (crossed, "barrier with rank 1"),
+        (halo, "a plan's exchange with rank 1"),
+        (plan, "a plan's exchange with rank 1"),
+    ],
+)
+def test_the_report_names_the_call_and_the_users_file(function, words):
+    text = report(function, 2)
+    assert f"rank 0 waits in {words}, at {__file__}:" in text and "rank 1 waits in" in text
+
+
+def test_the_report_gives_lines_and_messages_that_nearly_match():
+    lines = {}
+
+    def function(comm):
+        other = comm.dup()
+        if comm.rank == 0:
+            comm.send(1, 1, 8)
+            other.send(1, 1, 7)
+            other.send(1, 1, 7)
+        lines[comm.rank] = inspect.currentframe().f_lineno + 1
+        comm.recv(1 - comm.rank, 7)
+
+    assert report(function, 2).splitlines() == [
+        "these ranks wait for each other:",
+        f"  rank 0 waits in recv from rank 1 with tag 7, at {__file__}:{lines[0]}",
+        f"  rank 1 waits in recv from rank 0 with tag 7, at {__file__}:{lines[1]}",
+        "    rank 0 sent tag 7 on another communicator 2 times, which has arrived and does not "
+        "match",
+        "    rank 0 sent tag 8, which has arrived and does not match",
+    ]
+
+
+def test_a_deadlock_in_a_sub_communicator_is_found_while_the_others_compute():
+    found = threading.Event()
+
+    def function(comm):
+        half = comm.split(comm.rank // 2)
+        if comm.rank < 2:
+            return found.wait(30)
+        with pytest.raises(DeadlockError) as caught:
+            half.recv()
+        found.set()
+        return str(caught.value)
+
+    *others, text, _ = run_threads(function, 4)
+    assert all(others) and text.count("waits in") == 2
+    assert "rank 3 (rank 1 of the communicator that it uses) waits" in text
+
+
+def test_a_wildcard_does_not_count_on_a_rank_that_has_left():
+    assert report(lambda comm: comm.rank and comm.recv(), 3).count("waits in") == 2
+
+
+def test_a_deadlock_in_a_collective_breaks_the_communicator():
+    def function(comm):
+        with pytest.raises(DeadlockError):
+            comm.recv(0) if comm.rank else comm.barrier()
+        if comm.rank == 0:
+            comm.barrier()
+
+    with pytest.raises(mpjpy.WrongStateError, match="barrier ended with DeadlockError"):
+        run_threads(function, 2)
+
+
+@pytest.mark.parametrize("choice", [False, True])
+def test_one_rank_that_computes_keeps_wildcards_and_choices_waiting(choice):
+    def function(comm):
+        if comm.rank == 2:
+            time.sleep(LONG)
+            return [comm.send(5, dest) for dest in (0, 1)]
+        if choice:
+            return mpjpy.wait_any([comm.irecv(1 - comm.rank), comm.irecv(2)])[1]
+        return comm.recv()
+
+    assert run_threads(function, 3)[:2] == [5, 5]
+
+
+def test_a_wait_with_a_timeout_is_no_part_of_a_deadlock():
+    def function(comm):
+        if comm.rank:
+            return comm.recv(0)
+        with pytest.raises(TimeoutError):
+            comm.recv(1, timeout=LONG)
+        comm.send(5, 1)
+
+    assert run_threads(function, 2) == [None, 5]
+
+
+def test_a_long_collective_of_mpi_is_no_deadlock():
+    def function(comm):
+        end = time.monotonic() + LONG
+        with mpjpy.comm.Call(comm, "alltoall") as call:
+            call.agree()
+            call.wait_until(lambda: time.monotonic() > end)
+        return comm.allreduce(1)
+
+    assert run_threads(function, 2) == [2, 2]
+
+
+def test_another_live_thread_turns_the_error_into_a_warning(recwarn):
+    def rescue(comm):
+        while not recwarn.list:
+            time.sleep(PATIENCE)
+        comm.send(5, 1 - comm.rank)
+
+    def function(comm):
+        rescuer = threading.Thread(target=rescue, args=(comm,), daemon=True)
+        rescuer.start()
+        value = comm.recv(1 - comm.rank)
+        rescuer.join()
+        return value
+
+    assert run_threads(function, 2) == [5, 5]
+    text = str(recwarn.pop(RuntimeWarning).message)
+    assert "only another thread" in text and "rank 1 waits in recv from rank 0" in text
+
+
+@pytest.mark.filterwarnings("ignore:these ranks wait")
+def test_the_error_comes_once_the_other_thread_has_ended_without_sending():
+    def function(comm):
+        threading.Timer(LONG, int).start()
+        comm.recv(1 - comm.rank)
+
+    assert report(function, 2).count("waits in") == 2
+
+
+@pytest.mark.job
+def test_processes_raise_for_a_cycle_and_not_for_ranks_that_are_busy_elsewhere():
+    source = """
+    import threading, time, warnings
+    import mpjpy
+    comm = mpjpy.world()
+    if comm.rank == 0:
+        time.sleep(0.4)
+    if comm.rank < 2:
+        comm.mpi.sendrecv(0, 1 - comm.rank, source=1 - comm.rank)
+    comm.barrier()
+
+    # A thread that is inside run_threads can still send afterwards.
+    warnings.simplefilter("ignore")
+    got = []
+    waiter = threading.Thread(target=lambda: got.append(comm.recv((comm.rank + 1) % 3)))
+    waiter.start()
+    mpjpy.run_threads(lambda _: time.sleep(0.4), 1)
+    comm.send(5, (comm.rank - 1) % 3)
+    waiter.join()
+    assert got == [5]
+    try:
+        comm.recv()
+    except mpjpy.DeadlockError as error:
+        print(str(error).count("waits in recv from any rank"), end="")
+    """
+    job = run_script(3, source, env={"MPJPY_DEADLOCK_AFTER": "0.1"})
+    assert (job.returncode, job.stdout) == (0, "333"), job.stderr

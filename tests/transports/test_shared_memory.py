@@ -1,0 +1,95 @@
+"""Jobs with a /dev/shm of their own, in a private mount namespace."""
+
+import shutil
+import sys
+import textwrap
+
+import pytest
+
+from jobs import launcher, run_command
+
+pytestmark = pytest.mark.job
+
+HEAD = """
+import os, signal, sys
+import numpy as np
+import mpjpy
+from mpi4py import MPI
+
+def fill(leaving):
+    MPI.COMM_WORLD.Barrier()
+    if MPI.COMM_WORLD.rank == 0:
+        space = os.statvfs("/dev/shm")
+        with open("/dev/shm/filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, space.f_bavail * space.f_frsize - leaving)
+    MPI.COMM_WORLD.Barrier()
+
+def warm_up():
+    # Open MPI dies of SIGBUS in its own untouched pages, and only ours are on trial.
+    for size in [8, 200, 3000, 7000, 30_000, 1 << 20] * 2:
+        data, into = np.zeros((2, 64 if size < 1 << 20 else 4, size), "u1")
+        other = 1 - MPI.COMM_WORLD.rank
+        requests = [MPI.COMM_WORLD.Issend(row, other) for row in data]
+        MPI.Request.Waitall(requests + [MPI.COMM_WORLD.Irecv(row, other) for row in into])
+
+def exchange(comm):
+    other, data = 1 - comm.rank, np.arange(1e6)[::2]
+    for count in 1, 5000, data.size:
+        request = comm.isend(data[:count], other)
+        assert np.array_equal(comm.recv(other), data[:count])
+        request.wait()
+    if comm.rank == 0:
+        routes = comm._members.network.transport.routes
+        print(routes["window"], routes["chunked"], flush=True)
+"""
+
+
+def run_with_own_shm(size, source):
+    """Return the job's output, its exit status, and the files that it left."""
+    mount = f"mount -t tmpfs -o size={size} tmpfs /dev/shm"
+    if not shutil.which("unshare") or run_command(["unshare", "-m", "sh", "-c", mount]).returncode:
+        pytest.skip("needs the right to make a mount namespace")
+    script = f'{mount} && "$@"; echo "status $?"; ls -A /dev/shm'
+    python = [sys.executable, "-c", HEAD + textwrap.dedent(source)]
+    job = run_command(
+        ["unshare", "-m", "sh", "-c", script, "sh", *launcher(), "-n", 2, *python],
+        env={"MPJPY_WINDOW": "1"},
+    )
+    printed, ending = job.stdout.rsplit("status ", 1)
+    status, *files = ending.split()
+    print(job.stderr)
+    return printed, int(status), files
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "routes"),
+    [
+        ("", "", "2 0"),
+        ("fill(0)", "", "0 1"),
+        ("fill(4 << 20)", "", "1 1"),
+        ("", "fill(0)", "0 2"),
+        ("", "fill(2 << 20)", "1 1"),
+    ],
+    ids=["room", "full", "tiny", "filled-later", "nearly-filled-later"],
+)
+def test_messages_take_the_other_route_when_there_is_no_room(before, after, routes):
+    source = f"warm_up()\n{before}\ncomm = mpjpy.world()\n{after}\nexchange(comm)"
+    assert run_with_own_shm("128m", source) == (
+        f"{routes}\n",
+        0,
+        ["filler"] if before or after else [],
+    )
+
+
+def test_a_containers_64_mebibytes_serve_and_a_killed_job_leaves_no_file_of_ours():
+    source = """
+    comm = mpjpy.world()
+    exchange(comm)
+    comm.barrier()
+    os.kill(os.getpid(), signal.SIGKILL) if comm.rank else comm.recv(1)
+    """
+    printed, status, files = run_with_own_shm("64m", source)
+    assert printed.startswith(("1 1", "2 0")) and status != 0
+    # MPICH leaves a file of its own, as it does without mpjpy.
+    bare = "MPI.COMM_WORLD.Barrier()\nos.kill(os.getpid(), signal.SIGKILL)"
+    assert len(files) <= len(run_with_own_shm("64m", bare)[2])
