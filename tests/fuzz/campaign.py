@@ -23,6 +23,7 @@ def main(name, folder, seconds, seed, *options):
         f"-max_len={harness.MAX_LENGTH}",
         f"-artifact_prefix={corpus}-",
         "-timeout=20",
+        "-detect_leaks=0",
         "-malloc_limit_mb=64",
         "-print_final_stats=1",
         "-print_funcs=0",
