@@ -14,7 +14,7 @@ TEST_RANKS ?= 2 3 4
 JOB_SECONDS ?= 600
 ARGS ?=
 PYTEST_ARGS ?=
-TESTS ?= tests/kernels tests/memory tests/selections tests/buffer tests/fuzz
+TESTS ?= tests/kernels tests/memory tests/native tests/selections tests/buffer tests/fuzz
 FUZZ_SECONDS ?= 60
 # 0 draws a seed, which the fuzzer prints.
 FUZZ_SEED ?= 0
