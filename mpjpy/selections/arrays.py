@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.errors import UnsupportedTypeError
+from mpjpy.errors import UnsupportedTypeError, WrongStateError
 
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 
@@ -34,6 +34,8 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
         raise UnsupportedTypeError(
             f"{where} is a {name}, which is neither an array nor exposes its memory"
         ) from None
+    except WrongStateError:
+        raise
     except (BufferError, RuntimeError, ValueError) as error:
         raise UnsupportedTypeError(f"{where} is a {name} that gave no memory: {error}") from error
     try:
