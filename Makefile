@@ -47,7 +47,7 @@ export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
 .PHONY: soak run bench test test-all test-serial test-jobs test-mpi lint clean
-.PHONY: sanitized test-sanitized fuzz
+.PHONY: sanitized test-sanitized fuzz test-cross
 .NOTPARALLEL:
 
 run: $(BUILT) $(VENV)/installed
@@ -59,7 +59,7 @@ bench: $(BUILT) $(VENV)/installed
 test: test-serial test-mpi
 
 test-all: PYTEST_ARGS += --heavy
-test-all: test
+test-all: test test-cross
 
 test-serial: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -rfEs -m "not mpi" $(PYTEST_ARGS)
@@ -75,6 +75,11 @@ test-mpi: $(BUILT) $(VENV)/installed-test
 			$(MPIEXEC) -n $$ranks $(BIN)/python -m mpi4py -m pytest -q -x --with-mpi -m mpi \
 			--no-summary -p no:cacheprovider $(PYTEST_ARGS); \
 	done; done
+
+# The guests stay in build/guests. OTHER_MPI_PYTHON names the Python of another MPI's environment.
+test-cross: $(BUILT) $(VENV)/installed-test
+	$(BIN)/python tests/cross/guests.py
+	$(BIN)/python -m pytest -q -rfEsP tests/cross/test_*.py $(PYTEST_ARGS)
 
 sanitized: $(VENV)/installed-fuzz
 	mkdir -p $(SANITIZED)

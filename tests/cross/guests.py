@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy
+
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
 FOLDER = CHECKOUT / "build/guests"
@@ -42,6 +44,10 @@ class Guest:
     @property
     def site(self) -> Path:
         return FOLDER / self.name / "site"
+
+    @property
+    def include(self) -> Path:
+        return FOLDER / self.name / "include"
 
     @property
     def triplet(self) -> str:
@@ -118,6 +124,20 @@ def copy_modules(guest: Guest) -> None:
     precompile(guest.site)
 
 
+def adapt_numpy_headers(guest: Guest) -> None:
+    """Give the host's NumPy headers the sizes of the guest's C types.
+
+    The generated C needs the headers of NumPy 2. As in a wheel, the result also runs on NumPy 1.
+    """
+    shutil.copytree(numpy.get_include(), guest.include, dirs_exist_ok=True)
+    own = guest.root / "usr/lib/python3/dist-packages/numpy/core/include/numpy/_numpyconfig.h"
+    size = re.compile(r"(?<=#define NPY_SIZEOF_)(\w+) (\w+)")
+    sizes = dict(size.findall(own.read_text()))
+    sizes["INTP"] = sizes["UINTP"] = sizes["PY_INTPTR_T"]
+    config = guest.include / "numpy/_numpyconfig.h"
+    config.write_text(size.sub(lambda m: f"{m[1]} {sizes.get(m[1], m[2])}", config.read_text()))
+
+
 def compile_extension(guest: Guest, source: Path, module: Path) -> None:
     generated = CHECKOUT / "build/cython" / source.with_suffix(".c")
     text = generated.read_text()
@@ -130,8 +150,8 @@ def compile_extension(guest: Guest, source: Path, module: Path) -> None:
         *("-shared", "-fPIC", "-O1", "-fwrapv", "-DNDEBUG", "-I.", f"-I{source.parent}"),
         *("-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"),
         *(f"-D{name}={value}" for name, value in extension["define_macros"]),
+        f"-I{guest.include}",
         f"-I{guest.root}/usr/include/python3.11",
-        f"-I{guest.root}/usr/lib/python3/dist-packages/numpy/core/include",
         f"-idirafter{guest.root}/usr/include",
         *(str(generated), *own_c, "-o", str(target)),
     ]
@@ -151,6 +171,7 @@ def main() -> None:
     for guest in GUESTS:
         copy_modules(guest)
         write_wrapper(guest)
+        adapt_numpy_headers(guest)
     work = [(guest, *paths) for paths in sources("*.pyx").items() for guest in GUESTS]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for compiled in [pool.submit(compile_extension, *job) for job in work]:

@@ -110,8 +110,8 @@ def presets_cross_between_layouts(comm):
 
     sizes = ImageDesc.SIZEOF, KernelAllocationInfo.SIZEOF, LLVMOpInfo1.SIZEOF
     assert sizes == ((40, 16, 56) if comm.rank == I386 else (72, 24, 64))
-    members = dict(image_type=0x10F3, image_width=3, image_height=2, image_array_size=2)
-    members |= dict(image_row_pitch=16, image_slice_pitch=48, image_depth=2**32 - 1)
+    members = {"image_type": 0x10F3, "image_width": 3, "image_height": 2, "image_array_size": 2}
+    members |= {"image_row_pitch": 16, "image_slice_pitch": 48, "image_depth": 2**32 - 1}
     data = np.arange(5, dtype="u1") + comm.rank
     allocation = KernelAllocationInfo(base=data, type=7, arg_index=-2)
     operand = LLVMOpInfo1(Value=2**63 + 1, VariantKind=comm.rank)
