@@ -4,9 +4,9 @@ import argparse
 import sys
 
 import mpjpy
-from mpjpy_launch import bench
+from mpjpy_launch import bench, keygen
 
-_SUBCOMMANDS = {"bench": bench}
+_SUBCOMMANDS = {"bench": bench, "keygen": keygen}
 
 
 def main(argv: list[str] | None = None) -> int:

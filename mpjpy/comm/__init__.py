@@ -10,14 +10,15 @@ from mpjpy.comm._waiting import wait_until
 from mpjpy.comm.closing import leave, report_unreceived
 from mpjpy.comm.collectives.base import Bytes, Cuts
 from mpjpy.comm.collectives.trees import TreeMover
-from mpjpy.comm.communicator import Comm, connect
+from mpjpy.comm.communicator import Comm, connect, innards
 from mpjpy.comm.job import run_threads, world
 from mpjpy.comm.status import PeerStats, Status
-from mpjpy.comm.threads import RANK_THREADS
+from mpjpy.comm.threads import OWN_THREADS, RANK_THREADS
 
 __all__ = [
     "ANY_SOURCE",
     "ANY_TAG",
+    "OWN_THREADS",
     "PROC_NULL",
     "RANK_THREADS",
     "Bytes",
@@ -34,6 +35,7 @@ __all__ = [
     "Transport",
     "TreeMover",
     "connect",
+    "innards",
     "leave",
     "report_unreceived",
     "run_threads",

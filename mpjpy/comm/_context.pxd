@@ -26,6 +26,7 @@ cdef class Context:
     cdef readonly Queue unexpected
     cdef list abandoned
     cdef readonly dict gone
+    cdef Py_ssize_t losses
     cdef readonly bint closed
     cdef readonly object broken
     cdef readonly object call

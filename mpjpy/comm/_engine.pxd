@@ -25,6 +25,8 @@ cdef class Engine(Inbox):
     cdef public bint silent
     cdef bint crowded
     cdef bint departures
+    cdef list lost
+    cdef public int rank
     cdef object interrupt
     cdef unsigned long holder
     cdef int contenders
@@ -35,6 +37,7 @@ cdef class Engine(Inbox):
     cdef bint progress(self, Pending awaited, bint thorough) except -1
     cdef bint sweep(self) except -1
     cdef bint admit(self) except -1
+    cdef int mark_losses(self) except -1
     cdef Send send(
         self, Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync,
         uint64_t token,

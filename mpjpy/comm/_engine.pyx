@@ -89,6 +89,7 @@ cdef class Engine(Inbox):
         self.local, self.transports, self.crowded = local, [local], local.crowded
         self.contexts, self.late, self.indebted = {}, [], set()
         self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=1 << 16)
+        self.lost, self.rank = [], local.identity[0]
         self.patience = settings.DEADLOCK_AFTER
 
     def add_transport(self, Transport transport, bint one_thread):
@@ -255,6 +256,25 @@ cdef class Engine(Inbox):
             farewell.refused = frozenset(refused)
             (<Context>self.contexts[packet.context]).gone[packet.source] = farewell
             self.departures = True
+        return 0
+
+    cdef int lose(self, Link link) except -1:
+        self.lost.append(link)
+        self.departures = True
+        return self.mark_losses()
+
+    cdef int mark_losses(self) except -1:
+        """Enter each lost rank as gone, in every context that does not know of it yet."""
+        cdef Context context
+        cdef Farewell farewell
+        for context in list(self.contexts.values()) if self.lost else ():
+            if context.size and context.losses < len(self.lost):
+                for rank in range(context.size):
+                    farewell = Farewell()
+                    farewell.reason, farewell.refused = context.peer(rank).link.lost, frozenset()
+                    if farewell.reason is not None:
+                        context.gone.setdefault(rank, farewell)
+                context.losses = len(self.lost)
         return 0
 
     cdef bint admit(self) except -1:
@@ -473,6 +493,8 @@ cdef bint step(Engine self, Transfer transfer) except -1:
     if transfer.done:
         self.in_motion -= 1
         transfer.owner = None
+        if transfer.failed:
+            return cut_off(owner)
         if type(owner) is Send:
             if (<Send>owner).transfer is transfer:
                 (<Send>owner).transfer = None
@@ -483,6 +505,22 @@ cdef bint step(Engine self, Transfer transfer) except -1:
             (<Message>owner).transfer = None
             if (<Message>owner).claimed is not None:
                 unstage(self, owner)
+    return True
+
+
+cdef bint cut_off(owner) except -1:
+    """End the operation whose body will never be complete."""
+    cdef Pending pending
+    if type(owner) is Message:
+        (<Message>owner).body = (<Message>owner).transfer = None
+        owner = (<Message>owner).claimed
+    if owner is not None:
+        pending = owner
+        pending.done, pending.transfer = True, None
+        pending.error = PeerError(
+            f"rank {pending.context.rank} was in the middle of a message with rank {pending.peer}, "
+            f"which {pending.link.lost}"
+        )
     return True
 
 

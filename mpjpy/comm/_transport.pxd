@@ -22,6 +22,7 @@ cdef struct Ticket:
 cdef class Transfer:
     cdef Ticket ticket
     cdef bint done
+    cdef bint failed
     cdef object owner
 
     cdef bint advance(self) except -1
@@ -31,6 +32,8 @@ cdef class Link:
     cdef readonly object identity
     cdef readonly uint64_t sent
     cdef readonly uint64_t received
+    cdef str lost
+    cdef bint wakes
     cdef size_t packed_inline
     cdef size_t contiguous_inline
     cdef Py_ssize_t spent
@@ -45,6 +48,7 @@ cdef class Link:
 
 cdef class Inbox:
     cdef int deliver(self, Link link, const char* packet, size_t size) except -1
+    cdef int lose(self, Link link) except -1
 
 
 cdef class Transport:

@@ -5,7 +5,7 @@ The engine calls all of these with its lock held, and none of them may block.
 
 
 cdef class Transfer:
-    """Bytes on their way. `owner` belongs to the engine."""
+    """Bytes on their way. It is `failed`, and done, if its link is lost. `owner` is the engine's."""
 
     cdef bint advance(self) except -1:
         """Do what can be done now, set `done` at the end, and tell whether anything moved."""
@@ -17,7 +17,8 @@ cdef class Link:
 
     `identity` names that rank among all links of this one. The counters are the engine's. A frame
     of up to `packed_inline` bytes goes whole in a packet, or `contiguous_inline` if its data could
-    be sent as it lies; a longer one has a body.
+    be sent as it lies; a longer one has a body. `lost` says why a link has ended. If it `wakes`,
+    all that arrives wakes a sleeping rank.
     """
 
     def __cinit__(self):
@@ -48,6 +49,10 @@ cdef class Inbox:
     """Takes the packets that a transport has received."""
 
     cdef int deliver(self, Link link, const char* packet, size_t size) except -1:
+        raise NotImplementedError
+
+    cdef int lose(self, Link link) except -1:
+        """Learn that nothing more will come over `link`."""
         raise NotImplementedError
 
 

@@ -40,6 +40,7 @@ cdef inline bint step(Engine engine, Pending pending, bint thorough, bint admit)
         if thorough and not moved:
             moved = admit and not pending.ready() and (engine.admit() | engine.sweep())
             if engine.departures and not moved:
+                engine.mark_losses()
                 pending.review()
     finally:
         engine.unlock()
@@ -100,7 +101,7 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
                 watch = start_watch(engine, pending)
             patient = engine.crowded or quiet > SPIN or watch is not None
             if engine.contenders or not moved and patient:
-                give_way(engine, quiet, engine.in_motion or type(pending) is Condition)
+                give_way(engine, pending, quiet)
             moved = False
     finally:
         if watch is not None:
@@ -117,7 +118,10 @@ cdef object start_watch(Engine engine, Pending pending):
     return engine.detector(pending)
 
 
-cdef int give_way(Engine engine, double quiet, bint drives_mpi) except -1:
+cdef int give_way(Engine engine, Pending pending, double quiet) except -1:
+    cdef bint drives_mpi = engine.in_motion or type(pending) is Condition
+    if pending.link is not None and pending.link.wakes:
+        return engine.local.doze(min(quiet / 4 + 2e-4, LONGEST_SLEEP))
     if engine.local.crowded:
         return engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
     if quiet > (YIELD_TO_MPI if drives_mpi else YIELD):

@@ -118,3 +118,8 @@ def connect(
     comm = Comm(engine, context)
     comm._members = members
     return comm
+
+
+def innards(comm: Comm) -> tuple[Engine, Members]:
+    """Return what a transport needs to build on `comm`."""
+    return comm._engine, comm._members

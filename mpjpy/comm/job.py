@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from mpjpy import settings
 from mpjpy.comm.communicator import Comm
 
 _T = TypeVar("_T")
@@ -15,12 +16,14 @@ _making = threading.Lock()
 def world() -> Comm:
     """Return the Comm of every rank of the job; it has size 1 when started without a launcher.
 
-    The first call starts MPI, and every rank must make it.
+    The first call starts MPI, and every rank must make it. With MPJPY_BRIDGE set, it spans all
+    the jobs of the bridge.
     """
     global _world
     with _making:
         if _world is None or _world._context.closed:
-            _world = importlib.import_module("mpjpy_mpi").world()
+            bridged = settings.BRIDGE or settings.BRIDGE_JOB
+            _world = importlib.import_module("mpjpy_bridge" if bridged else "mpjpy_mpi").world()
         return _world
 
 

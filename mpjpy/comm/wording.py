@@ -48,7 +48,7 @@ def _describe(pending: Any) -> str:
 def describe_stuck(engine: Any, pending: Any) -> str:
     """Return one rank's lines of a deadlock report: its call, its place, and the likely cause."""
     leaves = list(_leaves(pending))  # empty if another thread has just ended the wait
-    rank = engine.local.identity[0]
+    rank = engine.rank
     who = f"rank {rank}"
     if leaves and leaves[0].context.rank != rank:
         who += f" (rank {leaves[0].context.rank} of the communicator that it uses)"

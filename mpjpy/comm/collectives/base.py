@@ -12,7 +12,7 @@ from mpjpy.comm._channel import Call
 from mpjpy.comm._endpoint import Endpoint
 from mpjpy.comm._transport import Link
 from mpjpy.memory import message_arena
-from mpjpy.selections import Indexed, as_array
+from mpjpy.selections import Indexed, as_selection
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Cuts: TypeAlias = tuple[Sequence[int], Sequence[int]]
@@ -78,7 +78,7 @@ def split_lengths(length: int, parts: int) -> list[int]:
 
 
 def selection(value: Any, name: str) -> NDArray[Any] | Indexed:
-    return value if isinstance(value, Indexed) else as_array(value, name)
+    return as_selection(value, name)
 
 
 def checked_axis(axis: int, shape: tuple[int, ...], name: str = "axis") -> int:

@@ -23,6 +23,7 @@ from mpjpy.comm.collectives.base import (
 from mpjpy.comm.collectives.spreading import frames_of, one_each
 from mpjpy.comm.collectives.streams import results, stream
 from mpjpy.errors import TypeMismatchError
+from mpjpy.memory.structs import StructArray
 from mpjpy.selections import Indexed
 from mpjpy.wire import ArrayHeader, WireType, wire_type
 
@@ -60,6 +61,8 @@ class _Listed:
         self.out, self.size, self.direct = out, size, False
         self.stacked = isinstance(out, np.ndarray) and out.ndim > 0
         self.items = [out[row, ...] for row in range(len(out))] if self.stacked else out
+        if isinstance(out, StructArray):
+            self.items = list(out)
 
     def destinations(self, heads: list[ArrayHeader] | None) -> Sequence[Any]:
         self.direct = (
@@ -79,7 +82,7 @@ class _Listed:
                 values = [np.asarray(v) if np.isscalar(v) else v for v in values]
             items = list(self.items) if isinstance(self.items, tuple) else self.items
             values = deliver(values, items)
-        return self.out if self.stacked else values
+        return self.out if self.stacked or isinstance(self.out, StructArray) else values
 
 
 class Collecting(Collective):

@@ -89,7 +89,8 @@ class Operand:
         if isinstance(op, str):
             self.combine = named(op, dtype).arrays
             self.signature = ("op=", op, dtype, shape)
-            self.large = array.nbytes > _SMALL
+            # Blocks travel as plain bytes, and processors pad a long double differently.
+            self.large = array.nbytes > _SMALL and dtype.char not in "gG"
             if op in LOGICAL:
                 array = (array != 0).astype(dtype)
             elif self.located:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import Outgoing, encode, overlap, prepare
+from mpjpy.buffer import Outgoing, dumps, encode, loads, overlap, prepare
 from mpjpy.comm._channel import Call, start_frame
 from mpjpy.comm.collectives.base import (
     SLAB,
@@ -21,7 +21,8 @@ from mpjpy.comm.collectives.base import (
 )
 from mpjpy.comm.collectives.streams import stream
 from mpjpy.kernels import Cursor
-from mpjpy.selections import Indexed
+from mpjpy.memory.structs import StructArray
+from mpjpy.selections import Indexed, IndexedStructs
 from mpjpy.wire import wire_order
 
 _SMALL = 1 << 13
@@ -33,6 +34,7 @@ def _longer(lower: Bytes, higher: Bytes) -> Bytes:
 
 
 def one_each(parts: Any, size: int, name: str) -> Sequence[Any]:
+    parts = list(parts) if isinstance(parts, StructArray) else parts
     if not isinstance(parts, list | tuple | np.ndarray) or getattr(parts, "ndim", 1) == 0:
         raise ValueError(f"{name} must be a list with an item for each rank, not {parts!r:.60}")
     if len(parts) != size:
@@ -78,6 +80,8 @@ class Spreading(Collective):
                 self._bcast_rest(call, frame, root)
         if not sends:
             return frame.result((self.rank, root, -1))
+        if out is None and isinstance(payload, IndexedStructs):
+            return loads(dumps(payload))
         if out is None and isinstance(payload, Indexed):
             return payload.array.take(payload.indexes, payload.axis)
         return deliver(payload, out)

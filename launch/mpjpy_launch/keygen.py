@@ -1,0 +1,24 @@
+"""Make the key file that the jobs of a bridge share."""
+
+import argparse
+from pathlib import Path
+
+from mpjpy import LaunchError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options of `mpjpy keygen`."""
+    parser.add_argument("file", type=Path, metavar="FILE", help="a new file; it gets mode 0600")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Write the key and return the exit status."""
+    # pyzmq is an extra, which the other commands must not need.
+    from mpjpy_bridge import write_key
+
+    try:
+        write_key(options.file)
+    except OSError as error:
+        raise LaunchError(f"cannot make {options.file}: {error.strerror}") from None
+    print(f"Wrote {options.file}. Copy it to every job's host, and set MPJPY_BRIDGE_KEY_FILE.")
+    return 0

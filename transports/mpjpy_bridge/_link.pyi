@@ -1,0 +1,17 @@
+from collections import deque
+from collections.abc import Hashable
+from typing import Any, Final, final
+
+from mpjpy.comm import Link, Transport
+
+PACKET: Final[int]
+CHUNK: Final[int]
+GRANT: Final[int]
+
+@final
+class BridgeTransport(Transport):
+    outbox: deque[Any]
+    inbox: deque[Any]
+    def __init__(self, rope: int) -> None: ...
+    def link(self, rank: int, identity: Hashable) -> Link: ...
+    def post(self, item: Any) -> int: ...

@@ -1,0 +1,153 @@
+"""Joins this job to the others, and leaves them at the end of the process."""
+
+import atexit
+import functools
+import importlib
+import itertools
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from mpjpy import settings
+from mpjpy.comm import (
+    OWN_THREADS,
+    Comm,
+    Engine,
+    LocalTransport,
+    connect,
+    innards,
+    leave,
+    report_unreceived,
+    wait_until,
+)
+from mpjpy.errors import LaunchError
+from mpjpy_bridge.courier import Courier
+from mpjpy_bridge.keys import Sockets
+from mpjpy_bridge.meeting import Card, Desk, attend
+from mpjpy_bridge.members import BridgeMembers
+from mpjpy_bridge.options import Options
+
+_LAUNCHER_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+
+
+def world() -> Comm:
+    """Collective. Return a Comm over the ranks of all jobs, numbered in job order."""
+    return _whole().dup()
+
+
+def _own_job() -> Comm:
+    if any(name in os.environ for name in _LAUNCHER_VARIABLES):
+        job: Comm = importlib.import_module("mpjpy_mpi").world()
+        return job
+    engine = Engine(LocalTransport((0, time.time_ns()), True))
+    members = BridgeMembers(lambda _: engine.local.link(engine.local), [0], 0)
+    context = engine.new_context()
+    return connect(engine, context, members, 0, [context.number])
+
+
+def _together(job: Comm, step: Callable[[], Any]) -> list[Any]:
+    """Return every rank's result of `step`; if it fails on one, raise on all."""
+    try:
+        outcome = (None, step())
+    except (LaunchError, OSError) as error:
+        outcome = (str(error), None)
+    outcomes = job.allgather(outcome)
+    for problem, _ in outcomes:
+        if problem:
+            raise LaunchError(problem)
+    return [result for _, result in outcomes]
+
+
+class _Joining:
+    def __init__(self, job: Comm) -> None:
+        self.job, (self.engine, self.neighbours) = job, innards(job)
+        self.context = self.engine.new_context()
+        self.desk: Desk | None = None
+
+    def listen(self) -> Card:
+        self.options = options = Options.read()
+        self.sockets = Sockets(options.key)
+        self.server, address = self.sockets.server(), ""
+        if options.job < options.jobs - 1:  # nobody connects to the last job
+            host = options.own_host()
+            self.server.bind(f"tcp://{host}:*")
+            address = self.server.last_endpoint.decode()
+        return address, self.engine.local.identity, self.context.number
+
+    def meet(self, cards: list[Card]) -> list[list[Card]] | None:
+        if self.job.rank:
+            return None
+        if self.options.job:
+            return attend(self.sockets, self.options, cards)
+        self.desk = Desk(self.sockets, self.options)
+        return self.desk.gather(cards)
+
+    def link_up(self, table: list[list[Card]]) -> None:
+        cards = list(itertools.chain(*table))
+        first = sum(map(len, table[: self.options.job]))
+        own, self.engine.rank = range(first, first + self.job.size), first + self.job.rank
+        addresses = {rank: card[0] for rank, card in enumerate(cards) if rank not in own}
+        courier = Courier(
+            self.sockets,
+            self.server,
+            self.desk,
+            self.engine.rank,
+            addresses,
+            self.engine.local.wake,
+        )
+        links = {rank: courier.transport.link(rank, tuple(cards[rank][1])) for rank in addresses}
+        members = BridgeMembers(
+            lambda rank: self.neighbours.link(rank - first) if rank in own else links[rank],
+            range(len(cards)),
+            self.engine.rank,
+        )
+        numbers = [card[2] for card in cards]
+        self.whole = connect(self.engine, self.context, members, self.engine.rank, numbers)
+        self.engine.add_transport(courier.transport, False)
+        OWN_THREADS.add(courier)
+        courier.start()
+        if not wait_until(self.engine, lambda: not courier.silent, settings.BRIDGE_TIMEOUT):
+            missing = min(courier.silent, default=0)
+            courier.stop()
+            raise LaunchError(
+                f"rank {self.engine.rank} has no link to rank {missing} after "
+                f"{settings.BRIDGE_TIMEOUT:g} s; each rank must be able to reach the port "
+                "of every rank of the jobs before its own"
+            )
+        atexit.register(_part, self.engine, courier, os.getpid())
+
+
+@functools.cache
+def _whole() -> Comm:
+    with _own_job() as job:
+        joining = _Joining(job)
+        try:
+            cards = _together(job, joining.listen)
+            table = _together(job, lambda: joining.meet(cards))[0]
+        except LaunchError:
+            if hasattr(joining, "sockets"):
+                joining.sockets.context.destroy()
+            raise
+        _together(job, lambda: joining.link_up(table))
+    return joining.whole
+
+
+def _part(engine: Engine, courier: Courier, process: int) -> None:
+    """Stay until the other jobs have ended too, so that nothing on its way is cut off."""
+    if os.getpid() != process:
+        return
+    failed = settings.ABORT and hasattr(sys, "last_value")
+    if engine.silent:  # the program has finalized MPI, and the engine has left
+        courier.say_goodbye()
+        while courier.staying:
+            time.sleep(0.01)
+    elif not failed:
+        leave(engine)
+        wait_until(engine, lambda: engine.idle)
+        courier.say_goodbye()
+        wait_until(engine, lambda: not (courier.staying or courier.transport.inbox))
+        report_unreceived(engine.rank, engine.late)
+        engine.late.clear()
+    courier.stop()
