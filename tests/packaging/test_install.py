@@ -9,7 +9,11 @@ import pytest
 from jobs import launcher, run_command, run_job
 
 ROOT = Path(__file__).parents[2]
-SOURCE_ROOTS = {"mpjpy": ROOT, "mpjpy_mpi": ROOT / "transports", "mpjpy_launch": ROOT / "launch"}
+SOURCE_ROOTS = {
+    "mpjpy": ROOT,
+    "mpjpy_launch": ROOT / "launch",
+    **{f"mpjpy_{name}": ROOT / "transports" for name in ("mpi", "threads", "bridge")},
+}
 MAIN_JOB = ["-m", "mpjpy.app", "--steps", "1", "--json"]
 
 
