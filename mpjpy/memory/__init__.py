@@ -15,17 +15,24 @@ from mpjpy.memory.accounts import (
 )
 from mpjpy.memory.accounts import message_arena as message_arena
 from mpjpy.memory.bulk import memchr, memcmp, memcpy, memmove, memset
+from mpjpy.memory.declarations import long, member, size_t
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.stack import MemoryStack
+from mpjpy.memory.structs import Struct, StructArray, Union
 from mpjpy.settings import parse_bytes, total_physical_bytes
 
 __all__ = [
     "MemoryStack",
     "Pointer",
+    "Struct",
+    "StructArray",
+    "Union",
     "available_physical_bytes",
     "format_bytes",
+    "long",
     "max_bytes",
     "max_physical_bytes",
+    "member",
     "memchr",
     "memcmp",
     "memcpy",
@@ -33,6 +40,7 @@ __all__ = [
     "memset",
     "parse_bytes",
     "physical_bytes",
+    "size_t",
     "total_bytes",
     "total_count",
     "total_physical_bytes",

@@ -38,7 +38,7 @@ def exported(source: Any) -> NDArray[Any]:
         if hasattr(source, "__dlpack__"):
             return np.from_dlpack(source)
     try:
-        view = memoryview(source)  # type: ignore[arg-type]
+        view = memoryview(source)
     except TypeError:
         raise UnsupportedTypeError(
             f"expected an array, a buffer or a Pointer, but got a {type(source).__name__}"
@@ -76,6 +76,7 @@ def _pointer_type(dtype: np.dtype[Any]) -> Any:
 
 def c_argument(extent: Extent, address: int, dtype: np.dtype[Any] | None) -> Any:
     """Return a ctypes pointer that keeps `extent` alive for as long as a call uses it."""
-    argument = ctypes.cast(address, ctypes.c_void_p if dtype is None else _pointer_type(dtype))
-    argument.extent = extent  # type: ignore[attr-defined]
+    declared = ctypes.c_void_p if dtype is None else _pointer_type(dtype)
+    argument: Any = ctypes.cast(address, declared)
+    argument.extent = extent
     return argument

@@ -237,7 +237,8 @@ class Pointer:
             raise WrongStateError("this memory is borrowed, so only its owner can free it")
         self._references -= 1
         self._owner.drop(1)
-        return not self._owner.references
+        self._closed = not self._owner.references
+        return self._closed
 
     def close(self) -> None:
         """End the use of this pointer and give up its references. Closing twice is an error.
