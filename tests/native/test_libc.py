@@ -3,7 +3,6 @@
 import ctypes
 import math
 
-import cffi
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -73,7 +72,7 @@ def test_ctypes_checks_the_type_of_a_result_on_the_stack():
 
 
 def test_cffi_takes_pointers_and_frees_what_it_allocated():
-    ffi = cffi.FFI()
+    ffi = pytest.importorskip("cffi").FFI()
     ffi.cdef("void *malloc(size_t); void free(void *); size_t strlen(uintptr_t);")
     ffi.cdef("char *strcpy(char *, const char *);")
     library = ffi.dlopen(None)
