@@ -10,6 +10,7 @@ import numpy as np
 from mpjpy.comm._channel import Call
 from mpjpy.comm._context import Context
 from mpjpy.comm._engine import Engine
+from mpjpy.comm._waiting import wait_until
 from mpjpy.comm.closing import report_unreceived
 from mpjpy.comm.collectives.base import Members, packed
 from mpjpy.comm.collectives.collecting import Collecting
@@ -96,8 +97,11 @@ class Comm(Spreading, Collecting, Reducing):
     def close(self) -> None:
         """Leave the communicator, without waiting for the others. What was sent still arrives."""
         if not self._context.closed:
-            dropped = self._engine.close(self._context, "has closed the communicator")
-            self._members.free()
+            try:
+                wait_until(self._engine, lambda: False, 0)  # to learn what has arrived
+            finally:
+                dropped = self._engine.close(self._context, "has closed the communicator")
+                self._members.free()
             report_unreceived(self.rank, dropped)
 
     def __enter__(self) -> Self:
