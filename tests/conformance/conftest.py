@@ -1,8 +1,9 @@
 """What every transport must do. Each test is the program of one rank, for any size from 2.
 
 A test that takes `comm` runs on the ranks of an MPI job under --with-mpi, and on thread ranks
-otherwise. There its other fixtures and parameters are shared by all ranks. Mark it `ranks(up_to=7)`
-if more ranks would take too much memory or time.
+otherwise; with MPJPY_BRIDGE set, on the ranks of the bridge (tests/bridge starts those). On threads
+its other fixtures and parameters are shared by all ranks. Mark it `ranks(up_to=7)` if more ranks
+would take too much memory or time.
 """
 
 import inspect
@@ -10,6 +11,7 @@ import inspect
 import pytest
 
 import mpjpy
+from mpjpy import settings
 
 THREAD_RANKS = {3: (), 7: (), 16: pytest.mark.heavy, 64: pytest.mark.heavy}
 
@@ -26,12 +28,18 @@ def pytest_generate_tests(metafunc):
             for size, marks in THREAD_RANKS.items()
             if size <= most
         ]
+    if settings.BRIDGE:
+        transports = [] if metafunc.definition.get_closest_marker("mpi") else ["bridge"]
     metafunc.parametrize("comm", transports, indirect=True)
 
 
 @pytest.fixture
 def comm(request):
     """A Comm, or the number of thread ranks for which `pytest_pyfunc_call` will make one each."""
+    if request.param == "bridge":
+        with mpjpy.world().dup() as comm:
+            yield comm
+        return
     if request.param != "mpi":
         yield request.param
         return

@@ -7,7 +7,16 @@ from mpjpy.errors import LaunchError
 if importlib.util.find_spec("zmq") is None:
     raise LaunchError('the bridge needs pyzmq: pip install "mpjpy[bridge]"')
 
-from mpjpy_bridge.joining import world
+import zmq
+
+from mpjpy_bridge.joining import loopback, world
 from mpjpy_bridge.keys import write_key
 
-__all__ = ["world", "write_key"]
+# In older ones, a client without the key can keep the others from exchanging anything.
+if zmq.zmq_version_info() < (4, 3, 3) or not zmq.has("curve"):
+    raise LaunchError(
+        f"the bridge needs libzmq 4.3.3 or later with CURVE, which this {zmq.zmq_version()} is "
+        "not; the wheels of pyzmq have one"
+    )
+
+__all__ = ["loopback", "world", "write_key"]

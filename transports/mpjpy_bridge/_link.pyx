@@ -74,17 +74,23 @@ cdef class BridgeLink(Link):
     cdef BridgeTransport transport
     cdef object rank
     cdef Block packet
+    cdef bint control
     cdef uint64_t bodies
     cdef dict arriving
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
-        self.packet = arena.take(size)
+        self.packet, self.control = arena.take(size), control
         return self.packet.data
 
     cdef Transfer commit(self):
-        self.transport.post((self.rank, PACKET, 0, 0, self.packet, None))
+        # A send ends only when ZeroMQ has the packet, since the program may then keep the GIL.
+        cdef Outflow flow = None
+        if not self.control:
+            flow = Outflow.__new__(Outflow)
+            flow.link, flow.body, flow.queued = self, Cursor(), 1
+        self.transport.post((self.rank, PACKET, 0, 0, self.packet, flow))
         self.packet = None
-        return None
+        return flow
 
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
         cdef Outflow flow = Outflow.__new__(Outflow)
@@ -108,7 +114,7 @@ cdef class Outflow(Transfer):
     cdef BridgeLink link
     cdef Cursor body
     cdef bint bounded
-    cdef public Py_ssize_t queued  # chunks that the courier holds back
+    cdef public Py_ssize_t queued  # chunks, or the packet, that the courier holds back
 
     cdef bint advance(self) except -1:
         cdef Block chunk

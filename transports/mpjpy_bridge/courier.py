@@ -6,6 +6,7 @@ chunks of an `isend` leave while the program does something else.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import struct
 import threading
@@ -18,13 +19,15 @@ import zmq
 
 from mpjpy import settings
 from mpjpy_bridge._link import CHUNK, GRANT, PACKET, BridgeTransport
-from mpjpy_bridge.keys import Sockets
+from mpjpy_bridge.keys import FRAME_BYTES, Sockets
 from mpjpy_bridge.meeting import Desk
 
-_HELLO, _PING, _BYE = range(10, 13)
-_LABEL = struct.Struct("<BQQ")  # the kind, a body's number, a count of chunks
+_HELLO, _PING, _BYE, _PART = range(10, 14)
+_LABEL = struct.Struct("<QQQ")  # the kind, a body's number, a count of chunks
+_PART_BYTES = FRAME_BYTES // 2
 _PING_SECONDS = 0.5
 _BATCH = 64
+_NEVER_MILLISECONDS = 1 << 29
 
 
 class Courier(threading.Thread):
@@ -56,14 +59,20 @@ class Courier(threading.Thread):
         self.alive, self.silent, self.staying = set(addresses), set(addresses), set(addresses)
         self.granted: dict[tuple[int, int], int] = {}
         self.waiting: dict[tuple[int, int], deque[tuple[Any, Any]]] = {}
+        self.parts: dict[int, list[memoryview]] = {}
+        self.broken: set[int] = set()
         self.stopping = False
         self.client = sockets.client(zmq.ROUTER)
-        self.client.routing_id, self.client.reconnect_ivl = b"%d" % rank, -1
-        for peer, address in addresses.items():
-            if peer < rank:
-                self.client.setsockopt(zmq.CONNECT_ROUTING_ID, b"%d" % peer)
-                self.client.connect(address)
-                self._send(peer, _HELLO)
+        # With reconnection switched off, ZeroMQ would drop what has come but is still unread.
+        self.client.routing_id, self.client.reconnect_ivl = b"%d" % rank, _NEVER_MILLISECONDS
+        self.monitor = self.client.get_monitor_socket(
+            zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+        )
+        self.dialled = {addresses[peer]: peer for peer in addresses if peer < rank}
+        for address, peer in self.dialled.items():
+            self.client.setsockopt(zmq.CONNECT_ROUTING_ID, b"%d" % peer)
+            self.client.connect(address)
+            self._send(peer, _HELLO)
 
     def say_goodbye(self) -> None:
         for peer in list(self.alive):
@@ -81,18 +90,27 @@ class Courier(threading.Thread):
             for peer in list(self.alive):
                 self._lose(peer, "can no longer be reached: this rank's bridge has stopped")
             self.wake()
+            self.client.disable_monitor()
             self.sockets.context.destroy(linger=1000)
 
     def _serve(self) -> None:
         poller = zmq.Poller()
         desks = [self.desk.socket] if self.desk else []
-        for source in (self.server, self.client, self.sockets.gate, self.bell, *desks):
+        for source in (
+            self.server,
+            self.client,
+            self.monitor,
+            self.sockets.gate,
+            self.bell,
+            *desks,
+        ):
             poller.register(source, zmq.POLLIN)
         next_ping = 0.0
         while not (self.stopping and not self.transport.outbox):
-            ready = dict(poller.poll(1000 * _PING_SECONDS))
+            ready = dict(poller.poll(int(1000 * _PING_SECONDS)))
             if self.bell in ready:
                 os.read(self.bell, 4096)
+            posted = bool(self.transport.outbox)
             while self.transport.outbox:
                 if (item := self.transport.outbox.popleft()) is not None:
                     self._dispatch(*item)
@@ -103,20 +121,48 @@ class Courier(threading.Thread):
             for socket in self.server, self.client:
                 if socket in ready:
                     self._receive(socket)
+            if self.monitor in ready:
+                self._hang_up(self.monitor.recv_multipart()[1].decode())
             if time.monotonic() > next_ping:
-                # A send is the only way to learn from a ROUTER socket that a peer has gone.
+                # A send is the only way to learn from a listening socket which peer has gone.
                 next_ping = time.monotonic() + _PING_SECONDS
                 for peer in self.alive - self.silent:
-                    self._send(peer, _PING)
-            if ready or self.transport.inbox:
+                    if peer > self.rank:
+                        self._send(peer, _PING)
+            while self.broken:
+                self._give_up(min(self.broken))
+            if ready or posted or self.transport.inbox:
                 self.wake()
+
+    def _hang_up(self, address: str) -> None:
+        if (peer := self.dialled.pop(address, None)) is not None:
+            self._give_up(peer)
+            with contextlib.suppress(zmq.ZMQError):  # ZeroMQ has, after a failed handshake
+                self.client.disconnect(address)
+
+    def _give_up(self, peer: int) -> None:
+        while self._receive(self._socket_to(peer)):  # what it sent before still counts
+            pass
+        self._lose(
+            peer,
+            "was lost: its process has ended, or its link was silent for "
+            f"{settings.BRIDGE_SILENCE:g} s",
+        )
+
+    def _socket_to(self, peer: int) -> zmq.Socket[bytes]:
+        return self.client if peer < self.rank else self.server
 
     def _dispatch(self, peer: int, kind: int, body: int, count: int, data: Any, flow: Any) -> None:
         if kind == CHUNK:
             self.waiting.setdefault((peer, body), deque()).append((data, flow))
             self._release(peer, body, 0)
-        else:
-            self._send(peer, kind, body, count, data)
+            return
+        rest = memoryview(data)
+        while len(rest) > _PART_BYTES:  # a payload's description can have any length
+            self._send(peer, _PART, data=rest[:_PART_BYTES])
+            rest = rest[_PART_BYTES:]
+        if self._send(peer, kind, body, count, rest) and flow is not None:
+            flow.queued -= 1
 
     def _release(self, peer: int, body: int, more: int) -> None:
         """Send the chunks of a body for which its receiver has room."""
@@ -124,30 +170,30 @@ class Courier(threading.Thread):
         chunks = self.waiting.pop((peer, body), deque())
         while granted and chunks:
             data, flow = chunks.popleft()
-            self._send(peer, CHUNK, body, 0, data)
-            flow.queued -= 1
+            if self._send(peer, CHUNK, body, 0, data):
+                flow.queued -= 1
             granted -= 1
         if peer in self.alive and granted:
             self.granted[peer, body] = granted
         if peer in self.alive and chunks:
             self.waiting[peer, body] = chunks
 
-    def _send(self, peer: int, kind: int, body: int = 0, count: int = 0, data: Any = b"") -> None:
-        if peer not in self.alive:
-            return
-        socket = self.client if peer < self.rank else self.server
+    def _send(self, peer: int, kind: int, body: int = 0, count: int = 0, data: Any = b"") -> bool:
+        if peer not in self.alive or peer in self.broken:
+            return False
+        # One frame, since ZeroMQ can abort when a link ends between the frames of a message. And a
+        # copy, since pyzmq keeps borrowed memory through a thread that ends before our exit hook.
+        frame = b"".join((_LABEL.pack(kind, body, count), data))
+        socket = self._socket_to(peer)
         try:
-            socket.send_multipart([b"%d" % peer, _LABEL.pack(kind, body, count), data], copy=False)
+            socket.send(b"%d" % peer, zmq.SNDMORE)
+            socket.send(frame)
         except zmq.ZMQError as error:
             if error.errno != zmq.EHOSTUNREACH:
                 raise
-            while self._receive(socket):  # what it sent before still counts
-                pass
-            self._lose(
-                peer,
-                "was lost: its process has ended, or its link was silent for "
-                f"{settings.BRIDGE_SILENCE:g} s",
-            )
+            self.broken.add(peer)
+            return False
+        return True
 
     def _receive(self, socket: zmq.Socket[bytes]) -> bool:
         """Take some messages, and tell whether more may be there."""
@@ -156,16 +202,21 @@ class Courier(threading.Thread):
                 frames = socket.recv_multipart(zmq.NOBLOCK, copy=False)
             except zmq.Again:
                 return False
-            name = frames[0].bytes
-            if len(frames) == 3 and name.isdigit() and len(frames[1]) == _LABEL.size:
-                self._take(int(name), *_LABEL.unpack(frames[1].bytes), frames[2])
+            name, frame = frames[0].bytes, frames[1].buffer
+            if name.isdigit() and len(frame) >= _LABEL.size:
+                kind, body, count = _LABEL.unpack_from(frame)
+                self._take(int(name), kind, body, count, frame[_LABEL.size :])
         return True
 
-    def _take(self, peer: int, kind: int, body: int, count: int, data: zmq.Frame) -> None:
+    def _take(self, peer: int, kind: int, body: int, count: int, data: memoryview) -> None:
         if peer not in self.alive:
             return
-        if kind in (PACKET, CHUNK):
-            self.transport.inbox.append((peer, kind, body, data.buffer))
+        if kind == _PART:
+            self.parts.setdefault(peer, []).append(data)
+        elif kind in (PACKET, CHUNK):
+            if peer in self.parts:
+                data = memoryview(b"".join([*self.parts.pop(peer), data]))
+            self.transport.inbox.append((peer, kind, body, data))
         elif kind == GRANT:
             self._release(peer, body, count)
         elif kind == _BYE:
@@ -176,6 +227,7 @@ class Courier(threading.Thread):
             self.silent.discard(peer)
 
     def _lose(self, peer: int, reason: str) -> None:
+        self.broken.discard(peer)
         if peer in self.alive:
             self.alive.discard(peer)
             self.staying.discard(peer)

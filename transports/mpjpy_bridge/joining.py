@@ -1,14 +1,17 @@
 """Joins this job to the others, and leaves them at the end of the process."""
 
 import atexit
+import contextlib
 import functools
 import importlib
 import itertools
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import zmq
 
 from mpjpy import settings
 from mpjpy.comm import (
@@ -24,7 +27,7 @@ from mpjpy.comm import (
 )
 from mpjpy.errors import LaunchError
 from mpjpy_bridge.courier import Courier
-from mpjpy_bridge.keys import Sockets
+from mpjpy_bridge.keys import Key, Sockets
 from mpjpy_bridge.meeting import Card, Desk, attend
 from mpjpy_bridge.members import BridgeMembers
 from mpjpy_bridge.options import Options
@@ -37,10 +40,25 @@ def world() -> Comm:
     return _whole().dup()
 
 
+@contextlib.contextmanager
+def loopback(port: int, job: int, key_file: str) -> Iterator[Comm]:
+    """Join this process, as job 0 or 1, to one other on this host, whatever the settings say."""
+    options = Options("127.0.0.1", port, job, 2, Key.read(key_file))
+    joining = _join(_lone_job(), lambda: options)
+    try:
+        yield joining.whole
+    finally:
+        _part(joining.engine, joining.courier, os.getpid())
+
+
 def _own_job() -> Comm:
     if any(name in os.environ for name in _LAUNCHER_VARIABLES):
         job: Comm = importlib.import_module("mpjpy_mpi").world()
         return job
+    return _lone_job()
+
+
+def _lone_job() -> Comm:
     engine = Engine(LocalTransport((0, time.time_ns()), True))
     members = BridgeMembers(lambda _: engine.local.link(engine.local), [0], 0)
     context = engine.new_context()
@@ -49,6 +67,7 @@ def _own_job() -> Comm:
 
 def _together(job: Comm, step: Callable[[], Any]) -> list[Any]:
     """Return every rank's result of `step`; if it fails on one, raise on all."""
+    outcome: tuple[str | None, Any]
     try:
         outcome = (None, step())
     except (LaunchError, OSError) as error:
@@ -61,19 +80,20 @@ def _together(job: Comm, step: Callable[[], Any]) -> list[Any]:
 
 
 class _Joining:
-    def __init__(self, job: Comm) -> None:
+    def __init__(self, job: Comm, read_options: Callable[[], Options]) -> None:
+        self.read_options = read_options
         self.job, (self.engine, self.neighbours) = job, innards(job)
         self.context = self.engine.new_context()
         self.desk: Desk | None = None
 
     def listen(self) -> Card:
-        self.options = options = Options.read()
+        self.options = options = self.read_options()
         self.sockets = Sockets(options.key)
         self.server, address = self.sockets.server(), ""
         if options.job < options.jobs - 1:  # nobody connects to the last job
             host = options.own_host()
             self.server.bind(f"tcp://{host}:*")
-            address = self.server.last_endpoint.decode()
+            address = self.server.getsockopt_string(zmq.LAST_ENDPOINT)
         return address, self.engine.local.identity, self.context.number
 
     def meet(self, cards: list[Card]) -> list[list[Card]] | None:
@@ -89,7 +109,7 @@ class _Joining:
         first = sum(map(len, table[: self.options.job]))
         own, self.engine.rank = range(first, first + self.job.size), first + self.job.rank
         addresses = {rank: card[0] for rank, card in enumerate(cards) if rank not in own}
-        courier = Courier(
+        self.courier = courier = Courier(
             self.sockets,
             self.server,
             self.desk,
@@ -108,29 +128,42 @@ class _Joining:
         self.engine.add_transport(courier.transport, False)
         OWN_THREADS.add(courier)
         courier.start()
-        if not wait_until(self.engine, lambda: not courier.silent, settings.BRIDGE_TIMEOUT):
-            missing = min(courier.silent, default=0)
-            courier.stop()
+        wait_until(
+            self.engine,
+            lambda: not courier.silent or not courier.silent <= courier.alive,
+            settings.BRIDGE_TIMEOUT,
+        )
+        if missing := courier.silent - courier.alive or courier.silent.copy():
             raise LaunchError(
-                f"rank {self.engine.rank} has no link to rank {missing} after "
-                f"{settings.BRIDGE_TIMEOUT:g} s; each rank must be able to reach the port "
-                "of every rank of the jobs before its own"
+                f"rank {self.engine.rank} got no link to rank {min(missing)} (it waits up to "
+                f"{settings.BRIDGE_TIMEOUT:g} s); every job must still run, and each rank must "
+                "be able to reach the port of every rank of the jobs before its own"
             )
-        atexit.register(_part, self.engine, courier, os.getpid())
+
+    def abandon(self) -> None:
+        if hasattr(self, "courier"):
+            self.courier.stop()
+        elif hasattr(self, "sockets"):
+            self.sockets.context.destroy()
+
+
+def _join(job: Comm, read_options: Callable[[], Options]) -> _Joining:
+    with job:
+        joining = _Joining(job, read_options)
+        try:
+            cards = _together(job, joining.listen)
+            table = _together(job, lambda: joining.meet(cards))[0]
+            _together(job, lambda: joining.link_up(table))
+        except BaseException:
+            joining.abandon()
+            raise
+    return joining
 
 
 @functools.cache
 def _whole() -> Comm:
-    with _own_job() as job:
-        joining = _Joining(job)
-        try:
-            cards = _together(job, joining.listen)
-            table = _together(job, lambda: joining.meet(cards))[0]
-        except LaunchError:
-            if hasattr(joining, "sockets"):
-                joining.sockets.context.destroy()
-            raise
-        _together(job, lambda: joining.link_up(table))
+    joining = _join(_own_job(), Options.read)
+    atexit.register(_part, joining.engine, joining.courier, os.getpid())
     return joining.whole
 
 

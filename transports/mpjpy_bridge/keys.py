@@ -15,6 +15,8 @@ from mpjpy import settings
 from mpjpy.errors import LaunchError
 
 _Z85_LENGTH = 40
+FRAME_BYTES = 1 << 22
+"""The most that a listening socket takes at once, even before a client has shown its key."""
 
 
 def write_key(path: Path) -> None:
@@ -70,6 +72,7 @@ class Sockets:
     def server(self) -> zmq.Socket[bytes]:
         socket = self._socket(zmq.ROUTER)
         socket.curve_server, socket.zap_domain = True, b"mpjpy"
+        socket.maxmsgsize = FRAME_BYTES
         return socket
 
     def client(self, kind: int) -> zmq.Socket[bytes]:
@@ -83,8 +86,10 @@ class Sockets:
         # The engine's credit bounds the queues; ZeroMQ's own limits would drop or block.
         socket.sndhwm = socket.rcvhwm = 0
         # ZeroMQ's own thread answers these, however long the program computes.
-        socket.heartbeat_timeout = max(int(1000 * settings.BRIDGE_SILENCE), 1)
-        socket.heartbeat_ivl = max(int(1000 * settings.BRIDGE_SILENCE / 8), 1)
+        socket.heartbeat_timeout = int(1000 * settings.BRIDGE_SILENCE)
+        socket.heartbeat_ivl = socket.heartbeat_timeout // 8
+        # A heartbeat's clock starts when it is sent, which is never if the link is clogged.
+        socket.tcp_maxrt = socket.heartbeat_timeout
         if kind == zmq.ROUTER:
             socket.router_mandatory = True
         return socket

@@ -36,7 +36,8 @@ def attend(sockets: Sockets, options: Options, cards: list[Card]) -> list[list[C
     patience = settings.BRIDGE_TIMEOUT
     with sockets.client(zmq.DEALER) as socket:
         socket.connect(options.address)
-        socket.send(msgpack.packb([PROTOCOL, options.job, options.jobs, cards]))
+        with contextlib.suppress(zmq.Again):  # refused already; a plain send would never return
+            socket.send(msgpack.packb([PROTOCOL, options.job, options.jobs, cards]), zmq.NOBLOCK)
         # Job 0 acknowledges at once, and then answers within its own time limit.
         while _wait(sockets, socket, time.monotonic() + patience):
             answer: Any = msgpack.unpackb(socket.recv(), use_list=False)

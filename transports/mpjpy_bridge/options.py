@@ -30,6 +30,12 @@ class Options:
             )
         if not settings.BRIDGE_KEY_FILE:
             raise LaunchError("MPJPY_BRIDGE_KEY_FILE must name a file made by `mpjpy keygen FILE`")
+        times = {"TIMEOUT": settings.BRIDGE_TIMEOUT, "SILENCE": settings.BRIDGE_SILENCE}
+        for name, seconds in times.items():
+            if not 0.1 <= seconds <= 1e6:
+                raise LaunchError(
+                    f"MPJPY_BRIDGE_{name} must be from 0.1 to 1000000 seconds, not {seconds:g}"
+                )
         try:
             host = socket.gethostbyname(address[1])
         except (OSError, UnicodeError) as error:

@@ -63,6 +63,10 @@ def _run_suites(everyone: Pair, chosen: dict[str, Suite], options: argparse.Name
         report.print_setting(setting)
     results = {}
     for name, suite in chosen.items():
+        if obstacle := suite.obstacle(everyone):
+            if world.rank == 0:
+                print(f"\n{name}: skipped, since {obstacle}", flush=True)
+            continue
         problem = None
         try:
             if measuring or suite.crowded:

@@ -77,3 +77,5 @@ class Suite:
     """Whether every rank of the job takes part."""
     weighed: bool = False
     """Whether to measure mpjpy's peak memory too."""
+    obstacle: Callable[[Pair], str | None] = lambda pair: None
+    """Tells every rank alike why the suite cannot run here, if so."""
