@@ -1,5 +1,6 @@
 """A second writer of format 1, which follows docs/format.md and does not use mpjpy."""
 
+import collections
 import struct
 import zlib
 from fractions import Fraction
@@ -59,6 +60,9 @@ def elements(array, order):
     return array.astype(array.dtype.newbyteorder(order)).tobytes()
 
 
+Structs = collections.namedtuple("Structs", "name records links")
+
+
 def array_section(array, order, code=18):
     return array_header(pack(describe(array.dtype)), array.shape, order, code), elements(
         array, order
@@ -83,6 +87,8 @@ def tree(value, order, arrays):
         return marked(3, np.frombuffer(body(value, order), "u1"), order == ">")
     if isinstance(value, bytes) and len(value) >= 65536:
         return marked(2, np.frombuffer(value, "u1"))
+    if isinstance(value, Structs):
+        return marked(1, "mpjpy.struct", list(value))
     if isinstance(value, Fraction):
         return marked(1, "fraction", str(value))
     if isinstance(value, tuple):

@@ -6,6 +6,7 @@ from mpjpy.buffer._encode import Outgoing, encode
 from mpjpy.buffer.aliasing import overlap
 from mpjpy.buffer.files import dump, load
 from mpjpy.buffer.frames import dumps, frame_size, loads
+from mpjpy.buffer.landing import Staged
 from mpjpy.buffer.message import Buffer
 from mpjpy.buffer.nio import NIOBuffer
 from mpjpy.buffer.pool import BuddyPool
@@ -17,6 +18,7 @@ __all__ = [
     "Incoming",
     "NIOBuffer",
     "Outgoing",
+    "Staged",
     "dump",
     "dumps",
     "encode",

@@ -17,6 +17,7 @@ from mpjpy.wire._headers cimport (
 )
 
 from mpjpy import settings
+from mpjpy.buffer.landing import Staged
 from mpjpy.buffer.mismatch import Mismatch
 from mpjpy.errors import (
     BufferOverflowError, Error, FormatError, LimitError, ShapeMismatchError, UnsupportedTypeError,
@@ -28,6 +29,7 @@ from mpjpy.wire import check_message_size, check_section_count, read_sections
 cimport numpy as cnp
 
 cdef Arena arena = message_arena
+cdef object STAGED = Staged
 cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
 cdef uint64_t MAX_SECTIONS = settings.MAX_SECTIONS
 cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
@@ -59,6 +61,11 @@ cdef class Incoming(Cursor):
             value = adopted(self.out if self.error is None else None, self.body, self.frame.big)
         else:
             value = build(self.root)
+            if type(self.out) is STAGED and self.error is None:
+                try:
+                    return self.out.land(value)
+                except (Mismatch, Error) as unfit:
+                    self.error = unfit
         if self.error is None:
             return value
         error = self.error.worded(route) if type(self.error) is Mismatch else self.error
@@ -177,11 +184,12 @@ cdef int plan(
                 end = aligned(end) + slot.header.size + slot.header.nbytes
     if end > available or exact and end != available:
         raise FormatError(f"the sections take {end} bytes, but the frame has {available}")
+    out = None if type(self.out) is STAGED else self.out
     try:
         if slots is None:
-            bind_slot(slot, self.out, None)
+            bind_slot(slot, out, None)
         else:
-            bind(root, self.out, [])
+            bind(root, out, [])
     except Mismatch as mismatch:
         self.error = mismatch
         bind(root, None, [])

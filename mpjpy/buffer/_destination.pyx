@@ -6,12 +6,13 @@ cimport numpy as cnp
 from mpjpy.buffer._encode cimport is_buffer, place
 
 from mpjpy import settings
+from mpjpy.buffer.landing import Staged
 from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.selections import Indexed, as_destination, check_writable
+from mpjpy.selections import Indexed, as_destination, check_writable, structs_in
 
 cnp.import_array()
 
-cdef object INDEXED = Indexed
+cdef object INDEXED = Indexed, STAGED = Staged
 cdef int MAX_DEPTH = settings.MAX_DEPTH
 
 
@@ -22,7 +23,10 @@ cdef class Target:
 
 
 cpdef object prepare(object out):
-    """Return a snapshot of `out` that holds only None, arrays, Targets, Buffers and containers."""
+    """Return a snapshot of `out` that holds only None, arrays, Targets, Buffers and containers.
+
+    If a struct in it cannot take its data in place, return all of `out` as one Staged.
+    """
     if out is None or type(out) is cnp.ndarray and is_writable(out):
         return out
     return visit(out, [])
@@ -44,9 +48,10 @@ cdef object visit(out, list path):
         raise LimitError(f"out is nested more than {MAX_DEPTH} deep, or contains itself")
     if isinstance(out, (list, tuple)):
         items = [child(index, item, path) for index, item in enumerate(out)]
-        return items if isinstance(out, list) else tuple(items)
+        return whole(items if isinstance(out, list) else tuple(items), items)
     if isinstance(out, dict):
-        return {key: child(key, item, path) for key, item in out.items()}
+        entries = {key: child(key, item, path) for key, item in out.items()}
+        return whole(entries, entries.values())
     target = Target.__new__(Target)
     target.given, target.axis = out, -1
     if type(out) is INDEXED:
@@ -58,11 +63,29 @@ cdef object visit(out, list path):
         out._check_room(0)
         return out
     else:
+        where = place("out", path)
+        structs = structs_in(out, where)
+        if structs is not None:
+            check_writable(structs.whole, where)
+            if not structs.is_direct:
+                return STAGED(out)
+            if isinstance(out, INDEXED):
+                target.array, target.indexes, target.axis = out._parts
+            else:
+                target.array = structs.in_place()
+            return target
         try:
-            target.array = as_destination(out, place("out", path))
+            target.array = as_destination(out, where)
         except UnsupportedTypeError as error:
             raise UnsupportedTypeError(f"{error}; put None where you want a new value") from None
     return target
+
+
+cdef object whole(container, items):
+    for item in items:
+        if type(item) is STAGED:
+            return STAGED(given(container))
+    return container
 
 
 cdef object child(key, out, list path):
@@ -78,6 +101,8 @@ cdef object given(object prepared):
         return type(prepared)([given(item) for item in prepared])
     if type(prepared) is dict:
         return {key: given(item) for key, item in prepared.items()}
+    if type(prepared) is STAGED:
+        return prepared.given
     return (<Target>prepared).given if type(prepared) is Target else prepared
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from msgpack import ExtType, Packer
 
 from mpjpy import settings
-from mpjpy.buffer import extensions
+from mpjpy.buffer import extensions, structs
 from mpjpy.buffer.registry import BY_CLASS
 from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.selections import Indexed, as_array
@@ -31,6 +31,7 @@ cdef enum:
 
 cdef bint NATIVE_BIG = wire_order("native")
 cdef object INDEXED = Indexed, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
+cdef tuple STRUCTS = structs.CANDIDATES
 cdef object ARRAY_EXTENSION = int(extensions.Code.ARRAY)
 cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
 cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
@@ -76,7 +77,8 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
         walk.order, walk.c_order, walk.path, walk.arrays = order, c_order, [], []
         tree = walk.visit(payload, 0)
         if type(tree) is EXT_TYPE and walk.arrays:
-            return encode(as_array(payload, "payload"), order, c_order, checksum)
+            array = as_array(payload, "payload") if walk.records is None else walk.records
+            return encode(array, order, c_order, checksum)
         lay_out_objects(frame, tree, type(payload) is list, walk, checksum)
     if frame.remaining > MAX_MESSAGE:
         check_message_size(frame.remaining)
@@ -181,6 +183,7 @@ cdef class Walk:
     cdef bint c_order
     cdef list path
     cdef list arrays
+    cdef object records  # what stands for the last struct, so that it is made only once
 
     cdef object visit(self, value, int depth):
         if is_plain(value):
@@ -211,6 +214,9 @@ cdef class Walk:
             return [*self.marked(extensions.Mark.BUFFER, memory), big]
         if type(value) in (int, complex, bytes) or isinstance(value, np.generic):
             return self.scalar(value)
+        if isinstance(value, STRUCTS):
+            self.records = structs.sendable(value, place("payload", self.path))
+            return self.visit(self.records, depth)
         return self.array(self.foreign(value), -1, None)
 
     cdef int enter(self, int depth) except -1:

@@ -11,7 +11,7 @@ from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memset
 
-from mpjpy.buffer._destination cimport Target
+from mpjpy.buffer._destination cimport Target, prepare
 from mpjpy.buffer._encode cimport is_buffer, place
 from mpjpy.wire._headers cimport ARRAY_CODE, ArrayHeader, read_array_header
 
@@ -19,7 +19,7 @@ import msgpack
 import numpy as np
 
 from mpjpy import settings
-from mpjpy.buffer import extensions
+from mpjpy.buffer import extensions, structs
 from mpjpy.buffer.mismatch import Mismatch
 from mpjpy.buffer.registry import BY_NAME
 from mpjpy.errors import (
@@ -35,6 +35,7 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 cdef object Mark = extensions.Mark, TUPLE = Mark.TUPLE, unpackb = msgpack.unpackb
+cdef str STRUCT = structs.NAME
 cdef int ARRAY_EXTENSION = extensions.Code.ARRAY
 cdef int MAX_DEPTH = settings.MAX_DEPTH
 cdef Py_ssize_t TRUSTED_BYTES = 1024
@@ -198,6 +199,8 @@ cdef inline int bind_child(key, node, out, list path) except -1:
 
 
 cdef int bind_marked(Marked node, out, list path) except -1:
+    if node.mark is Mark.REGISTERED and node.parts[0] == STRUCT:
+        return bind_structs(node, out, path)
     if out is not None:
         if node.mark is not Mark.BUFFER or not is_buffer(out):
             raise mismatch(ShapeMismatchError, node, out, path)
@@ -209,6 +212,24 @@ cdef int bind_marked(Marked node, out, list path) except -1:
             "call mpjpy.register on the receiver too"
         )
     return bind(node.parts, None, path)
+
+
+cdef int bind_structs(Marked node, out, list path) except -1:
+    """Let the records land in place if they are all there is; otherwise they are decoded."""
+    parts = node.parts[1]
+    if type(parts) is not list or [type(part) for part in parts] not in (
+        [str, Slot, dict], [type(None), Slot, dict]
+    ):
+        raise FormatError("an OBJECT section holds a malformed struct")
+    cdef Slot records = parts[1]
+    if parts[2] and out is not None:
+        raise mismatch(TypeMismatchError, node, out, path)
+    if not parts[2] and out is None:
+        dtype = records.header.wire_type.dtype
+        out = prepare(structs.allocated(parts[0], dtype, records.header.shape))
+    node.out = out
+    bind(parts[2], None, path)
+    return bind_slot(records, out, path)
 
 
 cdef int bind_slot(Slot slot, object out, list path) except -1:
@@ -281,6 +302,8 @@ cdef object build_slot(Slot slot):
 
 cdef object build_marked(Marked node):
     if node.mark is Mark.REGISTERED:
+        if node.out is not None:
+            return build(node.parts[1][1])
         return BY_NAME[node.parts[0]].decode(build(node.parts[1]))
     if node.mark is Mark.BYTES:
         return build(node.parts[0]).tobytes()
@@ -317,6 +340,8 @@ cdef str summary(value):
         return f"a sequence of {len(value)} items"
     if type(value) is Marked:
         if (<Marked>value).mark is Mark.REGISTERED:
+            if (<Marked>value).parts[0] == STRUCT:
+                return "structs with C strings or pointers' data"
             return f"a {(<Marked>value).parts[0]}"
         return "bytes" if (<Marked>value).mark is Mark.BYTES else "a Buffer"
     return "None" if value is None else f"a value of type {type(value).__name__}"

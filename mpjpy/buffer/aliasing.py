@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.selections import Indexed
+from mpjpy.buffer.registry import BY_CLASS
+from mpjpy.selections import Indexed, structs_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _MOST_PAIRS = 10_000
@@ -23,9 +24,13 @@ def overlap(payload: Any, out: Any) -> bool:
 
 def _memories(value: Any) -> Iterator[Any]:
     """Yield each array in `value`, and None for memory that is hidden in another object."""
-    if isinstance(value, list | tuple | dict):
+    if type(value) is np.ndarray:
+        yield value
+    elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _memories(item)
+    elif type(value) not in BY_CLASS and (structs := structs_in(value, "a struct")):
+        yield None if structs.travel.links else structs.whole
     elif isinstance(value, Indexed):
         yield value.array
     elif not isinstance(value, _PLAIN):

@@ -5,9 +5,12 @@ cimport cython
 from mpjpy.buffer._destination cimport given
 from mpjpy.comm._matching cimport ANY_SOURCE, COLLECTIVE_TAG, PROC_NULL, Entry, Queue
 
+from mpjpy.buffer import Staged
 from mpjpy.comm.status import fill_status
 from mpjpy.comm.threads import other_threads
 from mpjpy.errors import PeerError, WrongStateError
+
+cdef object STAGED = Staged
 
 
 @cython.final
@@ -121,7 +124,8 @@ cdef class Receive(Pending):
             return given(self.out)
         self.count()
         if self.incoming is not None:
-            route = None if self.incoming.error is None else (self.context.rank, self.peer, self.tag)
+            fits = self.incoming.error is None and type(self.out) is not STAGED
+            route = None if fits else (self.context.rank, self.peer, self.tag)
             # A signal can make the caller drop the value, and building it again would combine it
             # into an Indexed twice. So from here on `out` is a pair: the destination and the value.
             self.out = self.out, self.incoming.result(route)

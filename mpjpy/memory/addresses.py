@@ -18,6 +18,15 @@ HELD_BY_BORROWED: Held = {}
 """C goes on reading borrowed structs when Python has let go of them, as after a callback."""
 
 
+def held_in(pointer: Pointer) -> Held:
+    """Return what the structs in the memory of `pointer` keep alive."""
+    extent = pointer._live()
+    if pointer._owner.origin == "borrowed" and extent.entries is not HELD_BY_BORROWED:
+        HELD_BY_BORROWED.update(extent.entries)
+        extent.entries = HELD_BY_BORROWED
+    return extent.entries
+
+
 def hold(held: Held, slot: int, pointer: Pointer) -> None:
     """Make the member at the address `slot` point where `pointer` does."""
     value = int(pointer)
@@ -35,7 +44,7 @@ def pointer_at(held: Held, slot: int, dtype: np.dtype[Any] = BYTE) -> Pointer:
         return Pointer()
     if slot in held:
         pointer: Pointer = held[slot][0]
-        if pointer._reached <= address <= (pointer._limit or pointer._reached):
+        if pointer._reached == address or pointer._reached < address < (pointer._limit or 0):
             return pointer.with_byte_offset(address - pointer._reached).cast(dtype)
     return Pointer.from_address(address).cast(dtype)
 

@@ -114,7 +114,8 @@ def _ctype(annotation: Any, where: str) -> Any:
         if hasattr(annotation, "ctype"):
             return annotation.ctype
         if issubclass(annotation, np.integer | np.bool_ | np.float32 | np.float64):
-            return np.ctypeslib.as_ctypes_type(annotation)
+            scalar: Any = annotation
+            return np.ctypeslib.as_ctypes_type(scalar)
         if hasattr(annotation, "_b_base_"):
             element = unwrapped(annotation)[0]
             if hasattr(element, "_struct_") or not issubclass(element, AGGREGATES):

@@ -46,7 +46,7 @@ class Structs:
 
     @property
     def _held(self) -> addresses.Held:
-        return self._memory._live().entries
+        return addresses.held_in(self._memory)
 
     @property
     def address(self) -> int:
@@ -188,11 +188,6 @@ class Struct(Structs, metaclass=_StructType):
         if not pointer or (pointer.limit is not None and pointer.limit < size):
             raise ValueError(f"{cls.__name__} needs {size} bytes, but memory has {pointer.limit}")
         pointer.capacity = size
-        if pointer._owner.origin == "borrowed":
-            extent = pointer._live()
-            if extent.entries is not addresses.HELD_BY_BORROWED:
-                addresses.HELD_BY_BORROWED.update(extent.entries)
-                extent.entries = addresses.HELD_BY_BORROWED
         return cls._over(pointer, n)
 
     @classmethod

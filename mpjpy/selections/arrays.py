@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
+from mpjpy.memory.layouts import unwrapped
+from mpjpy.selections.structs import is_structs, select_structs
 
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 
@@ -19,6 +21,8 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
         return _without_subclass(memory, where)
     if isinstance(memory, type):  # an array class has the protocols' attributes too
         raise UnsupportedTypeError(f"{where} is the class {memory.__name__}, not an instance")
+    if is_structs(memory):
+        return _from_structs(memory, where)
     name = type(memory).__name__
     if _on_device(memory):
         raise UnsupportedTypeError(
@@ -78,21 +82,20 @@ def _from_interface(memory: Any) -> NDArray[Any]:
     return np.asarray(memory)
 
 
+def _from_structs(memory: Any, where: str) -> NDArray[Any]:
+    structs = select_structs(memory, where)
+    if structs.travel.links:
+        raise UnsupportedTypeError(
+            f"{where} is a struct whose member {'.'.join(structs.travel.links[0].path)} points at "
+            "data, which only a message can carry; pass np.asarray() of it for the addresses"
+        )
+    return structs.in_place()
+
+
 def _from_ctypes(memory: Any) -> NDArray[Any]:
-    # The type gives the true layout; before Python 3.12 the buffer format omits padding.
-    _check_ctype(type(memory))
-    return np.ndarray((), np.dtype(type(memory)), memory)
-
-
-def _check_ctype(ctype: Any) -> None:
-    if issubclass(ctype, ctypes.Array):
-        _check_ctype(ctype._type_)
-    elif issubclass(ctype, ctypes.py_object):
+    if issubclass(unwrapped(type(memory))[0], ctypes.py_object):
         raise TypeError("it holds Python objects")
-    elif sum("_fields_" in vars(base) for base in ctype.__mro__) > 1:
-        raise TypeError("NumPy would drop the fields of its base class")
-    for field in getattr(ctype, "_fields_", ()):
-        _check_ctype(field[1])
+    return np.ndarray((), np.dtype(type(memory)), memory)
 
 
 def _without_subclass(array: NDArray[Any], where: str) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mpjpy.selections.arrays import as_array
+from mpjpy.selections.structs import StructSelection, is_structs, select_structs
 
 _COMBINERS = {
     "sum": (np.add, "biufcm"),
@@ -25,6 +26,10 @@ class Indexed:
     """
 
     __slots__ = ("_op", "_parts")
+
+    def __new__(cls, array: Any = None, *arguments: Any, **options: Any) -> "Indexed":
+        structs = cls is Indexed and type(array) is not np.ndarray and is_structs(array)
+        return super().__new__(IndexedStructs if structs else cls)
 
     def __init__(
         self,
@@ -84,6 +89,38 @@ class Indexed:
 
     def __repr__(self) -> str:
         return f"<Indexed {self.dtype} {self.shape} on axis {self.axis} of {self._parts[0].shape}>"
+
+
+class IndexedStructs(Indexed):
+    """An `Indexed` of structs. A class of its own keeps it off the short route of arrays."""
+
+    __slots__ = ("_structs",)
+
+    def __init__(self, array: Any, *arguments: Any, **options: Any) -> None:
+        structs = select_structs(array, "the array of Indexed")
+        super().__init__(structs.in_place(), *arguments, **options)
+        self._structs = structs._replace(key=(*(slice(None),) * self.axis, self.indexes))
+
+
+def structs_in(value: Any, where: str) -> StructSelection | None:
+    """Return the structs that `value` selects, or None if it is something else."""
+    if isinstance(value, IndexedStructs):
+        return value._structs
+    return select_structs(value, where) if is_structs(value) else None
+
+
+def as_selection(value: Any, where: str) -> NDArray[Any] | Indexed:
+    """Return what a message holds of `value`: a view, or for some structs a copy, as `Records`."""
+    structs = structs_in(value, where)
+    if structs is None:
+        return value if isinstance(value, Indexed) else as_array(value, where)
+    if not structs.is_direct:
+        return structs.copied(where)
+    if not isinstance(value, Indexed):
+        return structs.in_place()
+    plain = Indexed.__new__(Indexed)
+    plain._op, plain._parts = None, value._parts
+    return plain
 
 
 def _check_op(op: str, dtype: np.dtype[Any]) -> None:

@@ -57,6 +57,10 @@ def test_foreign_memory_arrives_as_an_array(memory, expected):
     assert_same(loads(dumps([memory])), [expected])
 
 
+def test_a_derived_structure_keeps_the_fields_of_its_base():
+    assert loads(dumps(Derived(1, 2.5, 3))).item() == (1, 2.5, 3)
+
+
 def test_foreign_memory_is_filled_in_place():
     record, values = Padded(), np.zeros(2)
     assert loads(dumps(Padded(1, 2.5)), out=record) is record
@@ -67,7 +71,7 @@ def test_foreign_memory_is_filled_in_place():
 @pytest.mark.parametrize(
     "memory",
     [
-        (Derived * 2)(), Bits(), ctypes.c_char_p(b"a"), ctypes.pointer(ctypes.c_int()),
+        Bits(), ctypes.c_char_p(b"a"), ctypes.pointer(ctypes.c_int()),
         (ctypes.py_object * 1)(1), np.zeros(2).view(Tagged), dlpack(np.zeros(2), device=2),
         interface(np.zeros(2), mask=np.ones(2, bool)),
     ],

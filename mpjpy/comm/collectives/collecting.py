@@ -24,7 +24,7 @@ from mpjpy.comm.collectives.spreading import frames_of, one_each
 from mpjpy.comm.collectives.streams import results, stream
 from mpjpy.errors import TypeMismatchError
 from mpjpy.memory.structs import StructArray
-from mpjpy.selections import Indexed
+from mpjpy.selections import Indexed, Records
 from mpjpy.wire import ArrayHeader, WireType, wire_type
 
 _PARTNERS = 8  # exchanges in flight at once, which bounds the memory of a redistribution
@@ -139,7 +139,8 @@ class Collecting(Collective):
             if axis is not None:
                 part = selection(part, "part")
                 axis = checked_axis(axis, part.shape)
-                signature += ("axis=", axis, part.dtype, with_length(part.shape, axis, "n"))
+                element = part.dtype.names if part.dtype.hasobject else part.dtype
+                signature += ("axis=", axis, element, with_length(part.shape, axis, "n"))
                 if out is not None:
                     selection(out, "out")
             frames = frames_of(self, [part], out)
@@ -151,6 +152,8 @@ class Collecting(Collective):
             return None
         values = results(arrived, self.rank)
         if axis is not None:
+            if joined is None:  # structs with strings or data, which do not travel as one array
+                joined = np.concatenate(values, axis).view(Records)
             return deliver(joined, out)
         return listed.result(values)
 

@@ -1,0 +1,137 @@
+"""Structs to the values that a frame holds, and back to their class or to records."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.buffer.landing import same_fields, writes_for
+from mpjpy.buffer.mismatch import Mismatch
+from mpjpy.buffer.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
+from mpjpy.errors import FormatError, UnsupportedTypeError
+from mpjpy.memory.layouts import AGGREGATES
+from mpjpy.memory.structs import Struct, Structs
+from mpjpy.memory.travel import Path, travel_of
+from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
+from mpjpy.selections.structs import field, put, select_structs
+
+NAME = "mpjpy.struct"
+CANDIDATES = (Structs, IndexedStructs, Records, ctypes.Array, *AGGREGATES)
+"""The classes whose instances go through `sendable`."""
+
+
+class _Described(NamedTuple):
+    name: str | None
+    records: Any
+    links: dict[Path, list[Any]]
+
+
+def sendable(value: Any, where: str) -> Any:
+    """Return the payload that stands for `value`: plain records, unless there is more to say."""
+    structs, name = structs_in(value, where), None
+    records: Any
+    if structs is None:
+        records = as_array(value, where)
+    else:
+        records, name = as_selection(value, where), STRUCT_NAMES.get(structs.ctype)
+    links: dict[Path, list[Any]] = {}
+    if isinstance(records, np.ndarray):
+        records = np.asarray(records)
+        if records.dtype.hasobject:
+            records = _without_objects(records, links, where)
+    return _Described(name, records, links) if name or links else records
+
+
+def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+    """Return new structs of the class `name` if such records can land straight in them."""
+    cls = STRUCT_CLASSES.get(name or "")
+    if cls is None:
+        return None
+    travel = travel_of(getattr(cls, "ctype", cls))
+    return _new(cls, shape) if not travel.narrow and same_fields(dtype, travel.carried) else None
+
+
+def _new(cls: Any, shape: tuple[int, ...]) -> Any:
+    if issubclass(cls, Struct):
+        return cls.create(*shape) if len(shape) < 2 else None
+    for extent in reversed(shape):
+        cls *= extent
+    return cls()
+
+
+def _decode(parts: list[Any]) -> Any:
+    name, records, links = parts
+    if links:
+        records = _with_objects(records, links)
+    made = _new(STRUCT_CLASSES[name], records.shape) if name in STRUCT_CLASSES else None
+    if made is None:
+        return records
+    try:
+        writes = writes_for(select_structs(made, name), records, f"the struct {name!r}")
+    except Mismatch as mismatch:
+        error = mismatch.worded(None)
+        error.payload = records
+        raise error from None
+    for write in writes:
+        write()
+    return made
+
+
+def _leaves(dtype: np.dtype[Any], path: Path = ()) -> dict[Path, np.dtype[Any]]:
+    base = dtype.base
+    if base.names is None:
+        return {path: base}
+    return {
+        at: leaf for name in base.names for at, leaf in _leaves(base[name], (*path, name)).items()
+    }
+
+
+def _retyped(dtype: np.dtype[Any], paths: Any, kind: type, path: Path = ()) -> np.dtype[Any]:
+    base = dtype.base
+    if base.names is not None:
+        base = np.dtype([(n, _retyped(base[n], paths, kind, (*path, n))) for n in base.names])
+    return np.dtype((kind if path in paths else base, dtype.shape))
+
+
+def _without_objects(
+    records: NDArray[Any], links: dict[Path, list[Any]], where: str
+) -> NDArray[Any]:
+    """Move the objects of `records` to `links`, and leave a flag for each: was it not null?"""
+    if records.dtype.names is None:
+        raise UnsupportedTypeError(f"{where} is an array of objects; send its tolist()")
+    leaves = _leaves(records.dtype)
+    paths = {path for path, leaf in leaves.items() if leaf.hasobject}
+    plain = np.empty(records.shape, _retyped(records.dtype, paths, bool))
+    for path in leaves:
+        values = field(records, path)
+        if path in paths:
+            links[path] = [item for item in values.flat if item is not None]
+            values = np.reshape([item is not None for item in values.flat], values.shape)
+        field(plain, path)[...] = values
+    return plain
+
+
+def _with_objects(plain: NDArray[Any], links: dict[Any, Any]) -> Records:
+    leaves = _leaves(plain.dtype)
+    for path, items in links.items():
+        if (
+            not path
+            or path not in leaves
+            or leaves[path].kind != "b"
+            or type(items) is not list
+            or len(items) != np.count_nonzero(field(plain, path))
+        ):
+            raise FormatError("a struct's strings or data do not agree with its records")
+    records = np.empty(plain.shape, _retyped(plain.dtype, links, object))
+    for path in leaves:
+        values, target = field(plain, path), field(records, path)
+        if path not in links:
+            target[...] = values
+            continue
+        for index, item in zip(np.argwhere(values), links[path], strict=True):
+            put(target, tuple(index), item)
+    return records.view(Records)
+
+
+BY_CLASS[_Described] = BY_NAME[NAME] = Codec(_Described, NAME, list, _decode)

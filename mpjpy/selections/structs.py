@@ -1,0 +1,140 @@
+"""Structs as selections: mpjpy's own, ctypes', and arrays of either."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.errors import LimitError, UnsupportedTypeError
+from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
+from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, unwrapped
+from mpjpy.memory.owner import address_of
+from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.structs import Struct, StructArray, Structs
+from mpjpy.memory.travel import Link, Path, Travel, travel_of
+
+
+class Records(np.ndarray[Any, Any]):
+    """A copy of structs, in which C strings and pointers' data are objects. It can be sent on."""
+
+
+class StructSelection(NamedTuple):
+    """The structs that `key` selects from `whole`, whose records have all members."""
+
+    ctype: Any
+    travel: Travel
+    whole: NDArray[Any]
+    held: Held
+    key: Any = ...
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the memory holds just what a message does, so that no copy is needed."""
+        return not self.travel.links and not self.travel.narrow
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the selection."""
+        return tuple(np.broadcast_to(False, self.whole.shape)[self.key].shape)
+
+    def in_place(self) -> NDArray[Any]:
+        """Return a view of `whole` that leaves out addresses and unions' other members."""
+        return self.whole.view(self.travel.in_place)
+
+    def slots(self, link: Link) -> list[int]:
+        """Return the address of this member in each struct, in C order."""
+        members = field(self.whole, link.path)
+        first = np.full(members.shape, address_of(members), np.uint64)
+        indexes: Any = np.indices(members.shape, sparse=True)
+        for index, stride in zip(indexes, members.strides, strict=True):
+            first += (index * stride).astype(np.uint64)
+        slots: list[int] = first[self.key].ravel().tolist()
+        return slots
+
+    def lengths(self, link: Link) -> list[int]:
+        """Return the declared length of this pointer in each struct, in C order."""
+        lengths: list[int] = field(self.whole, link.length)[self.key].ravel().tolist()
+        return lengths
+
+    def copied(self, where: str) -> Records:
+        """Return the selected structs as a message holds them."""
+        records = np.empty(self.shape, self.travel.carried)
+        for path in self.travel.values:
+            field(records, path)[...] = field(self.whole, path)[self.key]
+        for link in self.travel.links:
+            objects, name = field(records, link.path), ".".join((where, *link.path))
+            items: list[Any]
+            if link.element is None:
+                items = [text_at(self.held, slot) for slot in self.slots(link)]
+            else:
+                places = zip(self.slots(link), self.lengths(link), strict=True)
+                items = [self._data(link, slot, length, name) for slot, length in places]
+            for index, item in zip(np.ndindex(objects.shape), items, strict=True):
+                put(objects, index, item)
+        return records.view(Records)
+
+    def _data(self, link: Link, slot: int, length: int, where: str) -> Any:
+        pointer = counted(pointer_at(self.held, slot, dtype_of(link.element)), length, where)
+        if not pointer:
+            return None
+        if not issubclass(link.element, AGGREGATES):
+            wide = getattr(link.element, "_travels_as_", pointer.dtype)
+            return np.asarray(pointer).astype(wide, copy=False)
+        structs = structs_at(pointer, link.element)
+        try:
+            return structs.in_place() if structs.is_direct else structs.copied(where)
+        except RecursionError:
+            raise LimitError(f"the pointers of {where[:60]}... lead in a circle") from None
+
+
+def is_structs(value: Any) -> bool:
+    """Tell whether `value` is a struct or an array of structs."""
+    if isinstance(value, ctypes.Array):
+        return issubclass(unwrapped(type(value))[0], AGGREGATES)
+    return isinstance(value, (Structs, *AGGREGATES))
+
+
+def select_structs(value: Any, where: str) -> StructSelection:
+    """Return all of `value`, for which `is_structs` holds."""
+    if isinstance(value, Struct | StructArray):
+        ctype = (value._struct if isinstance(value, StructArray) else value).ctype
+        return StructSelection(ctype, _travel(ctype, where), value._records(), value._held)
+    ctype, shape = unwrapped(type(value))
+    travel = _travel(ctype, where)
+    return StructSelection(ctype, travel, np.ndarray(shape, travel.native, value), _held(value))
+
+
+def structs_at(pointer: Pointer, ctype: Any) -> StructSelection:
+    """Return the structs in the window of `pointer`."""
+    return StructSelection(ctype, travel_of(ctype), np.asarray(pointer), held_in(pointer))
+
+
+def field(records: NDArray[Any], path: Path) -> NDArray[Any]:
+    """Return a view of a nested field."""
+    for name in path:
+        records = records[name]
+    return records
+
+
+def put(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
+    """Store an object, which NumPy would spread over the elements if it were an array."""
+    box = np.empty(1, object)
+    box[0] = item
+    objects[(*index, None)] = box
+
+
+def _travel(ctype: Any, where: str) -> Travel:
+    try:
+        return travel_of(ctype)
+    except TypeError as error:
+        raise UnsupportedTypeError(f"{where} is a struct that cannot travel: {error}") from None
+
+
+def _held(value: Any) -> Held:
+    while value._b_base_ is not None:
+        value = value._b_base_
+    if not value._b_needsfree_ or is_address(type(value)) or not hasattr(value, "__dict__"):
+        return HELD_BY_BORROWED
+    held: Held = vars(value).setdefault("_mpjpy_held", {})
+    return held
