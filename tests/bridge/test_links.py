@@ -206,3 +206,17 @@ def test_a_deadlock_across_jobs_is_reported_on_every_rank(bridge):
     for job in jobs:
         job.succeeds()
     assert [job.output.count("deadlock") for job in jobs] == [2, 1]
+
+
+def test_a_job_that_finalizes_mpi_itself_still_delivers_and_ends(bridge):
+    program = """
+        comm = mpjpy.world()
+        if comm.rank < 2:
+            from mpi4py import MPI
+            comm.send(np.arange(500_000), 2)
+            MPI.Finalize()
+        else:
+            assert all(np.array_equal(comm.recv(rank), np.arange(500_000)) for rank in (0, 1))
+    """
+    for job in bridge.start("0/2", program, ranks=2), bridge.start("1/2", program):
+        job.succeeds()
