@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.patterns.fields import Array
-from mpjpy.selections import Indexed
+from mpjpy.selections import Indexed, already_checked
 
 Key = slice | NDArray[np.intp]
 
@@ -73,9 +73,7 @@ def select(field: Array, key: Key) -> Array | Indexed:
     if isinstance(key, slice):
         return field[key]
     # The constructor would copy and check the indexes again at every step.
-    selection = Indexed.__new__(Indexed)
-    selection._parts, selection._op = (field, key, 0), None
-    return selection
+    return already_checked(field, key, 0)
 
 
 def store(field: Array, key: Key, values: Array, combine: np.ufunc | None) -> None:

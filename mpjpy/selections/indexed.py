@@ -118,9 +118,14 @@ def as_selection(value: Any, where: str) -> NDArray[Any] | Indexed:
         return structs.copied(where)
     if not isinstance(value, Indexed):
         return structs.in_place()
-    plain = Indexed.__new__(Indexed)
-    plain._op, plain._parts = None, value._parts
-    return plain
+    return already_checked(*value._parts)
+
+
+def already_checked(array: NDArray[Any], positions: NDArray[np.intp], axis: int) -> Indexed:
+    """Return an Indexed over `positions`, which the caller has checked and will not change."""
+    selection = Indexed.__new__(Indexed)
+    selection._op, selection._parts = None, (array, positions, axis)
+    return selection
 
 
 def _check_op(op: str, dtype: np.dtype[Any]) -> None:
