@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,17 @@ Accounts = dict[str, list[int]]
 _SHOWN = 8
 
 
+def _type_name(dtype: np.dtype[Any]) -> str:
+    element = wire_type(dtype)
+    # NumPy's names for these show the processor's byte order, or the padding of its longdouble.
+    local = dtype.names is not None or dtype.type in (np.str_, np.longdouble, np.clongdouble)
+    return str(element.tree if local else element)
+
+
 @functools.lru_cache(maxsize=1024)
 def signed(name: str, signature: tuple[Hashable, ...]) -> tuple[int, str]:
     """Return a 64-bit token for a call, and the call in words. "root=" names the next part."""
-    words = [str(wire_type(p)) if isinstance(p, np.dtype) else str(p) for p in signature]
+    words = [_type_name(p) if isinstance(p, np.dtype) else str(p) for p in signature]
     text = f"{name}({', '.join(words).replace('=, ', '=')})"
     digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, "big") | 2, text
