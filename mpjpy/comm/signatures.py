@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Hashable
 from typing import Any
 
+import msgpack
 import numpy as np
 
 from mpjpy.errors import CollectiveMismatchError
@@ -19,7 +20,7 @@ def _type_name(dtype: np.dtype[Any]) -> str:
     element = wire_type(dtype)
     # NumPy's names for these show the processor's byte order, or the padding of its longdouble.
     local = dtype.names is not None or dtype.type in (np.str_, np.longdouble, np.clongdouble)
-    return str(element.tree if local else element)
+    return str(msgpack.unpackb(element.description, unicode_errors="replace") if local else element)
 
 
 @functools.lru_cache(maxsize=1024)
