@@ -9,6 +9,7 @@ import numpy as np
 import mpjpy
 from cross import catalogue
 from mpjpy.memory import Pointer
+from mpjpy.memory.presets import ImageDesc, KernelAllocationInfo, LLVMOpInfo1
 from payloads import assert_same, sample
 
 MACHINES = ["x86_64", "x86_64", "s390x", "i686"]
@@ -106,8 +107,6 @@ def collectives_agree_with_numpy(comm):
 
 
 def presets_cross_between_layouts(comm):
-    from mpjpy.memory.presets import ImageDesc, KernelAllocationInfo, LLVMOpInfo1
-
     sizes = ImageDesc.SIZEOF, KernelAllocationInfo.SIZEOF, LLVMOpInfo1.SIZEOF
     assert sizes == ((40, 16, 56) if comm.rank == I386 else (72, 24, 64))
     members = {"image_type": 0x10F3, "image_width": 3, "image_height": 2, "image_array_size": 2}
@@ -133,8 +132,6 @@ def presets_cross_between_layouts(comm):
 
 
 def a_size_too_large_for_i386_is_a_clear_error(comm):
-    from mpjpy.memory.presets import ImageDesc
-
     if comm.rank == I386:
         for source in range(I386):
             out = ImageDesc(image_type=1, image_width=5)
