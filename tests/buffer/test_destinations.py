@@ -35,7 +35,8 @@ def test_a_column_is_filled_and_its_neighbours_are_not():
 
 def test_fields_match_by_name_and_padding_is_left_alone():
     packed = sample([("flag", "u1"), ("value", "f8")], (4,))
-    out = np.full(64, 255, "u1").view(np.dtype([("value", ">f8"), ("flag", "u1")], align=True))
+    padded = np.dtype([("value", ">f8"), ("flag", "u1")], align=True)
+    out = np.full(4 * padded.itemsize, 255, "u1").view(padded)
     loads(dumps(packed), out=out)
     assert out[["flag", "value"]].tolist() == packed.tolist()
     assert (out.view("u1").reshape(4, -1)[:, 9:] == 255).all()

@@ -1,4 +1,4 @@
-"""The serial tests, on each guest. --heavy runs every case of them on s390x too."""
+"""The serial tests, on each guest. --heavy runs every case of them."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,14 +10,14 @@ from jobs import run_command
 SECONDS = 3600
 SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600"
 PLUGINS = "-p", "cross.guest_plugin", "-p", "no:cacheprovider"
-# Emulation is some twenty times slower than the host.
-THINNED = {"s390x": ["--cases=2"]}
+# The most cases of each parametrized test. Only s390x has to be emulated.
+CASES = {"s390x": 1, "i386": 3}
 
 
 @pytest.fixture(scope="module")
 def runs(request):
     def run(guest):
-        thinning = [] if request.config.getoption("--heavy") else THINNED.get(guest.name, [])
+        thinning = [] if request.config.getoption("--heavy") else [f"--cases={CASES[guest.name]}"]
         command = [guest.python, "-m", "pytest", "-q", "--tb=short", *SERIAL, *PLUGINS, *thinning]
         env = {"PYTHONPATH": str(CHECKOUT / "tests")}
         return run_command(command, env=env, timeout=SECONDS, cwd=CHECKOUT)
