@@ -125,7 +125,8 @@ def test_an_indexed_out_combines_repeated_indexes(comm, count):
     ],
 )
 def test_a_mismatch_leaves_out_alone_and_keeps_the_message(comm, count, nested, error, make_out):
-    array, wrong, fitting = np.arange(count).reshape(2, -1), make_out(count), np.zeros(3)
+    array = np.arange(count, dtype="i8").reshape(2, -1)
+    wrong, fitting = make_out(count), np.zeros(3)
     payload, out = ([A[1], array], [fitting, wrong]) if nested else (array, wrong)
     with pytest.raises(error, match=f"rank {comm.rank} expected.*rank {left(comm)} sent") as caught:
         shift(comm, payload, out=out)

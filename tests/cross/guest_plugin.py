@@ -8,6 +8,8 @@ import pytest
 
 ABSENT = re.compile(
     r"No module named '(astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
+    # ctypes.util.find_library sees the host's libraries.
+    r"|OSError: (lib(?:LLVM|OpenCL)\S*): cannot open shared object file"
 )
 
 
@@ -17,7 +19,8 @@ def pytest_addoption(parser):
 
 def skip_if_absent(report):
     if report.failed and (found := ABSENT.search(report.longreprtext.strip().split("\n")[-1])):
-        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {found[1]}")
+        reason = f"needs {found[1] or found[2]}"
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, reason)
     return report
 
 

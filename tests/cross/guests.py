@@ -94,11 +94,17 @@ def starter(guest: Guest) -> list[str]:
 
 
 def write_wrapper(guest: Guest) -> None:
+    # Tests that compile C must get libraries that the guest can load.
+    gcc = FOLDER / guest.name / "bin/gcc"
+    gcc.parent.mkdir(exist_ok=True)
+    gcc.write_text(f'#!/bin/sh\nexec {guest.machine}-linux-gnu-gcc "$@"\n')
+    gcc.chmod(0o755)
     path = shlex.quote(f"{guest.site}:{PURE_PACKAGES}")
     guest.python.write_text(
         "#!/bin/sh\n"
         f"export PYTHONHOME={shlex.quote(str(guest.root / 'usr'))}\n"
         f'export PYTHONPATH={path}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+        f'export PATH={shlex.quote(str(gcc.parent))}:"$PATH"\n'
         "export PYTHONSAFEPATH=1 PYTHONNOUSERSITE=1\n"
         f'exec {shlex.join(starter(guest))} "$@"\n'
     )
