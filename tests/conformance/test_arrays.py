@@ -70,7 +70,9 @@ ARRAYS = {
     "0-d": np.array(2.5),
     "empty": np.zeros((0, 3)),
     **{scalar.__name__: A.astype(scalar) for scalar in ml_types("bfloat16")},
-    "records": np.array([(1, (2.5, 3.5), ("ab",))], [("a", "u1"), ("b", ">f8", 2), ("c", [("f0", "U2")])]),
+    "records": np.array(
+        [(1, (2.5, 3.5), ("ab",))], [("a", "u1"), ("b", ">f8", 2), ("c", [("f0", "U2")])]
+    ),
     **{
         dtype: np.arange(9000).astype(dtype)
         for dtype in (">f4", "M8[ms]", ">m8[D]", ">U3", "S3", "?", "f2", ">c16", "longdouble")
