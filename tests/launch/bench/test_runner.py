@@ -72,7 +72,7 @@ def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
 @pytest.mark.parametrize(
     ("ranks", "args", "cause"),
     [
-        (None, ["typo"], "no suite 'typo'; the suites are collectives"),
+        (None, ["typo"], "no suite 'typo'; the suites are bridge, collectives"),
         (2, ["small", "-k", "typo"], "no case matches 'typo'; the cases are into-out"),
         (None, ["--json", "no/bench.json"], "cannot write no/bench.json"),
         (None, ["small", "--plot", "bench.png"], "draws the suites ladder and patterns"),
