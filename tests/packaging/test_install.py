@@ -16,6 +16,8 @@ SOURCE_ROOTS = {
 }
 MAIN_JOB = ["-m", "mpjpy.app", "--steps", "1", "--json"]
 
+pytestmark = pytest.mark.job
+
 
 def succeed(*command, cwd=None):
     done = run_command(command, cwd=cwd, timeout=900)
