@@ -74,7 +74,9 @@ def test_generated_declarations_are_laid_out_as_gcc_does(tmp_path):
 
 
 def test_the_llvm_presets_match_the_header(tmp_path):
-    headers = sorted(Path("/usr/lib").glob("llvm-*/include/llvm-c/DisassemblerTypes.h"))
+    # No glob: under qemu, /usr/lib lists the guest's files, though the host's can be opened.
+    places = (Path(f"/usr/lib/llvm-{n}/include/llvm-c/DisassemblerTypes.h") for n in range(11, 40))
+    headers = [path for path in places if path.exists()]
     require(headers, "llvm-14-dev")
     classes = {name: cls for name, cls in PRESETS.items() if "LLVM" in name}
     assert_as_compiled(classes, f'#include "{headers[0]}"', tmp_path, f"-I{headers[0].parents[1]}")
