@@ -18,6 +18,7 @@ from msgpack import ExtType
 import reference_writer as reference
 from mpjpy import Buffer, Error, FormatError, Type, dumps, load, loads, register
 from mpjpy.memory import message_arena
+from mpjpy.selections import Records
 from payloads import NESTED, sample
 
 MAX_LENGTH = 8192
@@ -53,6 +54,10 @@ def as_frame(data):
 
 def destination(value):
     """Check a value that was read, and return a fresh `out` that fits it."""
+    if isinstance(value, Records) and value.dtype.hasobject:
+        # A struct's strings and data, which were decoded as values. A forged pointer crashes here.
+        destination(value.tolist())
+        return None
     if isinstance(value, np.ndarray | np.generic):
         assert not value.dtype.hasobject
         return np.ndarray(value.shape, value.dtype, order="F") if value.ndim else None
