@@ -15,6 +15,11 @@ def total_physical_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
+def under_launcher() -> bool:
+    """Tell whether an MPI launcher started this process."""
+    return any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
+
+
 def parse_bytes(text: str) -> int:
     """Read a size such as "4096", "64k", "1.5 GiB" or "50%" (of physical memory).
 

@@ -12,16 +12,15 @@ from typing import NoReturn
 
 from mpi4py import MPI
 
-from mpjpy import LaunchError
+from mpjpy import LaunchError, settings
 
-_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 # Debian installs both MPIs side by side, under the longer names.
 _NAMES = ("mpiexec", "mpiexec.mpich", "mpiexec.openmpi", "mpirun")
 
 
 def started_alone() -> bool:
     """Tell whether this process was started without a launcher."""
-    return MPI.COMM_WORLD.size == 1 and not any(name in os.environ for name in _RANK_VARIABLES)
+    return MPI.COMM_WORLD.size == 1 and not settings.under_launcher()
 
 
 def _folders() -> Iterator[Path | str]:

@@ -32,8 +32,6 @@ from mpjpy_bridge.meeting import Card, Desk, attend
 from mpjpy_bridge.members import BridgeMembers
 from mpjpy_bridge.options import Options
 
-_LAUNCHER_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
-
 
 def world() -> Comm:
     """Collective. Return a Comm over the ranks of all jobs, numbered in job order."""
@@ -52,7 +50,7 @@ def loopback(port: int, job: int, key_file: str) -> Iterator[Comm]:
 
 
 def _own_job() -> Comm:
-    if any(name in os.environ for name in _LAUNCHER_VARIABLES):
+    if settings.under_launcher():
         job: Comm = importlib.import_module("mpjpy_mpi").world()
         return job
     return _lone_job()
