@@ -1,27 +1,79 @@
 """The `mpjpy` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import importlib
+import importlib.metadata
+import os
+import signal
 import sys
 
-import mpjpy
-from mpjpy_launch import bench, keygen
+_SUBCOMMANDS = {
+    "run": "start a Python program on several ranks, hosts or bridged jobs",
+    "doctor": "examine this machine's MPI, and say how to cure each fault",
+    "check": "test every pair of ranks, and print their latency and bandwidth",
+    "inspect": "show the frames and sections of a saved file",
+    "bench": "measure mpjpy beside mpi4py, between two ranks",
+    "keygen": "make the key file that the jobs of a bridge share",
+}
+_EXAMPLES = """\
+examples:
+  mpjpy doctor
+  mpjpy run -n 4 program.py --steps 100
+  mpjpy run --hosts 'node[01-04]:8' -m mpjpy_launch check
+  mpjpy inspect state.mpjf
 
-_SUBCOMMANDS = {"bench": bench, "keygen": keygen}
+`mpjpy COMMAND --help` describes a command."""
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen subcommand is imported, so that what it needs can break no other."""
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="mpjpy",
+        description="Start, test and measure MPI programs that use mpjpy.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"mpjpy {importlib.metadata.version('mpjpy')}"
+    )
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    for name, summary in _SUBCOMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=layout,
+            allow_abbrev=False,
+        )
+        if name == chosen:
+            module = importlib.import_module(f"mpjpy_launch.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(subcommand=module.run)
+    return parser
 
 
 def main(argv: list[str] | None = None) -> int:
     """Run a subcommand and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="mpjpy", description="Tools for mpjpy programs.")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, module in _SUBCOMMANDS.items():
-        module.add_arguments(
-            subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
-        )
-    options = parser.parse_args(argv, argparse.Namespace(argv=argv))
     try:
-        status: int = _SUBCOMMANDS[options.command].run(options)
-    except mpjpy.LaunchError as error:
+        from mpjpy import LaunchError
+    except ValueError as error:  # a bad setting
+        print(f"mpjpy: error: {error}", file=sys.stderr)
+        return 1
+    parser = _parser(next(iter(argv), None))
+    options = parser.parse_args(argv, argparse.Namespace(argv=argv))
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        status: int = options.subcommand(options)
+        sys.stdout.flush()
+    except LaunchError as error:
         print(f"mpjpy {options.command}: error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as in `mpjpy inspect FILE | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     return status
