@@ -5,9 +5,18 @@ from pathlib import Path
 
 from mpjpy import LaunchError
 
+_EXAMPLES = """\
+`mpjpy run --job ...` makes a key for each run by itself. Make your own for jobs that start
+separately, or on hosts that share no working directory.
+
+examples:
+  mpjpy keygen ~/bridge.key
+  export MPJPY_BRIDGE_KEY_FILE=~/bridge.key"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy keygen`."""
+    parser.epilog = _EXAMPLES
     parser.add_argument("file", type=Path, metavar="FILE", help="a new file; it gets mode 0600")
 
 

@@ -27,7 +27,8 @@ def check_lone_rank(vendor: str) -> None:
     if started.isdecimal() and int(started) > 1:
         raise LaunchError(
             f"{launcher}'s launcher started {started} ranks, but mpi4py has loaded {vendor}, "
-            f"which cannot join them; use the mpiexec that belongs to {vendor}"
+            f"which cannot join them; use the mpiexec that belongs to {vendor}, which "
+            "`mpjpy run` finds by itself"
         )
 
 

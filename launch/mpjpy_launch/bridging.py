@@ -1,0 +1,59 @@
+"""Chooses the address and the key for the jobs of a bridged `mpjpy run`."""
+
+import contextlib
+import ipaddress
+import os
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mpjpy import LaunchError, settings
+
+
+@contextlib.contextmanager
+def bridge_variables(hosts: Sequence[Sequence[str]], *, dry_run: bool) -> Iterator[dict[str, str]]:
+    """Yield the settings that all jobs share. `hosts` has each job's; none means this one."""
+    # pyzmq is an extra, which other runs must not need.
+    from mpjpy_bridge import write_key
+
+    shared = {"MPJPY_BRIDGE": settings.BRIDGE or _address(hosts)}
+    if settings.BRIDGE_KEY_FILE or dry_run:
+        given = settings.BRIDGE_KEY_FILE and os.path.abspath(settings.BRIDGE_KEY_FILE)
+        yield {**shared, "MPJPY_BRIDGE_KEY_FILE": given or "KEY_MADE_FOR_THE_RUN"}
+        return
+    with contextlib.ExitStack() as stack:
+        try:
+            # Other hosts have no /tmp of ours, but probably the working directory.
+            parent = os.getcwd() if any(hosts) else None
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".mpjpy-", dir=parent))
+            write_key(key := Path(folder, "key"))
+        except OSError as error:
+            raise LaunchError(
+                f"cannot make a key for this run at {error.filename}: {error.strerror}; set "
+                "MPJPY_BRIDGE_KEY_FILE to a file from `mpjpy keygen` that every host has"
+            ) from None
+        yield {**shared, "MPJPY_BRIDGE_KEY_FILE": str(key)}
+
+
+def _address(hosts: Sequence[Sequence[str]]) -> str:
+    try:
+        host = _outside_address(hosts[0][:1])
+        # Job 0 starts here: it listens on the interface that leads to the others, if any.
+        if not host and (other := _outside_address([name for job in hosts for name in job])):
+            with socket.socket(type=socket.SOCK_DGRAM) as route:
+                route.connect((other, 1))  # sends nothing
+                host = route.getsockname()[0]
+        with socket.socket() as spare:
+            spare.bind(("127.0.0.1", 0))
+            return f"tcp://{host or '127.0.0.1'}:{spare.getsockname()[1]}"
+    except (OSError, UnicodeError) as error:
+        raise LaunchError(
+            f"found no address at which the hosts can reach job 0 ({error}); set "
+            "MPJPY_BRIDGE=tcp://ADDRESS:PORT"
+        ) from None
+
+
+def _outside_address(names: Sequence[str]) -> str | None:
+    addresses = map(socket.gethostbyname, names)
+    return next((a for a in addresses if not ipaddress.ip_address(a).is_loopback), None)

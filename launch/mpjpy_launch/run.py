@@ -1,0 +1,201 @@
+"""`mpjpy run`: from the command line to the jobs that it asks for."""
+
+import argparse
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mpjpy import LaunchError, settings
+from mpjpy_launch import hosts
+from mpjpy_launch.bridging import bridge_variables
+from mpjpy_launch.keeper import USER_SIGNALS, keeper_words
+from mpjpy_launch.launcher import cores, find_launcher, launcher_words, library_settings
+from mpjpy_launch.library import find_library
+from mpjpy_launch.supervisor import Job, supervise
+
+_EXAMPLES = """\
+Options come before the program. Everything after its name goes to it unchanged.
+
+examples:
+  mpjpy run -n 4 program.py --steps 100
+  mpjpy run -n 4 --label -m mpjpy.app
+  mpjpy run --hosts 'node[01-04]:8' program.py
+  mpjpy run -n 16 --hostfile machines --launcher-args='--bind-to core' program.py
+  mpjpy run --job -n 4 --job -n 2 --python other/bin/python program.py"""
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the options ask of one job."""
+
+    ranks: int | None = None
+    hosts: str | Path | None = None
+    python: str = sys.executable
+    launcher: str | None = None
+    launcher_args: list[str] = field(default_factory=list)
+
+
+class _ForJob(argparse.Action):
+    """Keeps `wishes`: what holds for all jobs, then one for each `--job`."""
+
+    def __call__(self, _: Any, options: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        *earlier, last = options.wishes
+        if self.dest == "job":
+            options.wishes = [*options.wishes, options.wishes[0]]
+            return
+        if self.dest == "launcher_args":
+            value = [*last.launcher_args, *value]
+        elif self.dest == "hosts" and last.hosts is not (earlier[0].hosts if earlier else None):
+            raise argparse.ArgumentError(self, "a job takes only one --hosts or --hostfile")
+        options.wishes = [*earlier, replace(last, **{self.dest: value})]
+
+
+def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(error) from None
+
+    return convert
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options of `mpjpy run`."""
+    parser.usage = "%(prog)s [OPTION ...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
+    parser.epilog = _EXAMPLES
+    parser.set_defaults(wishes=[Wish()], kind=[], refuse=parser.error)
+    add = parser.add_argument
+    add("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add("-m", dest="kind", action="store_const", const=["-m"], help="the program is a module")
+    add("-c", dest="kind", action="store_const", const=["-c"], help="the program is Python code")
+    add("--label", action="store_true", help="start each line of output with its rank, as in [3]")
+    add("--dry-run", action="store_true", help="print the command, and start nothing")
+    add(
+        "--job",
+        action=_ForJob,
+        nargs=0,
+        help="begin one of several bridged jobs; the options below then apply to that job, "
+        "or before the first --job to all",
+    )
+    group = parser.add_argument_group("options of a job")
+
+    def add_for_job(*flags: str, **details: Any) -> None:
+        group.add_argument(*flags, action=_ForJob, **details)
+
+    add_for_job(
+        "-n",
+        "-np",
+        dest="ranks",
+        metavar="N",
+        type=_explained(hosts.parse_count),
+        help="the number of ranks (default: one for each slot of the hosts, or each core here)",
+    )
+    add_for_job("--hosts", metavar="LIST", help="as in a,b or a:4,b:2 or 'node[01-04]:8'")
+    add_for_job(
+        "--hostfile",
+        dest="hosts",
+        metavar="FILE",
+        type=Path,
+        help="lines like 'a', 'a:4', 'a slots=4' or 'node[01-04]:8'",
+    )
+    add_for_job("--python", metavar="PATH", help="another Python with mpjpy, and so its MPI")
+    add_for_job("--launcher", metavar="PATH", help="the mpiexec (default: the library's own)")
+    add_for_job(
+        "--launcher-args",
+        metavar="WORDS",
+        type=_explained(shlex.split),
+        help="more options for mpiexec, as in --launcher-args='-iface eth1'; may be repeated",
+    )
+
+
+def _placement(wish: Wish) -> dict[str, int]:
+    if wish.hosts is None:
+        return {}
+    if isinstance(wish.hosts, Path):
+        return hosts.place(hosts.read_file(wish.hosts), wish.ranks)
+    return hosts.place(hosts.parse_list(wish.hosts), wish.ranks)
+
+
+def plan(
+    wishes: Sequence[Wish],
+    placements: Sequence[dict[str, int]],
+    program: Sequence[str],
+    *,
+    label: bool = False,
+    bridge: dict[str, str] | None = None,
+) -> list[Job]:
+    """Return the jobs that run `python *program`."""
+    sizes = [
+        sum(placed.values()) or wish.ranks or cores()
+        for wish, placed in zip(wishes, placements, strict=True)
+    ]
+    jobs = []
+    for number, (wish, placed, ranks) in enumerate(zip(wishes, placements, sizes, strict=True)):
+        if not (python := shutil.which(wish.python)):
+            raise LaunchError(f"found no Python {wish.python!r}")
+        python = os.path.abspath(python)
+        job = Job(keeper_words(python, program, sum(sizes[:number]), label), ranks, bool(placed))
+        jobs.append(job)
+        if bridge:
+            job.variables = {**bridge, "MPJPY_BRIDGE_JOB": f"{number}/{len(wishes)}"}
+            if ranks == 1 and not (placed or wish.launcher or wish.launcher_args):
+                continue  # a lone process needs no MPI
+        library = find_library(python)
+        launcher = find_launcher(library, python, wish.launcher)
+        here = sum(size for size, other in zip(sizes, placements, strict=True) if not other)
+        crowded = (max(placed.values()) if placed else here) > cores()
+        job.variables |= library_settings(library, len(placed), crowded=crowded)
+        job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
+        job.command[:0] = launcher_words(
+            launcher,
+            ranks,
+            placed,
+            sharing=crowded or bool(placed) or len(wishes) > 1,
+            environment={**os.environ, **job.variables},
+            extra=wish.launcher_args,
+        )
+    return jobs
+
+
+def run(options: argparse.Namespace) -> int:
+    """Start the program and return its exit status."""
+    words = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not words:
+        options.refuse("expected a program: SCRIPT, -m MODULE or -c CODE")
+    if settings.under_launcher():
+        raise LaunchError("this is a rank already; start `mpjpy run` without mpiexec or srun")
+    bridged = len(options.wishes) > 1
+    wishes = options.wishes[1:] or options.wishes
+    placements = [_placement(wish) for wish in wishes]
+    if not options.kind:
+        if words[0].startswith("-"):
+            words[0] = os.path.join(os.curdir, words[0])
+        _check_script(words[0], needed_here=not (options.dry_run or all(placements)))
+    with contextlib.ExitStack() as stack:
+        bridge = None
+        if bridged:
+            names = [list(placed) for placed in placements]
+            bridge = stack.enter_context(bridge_variables(names, dry_run=options.dry_run))
+        jobs = plan(wishes, placements, options.kind + words, label=options.label, bridge=bridge)
+        if not options.dry_run:
+            return supervise(jobs)
+    sys.stdout.buffer.write(os.fsencode(" &\n".join(map(str, jobs)) + "\n"))
+    return 0
+
+
+def _check_script(script: str, *, needed_here: bool) -> None:
+    if os.path.exists(script):
+        return
+    if os.path.basename(script).startswith("python") and shutil.which(script):
+        raise LaunchError(f"leave out {script!r}: the script comes right after the options")
+    if needed_here:
+        hint = "; for a module, write -m before it" if not script.endswith(".py") else ""
+        raise LaunchError(f"found no script {script!r}{hint}")

@@ -1,0 +1,205 @@
+"""Runs the launchers of one `mpjpy run`: passes on signals and input, and gives the status."""
+
+import contextlib
+import ctypes
+import os
+import selectors
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mpjpy import LaunchError
+from mpjpy_launch.feeding import Feeder
+from mpjpy_launch.keeper import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
+
+_FAILURE_SECONDS = 1  # for the other jobs to say what they saw, and end by themselves
+_KILL_SECONDS = 5
+# After these, a rank 0 that has not asked for its input is taken to be on another host.
+_HOSTS_SECONDS, _LOCAL_SECONDS = 2, 15
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class Job:
+    command: list[str]
+    ranks: int
+    names_hosts: bool
+    variables: dict[str, str] = field(default_factory=dict)
+    """Added to the environment."""
+    relays: frozenset[int] = frozenset()
+    """The user signals that the launcher passes on; another would end it."""
+
+    def __str__(self) -> str:
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " ".join([*settings, shlex.join(self.command)])
+
+
+def supervise(jobs: Sequence[Job]) -> int:
+    """Run the jobs together, end all if one fails, and return the first failure's status."""
+    with contextlib.ExitStack() as stack:
+        if sys.stdin is None:  # closed; the next file would take its place
+            stack.enter_context(open(os.devnull))
+        supervisor = _Supervisor(jobs, stack)
+        try:
+            supervisor.start()
+            return supervisor.watch()
+        finally:
+            supervisor.kill()
+
+
+def _follow_parent() -> None:
+    """Have the launcher end its job even if `mpjpy run` gets SIGKILL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[socket.socket]:
+    """Yield a socket from which each signal can be read as a byte."""
+    caught = {*ENDING_SIGNALS, *USER_SIGNALS, signal.SIGTSTP, signal.SIGCHLD}
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup
+        caught.remove(signal.SIGHUP)
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        wakeup = signal.set_wakeup_fd(writer.fileno())
+        handlers = {number: signal.signal(number, lambda *_: None) for number in caught}
+        try:
+            yield reader
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            signal.set_wakeup_fd(wakeup)
+
+
+class _Supervisor:
+    def __init__(self, jobs: Sequence[Job], stack: contextlib.ExitStack) -> None:
+        self.jobs, self.stack = jobs, stack
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self.keepers: list[list[socket.socket]] = [[] for _ in jobs]
+        self.events = stack.enter_context(selectors.DefaultSelector())
+        self.events.register(stack.enter_context(_signals()), selectors.EVENT_READ, self._signalled)
+        self.status, self.interrupted = 0, False
+        self.deadline: float | None = None
+        self.next_ending = signal.SIGTERM
+
+    def start(self) -> None:
+        folder = self.stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
+        patience = _HOSTS_SECONDS if self.jobs[0].names_hosts else _LOCAL_SECONDS
+        feeder = Feeder(os.path.join(folder, "0"), patience)
+        for number, job in enumerate(self.jobs):
+            address = os.path.join(folder, str(number))
+            self._listen(address, self.keepers[number])
+            try:
+                # In a session of its own, so that a terminal's signals reach the ranks only once.
+                process = subprocess.Popen(
+                    job.command,
+                    stdin=subprocess.DEVNULL if number else feeder.launcher_input,
+                    env={**os.environ, **job.variables, SOCKET_VARIABLE: address},
+                    start_new_session=True,
+                    preexec_fn=_follow_parent,
+                )
+            except OSError as error:
+                raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
+            self.processes.append(process)
+        feeder.start()
+
+    def _listen(self, address: str, keepers: list[socket.socket]) -> None:
+        def accept(door: socket.socket) -> None:
+            keepers.append(self.stack.enter_context(door.accept()[0]))
+            self.events.register(keepers[-1], selectors.EVENT_READ, self._reported)
+
+        door = self.stack.enter_context(socket.socket(socket.AF_UNIX))
+        # Where the path is too long for a socket, the ranks are treated as if on other hosts.
+        with contextlib.suppress(OSError):
+            door.bind(address)
+            door.listen(socket.SOMAXCONN)
+            self.events.register(door, selectors.EVENT_READ, accept)
+
+    def watch(self) -> int:
+        while True:
+            codes = [process.poll() for process in self.processes]
+            running = None in codes
+            patience = self.deadline and max(0, self.deadline - time.monotonic())
+            for event, _ in self.events.select(0 if not running else patience):
+                event.data(event.fileobj)
+            for number, process in enumerate(self.processes):
+                if code := process.poll():
+                    self._failed(number, code if code > 0 else 128 - code)
+            if not running:
+                return self.status
+            if self.deadline and time.monotonic() >= self.deadline:
+                self._end(self.next_ending)
+
+    def _failed(self, job: int, status: int) -> None:
+        self.status = self.status or status
+        if self.deadline is None and any(process.poll() is None for process in self.processes):
+            self.deadline = time.monotonic() + _FAILURE_SECONDS
+            if not self.interrupted:
+                print(f"mpjpy run: job {job} failed, which ends all jobs", file=sys.stderr)
+
+    def _reported(self, keeper: socket.socket) -> None:
+        # MPICH's launcher would combine the ranks' statuses, bit by bit.
+        with contextlib.suppress(ConnectionError):
+            if report := keeper.recv(1):
+                self.status = self.status or report[0]
+        self.events.unregister(keeper)
+
+    def _signalled(self, signals: socket.socket) -> None:
+        for number in signals.recv(64):
+            if number == signal.SIGTSTP:
+                self._tell_keepers(signal.SIGSTOP)
+                signal.raise_signal(signal.SIGSTOP)
+                self._tell_keepers(signal.SIGCONT)
+            elif number == signal.SIGINT and self.interrupted:
+                self.status = self.status or 128 + number
+                self._tell_keepers(signal.SIGKILL)
+                self._end(self.next_ending)
+            elif number in (*ENDING_SIGNALS, *USER_SIGNALS):
+                self.interrupted |= number in ENDING_SIGNALS
+                for job in range(len(self.jobs)):
+                    self._pass_on(job, number)
+
+    def _pass_on(self, job: int, number: int) -> None:
+        if len(self.keepers[job]) == self.jobs[job].ranks:
+            self._tell_keepers(number, job)
+        elif number in ENDING_SIGNALS:
+            # Launchers answer these with a status of their own, even 0.
+            self.status = self.status or 128 + number
+            self.processes[job].send_signal(number if number == signal.SIGINT else signal.SIGTERM)
+        elif number in self.jobs[job].relays:
+            self.processes[job].send_signal(number)
+        else:
+            name = signal.Signals(number).name
+            print(f"mpjpy run: this launcher cannot pass {name} to other hosts", file=sys.stderr)
+
+    def _tell_keepers(self, number: int, job: int | None = None) -> None:
+        for keepers in self.keepers if job is None else [self.keepers[job]]:
+            for keeper in keepers:
+                with contextlib.suppress(OSError):  # its rank has ended
+                    keeper.send(bytes([number]))
+
+    def _end(self, ending: signal.Signals) -> None:
+        self._tell_keepers(ending)
+        for process in self.processes:
+            if process.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    if ending == signal.SIGKILL:
+                        os.killpg(process.pid, ending)
+                    else:
+                        process.terminate()
+        self.deadline, self.next_ending = time.monotonic() + _KILL_SECONDS, signal.SIGKILL
+
+    def kill(self) -> None:
+        """Leave nothing running, also after an error of our own."""
+        for ending in signal.SIGTERM, signal.SIGKILL:
+            self._end(ending)
+            for process in self.processes:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_KILL_SECONDS)
