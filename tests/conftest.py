@@ -1,10 +1,7 @@
 """Options and profiles for the whole suite. pyproject.toml describes the markers."""
 
-import sys
-
 import pytest
 from hypothesis import HealthCheck, settings
-from pytest_mpi import MPIPlugin
 
 # Derandomized, so that every run and every rank of a job draws the same examples.
 # Choose a profile with --hypothesis-profile.
@@ -22,30 +19,6 @@ settings.load_profile("default")
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--heavy", action="store_true", help="also run the tests marked heavy")
-
-
-class RankOutput:
-    """With --no-summary, each rank of a job prints its failures and little else."""
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        # pytest-mpi would add twenty lines about the MPI library for every rank.
-        plugins = session.config.pluginmanager
-        for plugin in plugins.get_plugins():
-            if isinstance(plugin, MPIPlugin):
-                plugins.unregister(plugin)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
-        # A rank never reaches the end of the session if its clean-up waits for the others.
-        if report.failed:
-            print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", file=sys.stderr, flush=True)
-
-    pytest_collectreport = pytest_runtest_logreport
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("no_summary"):
-        config.pluginmanager.register(RankOutput())
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -4,7 +4,7 @@ from mpjpy.comm._channel import Call, Channel
 from mpjpy.comm._endpoint import ANY_SOURCE, ANY_TAG, PROC_NULL
 from mpjpy.comm._engine import Engine
 from mpjpy.comm._local import LocalTransport
-from mpjpy.comm._request import Request, wait_all, wait_any
+from mpjpy.comm._request import Request, has_ended, wait_all, wait_any
 from mpjpy.comm._transport import Link, Transport
 from mpjpy.comm._waiting import wait_until
 from mpjpy.comm.closing import leave, report_unreceived
@@ -35,6 +35,7 @@ __all__ = [
     "Transport",
     "TreeMover",
     "connect",
+    "has_ended",
     "innards",
     "leave",
     "report_unreceived",

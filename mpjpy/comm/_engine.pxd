@@ -21,7 +21,7 @@ cdef class Engine(Inbox):
     cdef readonly uint64_t events
     cdef object detector
     cdef double patience
-    cdef public object failure
+    cdef public object watchdog  # called between the steps of every wait, which it may end by raising
     cdef public bint silent
     cdef bint crowded
     cdef bint departures

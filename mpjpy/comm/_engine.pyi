@@ -21,7 +21,7 @@ class Engine(Inbox):
     late: list[tuple[int, int]]
     notes: deque[tuple[Link, bytes]]
     events: int
-    failure: Callable[[], BaseException] | None
+    watchdog: Callable[[], None] | None
     silent: bool
     rank: int
     def __init__(self, local: LocalTransport) -> None: ...

@@ -61,6 +61,11 @@ cdef class Request:
         return f"<Request: {describe_wait(self.pending) if self.state == ACTIVE else 'complete'}>"
 
 
+def has_ended(Request request not None):
+    """Like `Request.test`, but it advances nothing, so an engine's watchdog may call it."""
+    return request.state != ACTIVE or request.pending.ready()
+
+
 cdef Request request_for(Engine engine, Pending pending):
     cdef Request request = Request.__new__(Request)
     request.engine, request.pending = engine, pending

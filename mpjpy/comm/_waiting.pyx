@@ -51,8 +51,8 @@ cdef int raise_deferred(Engine engine) except -1:
     if engine.interrupt is not None:
         error, engine.interrupt = engine.interrupt, None
         raise error
-    if engine.failure is not None:
-        raise engine.failure()
+    if engine.watchdog is not None:
+        engine.watchdog()
     return PyErr_CheckSignals()
 
 

@@ -15,8 +15,8 @@ SUITE = Path(__file__).parents[1] / "conformance"
     ],
 )
 def test_the_conformance_suite_passes_on_an_mpi_job_and_a_lone_process(bridge, choice):
-    program = ["-m", "pytest", "-qx", "--no-summary", "-p", "no:cacheprovider", "-k", choice, SUITE]
+    program = ["-m", "pytest", "-qx", "--with-mpi", "-p", "no:cacheprovider", "-k", choice, SUITE]
     jobs = bridge.start("1/2", program), bridge.start("0/2", program, ranks=2)
     for job in jobs:
         job.succeeds(patience=800)
-    assert [job.output.count(" passed") for job in jobs] == [1, 2]
+    assert [job.output.count(" passed") for job in jobs] == [0, 1]

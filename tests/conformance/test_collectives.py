@@ -27,7 +27,7 @@ def disguised(array, rank):
     return np.repeat(array, 2, -1)[..., ::2] if rank % 3 == 2 else array
 
 
-@pytest.mark.ranks(up_to=16)
+@pytest.mark.threads(up_to=16)
 @pytest.mark.parametrize("make", PAYLOADS.values(), ids=PAYLOADS)
 def test_every_collective_carries_any_payload(comm, make):
     root, everyone = comm.size - 1, [make(r) for r in range(comm.size)]
@@ -139,7 +139,7 @@ def test_redistribute_moves_the_cut_to_another_axis(comm, split, concat):
     assert np.array_equal(out, expected)
 
 
-@pytest.mark.ranks(up_to=3)
+@pytest.mark.threads(up_to=3)
 def test_parts_of_several_steps_arrive_whole(comm):
     counts = [5 + 34_000_000 // 8 * (r == 1) for r in range(comm.size)]
     mine, long = np.arange(counts[comm.rank]), np.arange(counts[1])
@@ -150,7 +150,7 @@ def test_parts_of_several_steps_arrive_whole(comm):
 
 
 @pytest.mark.heavy
-@pytest.mark.ranks(up_to=3)
+@pytest.mark.threads(up_to=3)
 def test_more_than_2_gib_in_all(comm):
     rows = 2**31 // 2**20 // comm.size + 2
     row = (np.arange(2**20) % 251).astype("u1")

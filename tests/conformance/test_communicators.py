@@ -110,7 +110,7 @@ def test_a_collective_names_a_rank_that_has_closed(comm):
     meet(comm)
 
 
-@pytest.mark.ranks(up_to=3)
+@pytest.mark.threads(up_to=3)
 @pytest.mark.parametrize("count", [300, pytest.param(5000, marks=pytest.mark.heavy)])
 def test_communicators_in_a_row_leak_nothing(comm, count):
     def blocks_after(rounds):

@@ -23,7 +23,7 @@ def inputs(comm, dtype, nbytes):
     return np.random.default_rng(1).integers(0, 2, shape, "u1").astype(dtype)
 
 
-@pytest.mark.ranks(up_to=3)
+@pytest.mark.threads(up_to=3)
 @sizes
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_op_keeps_every_dtype(comm, dtype, nbytes):
@@ -118,7 +118,7 @@ def test_an_op_that_raises_fails_everywhere_and_leaves_the_comm_usable(comm, nam
     assert comm.allreduce(1) == comm.size
 
 
-@pytest.mark.ranks(up_to=3)
+@pytest.mark.threads(up_to=3)
 def test_arrays_of_several_steps_reduce_whole(comm):
     ramp = np.arange(34_000_000 // 8)
     assert np.array_equal(comm.allreduce(ramp), ramp * comm.size)

@@ -9,7 +9,7 @@ from jobs import run_command
 
 SECONDS = 3600
 SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600"
-PLUGINS = "-p", "cross.guest_plugin", "-p", "no:cacheprovider"
+PLUGINS = "-pmpjpy_launch.pytest_plugin", "-pcross.guest_plugin", "-pno:cacheprovider"
 # The most cases of each parametrized test. Only s390x has to be emulated.
 CASES = {"s390x": 1, "i386": 3}
 

@@ -64,7 +64,9 @@ def test_each_call_treats_a_window_as_the_slice(name):
     assert_array_equal(run_threads(lambda comm: rank(comm, window), 2), expected)
 
 
-def exchange_through_closed_pointers(comm, count):
+@pytest.mark.ranks(2)
+@pytest.mark.parametrize("count", [8, 1 << 21])
+def test_close_frees_nothing_under_a_message(comm, count):
     right, left = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
     memory, seen = np.zeros(count, "u1"), []
     with Pointer.from_address(memory.ctypes.data, count, lambda _: seen.append(memory.min())) as p:
@@ -77,18 +79,6 @@ def exchange_through_closed_pointers(comm, count):
         mpjpy.wait_all([receive, send])
     del receive
     assert seen == [left + 1] and memory.max() == left + 1
-
-
-@pytest.mark.parametrize("count", [8, 1 << 21])
-def test_close_frees_nothing_under_a_message_between_threads(count):
-    run_threads(lambda comm: exchange_through_closed_pointers(comm, count), 2)
-
-
-@pytest.mark.mpi
-@pytest.mark.parametrize("count", [8, 1 << 21])
-def test_close_frees_nothing_under_a_message_between_processes(count):
-    with mpjpy.world().dup() as comm:
-        exchange_through_closed_pointers(comm, count)
 
 
 def test_a_receive_that_outlives_its_frame_does_not_write_into_the_next():

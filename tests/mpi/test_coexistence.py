@@ -16,12 +16,6 @@ def mpi():
     return MPI
 
 
-@pytest.fixture
-def comm(mpi):
-    with mpjpy.Comm.from_mpi(mpi.COMM_WORLD) as comm:
-        yield comm
-
-
 @pytest.mark.parametrize("count", [*COUNTS, 5_000_000])
 @pytest.mark.parametrize("step", [1, -1])
 def test_isend_arrives_while_the_sender_sits_in_mpi4py(comm, count, step):

@@ -24,6 +24,10 @@ class _Ended(BaseException):
     """Ends a rank because another has failed. `except Exception` must not stop it."""
 
 
+def _end() -> None:
+    raise _Ended
+
+
 class _Job:
     def __init__(self, function: Callable[[Comm], Any], size: int) -> None:
         self.function = function
@@ -61,7 +65,7 @@ class _Job:
     def fail(self, error: BaseException) -> None:
         self.errors.append(error)
         for engine in self.engines:
-            engine.failure = _Ended
+            engine.watchdog = _end
         self.wake_all()
 
     def wake_all(self) -> None:

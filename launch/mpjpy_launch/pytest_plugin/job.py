@@ -1,0 +1,191 @@
+"""Runs one session on all the ranks of a job, in step. Rank 0 reports for all."""
+
+import contextlib
+import itertools
+import sys
+import warnings
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+import mpjpy
+from mpjpy.comm import innards
+from mpjpy_launch.pytest_plugin.meeting import Meeting
+from mpjpy_launch.pytest_plugin.opening import takes_comm
+from mpjpy_launch.pytest_plugin.outcomes import IDLE, Outcome, Weight, heaviest, merge, outcome_of
+
+
+@contextlib.contextmanager
+def _exiting_on_loss() -> Iterator[None]:
+    try:
+        yield
+    except mpjpy.PeerError as error:
+        pytest.exit(f"a rank has left the session: {error}", pytest.ExitCode.INTERRUPTED)
+
+
+def _close_quietly(comm: mpjpy.Comm | None) -> None:
+    if comm is not None:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            comm.close()
+
+
+class Job:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            self.patience = float(config.getini("mpjpy_patience"))
+            if not self.patience > 0:
+                raise ValueError(f"it is {self.patience:g}")
+        except ValueError as error:
+            raise pytest.UsageError(f"mpjpy_patience must be seconds above 0: {error}") from None
+        try:
+            self.control = mpjpy.world().dup()
+        except mpjpy.LaunchError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.rank = self.control.rank
+        self.numbers = itertools.count()
+        self.meeting: Meeting | None = None
+        self.comm: mpjpy.Comm | None = None
+        self.idle = self.troubled = self.due = False
+        self.failed_subtest: pytest.TestReport | None = None
+        self.warnings: list[tuple[str, str, str, str, int]] = []
+
+    def compare_collections(self, tests: list[str], errors: dict[str, str]) -> None:
+        """End the session unless every rank will run the same tests in the same order."""
+        first_tests, first_errors = self.control.bcast((tests, list(errors)))
+        fault = None
+        if extra := [text for name, text in errors.items() if name not in first_errors]:
+            fault = f"rank {self.rank} failed to collect what rank 0 collected:\n{extra[0]}"
+        elif len(errors) < len(first_errors):
+            fault = f"rank 0 failed to collect {first_errors[0]}, unlike rank {self.rank}"
+        elif tests != first_tests:
+            pairs = itertools.zip_longest(tests, first_tests, fillvalue="no test")
+            own, first = next(pair for pair in pairs if pair[0] != pair[1])
+            fault = (
+                f"rank {self.rank} has {own} where rank 0 has {first}. Every rank must collect "
+                "the same tests in the same order: sort sets, and seed what is random"
+            )
+        if faults := [fault for fault in self.control.allgather(fault) if fault]:
+            pytest.exit(faults[0], pytest.ExitCode.USAGE_ERROR)
+
+    def lend_comm(self) -> Iterator[mpjpy.Comm]:
+        """Be the `comm` fixture."""
+        if self.idle:
+            pytest.skip(IDLE)
+        if self.comm is None:
+            pytest.fail("comm must be an argument of the test or of a fixture", pytrace=False)
+        yield self.comm
+        if not self.troubled:  # a test that ends early leaves messages unreceived
+            self.comm.close()
+
+    def _prepare(self, item: pytest.Item) -> None:
+        """Make the test's Comm now, when no rank can have failed. A fixture would be too late."""
+        _close_quietly(self.comm)
+        self.comm, self.idle, self.troubled = None, False, False
+        if takes_comm(item):
+            parameters = item.callspec.params if hasattr(item, "callspec") else {}
+            size = parameters.get("comm", self.control.size)
+            if size > self.control.size:
+                pytest.skip(f"needs {size} ranks, and the job has {self.control.size}")
+            self.idle = self.rank >= size
+            with _exiting_on_loss():
+                self.comm = self.control.split(None if self.idle else 0)
+
+    def _phase(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        if self.meeting is not None:
+            self.meeting.resume_timer()
+        self.meeting = Meeting(self.control, next(self.numbers), item.nodeid, self.patience)
+        self.failed_subtest = None
+        try:
+            try:
+                return (yield)
+            finally:
+                self.meeting.hold_timer()
+                self.due = True
+        except (KeyboardInterrupt, pytest.exit.Exception) as stop:
+            text = f"rank {self.rank} has stopped: {stop!r}"
+            with contextlib.suppress(mpjpy.PeerError):
+                self.meeting.share(Outcome(Weight.STOPPED.value, "failed", text, text))
+            raise
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        self._prepare(item)
+        return (yield from self._phase(item))
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        phase = self._phase(item)
+        if self.idle:
+            next(phase)
+            phase.throw(pytest.skip.Exception(IDLE))
+        return (yield from phase)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        return (yield from self._phase(item))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not self.due or self.meeting is None:  # a subtest's report, in the middle of a phase
+            if report.failed and self.rank:
+                self.failed_subtest = self.failed_subtest or report
+            return report
+        self.due = False
+        own = outcome_of(report, call.excinfo.value if call.excinfo else None, self.troubled)
+        if self.failed_subtest is not None and own.weight < Weight.FAILED:
+            own = outcome_of(self.failed_subtest, AssertionError(), False)
+        with _exiting_on_loss():
+            outcomes = self.meeting.share(own)
+        worst = next(iter(heaviest(outcomes).values()))
+        if worst.weight == Weight.STOPPED:
+            pytest.exit(worst.summary, pytest.ExitCode.INTERRUPTED)
+        self.troubled |= worst.weight >= Weight.RELEASED
+        merge(report, outcomes)
+        return report
+
+    def pytest_warning_recorded(self, warning_message: Any, nodeid: str) -> None:
+        kind, text = warning_message.category.__name__, str(warning_message.message)
+        self.warnings.append((kind, text, nodeid, warning_message.filename, warning_message.lineno))
+
+    def pytest_internalerror(self, excrepr: object) -> None:
+        if self.rank:
+            print(f"pytest failed on rank {self.rank}:\n{excrepr}", file=sys.stderr, flush=True)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        """Give rank 0 the warnings that only other ranks had."""
+        result = yield
+        with _exiting_on_loss():
+            everyones = self.control.gather(self.warnings) or []
+        seen = set(self.warnings)
+        for rank, warning in ((rank, one) for rank, own in enumerate(everyones) for one in own):
+            if warning not in seen:
+                seen.add(warning)
+                kind, text, nodeid, path, line = warning
+                category = type(kind, (Warning,), {})
+                message = warnings.WarningMessage(f"{text} (on rank {rank})", category, path, line)
+                session.config.hook.pytest_warning_recorded.call_historic(
+                    kwargs={
+                        "warning_message": message,
+                        "when": "runtest",
+                        "nodeid": nodeid,
+                        "location": None,
+                    }
+                )
+        return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        innards(self.control)[0].watchdog = None
+        if self.meeting is not None:
+            self.meeting.resume_timer()
+        _close_quietly(self.comm)
+        _close_quietly(self.control)

@@ -1,0 +1,205 @@
+"""The plugin under `mpiexec pytest --with-mpi`."""
+
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from jobs import launcher
+
+pytestmark = pytest.mark.job
+PREAMBLE = "import os, time, warnings\nimport numpy as np, pytest, mpjpy\n"
+
+OUTCOMES = """
+def test_fails(comm):
+    print("printed by", comm.rank)
+    assert comm.rank != 2, "two is wrong"
+    comm.barrier()
+
+def test_fails_alike(comm):
+    raise KeyError("same")
+
+def test_fails_inside_a_dup(comm):
+    with comm.dup() as inner:
+        if comm.rank == 3:
+            raise KeyError("inside")
+        inner.recv(3)
+
+def test_fails_under_a_large_send(comm):
+    if comm.rank == 1:
+        raise KeyError("large")
+    comm.send(np.zeros(1 << 20)[::2], 1, sync=True)
+
+def test_fails_while_others_poll_the_world(comm):
+    assert comm.rank
+    while not mpjpy.world().iprobe():
+        pass
+
+def test_skips(comm):
+    if comm.rank == 1:
+        pytest.skip("no such luck")
+    comm.recv()
+
+@pytest.mark.skipif(mpjpy.world().rank == 3, reason="not on three")
+def test_skips_by_marker(comm):
+    comm.barrier()
+
+def test_a_skip_hides_no_failure(comm):
+    if comm.rank == 0:
+        pytest.skip("never mind")
+    assert comm.rank != 3
+
+@pytest.mark.timeout(1)
+def test_times_out(comm):
+    if comm.rank == 3:
+        time.sleep(1000)
+    if comm.rank:
+        comm.recv(3)
+
+def test_waits_for_a_rank_that_has_passed(comm):
+    if comm.rank == 1:
+        comm.recv(0)
+
+@pytest.fixture
+def synchronised(comm):
+    yield
+    comm.barrier()
+
+@pytest.fixture
+def broken(synchronised, comm):
+    assert comm.rank != 1
+    comm.barrier()
+
+def test_setup_fails(broken):
+    pass
+
+def test_fails_before_a_collective_teardown(comm, synchronised):
+    assert comm.rank != 1
+    comm.barrier()
+
+@pytest.mark.xfail(strict=True)
+def test_is_expected_to_fail(comm):
+    assert comm.rank != 2
+
+def test_fails_in_a_subtest(comm, subtests):
+    with subtests.test():
+        assert comm.rank != 2
+
+@pytest.mark.ranks(2, 5)
+def test_takes_the_first_ranks(comm, synchronised):
+    assert comm.allgather(mpjpy.world().rank) == [0, 1]
+
+def test_leaves_a_message(comm):
+    if comm.rank == 0:
+        comm.send(1, 2, 5)
+
+def test_starts_fresh(comm):
+    assert comm.iprobe() is None
+    assert comm.allreduce(1) == comm.mpi.allreduce(1) == 4
+"""
+EXPECTED = {
+    "test_fails": ("failure", "rank 2: AssertionError: two is wrong"),
+    "test_fails_alike": ("failure", "ranks 0, 1, 2, 3: KeyError: 'same'"),
+    "test_fails_inside_a_dup": ("failure", "rank 3: KeyError: 'inside'"),
+    "test_fails_under_a_large_send": ("failure", "rank 1: KeyError: 'large'"),
+    "test_fails_while_others_poll_the_world": ("failure", "rank 0: assert 0"),
+    "test_skips": ("skipped", "no such luck (on rank 1)"),
+    "test_skips_by_marker": ("skipped", "not on three (on rank 3)"),
+    "test_a_skip_hides_no_failure": ("failure", "rank 3: assert 3 != 3"),
+    "test_times_out": ("failure", "Failed: Timeout"),
+    "test_waits_for_a_rank_that_has_passed": ("failure", "rank 1: mpjpy.errors.DeadlockError"),
+    "test_setup_fails": ("error", "rank 1: assert 1 != 1"),
+    "test_fails_before_a_collective_teardown": ("failure", "rank 1: assert 1 != 1"),
+    "test_is_expected_to_fail": ("skipped", ""),
+    "test_fails_in_a_subtest": ("failure", "rank 2: assert 2 != 2"),
+    "test_takes_the_first_ranks[ranks2]": None,
+    "test_takes_the_first_ranks[ranks5]": ("skipped", "needs 5 ranks, and the job has 4"),
+    "test_leaves_a_message": None,
+    "test_starts_fresh": None,
+}
+
+
+def run(pytester, source, *arguments, ranks=2, mpi="--with-mpi"):
+    pytester.makepyfile(test_it=source)
+    command = [*launcher(), "-n", str(ranks), sys.executable, "-m", "pytest", mpi, *arguments]
+    return pytester.run(*command, timeout=100)
+
+
+def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeypatch):
+    monkeypatch.setenv("MPJPY_DEADLOCK_AFTER", "0.3")
+    if not hasattr(pytest, "Subtests"):
+        pytest.skip("needs pytest 9")
+    result = run(pytester, PREAMBLE + OUTCOMES, "--junitxml=report.xml", ranks=4)
+    cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")
+    assert [case.get("name") for case in cases] == list(EXPECTED)
+    for case, expected in zip(cases, EXPECTED.values(), strict=True):
+        assert [child.tag for child in case] == ([expected[0]] if expected else []), case.attrib
+        assert not expected or expected[1] in case[0].get("message"), case.attrib
+    output = result.stdout.str()
+    assert result.ret == 1
+    assert output.count("test session starts") == output.count("3 passed") == 1
+    assert output.count('>       raise KeyError("same")') == 1
+    assert "printed by 2" in output and "printed by 0" not in output
+    assert "1 from rank 0 with tag 5 (on rank 2)" in output and " 1 warning," in output
+
+
+def test_a_project_that_does_not_use_it_keeps_a_report_for_each_rank(pytester):
+    source = "import sys\ndef test_it(): assert 'mpjpy' not in sys.modules"
+    result = run(pytester, source)
+    assert (result.ret, result.stdout.str().count("1 passed")) == (0, 2)
+
+
+def test_all_ranks_stop_at_the_first_failure_if_asked(pytester):
+    source = "def test_a(comm): assert comm.rank == 0\ndef test_b(comm): comm.barrier()"
+    result = run(pytester, source, "-x", mpi="--only-mpi")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*stopping after 1 failures*", "*= 1 failed in *"])
+
+
+def test_a_rank_in_a_blocking_mpi_call_ends_the_job_with_the_failure_shown(pytester):
+    source = "def test_it(comm):\n    assert comm.rank == 0\n    comm.mpi.Barrier()"
+    result = run(pytester, source, "-o", "mpjpy_patience=0.5")
+    assert result.ret != 0
+    lines = ["FAILED test_it.py::test_it", "on rank 1 of 2:", "E *assert 1 == 0", "rank 0 did not*"]
+    result.stderr.fnmatch_lines(lines)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        pytest.param(
+            "@pytest.mark.parametrize('n', [mpjpy.world().rank])\ndef test_a(comm, n): pass",
+            (),
+            "rank 1 has test_it.py::test_a[1] where rank 0 has test_it.py::test_a[0]",
+            id="other tests",
+        ),
+        pytest.param(
+            "assert mpjpy.world().rank == 0, 'not here'\ndef test_a(comm): pass",
+            (),
+            "AssertionError: not here",
+            id="collection error",
+        ),
+        pytest.param(
+            "def test_a(comm):\n    if comm.rank: pytest.exit('enough')\n    comm.barrier()",
+            (),
+            "rank 1 has stopped: Exit('enough')",
+            id="exit",
+        ),
+        pytest.param(
+            "def test_a(comm): pass",
+            ("-o", "mpjpy_patience=soon"),
+            "mpjpy_patience must be seconds",
+            id="bad option",
+        ),
+    ],
+)
+def test_a_session_that_cannot_go_on_says_why(pytester, source, options, cause):
+    result = run(pytester, PREAMBLE + source, *options)
+    assert result.ret != 0
+    assert cause in result.stdout.str() + result.stderr.str()
+
+
+def test_a_forgotten_option_is_an_error_and_not_a_pass_on_one_rank(pytester):
+    result = run(pytester, "def test_it(comm): pass", mpi="-q")
+    assert result.ret != 0
+    assert "give it --with-mpi" in result.stdout.str()
