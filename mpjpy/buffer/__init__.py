@@ -1,5 +1,6 @@
 """Buffers and frames: payloads to sections, and back."""
 
+from mpjpy.buffer import extensions
 from mpjpy.buffer._decode import Incoming
 from mpjpy.buffer._destination import prepare
 from mpjpy.buffer._encode import Outgoing, encode
@@ -22,6 +23,7 @@ __all__ = [
     "dump",
     "dumps",
     "encode",
+    "extensions",
     "frame_size",
     "load",
     "loads",

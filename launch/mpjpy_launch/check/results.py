@@ -1,0 +1,84 @@
+"""What the check has found, and which links count as slow."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+Pair: TypeAlias = tuple[int, int]
+
+SLOW_FACTOR = 3
+
+
+class Member(NamedTuple):
+    """What a rank says of itself. `job` is its job in a bridge."""
+
+    host: str
+    job: str
+    dtypes: list[str]
+
+
+class Failure(NamedTuple):
+    """A message from `source` to `dest` went wrong. After a `silent` one the check cannot go on."""
+
+    source: int
+    dest: int
+    case: str
+    problem: str
+    silent: bool = False
+
+
+class Slow(NamedTuple):
+    """A link's measured value, and what good links of its kind reach."""
+
+    value: float
+    usual: float
+
+    @property
+    def factor(self) -> float:
+        return max(self.value / self.usual, self.usual / self.value)
+
+
+@dataclass
+class Results:
+    """Latencies are in seconds and bandwidths in bytes a second, both by (source, dest)."""
+
+    members: list[Member]
+    latency: dict[Pair, float] = field(default_factory=dict)
+    bandwidth: dict[Pair, float] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    messages: int = 0
+
+    @property
+    def stopped(self) -> bool:
+        return any(failure.silent for failure in self.failures)
+
+    def name(self, rank: int) -> str:
+        return f"rank {rank} ({self.members[rank].host})"
+
+    def kind(self, pair: Pair) -> str:
+        """Name the class of links with which this one may be compared."""
+        one, other = (self.members[rank] for rank in pair)
+        where = "within a host" if one.host == other.host else "between hosts"
+        return where if one.job == other.job else f"bridged, {where}"
+
+    def by_kind(self, measured: dict[Pair, float]) -> dict[str, dict[Pair, float]]:
+        kinds: dict[str, dict[Pair, float]] = defaultdict(dict)
+        for pair, value in measured.items():
+            kinds[self.kind(pair)][pair] = value
+        return dict(sorted(kinds.items(), reverse=True))
+
+    def slow_latency(self) -> dict[Pair, Slow]:
+        return self._slow(self.latency, more_is_better=False)
+
+    def slow_bandwidth(self) -> dict[Pair, Slow]:
+        return self._slow(self.bandwidth, more_is_better=True)
+
+    def _slow(self, measured: dict[Pair, float], more_is_better: bool) -> dict[Pair, Slow]:
+        slow = {}
+        for links in self.by_kind(measured).values():
+            # Not the median: one bad host of three or four spoils half of the links, or more.
+            usual = sorted(links.values(), reverse=more_is_better)[(len(links) - 1) // 4]
+            for pair, value in links.items():
+                if (usual / value if more_is_better else value / usual) > SLOW_FACTOR:
+                    slow[pair] = Slow(value, usual)
+        return slow

@@ -1,0 +1,120 @@
+"""Divides a file into frames, or recognises MPJ Express's bytes in it."""
+
+import mmap
+import os
+import zlib
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from mpjpy import FormatError, Type
+from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, JAVA_DTYPES, read_frame_header
+from mpjpy_launch.outline.rows import Damage, Rows
+from mpjpy_launch.outline.sections import Body, outline_buffer, outline_payload, outline_section
+
+_MAGIC = b"MPJF"
+_STEP = 1 << 20
+_JAVA_OBJECT_CODES = range(Type.OBJECT, Type.ARRAY)
+# Zeros read as empty BYTE sections, but so many are what a crash leaves of a file.
+_ZEROS = bytes(512)
+
+
+class Part(NamedTuple):
+    """A frame or an MPJ Express message. Bytes that are neither have no title."""
+
+    title: str
+    rows: Rows
+    faults: list[Damage]
+
+
+def parts(file: IO[bytes], most_rows: int | None, byteorder: str | None) -> Iterator[Part]:
+    """Yield the parts of a file that is not empty. `byteorder` is that of MPJ Express's bytes."""
+    memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    if _MAGIC.startswith(memory[: len(_MAGIC)].tobytes()):
+        yield from _frames(file, memory, most_rows)
+    else:
+        yield _java_message(memory, most_rows, byteorder)
+
+
+def _crc(file: IO[bytes], start: int, end: int) -> int:
+    # Read, not mapped: the pages of a mapping would all count as this process's memory.
+    crc = 0
+    for at in range(start, end, _STEP):
+        crc = zlib.crc32(os.pread(file.fileno(), min(_STEP, end - at), at), crc)
+    return crc
+
+
+def _frames(file: IO[bytes], memory: memoryview, most_rows: int | None) -> Iterator[Part]:
+    start = number = 0
+    while start < len(memory):
+        rows, faults, first = Rows(most_rows), [], start + FRAME_HEADER_SIZE
+        try:
+            length, big, is_buffer, has_checksum = read_frame_header(bytes(memory[start:first]))
+        except FormatError as error:
+            yield Part("", rows, [Damage(start, str(error))])
+            return
+        last = first + length
+        end = last + CHECKSUM_SIZE * has_checksum
+        state = "no checksum"
+        try:
+            outline = outline_buffer if is_buffer else outline_payload
+            outline(Body(memory[first:last], first, big), rows)
+        except Damage as damage:
+            faults.append(damage)
+        if end > len(memory):
+            state = "TRUNCATED"
+            problem = f"frame {number} declares {end - start} bytes from byte {start}"
+            faults.append(Damage(len(memory), f"the file is truncated: {problem}"))
+        elif has_checksum:
+            state = "checksum ok"
+            stored = int.from_bytes(memory[last:end], "big" if big else "little")
+            if stored != _crc(file, start, last):
+                state = "CHECKSUM WRONG"
+                problem = f"the checksum of frame {number}, at byte {last}, does not match"
+                faults.append(Damage(start, problem))
+        yield Part(
+            f"frame {number} at byte {start}: {'Buffer' if is_buffer else 'payload'}, "
+            f"{end - start} bytes, {'big' if big else 'little'}-endian, {state}",
+            rows,
+            faults,
+        )
+        start, number = end, number + 1
+
+
+def _java_sections(body: Body, most_rows: int | None) -> tuple[int, Rows, list[Damage]]:
+    """Return how many bytes are whole sections, their rows, and the fault that follows them."""
+    end, number, rows = 0, 0, Rows(most_rows)
+    try:
+        while end < len(body.memory):
+            start = end + -end % 8
+            code = body.memory[start] if start < len(body.memory) else Type.BYTE
+            if code in _JAVA_OBJECT_CODES:
+                kind = "an OBJECT" if code == Type.OBJECT else "a dynamic or undefined"
+                raise Damage(start, f"{kind} section, which only Java can read")
+            if code not in JAVA_DTYPES:
+                raise Damage(start, f"{code} is not a type code of MPJ Express")
+            end = outline_section(body, end, f"section {number}", rows, 0)
+            number += 1
+    except Damage as damage:
+        return end, rows, [damage]
+    return end, rows, []
+
+
+def _java_message(memory: memoryview, most_rows: int | None, byteorder: str | None) -> Part:
+    neither = "this is neither an mpjpy frame nor a message of MPJ Express"
+    if not byteorder and memory[: len(_ZEROS)] == _ZEROS:
+        return Part("", Rows(0), [Damage(0, f"{neither}: it starts with {len(_ZEROS)} zeros")])
+    readings = {
+        order: _java_sections(Body(memory, 0, order == "big"), most_rows)
+        for order in ([byteorder] if byteorder else ["big", "little"])
+    }
+    order = max(readings, key=lambda order: readings[order][0])
+    whole, rows, faults = readings[order]
+    if not whole and not byteorder:
+        problem = f"{neither}: it starts with {bytes(memory[:8])!r}"
+        if memory[0] < _JAVA_OBJECT_CODES.stop:
+            problem += f". Read as big-endian MPJ Express, {faults[0]}"
+        return Part("", rows, [Damage(0, problem)])
+    title = f"MPJ Express message: {len(memory)} bytes, {order}-endian"
+    if not byteorder and readings["little"][0] == readings["big"][0]:
+        title += " (it fits either order; --byteorder chooses)"
+    return Part(title, rows, faults)

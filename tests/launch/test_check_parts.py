@@ -1,0 +1,87 @@
+"""The schedule, the cases and the report of `mpjpy check`."""
+
+import io
+import itertools
+
+import numpy as np
+import pytest
+
+from mpjpy import Buffer, Type, dumps, loads
+from mpjpy_launch.check import report, values
+from mpjpy_launch.check.cases import cases
+from mpjpy_launch.check.results import Failure, Member, Results
+from mpjpy_launch.check.tournament import rounds
+from mpjpy_launch.cli import main
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 7, 64])
+def test_every_pair_meets_once_and_no_rank_plays_twice_in_a_round(size):
+    schedule = list(rounds(size))
+    assert sorted(itertools.chain(*schedule)) == list(itertools.combinations(range(size), 2))
+    assert len(schedule) == size - 1 + size % 2
+    assert all(len(set(itertools.chain(*pairs))) == 2 * len(pairs) for pairs in schedule)
+
+
+def test_the_cases_hold_every_section_type_and_notice_another_senders_values():
+    seen = set()
+    for case in cases(values.dtypes()):
+        frame = dumps(case.payload(1), byteorder=case.byteorder)
+        with loads(frame, out=Buffer()) as buffer:
+            seen.add((buffer.get_section_header(), buffer.byteorder))
+        for seed in 1, 2:
+            receipt = case.receipt(seed)
+            got = receipt.read(loads(frame, out=receipt.out))
+            assert (values.difference(got, receipt.expected) is None) == (seed == 1), case.name
+    assert seen == set(itertools.product(Type, ["big", "little"]))
+
+
+@pytest.mark.parametrize("got", [np.zeros(2, "f4"), np.zeros((2, 1)), [0.0, 0.0], np.arange(2.0)])
+def test_another_type_shape_or_value_is_a_difference(got):
+    assert "payload['a']" in values.difference({"a": got}, {"a": np.zeros(2)})
+
+
+def cluster(hosts, ranks_each, bad_host=None):
+    results = Results([Member(f"n{h}", "", ["int8"]) for h in hosts for _ in range(ranks_each)])
+    for link in itertools.permutations(range(len(results.members)), 2):
+        ends = {results.members[rank].host for rank in link}
+        cost = 1 if len(ends) == 1 else 500 if bad_host in ends else 50
+        results.latency[link], results.bandwidth[link] = cost * 1e-6, 1e10 / cost
+    return results
+
+
+def shown(results):
+    report.show(results, stream := io.StringIO())
+    return stream.getvalue()
+
+
+def test_links_between_hosts_are_compared_only_with_each_other():
+    assert "*" not in shown(cluster(range(2), 2))
+
+
+def test_links_over_the_bridge_are_compared_only_with_each_other():
+    results = cluster(range(2), 2)
+    results.members = [Member("one", member.host, ["int8"]) for member in results.members]
+    assert "*" not in shown(results)
+
+
+def test_a_bad_host_is_marked_even_if_it_spoils_most_links():
+    results = cluster(range(3), 1, bad_host="n2")
+    assert set(results.slow_latency()) == {(0, 2), (1, 2), (2, 0), (2, 1)}
+    assert set(results.slow_bandwidth()) == set(results.slow_latency())
+    assert ["2", "500*", "500*"] in [line.split() for line in shown(results).splitlines()]
+
+
+def test_64_ranks_fit_the_width_of_a_terminal():
+    results = cluster(range(8), 8, bad_host="n7")
+    results.failures.append(Failure(1, 0, "a case", "a problem"))
+    lines = shown(results).splitlines()
+    assert lines.count("  0  X" + "." * 54 + "*" * 8) == 2
+    assert " h7 = n7: ranks 56-63" in lines
+    assert max(len(line) for line in lines[:-1]) <= 80
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf", "soon"])
+def test_a_bad_timeout_is_refused(seconds, capsys):
+    with pytest.raises(SystemExit):
+        main(["check", "--timeout", seconds])
+    assert "expected seconds above 0" in capsys.readouterr().err
