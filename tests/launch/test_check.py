@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -91,7 +90,7 @@ def test_a_stopped_rank_is_named_and_the_job_ends(stopped):
 def test_a_rank_that_never_joins_does_not_hang_the_others():
     job = run_faulty(2, "if rank: time.sleep(600)", "--timeout", 1)
     assert job.returncode != 0
-    assert re.search("could not reach all the others|Timeout", job.stderr)
+    assert f"a rank on {HOST} could not reach all the others within 20 s" in job.stderr
 
 
 @pytest.mark.heavy
@@ -129,6 +128,7 @@ if platform.node() == "host2":
     assert "slow: rank 1 (host2) -> rank 0 (host1)" in job.stdout
 
 
+@pytest.mark.heavy
 def test_it_runs_over_a_bridge_of_lone_processes(tmp_path):
     pytest.importorskip("zmq")
     from mpjpy_bridge import write_key

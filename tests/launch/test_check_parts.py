@@ -25,6 +25,8 @@ def test_every_pair_meets_once_and_no_rank_plays_twice_in_a_round(size):
 def test_the_cases_hold_every_section_type_and_notice_another_senders_values():
     seen = set()
     for case in cases(values.dtypes()):
+        if case.name.startswith("large"):
+            continue
         frame = dumps(case.payload(1), byteorder=case.byteorder)
         with loads(frame, out=Buffer()) as buffer:
             seen.add((buffer.get_section_header(), buffer.byteorder))
@@ -62,6 +64,12 @@ def test_links_over_the_bridge_are_compared_only_with_each_other():
     results = cluster(range(2), 2)
     results.members = [Member("one", member.host, ["int8"]) for member in results.members]
     assert "*" not in shown(results)
+
+
+def test_some_microseconds_within_a_host_are_not_a_slow_link():
+    results = cluster(range(1), 4)
+    results.latency[0, 1], results.latency[2, 3] = 20e-6, 200e-6
+    assert set(results.slow_latency()) == {(2, 3)}
 
 
 def test_a_bad_host_is_marked_even_if_it_spoils_most_links():

@@ -1,6 +1,5 @@
 """One rank's side of a pair: it exchanges the cases, and measures the link."""
 
-import statistics
 import time
 from typing import Any, NamedTuple
 
@@ -46,7 +45,8 @@ class Meeting:
                     self._exchange(case, _FIRST_CASE_TAG + number)
             if self._both_sound():
                 self.case = "latency"
-                latency = statistics.median(self._round_trips(8, 5, 200)) / 2
+                trips = sorted(self._round_trips(8, 5, 1000))
+                latency = trips[len(trips) // 4] / 2  # the longer ones may have waited for a core
                 self.case = "bandwidth"
                 bandwidth = _BANDWIDTH_BYTES / min(self._round_trips(_BANDWIDTH_BYTES, 2, 5))
         except TimeoutError:

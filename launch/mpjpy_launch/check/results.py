@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeAlias
 Pair: TypeAlias = tuple[int, int]
 
 SLOW_FACTOR = 3
+# Whether two ranks of a host share a core moves their latency by this much, and is no fault.
+_SCHEDULING_SECONDS = 50e-6
 
 
 class Member(NamedTuple):
@@ -68,7 +70,12 @@ class Results:
         return dict(sorted(kinds.items(), reverse=True))
 
     def slow_latency(self) -> dict[Pair, Slow]:
-        return self._slow(self.latency, more_is_better=False)
+        return {
+            (source, dest): slow
+            for (source, dest), slow in self._slow(self.latency, more_is_better=False).items()
+            if self.members[source].host != self.members[dest].host
+            or slow.value > slow.usual + _SCHEDULING_SECONDS
+        }
 
     def slow_bandwidth(self) -> dict[Pair, Slow]:
         return self._slow(self.bandwidth, more_is_better=True)

@@ -16,7 +16,7 @@ from mpjpy_launch import launcher
 from mpjpy_launch.check import report
 from mpjpy_launch.check.results import Results
 from mpjpy_launch.check.tournament import LEAST_START_SECONDS, Follower, Leader, Silence
-from mpjpy_launch.check.watchdog import Watchdog
+from mpjpy_launch.check.watchdog import Watchdog, watched_start
 
 _FORWARDING_SECONDS = 0.3  # for the launcher to pass on what was printed
 
@@ -92,30 +92,24 @@ def _follow(follower: Follower) -> int:
     return status
 
 
-def _join(options: argparse.Namespace, watchdog: Watchdog) -> mpjpy.Comm:
+def _join(options: argparse.Namespace) -> mpjpy.Comm:
     # The bridge has timeouts of its own, and a lone process is one of its jobs.
     if os.environ.get("MPJPY_BRIDGE") or os.environ.get("MPJPY_BRIDGE_JOB"):
         return mpjpy.world()
     if launcher.started_alone():
         launcher.relaunch(2, options.argv)
     patience = max(options.timeout, LEAST_START_SECONDS)
-    watchdog.arm(
-        patience,
-        lambda: (
-            f"a rank on {platform.node()} could not reach all the others within {patience:g} s; "
-            "look for a host that is down, a firewall, or a wrong network interface"
-        ),
+    complaint = (
+        f"a rank on {platform.node()} could not reach all the others within {patience:g} s; "
+        "look for a host that is down, a firewall, or a wrong network interface"
     )
-    return mpjpy.world()
+    with watched_start(patience, complaint):
+        return mpjpy.world()
 
 
 def run(options: argparse.Namespace) -> int:
     """Play this rank's part, and return the exit status, which is the same on every rank."""
-    watchdog = Watchdog()
-    try:
-        comm = _join(options, watchdog)
-    finally:
-        watchdog.disarm()
+    comm, watchdog = _join(options), Watchdog()
     if comm.size == 1:
         raise mpjpy.LaunchError("needs 2 ranks but has 1; use `-n 2`, or start it with no launcher")
     if comm.rank:

@@ -1,14 +1,37 @@
 """Ends a rank that is stuck where no timeout reaches: inside a call of the MPI library."""
 
+import contextlib
 import faulthandler
 import os
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _LAST_WORDS_SECONDS = 5
 _FORWARDING_SECONDS = 0.3  # for the launcher to pass on what was printed
+_SENTRY = f"""
+import os, select, sys
+parent, seconds, complaint = int(sys.argv[1]), float(sys.argv[2]), sys.argv[3]
+if not select.select([0], [], [], seconds)[0]:
+    print("mpjpy check: error:", complaint, file=sys.stderr, flush=True)
+    if not select.select([0], [], [], {_FORWARDING_SECONDS})[0]:
+        os.kill(parent, 9)
+"""
+
+
+@contextlib.contextmanager
+def watched_start(seconds: float, complaint: str) -> Iterator[None]:
+    """Limit the start of MPI. Only another process can, since mpi4py keeps the GIL meanwhile."""
+    arguments = str(os.getpid()), str(seconds), complaint
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _SENTRY, *arguments], stdin=subprocess.PIPE, bufsize=0
+    ) as sentry:
+        try:
+            yield
+        finally:
+            sentry.kill()
 
 
 class Watchdog:
@@ -20,7 +43,7 @@ class Watchdog:
     def arm(self, seconds: float, complaint: Callable[[], str]) -> None:
         """Print the complaint and exit after `seconds`, unless armed anew or disarmed."""
         self._alarm = time.monotonic() + seconds, complaint
-        # This one needs no GIL, which mpi4py keeps while MPI starts and ends.
+        # This one needs no GIL, which some of mpi4py's calls keep.
         faulthandler.dump_traceback_later(seconds + _LAST_WORDS_SECONDS, exit=True, file=2)
 
     def disarm(self) -> None:
