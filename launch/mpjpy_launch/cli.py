@@ -19,7 +19,7 @@ _EXAMPLES = """\
 examples:
   mpjpy doctor
   mpjpy run -n 4 program.py --steps 100
-  mpjpy run --hosts 'node[01-04]:8' -m mpjpy_launch check
+  mpjpy run --hostfile machines -m mpjpy_launch check
   mpjpy inspect state.mpjf
 
 `mpjpy COMMAND --help` describes a command."""

@@ -2,20 +2,28 @@
 
 Open MPI 5.0's launcher may never pass on the end of the input, and MPICH's fails when the rank
 reads slowly. So a rank 0 on this host is handed the file itself. For one elsewhere the input goes
-through the launcher, followed by a mark.
+through the launcher, followed by a mark; but not through Open MPI 5, which drops parts of it.
+
+Open MPI also holds back a prompt until its line ends, so that rank gets the terminal as well.
 """
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
 import socket
 import subprocess
+import termios
 import threading
 import time
 
 _END = bytes.fromhex("00 9d51c7e2f84b6a13 b0d47e258cf1693a 5e87a2dc41f9b376")
 _CHUNK = 1 << 16
+_LOSSY = (
+    b"mpjpy run: warning: rank 0 gets no standard input on another host, since Open MPI 5 can "
+    b"lose it on the way; name this host first, or have the program read a file\n"
+)
 
 
 def _door(address: str) -> str:
@@ -25,30 +33,57 @@ def _door(address: str) -> str:
 class Feeder:
     """The side of `mpjpy run`. `launcher_input` is for the launcher of rank 0."""
 
-    def __init__(self, address: str, patience: float) -> None:
+    def __init__(self, address: str, terminals: list[int]) -> None:
+        self.files, self.unserved = [0, *terminals], False
         self.launcher_input, self.pipe = os.pipe()
-        self.door, self.patience = socket.socket(socket.AF_UNIX), patience
+        self.door = socket.socket(socket.AF_UNIX)
         try:
             self.door.bind(_door(address))
             self.door.listen()
-        except OSError:
-            self.patience = 0
+        except OSError:  # the path is too long
+            self.door.close()
 
-    def start(self) -> None:
+    def start(self, patience: float, *, lossy: bool) -> None:
+        """After `patience`, rank 0 is taken to be elsewhere. A `lossy` launcher gets no input."""
         os.close(self.launcher_input)
-        threading.Thread(target=self._feed, daemon=True).start()
+        threading.Thread(target=self._feed, args=[patience, lossy], daemon=True).start()
 
-    def _feed(self) -> None:
-        with contextlib.suppress(OSError), open(self.pipe, "wb") as pipe:
-            with self.door:
-                if self.patience and select.select([self.door], [], [], self.patience)[0]:
-                    with self.door.accept()[0] as keeper:
-                        socket.send_fds(keeper, [b"0"], [0])
-                    return
+    def warn(self) -> None:
+        """Say once that there was input which rank 0 did not get."""
+        unserved, self.unserved = self.unserved, False
+        if unserved and not os.isatty(0) and _has_input():
+            os.write(2, _LOSSY)
+
+    def _serve(self, patience: float | None) -> bool:
+        if self.door.fileno() < 0 or not select.select([self.door], [], [], patience)[0]:
+            return False
+        self.unserved = False
+        with self.door.accept()[0] as keeper:
+            socket.send_fds(keeper, [bytes(self.files)], self.files)
+        return True
+
+    def _feed(self, patience: float, lossy: bool) -> None:
+        with contextlib.suppress(OSError), self.door, open(self.pipe, "wb") as pipe:
+            self.unserved = lossy
+            if self._serve(patience):
+                return
+            if lossy:
+                pipe.write(_END)
+                pipe.close()
+                self.warn()
+                self._serve(None)
+                return
+            self.door.close()
             while data := _read_input():
                 pipe.write(data)
                 pipe.flush()
             pipe.write(_END)
+
+
+def _has_input() -> bool:
+    with contextlib.suppress(OSError):
+        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def _read_input() -> bytes:
@@ -67,11 +102,15 @@ def take_input(rank: int, address: str) -> int:
     """The keeper's side. Return the standard input for its rank."""
     if rank:
         return subprocess.DEVNULL
-    with contextlib.suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as line:
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
         line.connect(_door(address))
-        file = socket.recv_fds(line, 1, 1)[1][0]
-        os.set_inheritable(file, False)
-        return file
+        numbers, files, *_ = socket.recv_fds(line, 3, 3)
+        for number, file in zip(numbers, files, strict=True):
+            os.dup(number)  # the launcher is not to see its end yet
+            os.dup2(file, number)
+            os.close(file)
+        if files:
+            return 0
     reader, writer = os.pipe()
     threading.Thread(target=_copy_to_mark, args=[writer], daemon=True).start()
     return reader

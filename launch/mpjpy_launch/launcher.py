@@ -58,7 +58,7 @@ class Launcher:
         return self.vendor == "Open MPI"
 
     def fits(self, library: Library) -> bool:
-        """MPICH's relatives share one launch protocol; Open MPI's changes with its major version."""
+        """MPICH's relatives share a launch protocol; Open MPI's changes with its major version."""
         if library.open_mpi:
             return self.open_mpi and self.version.split(".")[0] == library.version.split(".")[0]
         if library.vendor == "MPICH" and self.vendor == "another MPI":
@@ -143,17 +143,14 @@ def launcher_words(
     return [*words, *extra, "-n", str(ranks)]
 
 
-def library_settings(library: Library, hosts: int, *, crowded: bool) -> dict[str, str]:
-    """Return the variables that an MPICH needs, for those that the user has not set."""
-    wanted = {}
-    if library.vendor == "MPICH":
-        if crowded:
-            wanted["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"
-        # Its default, UCX, can hang over TCP in a receive from any source.
-        has_both = re.search(r"Device:\s*ch4:ucx\W+ofi", library.description)
-        if hosts > 1 and has_both and not any(Path("/sys/class/infiniband").glob("*")):
-            wanted["MPIR_CVAR_CH4_NETMOD"] = "ofi"
-    return {name: value for name, value in wanted.items() if name not in os.environ}
+def library_settings(library: Library, hosts: int) -> dict[str, str]:
+    """Return the variables that the library needs, unless the user has set them."""
+    # MPICH's default, UCX, can hang over TCP in a receive from any source.
+    has_both = re.search(r"Device:\s*ch4:ucx\W+ofi", library.description)
+    over_tcp = hosts > 1 and not any(Path("/sys/class/infiniband").glob("*"))
+    if has_both and over_tcp and "MPIR_CVAR_CH4_NETMOD" not in os.environ:
+        return {"MPIR_CVAR_CH4_NETMOD": "ofi"}
+    return {}
 
 
 def started_alone() -> bool:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -150,15 +151,15 @@ def plan(
                 continue  # a lone process needs no MPI
         library = find_library(python)
         launcher = find_launcher(library, python, wish.launcher)
-        here = sum(size for size, other in zip(sizes, placements, strict=True) if not other)
-        crowded = (max(placed.values()) if placed else here) > cores()
-        job.variables |= library_settings(library, len(placed), crowded=crowded)
+        job.variables |= library_settings(library, len(placed))
+        job.loses_input = launcher.open_mpi and int(launcher.version.partition(".")[0]) >= 5
+        job.own_options = bool(wish.launcher_args)
         job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
         job.command[:0] = launcher_words(
             launcher,
             ranks,
             placed,
-            sharing=crowded or bool(placed) or len(wishes) > 1,
+            sharing=bool(placed) or ranks > cores() or len(wishes) > 1,
             environment={**os.environ, **job.variables},
             extra=wish.launcher_args,
         )
@@ -192,10 +193,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _check_script(script: str, *, needed_here: bool) -> None:
-    if os.path.exists(script):
-        return
-    if os.path.basename(script).startswith("python") and shutil.which(script):
+    if re.fullmatch(r"python[\d.]*", os.path.basename(script)) and shutil.which(script):
         raise LaunchError(f"leave out {script!r}: the script comes right after the options")
-    if needed_here:
+    if needed_here and not os.path.exists(script):
         hint = "; for a module, write -m before it" if not script.endswith(".py") else ""
         raise LaunchError(f"found no script {script!r}{hint}")

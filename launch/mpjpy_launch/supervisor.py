@@ -34,6 +34,9 @@ class Job:
     """Added to the environment."""
     relays: frozenset[int] = frozenset()
     """The user signals that the launcher passes on; another would end it."""
+    loses_input: bool = False
+    own_options: bool = False
+    """The user gave the launcher options, which may be meant for the output."""
 
     def __str__(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
@@ -92,7 +95,8 @@ class _Supervisor:
     def start(self) -> None:
         folder = self.stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
         patience = _HOSTS_SECONDS if self.jobs[0].names_hosts else _LOCAL_SECONDS
-        feeder = Feeder(os.path.join(folder, "0"), patience)
+        terminals = [] if self.jobs[0].own_options else list(filter(os.isatty, (1, 2)))
+        feeder = Feeder(os.path.join(folder, "0"), terminals)
         for number, job in enumerate(self.jobs):
             address = os.path.join(folder, str(number))
             self._listen(address, self.keepers[number])
@@ -108,7 +112,8 @@ class _Supervisor:
             except OSError as error:
                 raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
             self.processes.append(process)
-        feeder.start()
+        feeder.start(patience, lossy=self.jobs[0].loses_input)
+        self.stack.callback(feeder.warn)
 
     def _listen(self, address: str, keepers: list[socket.socket]) -> None:
         def accept(door: socket.socket) -> None:

@@ -5,9 +5,16 @@ from pathlib import Path
 
 from mpjpy_launch.bench import suites
 
+_EXAMPLES = """\
+examples:
+  mpjpy bench --quick
+  mpjpy bench patterns -k 'mg-*' --json results.json
+  mpjpy run --hosts a,b -m mpjpy_launch bench"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy bench`."""
+    parser.epilog = _EXAMPLES
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.names())} (default: all)")
     add(

@@ -1,0 +1,97 @@
+import re
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from jobs import launcher, run_command
+from mpjpy.kernels import simd_level
+from system import require
+
+pytestmark = pytest.mark.job
+
+
+def doctor(*words, python=sys.executable, prefix=(), env=None):
+    job = run_command([*prefix, python, "-m", "mpjpy_launch", "doctor", *words], env=env)
+    assert "Traceback" not in job.stderr, job.stderr
+    findings = re.findall(r"^(\w+) {2,}(.{14}) (.*(?:\n .*)*)", job.stdout, re.MULTILINE)
+    return job.returncode, {name.strip(): (verdict, text) for verdict, name, text in findings}
+
+
+@pytest.fixture
+def foreign_launcher(tmp_path):
+    """A folder with an mpiexec that introduces itself as the other MPI's."""
+    ours_is_mpich = len(launcher()) == 1
+    answer = "mpiexec (OpenRTE) 4.1.4" if ours_is_mpich else "HYDRA build details: Version: 4.0.2"
+    (tmp_path / "mpiexec").write_text(f"#!/bin/sh\necho '{answer}'\n")
+    (tmp_path / "mpiexec").chmod(0o755)
+    return tmp_path
+
+
+def test_it_reports_every_subject_and_passes_over_the_wrong_launcher(foreign_launcher):
+    path = f"{foreign_launcher}:{Path(launcher()[0]).parent}:/usr/bin:/bin"
+    status, found = doctor(env={"PATH": path, "MPI4PY_RC_THREAD_LEVEL": "multiple"})
+    assert status == 0, found
+    assert ("MPICH" if len(launcher()) == 1 else "Open MPI") in found["MPI library"][1]
+    assert launcher()[0] in found["launcher"][1]
+    assert found["PATH"][0] == "warning"
+    assert str(foreign_launcher) in found["PATH"][1]
+    assert found["thread level"] == ("ok", "MPI_THREAD_MULTIPLE")
+    assert simd_level() in found["SIMD level"][1]
+    assert "MiB free" in found["/dev/shm"][1]
+    assert found["2-rank job"][0] == "ok"
+
+
+def test_run_refuses_the_wrong_launcher(foreign_launcher):
+    words = ["run", "--launcher", foreign_launcher / "mpiexec", "-c", "0"]
+    job = run_command([sys.executable, "-m", "mpjpy_launch", *words])
+    assert job.returncode == 1
+    assert "cannot start" in job.stderr
+
+
+def test_without_an_mpi_library_it_says_what_to_install(tmp_path):
+    if not list(Path(sysconfig.get_path("platlib")).glob("mpi4py/_mpiabi.py")):
+        pytest.skip("this mpi4py is linked to one MPI")
+    status, found = doctor(env={"MPI4PY_LIBMPI": str(tmp_path)})
+    assert (status, found["MPI library"][0], found["2-rank job"][0]) == (1, "FAULT", "skipped")
+    assert "pip install mpich" in found["MPI library"][1]
+
+
+def test_without_mpi4py_it_says_what_to_install(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    for entry in Path(sysconfig.get_path("platlib")).iterdir():
+        if not entry.name.startswith("mpi4py"):
+            (packages / entry.name).symlink_to(entry)
+    status, found = doctor(python=tmp_path / "bin/python")
+    assert (status, found["MPI library"][0], found["SIMD level"][0]) == (1, "FAULT", "ok")
+    assert "pip install mpi4py" in found["MPI library"][1]
+
+
+def test_a_job_that_hangs_is_ended_and_reported(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time\nif 'sendrecv' in sys.orig_argv[-1] and sys.orig_argv[1] == '-c':\n"
+        "    time.sleep(600)\n"
+    )
+    status, found = doctor("--timeout", "1", env={"PYTHONPATH": str(tmp_path)})
+    assert (status, found["2-rank job"][0]) == (1, "FAULT")
+    assert re.search(r"(?s)did not end in 1 s.*cure: ", found["2-rank job"][1])
+
+
+@pytest.mark.heavy
+def test_a_low_thread_level_and_portable_loops_are_warnings():
+    status, found = doctor(env={"MPI4PY_RC_THREAD_LEVEL": "funneled", "MPJPY_SIMD": "0"})
+    assert (status, found["thread level"][0], found["SIMD level"][0]) == (0, "warning", "warning")
+    assert "FUNNELED" in found["thread level"][1]
+
+
+@pytest.mark.heavy
+def test_a_tiny_dev_shm_is_a_fault():
+    private = ["unshare", "--map-root-user", "--mount"]
+    require(run_command([*private, "true"]).returncode == 0, "util-linux, with user namespaces")
+    mount = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@"'
+    status, found = doctor("--timeout", "3", prefix=[*private, "sh", "-c", mount, "sh"])
+    assert (status, found["/dev/shm"][0]) == (1, "FAULT")
+    assert "--shm-size" in found["/dev/shm"][1]
