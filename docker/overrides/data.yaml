@@ -1,0 +1,4 @@
+services:
+  node:
+    volumes:
+      - {type: bind, source: "${CLUSTER_DATA}", target: /data}

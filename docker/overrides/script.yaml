@@ -1,0 +1,4 @@
+services:
+  node:
+    volumes:
+      - {type: bind, source: "${CLUSTER_SCRIPT_FOLDER}", target: /script, read_only: true}
