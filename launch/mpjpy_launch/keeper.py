@@ -84,12 +84,17 @@ class _Relay:
             data = data[os.write(self.target, data[:end]) :]
 
 
+def _close_at_end(rank: subprocess.Popen[bytes], pipe: int) -> None:
+    rank.wait()
+    os.close(pipe)
+
+
 def _relay_output(rank: subprocess.Popen[bytes], label: bytes) -> None:
     assert rank.stdout and rank.stderr
     relays = {rank.stdout.fileno(): _Relay(1, label), rank.stderr.fileno(): _Relay(2, label)}
     # The end of the streams is no sign: a child of the rank may keep them open.
     ended, ending = os.pipe()
-    threading.Thread(target=lambda: (rank.wait(), os.close(ending)), daemon=True).start()
+    threading.Thread(target=_close_at_end, args=(rank, ending), daemon=True).start()
     unfinished, reads_left = set(relays), 32  # after the end, enough to empty the largest pipe
     while unfinished and reads_left:
         patience = _IDLE_SECONDS if any(relay.held for relay in relays.values()) else None

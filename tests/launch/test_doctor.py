@@ -70,6 +70,7 @@ def test_without_mpi4py_it_says_what_to_install(tmp_path):
     assert "pip install mpi4py" in found["MPI library"][1]
 
 
+@pytest.mark.heavy
 def test_a_job_that_hangs_is_ended_and_reported(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, time\nif 'sendrecv' in sys.orig_argv[-1] and sys.orig_argv[1] == '-c':\n"

@@ -85,8 +85,10 @@ def remote(tmp_path_factory):
     (ssh := folder / "ssh").write_text(
         '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nhost=$1; shift\n'
         "[ $host != 127.0.0.9 ] || { echo refused by the stand-in >&2; exit 255; }\n"
-        f"rm -f {folder}/mpjpy-*/* && mkdir -p {folder}/$host\n"
-        f'exec env -i HOME="$HOME" PATH=/usr/bin:/bin TMPDIR={folder}/$host THIS_HOST=$host sh -c "$*"\n'
+        f"rm -f {folder}/mpjpy-*/*\n"
+        f"mkdir -p {folder}/$host\n"
+        'exec env -i HOME="$HOME" PATH=/usr/bin:/bin '
+        f'TMPDIR={folder}/$host THIS_HOST=$host sh -c "$*"\n'
     )
     ssh.chmod(0o755)
     return {
@@ -133,6 +135,7 @@ def test_ranks_fill_the_hostfile_in_order(tmp_path, remote):
     assert by_rank(job.stdout) == dict(enumerate([*["127.0.0.3"] * 3, "127.0.0.4", "127.0.0.2"]))
 
 
+@pytest.mark.heavy
 def test_a_host_that_refuses_ends_the_job(remote):
     job = run("--hosts", "127.0.0.2,127.0.0.9", "-c", "import mpjpy; mpjpy.world()", env=remote)
     assert job.returncode != 0
@@ -158,6 +161,7 @@ def test_a_dry_run_starts_nothing_and_prints_a_command_that_works(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == [ascii(AWKWARD)] * 2
 
 
+@pytest.mark.heavy
 def test_labels_mark_whole_lines_of_both_streams():
     code = (
         RANK + "for n in range(3000): sys.stdout.write(f'{rank} {n}\\n')\nsys.stderr.write('last')"
@@ -192,7 +196,7 @@ def test_a_rank_that_fails_on_another_host_ends_the_job_with_its_status(remote):
 
 
 @pytest.mark.parametrize(
-    "ending", ["SIGINT", "SIGHUP", pytest.param("SIGTERM", marks=pytest.mark.heavy)]
+    "ending", ["SIGINT", *(pytest.param(s, marks=pytest.mark.heavy) for s in ("SIGHUP", "SIGTERM"))]
 )
 def test_each_signal_reaches_every_ranks_handler_once(ending):
     names = ["SIGUSR1", "SIGUSR2", ending]
