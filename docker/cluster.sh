@@ -132,8 +132,8 @@ wait $job && status=0 || status=$?
 # The engine lists a killed container as running for a moment longer, so each one is asked.
 if [ $status -gt 128 ]; then
     for container in $(docker ps --all --filter "$label" --format '{{.Names}}'); do
-        docker exec "$container" true >/dev/null 2>&1 ||
-            echo "make cluster: the container $container stopped during the job" >&2
+        docker exec "$container" test -e /sys/class/net/eth0 >/dev/null 2>&1 ||
+            echo "make cluster: lost the container $container during the job" >&2
     done
 fi
 exit $status

@@ -49,13 +49,13 @@ def test_killing_a_container_ends_its_job_and_spares_another_cluster(tmp_path):
         hosts = hosts_of(one), hosts_of(two)
         docker("kill", hosts[0][0])
         assert one.finish() != 0
-        assert "stopped during the job" in one.output
+        assert "lost the container" in one.output
 
         assert two.process.poll() is None
         assert all(node["State"]["Running"] for node in inspect("container", *hosts[1]))
         docker("kill", hosts[1][1])
         assert two.finish() != 0
-        assert "stopped during the job" in two.output
+        assert "lost the container" in two.output
 
 
 def test_a_cluster_is_private_and_unprivileged_and_ctrl_c_removes_it(tmp_path):
