@@ -41,7 +41,9 @@ def test_a_change_to_python_files_leaves_the_compilers_input_as_it_was(tmp_path)
         shutil.copy(ROOT / file, source)
 
     def compiled(name):
-        split = run_command([sys.executable, ROOT / "docker/image/split.py", source, tmp_path / name])
+        split = run_command(
+            [sys.executable, ROOT / "docker/image/split.py", source, tmp_path / name]
+        )
         assert split.returncode == 0, split.stderr
         top = tmp_path / name / "compiled"
         return {p.relative_to(top): p.read_bytes() for p in top.rglob("*") if p.is_file()}
