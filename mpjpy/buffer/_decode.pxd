@@ -13,6 +13,7 @@ cdef class Incoming(Cursor):
     cdef Block head
     cdef Block body
     cdef object root
+    cdef list slots
     cdef object error
     cdef object interrupt
 

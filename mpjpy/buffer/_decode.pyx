@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from mpjpy.buffer._destination cimport prepare
 from mpjpy.buffer._encode cimport is_buffer
-from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build
+from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build, land
 from mpjpy.kernels._cursor cimport Cursor
 from mpjpy.memory._arena cimport Arena, Block
 from mpjpy.wire._headers cimport (
@@ -60,6 +60,11 @@ cdef class Incoming(Cursor):
         if self.body is not None:
             value = adopted(self.out if self.error is None else None, self.body, self.frame.big)
         else:
+            if self.slots is not None:
+                for slot in self.slots:
+                    self.error = land(slot) or self.error
+            elif type(self.root) is Slot:
+                self.error = land(self.root) or self.error
             value = build(self.root)
             if type(self.out) is STAGED and self.error is None:
                 try:
@@ -135,7 +140,7 @@ cdef int settle(Incoming self, const char* head) except -1:
 cdef inline void reset(Incoming self) noexcept:
     if self.parts:
         self.parts = []
-    self.root = self.body = None
+    self.root = self.slots = self.body = None
     self.remaining = 0
 
 
@@ -193,7 +198,7 @@ cdef int plan(
     except Mismatch as mismatch:
         self.error = mismatch
         bind(root, None, [])
-    self.root = root
+    self.root, self.slots = root, slots
     if slots is None:
         return self.add_layout(slot.layout)
     for slot in slots:

@@ -6,9 +6,10 @@ cdef class Target:
     cdef cnp.ndarray array
     cdef object indexes
     cdef int axis
-    cdef bint combines
+    cdef object later
 
 
 cpdef object prepare(object out)
 cdef object given(object prepared)
+cdef bint lands_later(object prepared) except -1
 cdef bint scatters(object prepared) except -1

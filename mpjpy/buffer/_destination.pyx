@@ -5,21 +5,29 @@ cimport numpy as cnp
 
 from mpjpy.buffer._encode cimport is_buffer, place
 
+import numpy as np
+
 from mpjpy import settings
 from mpjpy.buffer.landing import Staged
 from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.selections import Indexed, as_destination, check_writable, structs_in
+from mpjpy.selections import (
+    Indexed, as_destination, check_writable, device_array, parts_of, structs_in,
+)
 
 cnp.import_array()
 
-cdef object INDEXED = Indexed, STAGED = Staged
+cdef object INDEXED = Indexed, PARTS_OF = parts_of, STAGED = Staged
 cdef int MAX_DEPTH = settings.MAX_DEPTH
 
 
 @cython.final
 @cython.freelist(16)
 cdef class Target:
-    """Memory that takes one array, where the user gave something else than a plain array."""
+    """Memory that takes one array, where the user gave something else than a plain array.
+
+    If `later` is not None, the data arrives in new memory, and is then stored to that selection;
+    `array` only says what fits.
+    """
 
 
 cpdef object prepare(object out):
@@ -55,8 +63,8 @@ cdef object visit(out, list path):
     target = Target.__new__(Target)
     target.given, target.axis = out, -1
     if type(out) is INDEXED:
-        target.array, target.indexes, target.axis = out._parts
-        target.combines = out._op is not None
+        target.array, target.indexes, target.axis = PARTS_OF(out)
+        target.later = None if out.op is None else out
         if not is_writable(target.array):
             check_writable(target.array, place("out", path))
     elif is_buffer(out):
@@ -70,15 +78,30 @@ cdef object visit(out, list path):
             if not structs.is_direct:
                 return STAGED(out)
             if isinstance(out, INDEXED):
-                target.array, target.indexes, target.axis = out._parts
+                target.array, target.indexes, target.axis = PARTS_OF(out)
             else:
                 target.array = structs.in_place()
+            return target
+        if aim_at_device(target, where):
             return target
         try:
             target.array = as_destination(out, where)
         except UnsupportedTypeError as error:
             raise UnsupportedTypeError(f"{error}; put None where you want a new value") from None
     return target
+
+
+cdef bint aim_at_device(Target target, str where) except -1:
+    array = out = target.given
+    if isinstance(out, INDEXED):
+        array, target.indexes, target.axis = PARTS_OF(out)
+    array = device_array(array, where)
+    if array is None:
+        return False
+    check_writable(array, where)
+    target.array = np.broadcast_to(np.empty((), array.dtype), array.shape)
+    target.later = array if target.axis < 0 else out
+    return True
 
 
 cdef object whole(container, items):
@@ -104,6 +127,16 @@ cdef object given(object prepared):
     if type(prepared) is STAGED:
         return prepared.given
     return (<Target>prepared).given if type(prepared) is Target else prepared
+
+
+cdef bint lands_later(object prepared) except -1:
+    """Tell whether `prepared` gets its data only when the result is taken."""
+    if type(prepared) in (list, tuple, dict):
+        items = prepared.values() if type(prepared) is dict else prepared
+        return any([lands_later(item) for item in items])
+    return type(prepared) is STAGED or type(prepared) is Target and (
+        (<Target>prepared).later is not None
+    )
 
 
 cdef bint scatters(object prepared) except -1:

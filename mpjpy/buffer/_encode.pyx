@@ -1,4 +1,4 @@
-"""Turns a payload into a frame that is ready to be packed. No data is copied here."""
+"""Turns a payload into a frame that is ready to be packed. Only a device's data is copied here."""
 
 cimport cython
 cimport numpy as cnp
@@ -20,7 +20,7 @@ from mpjpy import settings
 from mpjpy.buffer import extensions, structs
 from mpjpy.buffer.registry import BY_CLASS
 from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.selections import Indexed, as_array
+from mpjpy.selections import Indexed, as_array, on_device, parts_of
 from mpjpy.wire import check_message_size, check_section_count
 
 cnp.import_array()
@@ -30,7 +30,7 @@ cdef enum:
     KEPT_PACKER_BYTES = 1 << 20
 
 cdef bint NATIVE_BIG = wire_order("native")
-cdef object INDEXED = Indexed, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
+cdef object INDEXED = Indexed, PARTS_OF = parts_of, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
 cdef tuple STRUCTS = structs.CANDIDATES
 cdef object ARRAY_EXTENSION = int(extensions.Code.ARRAY)
 cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
@@ -68,7 +68,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
     if type(payload) is cnp.ndarray:
         lay_out_array(frame, payload, -1, None, order, c_order, checksum)
     elif type(payload) is INDEXED:
-        array, indexes, axis = payload._parts
+        array, indexes, axis = PARTS_OF(payload)
         lay_out_array(frame, array, axis, indexes, order, c_order, checksum)
     elif type(payload) is not list and type(payload) is not dict and is_buffer(payload):
         lay_out_buffer(frame, payload, order, checksum)
@@ -77,8 +77,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
         walk.order, walk.c_order, walk.path, walk.arrays = order, c_order, [], []
         tree = walk.visit(payload, 0)
         if type(tree) is EXT_TYPE and walk.arrays:
-            array = as_array(payload, "payload") if walk.records is None else walk.records
-            return encode(array, order, c_order, checksum)
+            return encode(walk.converted, order, c_order, checksum)
         lay_out_objects(frame, tree, type(payload) is list, walk, checksum)
     if frame.remaining > MAX_MESSAGE:
         check_message_size(frame.remaining)
@@ -183,7 +182,7 @@ cdef class Walk:
     cdef bint c_order
     cdef list path
     cdef list arrays
-    cdef object records  # what stands for the last struct, so that it is made only once
+    cdef object converted  # what stands for the last foreign value, so that it is made only once
 
     cdef object visit(self, value, int depth):
         if is_plain(value):
@@ -191,7 +190,7 @@ cdef class Walk:
         if type(value) is cnp.ndarray:
             return self.array(value, -1, None)
         if type(value) is INDEXED:
-            array, indexes, axis = value._parts
+            array, indexes, axis = PARTS_OF(value)
             return self.array(array, axis, indexes)
         if type(value) is dict:
             self.enter(depth)
@@ -215,9 +214,10 @@ cdef class Walk:
         if type(value) in (int, complex, bytes) or isinstance(value, np.generic):
             return self.scalar(value)
         if isinstance(value, STRUCTS):
-            self.records = structs.sendable(value, place("payload", self.path))
-            return self.visit(self.records, depth)
-        return self.array(self.foreign(value), -1, None)
+            self.converted = structs.sendable(value, place("payload", self.path))
+            return self.visit(self.converted, depth)
+        self.converted = self.foreign(value)
+        return self.array(self.converted, -1, None)
 
     cdef int enter(self, int depth) except -1:
         if depth >= MAX_DEPTH:
@@ -273,6 +273,9 @@ cdef class Walk:
 
     cdef object foreign(self, value):
         where = place("payload", self.path)
+        selection = on_device(value, where)
+        if selection is not None:
+            return selection.download()
         if not isinstance(value, (int, float, complex, str, bytes, list, tuple, dict)):
             try:
                 return as_array(value, where)

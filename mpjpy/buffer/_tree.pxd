@@ -23,5 +23,6 @@ cdef class Tree:
 
 cdef int bind(object node, object out, list path) except -1
 cdef int bind_slot(Slot slot, object out, list path) except -1
+cdef object land(Slot slot)
 cdef object build(object node)
 cdef object adopted(object buffer, object memory, bint big)

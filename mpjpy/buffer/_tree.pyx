@@ -1,7 +1,7 @@
 """The description of a payload as a receiver sees it, and the three passes over it.
 
 `Tree.parse` reads and checks it, `bind` finds memory for every array, and once the data is
-there `build` makes the value. Only `build` runs users' code or changes more than array data.
+there `land` and `build` make the value. Only they run users' code or call a device.
 """
 
 cimport cython
@@ -25,6 +25,7 @@ from mpjpy.buffer.registry import BY_NAME
 from mpjpy.errors import (
     Error, FormatError, LimitError, ShapeMismatchError, TypeMismatchError, UnsupportedTypeError,
 )
+from mpjpy.selections import store
 
 cnp.import_array()
 
@@ -257,14 +258,15 @@ cdef int bind_slot(Slot slot, object out, list path) except -1:
             if header.extents[i] != (len(indexes) if i == axis else cnp.PyArray_DIM(array, i)):
                 raise mismatch(ShapeMismatchError, slot, out, path)
         slot.target = target
-    if out is None or target is not None and target.combines:
-        array, axis, indexes = allocate(header), -1, None
+    if out is None:
+        array = allocate(header, header.wire_type.dtype)
+    elif target is not None and target.later is not None:
+        array, axis, indexes = allocate(header, array.dtype), -1, None
     slot.value, slot.layout = array, header.layout(array, axis, indexes)
     return 0
 
 
-cdef cnp.ndarray allocate(ArrayHeader header):
-    cdef cnp.dtype dtype = header.wire_type.dtype
+cdef cnp.ndarray allocate(ArrayHeader header, cnp.dtype dtype):
     cdef cnp.ndarray array
     try:
         if not header.wire_type.itemsize:
@@ -293,11 +295,17 @@ cdef object build(object node):
 
 
 cdef object build_slot(Slot slot):
-    if slot.target is None:
-        return slot.value
-    if slot.target.combines:
-        slot.target.given._store(slot.value)
-    return slot.target.given
+    return slot.value if slot.target is None else slot.target.given
+
+
+cdef object land(Slot slot):
+    """Store what has arrived beside its destination. Return the error if a device refuses it."""
+    if slot.target is not None and slot.target.later is not None:
+        try:
+            store(slot.target.later, slot.value)
+        except Error as error:
+            slot.target = None
+            return error
 
 
 cdef object build_marked(Marked node):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpjpy.buffer.registry import BY_CLASS
-from mpjpy.selections import Indexed, structs_in
+from mpjpy.selections import Indexed, on_device, structs_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _MOST_PAIRS = 10_000
@@ -31,6 +31,8 @@ def _memories(value: Any) -> Iterator[Any]:
             yield from _memories(item)
     elif type(value) not in BY_CLASS and (structs := structs_in(value, "a struct")):
         yield None if structs.travel.links else structs.whole
+    elif on_device(value, "an array") is not None:
+        pass  # it is read before a call sends, and written after it has received
     elif isinstance(value, Indexed):
         yield value.array
     elif not isinstance(value, _PLAIN):

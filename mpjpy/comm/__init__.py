@@ -8,7 +8,7 @@ from mpjpy.comm._request import Request, has_ended, wait_all, wait_any
 from mpjpy.comm._transport import Link, Transport
 from mpjpy.comm._waiting import wait_until
 from mpjpy.comm.closing import leave, report_unreceived
-from mpjpy.comm.collectives.base import Bytes, Cuts
+from mpjpy.comm.collectives.base import Bytes, Cuts, deliver
 from mpjpy.comm.collectives.trees import TreeMover
 from mpjpy.comm.communicator import Comm, connect, innards
 from mpjpy.comm.job import run_threads, world
@@ -35,6 +35,7 @@ __all__ = [
     "Transport",
     "TreeMover",
     "connect",
+    "deliver",
     "has_ended",
     "innards",
     "leave",

@@ -10,7 +10,7 @@ from mpjpy.buffer._encode cimport encode
 from mpjpy.comm._context cimport Context, Pending, Receive
 from mpjpy.comm._endpoint cimport Endpoint
 from mpjpy.comm._matching cimport COLLECTIVE_TAG
-from mpjpy.comm._request cimport Group, group_of, request_for, timed_out
+from mpjpy.comm._request cimport Group, Request, group_of, request_for, timed_out
 from mpjpy.comm._transport cimport SNAPSHOT, STREAM, Mode, now
 from mpjpy.comm._waiting cimport FOREVER, Condition, seconds, wait
 
@@ -62,9 +62,10 @@ cdef class Channel:
         """Like `run`, but pack all now and return a Request, whose value is `finish(received)`."""
         count = len(receives)
         conclude = None if finish is None else lambda values: finish(values[:count])
-        return request_for(
-            self.comm._engine, start_all(self.comm, self.tag, sends, receives, SNAPSHOT, conclude)
-        )
+        cdef Group group = start_all(self.comm, self.tag, sends, receives, SNAPSHOT, conclude)
+        cdef Request request = request_for(self.comm._engine, group)
+        request.has_last_step = True
+        return request
 
 
 @cython.final

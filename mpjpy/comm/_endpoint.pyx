@@ -4,13 +4,13 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, uint64_t
 
-from mpjpy.buffer._destination cimport given, prepare, scatters
+from mpjpy.buffer._destination cimport given, lands_later, prepare, scatters
 from mpjpy.buffer._encode cimport Outgoing, encode
 from mpjpy.comm cimport _matching
 from mpjpy.comm._context cimport Context, Message, Pending, Receive, departure
 from mpjpy.comm._engine cimport Engine
 from mpjpy.comm._matching cimport matches
-from mpjpy.comm._request cimport Group, group_of, request_for, timed_out
+from mpjpy.comm._request cimport Group, Request, group_of, request_for, timed_out
 from mpjpy.comm._transport cimport EAGER, SNAPSHOT, STREAM, Mode
 from mpjpy.comm._waiting cimport seconds, test, wait
 from mpjpy.wire._headers cimport AS_STORED, wire_order
@@ -84,7 +84,10 @@ cdef class Endpoint:
     def irecv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None):
         """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
         cdef Pending receive = checked_receive(self, source, tag, out, status)
-        return hand_over(self, receive, receive)
+        cdef bint later = type(receive) is not Receive or lands_later((<Receive>receive).out)
+        cdef Request request = hand_over(self, receive, receive)
+        request.has_last_step = later
+        return request
 
     def sendrecv(
         self, payload, dest, source=ANY_SOURCE, *, sendtag=0, recvtag=ANY_TAG, out=None,

@@ -26,6 +26,7 @@ cdef class Engine(Inbox):
     cdef bint crowded
     cdef bint departures
     cdef list lost
+    cdef list orphans  # operations with a last step, whose requests were dropped
     cdef public int rank
     cdef object interrupt
     cdef unsigned long holder

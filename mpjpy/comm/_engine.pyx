@@ -89,7 +89,7 @@ cdef class Engine(Inbox):
         self.local, self.transports, self.crowded = local, [local], local.crowded
         self.contexts, self.late, self.indebted = {}, [], set()
         self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=1 << 16)
-        self.lost, self.rank = [], local.identity[0]
+        self.lost, self.orphans, self.rank = [], [], local.identity[0]
         self.patience = settings.DEADLOCK_AFTER
 
     def add_transport(self, Transport transport, bint one_thread):

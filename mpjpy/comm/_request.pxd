@@ -7,6 +7,7 @@ cdef class Request:
     cdef Pending pending
     cdef int state
     cdef bint reported
+    cdef bint has_last_step  # `out` is whole only once the value has been taken
     cdef object outcome
     cdef object __weakref__
 

@@ -57,6 +57,10 @@ cdef class Request:
                 self.state, self.pending = RETURNED, None
         return cancelled
 
+    def __del__(self):
+        if self.has_last_step and self.state == ACTIVE:
+            self.engine.orphans.append(self.pending)
+
     def __repr__(self):
         return f"<Request: {describe_wait(self.pending) if self.state == ACTIVE else 'complete'}>"
 

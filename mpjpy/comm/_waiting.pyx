@@ -7,6 +7,8 @@ from mpjpy.comm._context cimport Peer, Pending, departure
 from mpjpy.comm._engine cimport Engine
 from mpjpy.comm._transport cimport now
 
+import warnings
+
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
@@ -62,6 +64,8 @@ cdef bint test(Engine engine, Pending pending) except -1:
     for i in range(STEPS_PER_TEST):
         if pending.ready() or not step(engine, pending, True, True):
             break
+    if engine.orphans:
+        finish_orphans(engine)
     if pending.ready():
         return True
     raise_deferred(engine)
@@ -73,8 +77,25 @@ cdef bint test(Engine engine, Pending pending) except -1:
 
 cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
     """Advance everything until `pending` is ready. Return False if `timeout` passes first."""
-    if pending.ready():
-        return True
+    cdef bint ready = pending.ready() or keep_waiting(engine, pending, timeout)
+    if engine.orphans:
+        finish_orphans(engine)
+    return ready
+
+
+cdef int finish_orphans(Engine engine) except -1:
+    cdef Pending orphan
+    for orphan in [orphan for orphan in engine.orphans if orphan.ready()]:
+        if orphan in engine.orphans:  # the last step of another one may have waited too
+            engine.orphans.remove(orphan)
+            try:
+                orphan.value()
+            except Exception as error:
+                warnings.warn(f"a request that was dropped has failed: {error}", RuntimeWarning)
+    return 0
+
+
+cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
     cdef double start = now(), clock = start, last_move = start, quiet = 0
     cdef bint moved = False, patient = engine.crowded
     cdef int spins = 0

@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 from mpjpy.errors import UnsupportedTypeError
 from mpjpy.memory.owner import Extent, address_of
 
+_DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
+_DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
+
 
 def checked_size(value: int, name: str) -> int:
     """Return `value`, which must be an integer of at least 0."""
@@ -30,9 +33,26 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return plain
 
 
+def refuse_gpu_memory(memory: Any, where: str) -> None:
+    """Raise if `memory` says, by DLPack or CUDA's array interface, that the CPU cannot read it."""
+    if hasattr(memory, "__dlpack_device__"):
+        kind = int(memory.__dlpack_device__()[0])
+        platform = None if kind in _DLPACK_HOST else "CUDA" if kind in _DLPACK_CUDA else "a GPU's"
+    else:
+        platform = "CUDA" if hasattr(memory, "__cuda_array_interface__") else None
+    if platform:
+        raise UnsupportedTypeError(
+            f"{where} is a {type(memory).__name__} in {platform} device memory, which mpjpy cannot "
+            "reach; use a NumPy array, and copy between the two with .get(), .cpu() or the like"
+        )
+
+
 def exported(source: Any) -> NDArray[Any]:
     """Return an array over the memory of `source`, never a copy."""
+    if type(source) is np.ndarray:
+        return source
     if not isinstance(source, np.generic | type):
+        refuse_gpu_memory(source, "the memory")
         if hasattr(source, "__array_interface__"):
             return np.asarray(source)
         if hasattr(source, "__dlpack__"):

@@ -20,13 +20,19 @@ _AXES = {
 }
 
 
+def image_axes(image_type: int) -> tuple[str, ...]:
+    """Return the members that give the extents of this type of image, the slowest first."""
+    if image_type not in _AXES:
+        raise ValueError(f"image_type must be 0x10F1 to 0x10F6, not {image_type:#x}")
+    return _AXES[image_type]
+
+
 def image_view(desc: "ImageDesc", memory: Any, dtype: DTypeLike) -> NDArray[Any]:
     """Return the strided array that `desc` describes in `memory`."""
-    pixel, axes = np.dtype(dtype), _AXES.get(desc.image_type)
+    pixel = np.dtype(dtype)
     if pixel.hasobject or not pixel.itemsize:
         raise ValueError(f"dtype must describe a pixel of plain bytes, not {pixel}")
-    if axes is None:
-        raise ValueError(f"image_type must be 0x10F1 to 0x10F6, not {desc.image_type:#x}")
+    axes = image_axes(desc.image_type)
     for name in "num_mip_levels", "num_samples":
         if getattr(desc, name):
             raise ValueError(f"{name} must be 0, not {getattr(desc, name)}")

@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike
 
 from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request
 from mpjpy.errors import CollectiveMismatchError
-from mpjpy.patterns.fields import Array, Messages, as_message, check_timeout, checked_fields
-from mpjpy.patterns.rows import Key, Rows, place, select, store
-from mpjpy.selections import Indexed
+from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_timeout, checked_fields
+from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
+from mpjpy.selections import Indexed, Op
 
 Finish = Callable[[object], None]
 
-_COMBINERS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _ABSENT, _OPEN = -1, -2  # in place of a count of rows
 _KEPT_FORMS = 8  # kinds of field for which a plan keeps its checks and its memory
 
@@ -79,7 +78,7 @@ class Exchange:
         timeout: float | None = None,
     ) -> None:
         """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
-        if not isinstance(op, str) or op not in _COMBINERS:
+        if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         check_timeout(timeout)
         arrays = checked_fields(fields)
@@ -87,9 +86,7 @@ class Exchange:
             Indexed(array, (), op=op)  # refuses a dtype that has no such operation
         placed = [self._place(len(array)) for array in arrays]
         sends = _messages(self._givers, arrays, [each.recv for each in placed])
-        receives, finish = self._staged(
-            self._takers, arrays, [each.send for each in placed], _COMBINERS[op]
-        )
+        receives, finish = self._staged(self._takers, arrays, [each.send for each in placed], op)
         self._channel.start(sends, receives, finish).wait(timeout)
 
     def _forward(self, fields: Sequence[Any]) -> tuple[Messages, Messages, Finish | None, bool]:
@@ -100,16 +97,17 @@ class Exchange:
         targets = [each.recv for each in placed]
         if any(each.received_twice for each in placed):
             return sends, *self._staged(self._givers, arrays, targets, None), False
+        on_host = [array for array in arrays if type(array) is np.ndarray]
         collide = any(each.sent_and_received for each in placed) or any(
-            itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2))
+            itertools.starmap(np.may_share_memory, itertools.combinations(on_host, 2))
         )
         return sends, _messages(self._givers, arrays, targets), None, collide
 
     def _staged(
-        self, ranks: list[int], arrays: list[Array], keys: list[list[Key]], combine: np.ufunc | None
+        self, ranks: list[int], arrays: list[Field], keys: list[list[Key]], op: Op
     ) -> tuple[Messages, Finish]:
         """Return receives into the plan's own memory, and a step that stores them in rank order."""
-        form = combine is None, *((array.dtype, array.shape) for array in arrays)
+        form = op is None, *((array.dtype, array.shape) for array in arrays)
         targets = [list(zip(arrays, rows, strict=True)) for rows in zip(*keys, strict=True)]
         # Taken out while in use, so that a run that overlaps this one gets memory of its own.
         staging = self._spare.pop(form, None) or [
@@ -120,7 +118,7 @@ class Exchange:
         def finish(_: object) -> None:
             for peer, parts in zip(targets, staging, strict=True):
                 for (array, key), values in zip(peer, parts, strict=True):
-                    store(array, key, values, combine)
+                    store_rows(array, key, values, op)
             if len(self._spare) >= _KEPT_FORMS:
                 self._spare.clear()
             self._spare[form] = staging
@@ -131,7 +129,7 @@ class Exchange:
         return f"<Exchange: to ranks {self._takers}, from ranks {self._givers}>"
 
 
-def _messages(ranks: list[int], arrays: list[Array], keys: list[list[Key]]) -> Messages:
+def _messages(ranks: list[int], arrays: list[Field], keys: list[list[Key]]) -> Messages:
     return [
         (rank, as_message(list(map(select, arrays, rows))))
         for rank, *rows in zip(ranks, *keys, strict=True)

@@ -4,23 +4,29 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
-from mpjpy.selections import as_destination
+from mpjpy.selections import DeviceArray, as_destination, check_writable, device_array
 
 Array = NDArray[Any]
+Field = Array | DeviceArray
 Messages = list[tuple[int, Any]]
 
 
-def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Array]:
+def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Field]:
     """Return `fields` as writable arrays whose shapes start with `leading`."""
     if not fields:
         raise ValueError("expected at least one field, but got none")
     arrays = []
     for number, field in enumerate(fields):
         where = f"fields[{number}]"
-        array = as_destination(field, where)
+        array: Field | None = None if type(field) is np.ndarray else device_array(field, where)
+        if array is None:
+            array = as_destination(field, where)
+        else:
+            check_writable(array, where)
         check_shape(array, leading, where)
         if array.dtype.hasobject:
             raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
@@ -28,7 +34,7 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
     return arrays
 
 
-def check_shape(array: Array, leading: tuple[int, ...], where: str) -> None:
+def check_shape(array: Field, leading: tuple[int, ...], where: str) -> None:
     """Refuse an array that has no axes, or whose shape does not start with `leading`."""
     if not array.ndim:
         raise ShapeMismatchError(f"{where} is 0-d; expected an array with at least one axis")

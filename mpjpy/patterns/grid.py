@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mpjpy.buffer import dumps, loads
-from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request
+from mpjpy.buffer import dumps, loads, prepare
+from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, deliver
 from mpjpy.patterns.fields import (
     Array,
+    Field,
     Messages,
     as_message,
     check_shape,
@@ -20,7 +21,7 @@ from mpjpy.patterns.fields import (
     checked_fields,
 )
 from mpjpy.patterns.halos import Axis, Box, Routes, choose_dims, plan_rounds, rank_at
-from mpjpy.selections import as_array
+from mpjpy.selections import array_or_device
 
 _SMALL_BYTES = 4096
 
@@ -85,15 +86,18 @@ class Grid:
         """Return an uninitialised array of `local_shape`."""
         return np.empty(self.local_shape, dtype)
 
-    def scatter(self, array: Any, root: int = 0, *, timeout: float | None = None) -> Array:
+    def scatter(
+        self, array: Any, root: int = 0, *, out: Any = None, timeout: float | None = None
+    ) -> Any:
         """Return this rank's block of the root's `array`, with zeroed halos. Collective.
 
         The other ranks pass None. The array may have extra trailing axes.
         """
         with Call(self._comm, "Grid.scatter", timeout) as call:
             root, sample, sends = self._checked_root(root), None, []
+            prepare(out)
             if self._comm.rank == root:
-                array = as_array(array, "the root's array")
+                array = array_or_device(array, "the root's array")
                 check_shape(array, self.shape, "the root's array")
                 sample = self._sample(array)
                 sends = list(self._blocks(array))
@@ -101,22 +105,25 @@ class Grid:
             sample = call.agree(signature, sample, lambda low, high: high if low is None else low)
             local = np.zeros(self.local_shape + sample.shape[1:], sample.dtype)
             call.exchange(sends, [(root, local[self.interior])])
-        return local
+        return deliver(local, out)
 
-    def gather(self, local: Any, root: int = 0, *, timeout: float | None = None) -> Array | None:
+    def gather(
+        self, local: Any, root: int = 0, *, out: Any = None, timeout: float | None = None
+    ) -> Any:
         """Return the global array, without halos, on the root, and None elsewhere. Collective."""
         with Call(self._comm, "Grid.gather", timeout) as call:
             root, array, receives = self._checked_root(root), None, []
-            local = as_array(local, "local")
+            local = array_or_device(local, "local")
             check_shape(local, self.local_shape, "local")
             sample = self._sample(local)
             cell = sample.shape[1:]
             if self._comm.rank == root:
+                prepare(out)
                 array = np.empty(self.shape + cell, sample.dtype)
                 receives = list(self._blocks(array))
             call.agree((*self._cut, sample.dtype, "trailing axes=", cell, "root=", root))
             call.exchange([(root, local[self.interior])], receives)
-        return array
+        return None if array is None else deliver(array, out)
 
     def exchange(self, *fields: Any, corners: bool = True, timeout: float | None = None) -> None:
         """Fill the halos of `fields`, with one message for each neighbour.
@@ -144,9 +151,12 @@ class Grid:
             sources, targets = [], []
             for array, (give, take) in itertools.product(arrays, copies):
                 source, target = array[give], array[take]
-                if source.nbytes <= _SMALL_BYTES or not np.may_share_memory(source, target):
+                # NumPy copies views that interleave through a whole temporary.
+                if type(target) is np.ndarray and (
+                    target.nbytes <= _SMALL_BYTES or not np.may_share_memory(source, target)
+                ):
                     target[...] = source
-                else:  # NumPy copies views that interleave through a whole temporary
+                else:
                     sources.append(source)
                     targets.append(target)
             if sources:
@@ -161,11 +171,11 @@ class Grid:
         coords[number] %= axis.parts
         return rank_at(self._axes, coords)
 
-    def _blocks(self, array: Array) -> Iterator[tuple[int, Array]]:
+    def _blocks(self, array: Field) -> Iterator[tuple[int, Field]]:
         cuts = [map(axis.block, range(axis.parts)) for axis in self._axes]
         return enumerate(array[box] for box in itertools.product(*cuts))
 
-    def _sample(self, array: Array) -> Array:
+    def _sample(self, array: Field) -> Array:
         """Return no cells of `array`, in the dtype that they have after a journey."""
         sample: Array = loads(dumps(np.empty((0, *array.shape[len(self.shape) :]), array.dtype)))
         return sample
@@ -180,7 +190,7 @@ class Grid:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"
 
 
-def _views(routes: Routes, arrays: list[Array]) -> Messages:
+def _views(routes: Routes, arrays: list[Field]) -> Messages:
     return [
         (rank, as_message([array[box] for array in arrays for box in boxes]))
         for rank, boxes in routes

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.patterns.fields import Array
-from mpjpy.selections import Indexed, already_checked
+from mpjpy.patterns.fields import Array, Field
+from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, fetched, store
 
 Key = slice | NDArray[np.intp]
 
@@ -27,7 +27,7 @@ class Rows:
             self._given = _checked_slice(selection, where)
             self.count = _slice_count(self._given)
         else:
-            self._given = np.array(selection, subok=True)
+            self._given = np.array(fetched(selection, where), subok=True)
             is_mask = self._given.dtype.kind == "b"
             self.count = len(self._positions(self._given.size if is_mask else np.iinfo("p").max))
 
@@ -68,7 +68,7 @@ def place(send: Sequence[Rows], recv: Sequence[Rows], length: int) -> Placement:
     return Placement(sent, received, any(written[key].any() for key in sent), twice)
 
 
-def select(field: Array, key: Key) -> Array | Indexed:
+def select(field: Field, key: Key) -> Field | Indexed:
     """Return placed rows as a payload or a destination."""
     if isinstance(key, slice):
         return field[key]
@@ -76,14 +76,16 @@ def select(field: Array, key: Key) -> Array | Indexed:
     return already_checked(field, key, 0)
 
 
-def store(field: Array, key: Key, values: Array, combine: np.ufunc | None) -> None:
+def store_rows(field: Field, key: Key, values: Array, op: Op) -> None:
     """Write `values` over placed rows, or combine them in."""
-    if combine is None:
+    if not isinstance(key, slice):
+        store(already_checked(field, key, 0, op), values)
+    elif not isinstance(field, np.ndarray):
+        store_rows(field, np.arange(*key.indices(len(field)), dtype=np.intp), values, op)
+    elif op is None:
         field[key] = values
-    elif isinstance(key, slice):
-        combine(field[key], values, out=field[key])
     else:
-        combine.at(field, key, values)
+        COMBINERS[op](field[key], values, out=field[key])
 
 
 def _checked_slice(given: slice, where: str) -> slice:

@@ -1,23 +1,44 @@
-"""The one door for users' memory: arrays, foreign arrays, structs and index lists."""
+"""The one door for users' memory: arrays, foreign and device arrays, structs and index lists."""
 
-from mpjpy.selections.arrays import as_array, as_destination, check_writable
+from mpjpy.selections.arrays import (
+    array_or_device,
+    as_array,
+    as_destination,
+    check_writable,
+    fetched,
+)
+from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.indexed import (
+    COMBINERS,
     Indexed,
     IndexedStructs,
+    Op,
     already_checked,
     as_selection,
+    on_device,
+    parts_of,
+    store,
     structs_in,
 )
 from mpjpy.selections.structs import Records
 
 __all__ = [
+    "COMBINERS",
+    "DeviceArray",
     "Indexed",
     "IndexedStructs",
+    "Op",
     "Records",
     "already_checked",
+    "array_or_device",
     "as_array",
     "as_destination",
     "as_selection",
     "check_writable",
+    "device_array",
+    "fetched",
+    "on_device",
+    "parts_of",
+    "store",
     "structs_in",
 ]

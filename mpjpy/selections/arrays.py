@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
+from mpjpy.memory.exports import refuse_gpu_memory
 from mpjpy.memory.layouts import unwrapped
+from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.structs import is_structs, select_structs
-
-_DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 
 
 def as_array(memory: Any, where: str) -> NDArray[Any]:
@@ -24,10 +24,12 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
     if is_structs(memory):
         return _from_structs(memory, where)
     name = type(memory).__name__
-    if _on_device(memory):
+    if device_array(memory, where) is not None:
         raise UnsupportedTypeError(
-            f"{where} is a {name} in device memory; copy it to a NumPy array first"
+            f"{where} is in device memory, which only payloads and `out` may be; use "
+            "Buffer.put and get, or copy it to a NumPy array first"
         )
+    refuse_gpu_memory(memory, where)
     try:
         if hasattr(memory, "__array_interface__"):
             return _from_interface(memory)
@@ -52,6 +54,23 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
         ) from error
 
 
+def array_or_device(memory: Any, where: str) -> NDArray[Any] | DeviceArray:
+    """Like `as_array`, where the memory may also be a device's."""
+    if type(memory) is np.ndarray:
+        return memory
+    array = device_array(memory, where)
+    return as_array(memory, where) if array is None else array
+
+
+def fetched(value: Any, where: str) -> Any:
+    """Return a NumPy copy of `value` if it is a device array, and otherwise `value`."""
+    array = device_array(value, where)
+    if array is not None:
+        return array.download()
+    refuse_gpu_memory(value, where)
+    return value
+
+
 def as_destination(memory: Any, where: str) -> NDArray[Any]:
     """Like `as_array`, for memory that will be written."""
     if isinstance(memory, np.generic):  # NumPy would hand out a copy
@@ -61,19 +80,13 @@ def as_destination(memory: Any, where: str) -> NDArray[Any]:
     return array
 
 
-def check_writable(array: NDArray[Any], where: str) -> None:
+def check_writable(array: NDArray[Any] | DeviceArray, where: str) -> None:
     """Refuse an array that cannot hold one value for each of its elements."""
     axes = zip(array.shape, array.strides, strict=True)
-    if array.nbytes and any(extent > 1 and stride == 0 for extent, stride in axes):
+    if 0 in array.strides and array.nbytes and any(n > 1 and not stride for n, stride in axes):
         raise ValueError(f"{where} is a broadcast view, whose elements share memory; copy it first")
-    if not array.flags.writeable:
+    if isinstance(array, np.ndarray) and not array.flags.writeable:
         raise ValueError(f"{where} is read-only; pass memory that can be written")
-
-
-def _on_device(memory: Any) -> bool:
-    if hasattr(memory, "__dlpack_device__"):
-        return memory.__dlpack_device__()[0] not in _DLPACK_HOST
-    return hasattr(memory, "__cuda_array_interface__")
 
 
 def _from_interface(memory: Any) -> NDArray[Any]:

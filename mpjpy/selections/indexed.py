@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mpjpy.selections.arrays import as_array
+from mpjpy.selections.arrays import array_or_device, as_array, fetched
+from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.structs import StructSelection, is_structs, select_structs
 
-_COMBINERS = {
-    "sum": (np.add, "biufcm"),
-    "min": (np.minimum, "biufmM"),
-    "max": (np.maximum, "biufmM"),
-}
+Op = Literal["sum", "min", "max"] | None
+
+COMBINERS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+_KINDS = {"sum": "biufcm", "min": "biufmM", "max": "biufmM"}
 
 
 class Indexed:
@@ -28,18 +28,23 @@ class Indexed:
     __slots__ = ("_op", "_parts")
 
     def __new__(cls, array: Any = None, *arguments: Any, **options: Any) -> "Indexed":
-        structs = cls is Indexed and type(array) is not np.ndarray and is_structs(array)
-        return super().__new__(IndexedStructs if structs else cls)
+        if cls is Indexed and type(array) is not np.ndarray:
+            if is_structs(array):
+                return super().__new__(IndexedStructs)
+            if device_array(array, "the array of Indexed") is not None:
+                return super().__new__(IndexedOnDevice)
+        return super().__new__(cls)
 
     def __init__(
         self,
         array: Any,
         indexes: ArrayLike,
         axis: int = 0,
-        op: Literal["sum", "min", "max"] | None = None,
+        op: Op = None,
     ) -> None:
         # A view of our own, so that reshaping the caller's array in place cannot void the check.
-        view = as_array(array, "the array of Indexed").view()
+        view: Any = array_or_device(array, "the array of Indexed")
+        view = view.view() if isinstance(view, np.ndarray) else view
         axis = operator.index(axis)
         if not -view.ndim <= axis < view.ndim:
             raise IndexError(f"axis {axis} does not exist in an array of shape {view.shape}")
@@ -47,11 +52,15 @@ class Indexed:
         if op is not None:
             _check_op(op, view.dtype)
         self._op = op
-        self._parts = (view, _checked(indexes, view.shape[axis], axis), axis)
+        self._parts: tuple[Any, NDArray[np.intp], int] = (
+            view,
+            _checked(indexes, view.shape[axis], axis),
+            axis,
+        )
 
     @property
-    def array(self) -> NDArray[Any]:
-        """A view of the whole array."""
+    def array(self) -> Any:
+        """A NumPy view of the whole array, or the device array that was given."""
         return self._parts[0].view()
 
     @property
@@ -65,7 +74,7 @@ class Indexed:
         return self._parts[2]
 
     @property
-    def op(self) -> Literal["sum", "min", "max"] | None:
+    def op(self) -> Op:
         """How received values are combined into the array; None overwrites."""
         return self._op
 
@@ -78,14 +87,8 @@ class Indexed:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The array's element type."""
-        return self._parts[0].dtype
-
-    def _store(self, values: NDArray[Any]) -> None:
-        """Combine `values`, of the selection's shape, into the array with `op`."""
-        assert self._op is not None
-        array, indexes, axis = self._parts
-        key: Any = (*(slice(None),) * axis, indexes)
-        _COMBINERS[self._op][0].at(array, key, values)
+        dtype: np.dtype[Any] = self._parts[0].dtype
+        return dtype
 
     def __repr__(self) -> str:
         return f"<Indexed {self.dtype} {self.shape} on axis {self.axis} of {self._parts[0].shape}>"
@@ -102,6 +105,57 @@ class IndexedStructs(Indexed):
         self._structs = structs._replace(key=(*(slice(None),) * self.axis, self.indexes))
 
 
+class IndexedOnDevice(Indexed):
+    """An `Indexed` of a device array. A class of its own keeps it from the CPU's kernels."""
+
+    __slots__ = ("_given",)
+
+    def __init__(self, array: Any, *arguments: Any, **options: Any) -> None:
+        super().__init__(array, *arguments, **options)
+        self._given = array
+
+    @property
+    def array(self) -> Any:
+        return self._given
+
+
+parts_of = operator.attrgetter("_parts")
+"""Returns the (array, indexes, axis) of an Indexed, with no views made."""
+
+
+def on_device(value: Any, where: str) -> DeviceArray | None:
+    """Return what `value` selects in a device's memory, or None if it is something else."""
+    if type(value) is IndexedOnDevice:
+        array: DeviceArray = value._parts[0]
+        return array.indexed(*value._parts[1:])
+    return device_array(value, where)
+
+
+def store(selection: Indexed | DeviceArray, values: NDArray[Any]) -> None:
+    """Write host `values` of the same shape and dtype to `selection`, with its `op` if any."""
+    if isinstance(selection, DeviceArray):
+        return selection.upload(values)
+    array, indexes, axis = selection._parts
+    if not isinstance(array, DeviceArray):
+        return _scatter(array, indexes, axis, selection.op, values)
+    # A device writes in no order, so the values for one position meet on the host.
+    positions, places = np.unique(indexes, return_inverse=True)
+    if selection.op is None and len(positions) == len(indexes):
+        return array.indexed(indexes, axis).upload(values)
+    target = array.indexed(positions, axis)
+    merged = target.download() if selection.op else np.empty(target.shape, target.dtype)
+    _scatter(merged, places, axis, selection.op, values)
+    target.upload(merged)
+
+
+def _scatter(array: NDArray[Any], indexes: Any, axis: int, op: str | None, values: Any) -> None:
+    key: Any = (*(slice(None),) * axis, indexes)
+    if op is None:
+        array[key] = values
+    else:
+        COMBINERS[op].at(array, key, values)
+
+
 def structs_in(value: Any, where: str) -> StructSelection | None:
     """Return the structs that `value` selects, or None if it is something else."""
     if isinstance(value, IndexedStructs):
@@ -110,7 +164,14 @@ def structs_in(value: Any, where: str) -> StructSelection | None:
 
 
 def as_selection(value: Any, where: str) -> NDArray[Any] | Indexed:
-    """Return what a message holds of `value`: a view, or for some structs a copy, as `Records`."""
+    """Return what a message holds of `value`, in host memory.
+
+    That is a view; but a copy of device memory, and of some structs, as `Records`.
+    """
+    if type(value) is np.ndarray:
+        return value
+    if (array := on_device(value, where)) is not None:
+        return array.download()
     structs = structs_in(value, where)
     if structs is None:
         return value if isinstance(value, Indexed) else as_array(value, where)
@@ -121,21 +182,25 @@ def as_selection(value: Any, where: str) -> NDArray[Any] | Indexed:
     return already_checked(*value._parts)
 
 
-def already_checked(array: NDArray[Any], positions: NDArray[np.intp], axis: int) -> Indexed:
+def already_checked(
+    array: NDArray[Any] | DeviceArray, positions: NDArray[np.intp], axis: int, op: Op = None
+) -> Indexed:
     """Return an Indexed over `positions`, which the caller has checked and will not change."""
-    selection = Indexed.__new__(Indexed)
-    selection._op, selection._parts = None, (array, positions, axis)
+    selection = object.__new__(IndexedOnDevice if type(array) is DeviceArray else Indexed)
+    selection._op, selection._parts = op, (array, positions, axis)
     return selection
 
 
 def _check_op(op: str, dtype: np.dtype[Any]) -> None:
-    if op not in _COMBINERS:
+    if op not in COMBINERS:
         raise ValueError(f'op must be "sum", "min", "max" or None, not {op!r}')
-    if dtype.kind not in _COMBINERS[op][1] and dtype.type.__module__ != "ml_dtypes":
+    if dtype.kind not in _KINDS[op] and dtype.type.__module__ != "ml_dtypes":
         raise ValueError(f"op {op!r} is not defined for {dtype}")
 
 
 def _checked(indexes: ArrayLike, length: int, axis: int) -> NDArray[np.intp]:
+    if type(indexes) is not np.ndarray and not isinstance(indexes, list):
+        indexes = fetched(indexes, "indexes")
     if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
         raise IndexError("some indexes are masked; pass indexes.compressed() or indexes.filled()")
     given = np.asarray(indexes)

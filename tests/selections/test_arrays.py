@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mpjpy import UnsupportedTypeError, dumps, loads
+from mpjpy import Grid, Indexed, UnsupportedTypeError, dumps, loads, run_threads
+from mpjpy.memory import Pointer
 from payloads import assert_same
 
 
@@ -79,3 +80,29 @@ def test_foreign_memory_is_filled_in_place():
 def test_memory_that_would_lose_its_meaning_is_refused(memory):
     with pytest.raises(UnsupportedTypeError, match=r"payload\[0\]"):
         dumps([memory])
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        dlpack(np.zeros(2), device=2),
+        dlpack(np.zeros(2), device=13),
+        SimpleNamespace(__cuda_array_interface__={"data": (8, False), "shape": (2,), "version": 3}),
+    ],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        dumps,
+        lambda memory: loads(dumps(np.zeros(2)), out=memory),
+        lambda memory: Indexed(memory, [0]),
+        lambda memory: Indexed(np.zeros(2), memory),
+        lambda memory: run_threads(lambda comm: comm.allreduce(memory), 2),
+        lambda memory: run_threads(lambda comm: comm.alltoall(memory), 2),
+        lambda memory: run_threads(lambda comm: Grid(comm, 2).exchange(memory), 1),
+        Pointer.to,
+    ],
+)
+def test_a_cuda_array_is_refused_by_name(memory, use):
+    with pytest.raises(UnsupportedTypeError, match="in CUDA device memory"):
+        use(memory)

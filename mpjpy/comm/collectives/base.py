@@ -12,7 +12,7 @@ from mpjpy.comm._channel import Call
 from mpjpy.comm._endpoint import Endpoint
 from mpjpy.comm._transport import Link
 from mpjpy.memory import message_arena
-from mpjpy.selections import Indexed, as_selection
+from mpjpy.selections import Indexed, as_selection, on_device
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Cuts: TypeAlias = tuple[Sequence[int], Sequence[int]]
@@ -77,8 +77,11 @@ def split_lengths(length: int, parts: int) -> list[int]:
     return [length // parts + (index < length % parts) for index in range(parts)]
 
 
-def selection(value: Any, name: str) -> NDArray[Any] | Indexed:
-    return as_selection(value, name)
+def host_target(out: Any) -> NDArray[Any] | Indexed | None:
+    """Return `out` as one array that parts can land in, or None if it is absent or on a device."""
+    if out is None or on_device(out, "out") is not None:
+        return None
+    return as_selection(out, "out")
 
 
 def checked_axis(axis: int, shape: tuple[int, ...], name: str = "axis") -> int:

@@ -14,9 +14,9 @@ from mpjpy.comm.collectives.base import (
     checked_axis,
     cut,
     deliver,
+    host_target,
     packed,
     scratch,
-    selection,
     split_lengths,
     with_length,
 )
@@ -24,7 +24,7 @@ from mpjpy.comm.collectives.spreading import frames_of, one_each
 from mpjpy.comm.collectives.streams import results, stream
 from mpjpy.errors import TypeMismatchError
 from mpjpy.memory.structs import StructArray
-from mpjpy.selections import Indexed, Records
+from mpjpy.selections import Indexed, Records, as_selection, device_array
 from mpjpy.wire import ArrayHeader, WireType, wire_type
 
 _PARTNERS = 8  # exchanges in flight at once, which bounds the memory of a redistribution
@@ -45,7 +45,7 @@ def _concatenation(
 ) -> tuple[Any, list[Any]]:
     """Return `out`, or a new array if it does not fit, and its part for each rank."""
     shape = with_length(shape, axis, sum(lengths))
-    if out is not None and _fits(target := selection(out, "out"), element, shape):
+    if (target := host_target(out)) is not None and _fits(target, element, shape):
         return out, cut(target, axis, lengths)
     whole = np.zeros(shape, element.dtype)
     return whole, cut(whole, axis, lengths)
@@ -59,6 +59,9 @@ class _Listed:
 
     def __init__(self, out: Any, size: int) -> None:
         self.out, self.size, self.direct = out, size, False
+        self.device = device_array(out, "out")
+        if self.device is not None:
+            out = self.staging = np.empty(self.device.shape, self.device.dtype)
         self.stacked = isinstance(out, np.ndarray) and out.ndim > 0
         self.items = [out[row, ...] for row in range(len(out))] if self.stacked else out
         if isinstance(out, StructArray):
@@ -78,10 +81,12 @@ class _Listed:
 
     def result(self, values: list[Any]) -> Any:
         if not self.direct:
-            if self.stacked and self.out.ndim == 1:
+            if self.stacked and len(self.out.shape) == 1:
                 values = [np.asarray(v) if np.isscalar(v) else v for v in values]
             items = list(self.items) if isinstance(self.items, tuple) else self.items
             values = deliver(values, items)
+        if self.device is not None:
+            return deliver(self.staging, self.out)
         return self.out if self.stacked or isinstance(self.out, StructArray) else values
 
 
@@ -137,12 +142,11 @@ class Collecting(Collective):
             prepare(out)
             listed = _Listed(out if axis is None else None, sources)
             if axis is not None:
-                part = selection(part, "part")
+                part = as_selection(part, "part")
                 axis = checked_axis(axis, part.shape)
                 element = part.dtype.names if part.dtype.hasobject else part.dtype
                 signature += ("axis=", axis, element, with_length(part.shape, axis, "n"))
-                if out is not None:
-                    selection(out, "out")
+                host_target(out)
             frames = frames_of(self, [part], out)
             headed = axis is not None or out is not None
             arrived = stream(
@@ -189,12 +193,12 @@ class Collecting(Collective):
         with no whole copy unless the two overlap.
         """
         with Call(self, "redistribute", timeout) as call:
-            source = selection(array, "array")
+            source = as_selection(array, "array")
             split = checked_axis(split_axis, source.shape, "split_axis")
             concat = checked_axis(concat_axis, source.shape, "concat_axis")
             if split == concat:
                 raise ValueError(f"split_axis and concat_axis must differ, but both are {split}")
-            if prepare(out) is not None and overlap(source, selection(out, "out")):
+            if prepare(out) is not None and overlap(source, host_target(out)):
                 source = deliver(source, np.empty(source.shape, source.dtype))
             common = with_length(source.shape, concat, "n")
             call.agree(("split_axis=", split, "concat_axis=", concat, source.dtype, common))

@@ -10,7 +10,7 @@ import numpy as np
 from mpjpy.buffer import prepare
 from mpjpy.comm.collectives.base import deliver
 from mpjpy.comm.collectives.operators import LOCATED, LOGICAL, named
-from mpjpy.selections import Indexed, as_array
+from mpjpy.selections import Indexed, as_array, on_device
 
 Op = str | Callable[[Any, Any], Any]
 _NUMBERS = {
@@ -77,6 +77,8 @@ class Operand:
             array = given
         elif type(given) is Indexed:
             array = given.array.take(given.indexes, given.axis)
+        elif not self.scalar and (selection := on_device(given, "the array to reduce")) is not None:
+            array = selection.download()
         else:
             array = np.asarray(given) if self.scalar else as_array(given, "the array to reduce")
         dtype = array.dtype

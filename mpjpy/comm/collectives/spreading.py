@@ -16,13 +16,12 @@ from mpjpy.comm.collectives.base import (
     cut,
     deliver,
     scratch,
-    selection,
     split_lengths,
 )
 from mpjpy.comm.collectives.streams import stream
 from mpjpy.kernels import Cursor
 from mpjpy.memory.structs import StructArray
-from mpjpy.selections import Indexed, IndexedStructs
+from mpjpy.selections import Indexed, as_selection, fetched
 from mpjpy.wire import wire_order
 
 _SMALL = 1 << 13
@@ -34,7 +33,7 @@ def _longer(lower: Bytes, higher: Bytes) -> Bytes:
 
 
 def one_each(parts: Any, size: int, name: str) -> Sequence[Any]:
-    parts = list(parts) if isinstance(parts, StructArray) else parts
+    parts = list(parts) if isinstance(parts, StructArray) else fetched(parts, name)
     if not isinstance(parts, list | tuple | np.ndarray) or getattr(parts, "ndim", 1) == 0:
         raise ValueError(f"{name} must be a list with an item for each rank, not {parts!r:.60}")
     if len(parts) != size:
@@ -80,10 +79,8 @@ class Spreading(Collective):
                 self._bcast_rest(call, frame, root)
         if not sends:
             return frame.result((self.rank, root, -1))
-        if out is None and isinstance(payload, IndexedStructs):
-            return loads(dumps(payload))
         if out is None and isinstance(payload, Indexed):
-            return payload.array.take(payload.indexes, payload.axis)
+            return loads(dumps(payload))
         return deliver(payload, out)
 
     def _bcast_rest(self, call: Call, frame: Cursor, root: int) -> None:
@@ -123,7 +120,7 @@ class Spreading(Collective):
             elif axis is None:
                 parts = one_each(parts, self.size, "parts")
             else:
-                whole = selection(parts, "parts")
+                whole = as_selection(parts, "parts")
                 axis = checked_axis(axis, whole.shape)
                 parts = cut(whole, axis, split_lengths(whole.shape[axis], self.size))
             frames = frames_of(self, parts, out)

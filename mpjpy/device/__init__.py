@@ -1,0 +1,1 @@
+"""Device memory. mpjpy imports a platform's module when it first meets one of its arrays."""

@@ -1,0 +1,137 @@
+"""Device arrays in every kind of call. Odd ranks keep theirs on the host, in big-endian order."""
+
+import numpy as np
+import pytest
+
+import mpjpy
+from conformance.ring import left, meet, right
+
+pytestmark = pytest.mark.ranks(2, 3)
+
+
+class Place:
+    def __init__(self, comm, put):
+        self.put = put if comm.rank % 2 == 0 else lambda a: a.astype(a.dtype.newbyteorder(">"))
+
+    def __call__(self, array):
+        return self.put(np.asarray(array, float))
+
+    def zeros(self, *shape):
+        return self(np.zeros(shape))
+
+
+def same(got, expected):
+    np.testing.assert_array_equal(got if isinstance(got, np.ndarray) else got.get(), expected)
+
+
+def block(rank, rows=6):
+    return np.arange(rows * 6.0).reshape(rows, 6) + rank / 4
+
+
+@pytest.mark.parametrize("rows", [6, 30_000])
+def test_a_column_goes_into_a_column_of_the_same_array(comm, put, rows):
+    field, expected = Place(comm, put)(block(comm.rank, rows)), block(comm.rank, rows)
+    comm.sendrecv(field[:, :2], right(comm), left(comm), out=field[::-1, 1:3])
+    expected[::-1, 1:3] = block(left(comm), rows)[:, :2]
+    same(field, expected)
+
+
+def test_without_out_an_array_arrives_in_numpy(comm, put):
+    field = put(block(comm.rank))
+    request = comm.isend(field.T, right(comm))
+    got = comm.recv(left(comm))
+    request.wait()
+    assert type(got) is np.ndarray and got.flags.c_contiguous
+    same(got, block(left(comm)).T)
+
+
+def test_a_request_fills_its_out_whether_it_is_tested_or_dropped(comm, put):
+    tested, dropped = put(np.zeros(3)), put(np.zeros(3))
+    request = comm.irecv(left(comm), 1, out=tested)
+    comm.irecv(left(comm), 2, out=dropped)
+    for tag in 1, 2:
+        comm.send(np.full(3, float(tag)), right(comm), tag)
+    meet(comm)
+    assert request.test()
+    same(tested, [1] * 3)
+    same(dropped, [2] * 3)
+
+
+def test_spreading_collectives(comm, put):
+    place, rank = Place(comm, put), comm.rank
+    whole = place(block(0)) if rank == 0 else None
+    same(comm.bcast(whole, out=place.zeros(6, 6)), block(0))
+    same(comm.bcast(mpjpy.Indexed(whole, [3, 1]) if rank == 0 else None), block(0)[[3, 1]])
+    part = np.array_split(block(0), comm.size, 1)[rank]
+    same(comm.scatter(whole, axis=1, out=place.zeros(*part.shape)), part)
+    same(
+        comm.scatter(whole[: comm.size] if rank == 0 else None, out=place.zeros(6)), block(0)[rank]
+    )
+
+
+def test_collecting_collectives(comm, put):
+    place, rank, size = Place(comm, put), comm.rank, comm.size
+    mine, blocks = place(block(rank)), [block(other) for other in range(size)]
+    same(comm.allgather(mine, axis=1, out=place.zeros(6, 6 * size)), np.hstack(blocks))
+    same(comm.allgather(mine, out=place.zeros(size, 6, 6)), blocks)
+    same(comm.allgather(float(rank), out=place.zeros(size)), range(size))
+    gathered = comm.gather(mine[::2], out=[place.zeros(3, 6) for _ in range(size)])
+    for got, expected in zip(gathered or (), blocks, strict=rank == 0):
+        same(got, expected[::2])
+    same(comm.alltoall(mine[:size], out=place.zeros(size, 6)), [each[rank] for each in blocks])
+    part = np.array_split(np.vstack(blocks), size, 1)[rank]
+    same(comm.redistribute(mine, 1, 0, out=place.zeros(*part.shape)), part)
+
+
+def test_a_wrong_out_of_a_collective_is_untouched(comm, put):
+    for shape, axis in ((comm.size, 3), None), ((5,), 0), ((), None):
+        out = put(np.zeros(shape))
+        with pytest.raises(mpjpy.ShapeMismatchError):
+            comm.allgather(np.ones(1), axis=axis, out=out)
+        same(out, np.zeros(shape))
+
+
+@pytest.mark.parametrize("rows", [6, 30_000])
+def test_reductions(comm, put, rows):
+    place, rank = Place(comm, put), comm.rank
+    mine = place(block(rank, rows))
+    sums = np.cumsum([block(other, rows) for other in range(comm.size)], axis=0)
+    same(comm.scan(mine.T), sums[rank].T)
+    same(comm.allreduce(mpjpy.Indexed(mine, [1]), "max"), block(comm.size - 1, rows)[[1]])
+    part = np.array_split(sums[-1], comm.size)[rank]
+    same(comm.reduce_scatter(mine, out=place.zeros(*part.shape)), part)
+    assert comm.allreduce(mine, out=mine) is mine
+    same(mine, sums[-1])
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_a_grid_scatters_fills_halos_and_gathers(comm, put, started):
+    place, whole = Place(comm, put), np.arange(7 * 5 * 2.0).reshape(7, 5, 2)
+    grid = mpjpy.Grid(comm, (7, 5), periodic=True, halo=2)
+    local = grid.scatter(place(whole), out=place.zeros(*grid.local_shape, 2))
+    on_host = grid.scatter(whole[..., 0])
+    if started:
+        grid.start_exchange(local, on_host).wait()
+    else:
+        grid.exchange(local, on_host)
+    padded = np.pad(whole, [(2, 2), (2, 2), (0, 0)], "wrap")
+    expected = padded[tuple(slice(part.start, part.stop + 4) for part in grid.slices)]
+    same(local, expected)
+    same(on_host, expected[..., 0])
+    gathered = grid.gather(local, out=place.zeros(7, 5, 2))
+    if comm.rank == 0:
+        same(gathered, whole)
+
+
+@pytest.mark.parametrize("sent", [[4, 0, 4], slice(4, None, -2)])
+@pytest.mark.parametrize("filled", [slice(0, 3), [5, 1, 3]])
+def test_an_exchange_runs_and_reverses(comm, put, sent, filled):
+    given = put(np.array(filled)) if isinstance(filled, list) else filled
+    plan = mpjpy.Exchange(comm, send={right(comm): sent}, recv={left(comm): given})
+    field, expected = Place(comm, put)(block(comm.rank)), block(comm.rank)
+    plan.run(field)
+    expected[filled] = block(left(comm))[sent]
+    same(field, expected)
+    plan.reverse(field)
+    np.add.at(expected, sent, block(comm.rank)[sent])
+    same(field, expected)
