@@ -7,8 +7,8 @@ from mpjpy.comm._transport cimport Mode
 
 
 cdef class Endpoint:
-    cdef readonly Engine _engine
-    cdef readonly Context _context
+    cdef public Engine _engine
+    cdef public Context _context
     cdef int order
     cdef object order_name
 

@@ -4,7 +4,7 @@ from typing_extensions import disjoint_base
 
 from mpjpy.comm._context import Context, Pending
 from mpjpy.comm._engine import Engine
-from mpjpy.comm._request import Group, Request
+from mpjpy.comm._request import Request
 from mpjpy.comm.status import Status
 
 ANY_SOURCE: Final[int]
@@ -16,7 +16,6 @@ class Endpoint:
     _engine: Engine
     _context: Context
     byteorder: str | None
-    def __init__(self, engine: Engine, context: Context) -> None: ...
     @property
     def rank(self) -> int: ...
     @property
@@ -69,9 +68,6 @@ class Endpoint:
         self, source: int = ..., tag: int = ..., *, timeout: float | None = None
     ) -> Status: ...
     def iprobe(self, source: int = ..., tag: int = ...) -> Status | None: ...
-
-@final
-class Takeover(Group): ...
 
 @final
 class Probe(Pending): ...

@@ -4,20 +4,20 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, uint64_t
 
-from mpjpy.buffer._destination cimport given, lands_later, prepare, scatters
+from mpjpy.buffer._destination cimport lands_later, prepare
 from mpjpy.buffer._encode cimport Outgoing, encode
 from mpjpy.comm cimport _matching
 from mpjpy.comm._context cimport Context, Message, Pending, Receive, departure
 from mpjpy.comm._engine cimport Engine
-from mpjpy.comm._matching cimport matches
 from mpjpy.comm._request cimport Group, Request, group_of, request_for, timed_out
+from mpjpy.comm._resuming cimport abandon, abandoned, original, take_over, unfinished, withdraw
 from mpjpy.comm._transport cimport EAGER, SNAPSHOT, STREAM, Mode
 from mpjpy.comm._waiting cimport seconds, test, wait
 from mpjpy.wire._headers cimport AS_STORED, wire_order
 
 import operator
 
-from mpjpy.buffer import dumps, loads, overlap
+from mpjpy.buffer import overlap
 from mpjpy.comm.status import Status, fill_status
 from mpjpy.errors import WrongStateError
 
@@ -31,8 +31,8 @@ cdef enum:
 
 
 cdef class Endpoint:
-    def __init__(self, Engine engine not None, Context context not None):
-        self._engine, self._context, self.order = engine, context, AS_STORED
+    def __cinit__(self):
+        self.order = AS_STORED
 
     @property
     def rank(self):
@@ -227,7 +227,7 @@ cdef int finish(Endpoint self, Pending pending, Pending receive, double limit) e
     try:
         if wait(self._engine, pending, limit):
             return 0
-        if receive is not None and not withdraw(self, receive):
+        if receive is not None and not withdraw(self._engine, receive):
             while not receive.ready():
                 steps = receive.steps
                 if not wait(self._engine, receive, max(limit, STALL)) and steps == receive.steps:
@@ -235,9 +235,9 @@ cdef int finish(Endpoint self, Pending pending, Pending receive, double limit) e
             if test(self._engine, pending):
                 return 0
     except BaseException as error:
-        abandon(self, error, pending, receive)
+        abandon(self._engine, error, pending, receive)
         raise
-    raise timed_out(pending, limit, unfinished(self, pending, receive))
+    raise timed_out(pending, limit, unfinished(self._engine, pending, receive))
 
 
 cdef inline object collect(Endpoint self, Pending part, Pending pending, Pending receive):
@@ -247,7 +247,7 @@ cdef inline object collect(Endpoint self, Pending part, Pending pending, Pending
     except Exception:
         raise
     except BaseException as error:
-        abandon(self, error, pending, receive)
+        abandon(self._engine, error, pending, receive)
         raise
     take_signals(self, pending, receive)
     return value
@@ -264,97 +264,13 @@ cdef inline int take_signals(Endpoint self, Pending pending, Pending receive) ex
     Python would do so as soon as the call returns, and throw its result away.
     """
     try:
-        if self._engine.interrupt is not None:
-            interrupt, self._engine.interrupt = self._engine.interrupt, None
+        if self._engine.traffic.interrupt is not None:
+            interrupt, self._engine.traffic.interrupt = self._engine.traffic.interrupt, None
             raise interrupt
         return PyErr_CheckSignals()
     except BaseException as error:
-        abandon(self, error, pending, receive)
+        abandon(self._engine, error, pending, receive)
         raise
-
-
-cdef int abandon(Endpoint self, error, Pending pending, Pending receive) except -1:
-    """Keep what an interrupted call has begun, for `error.request` or for the next receive."""
-    if type(receive) is Takeover:
-        self._context.abandoned.insert(0, receive)
-    elif type(receive) is Receive and not withdraw(self, receive):
-        if receive.error is None and receive.peer >= 0:
-            self._context.abandoned.append(receive)
-    error.request = unfinished(self, pending, receive)
-    return 0
-
-
-cdef bint withdraw(Endpoint self, Pending receive) except -1:
-    if type(receive) is not Receive:
-        return False
-    self._engine.lock()
-    try:
-        return self._engine.cancel(receive)
-    finally:
-        self._engine.unlock()
-
-
-cdef object unfinished(Endpoint self, Pending pending, Pending receive):
-    """Return the request for what still runs of a blocking call that has failed, or None."""
-    if receive is None or receive.error is None:
-        return request_for(self._engine, pending)
-    return None if pending is receive else request_for(self._engine, (<Group>pending).members[1])
-
-
-cdef Pending abandoned(Context context, int source, int tag):
-    """Return the oldest matching receive that was interrupted after it had met its message."""
-    cdef Pending earlier
-    for earlier in context.abandoned:
-        if matches(source, tag, earlier.peer, earlier.tag):
-            return earlier
-    return None
-
-
-cdef Receive original(Pending earlier):
-    return (<Takeover>earlier).members[0] if type(earlier) is Takeover else earlier
-
-
-cdef object destination(Receive matched):
-    return matched.out if matched.incoming is not None else matched.out[0]
-
-
-cdef Pending take_over(Pending earlier, out, status):
-    """Let a new receive have the message of an interrupted one, which runs on as it began."""
-    cdef Takeover takeover = Takeover.__new__(Takeover)
-    cdef Receive first = original(earlier)
-    if scatters(destination(first)) and given(out) is not given(destination(first)):
-        raise WrongStateError(
-            "an interrupted receive is still scattering this message into its own out; "
-            "wait for the .request of that interrupt"
-        )
-    first.context.abandoned.remove(earlier)
-    first.superseded = True
-    if earlier is not first:
-        (<Takeover>earlier).superseded = True
-    takeover.context, takeover.peer, takeover.tag = first.context, first.peer, first.tag
-    takeover.members, takeover.out, takeover.status = [first], out, status
-    return takeover
-
-
-@cython.final
-cdef class Takeover(Group):
-    cdef object out, status
-    cdef bint superseded
-
-    cdef object value(self):
-        cdef Receive first = self.members[0]
-        if self in self.context.abandoned:
-            self.context.abandoned.remove(self)
-        first.status, first.superseded = self.status, self.superseded
-        try:
-            value = first.value()
-        finally:
-            first.superseded = True
-        if self.status is not None and first.prefix is None:  # a small message leaves no header
-            fill_status(self.status, self.peer, self.tag, dumps(value))
-        if given(self.out) is given(destination(first)):
-            return value
-        return loads(dumps(value), out=given(self.out))
 
 
 @cython.final

@@ -1,4 +1,4 @@
-"""One rank's side of the message protocol: sending, matching, flow control and closing.
+"""One rank's side of the message protocol: sending, matching and closing.
 
 Nothing here blocks, and a signal cannot leave the state half changed: the only Python code that
 runs under the lock is a destination's, which keeps such an exception in `interrupt`.
@@ -13,52 +13,30 @@ from posix.unistd cimport usleep
 from mpjpy.buffer._decode cimport receive as start_decoding
 from mpjpy.buffer._encode cimport Outgoing
 from mpjpy.comm._context cimport Context, Message, Peer, Pending, Receive, Send
+from mpjpy.comm._flow cimport Flow
 from mpjpy.comm._local cimport LocalTransport
 from mpjpy.comm._packets cimport (
     ANSWER, CREDIT, FAREWELL, HAS_BODY, MESSAGE, NOTE, OVERDRAWN, PACKET_BYTES, SYNC, TICKET_BYTES,
-    Kind, Packet, copy_ticket, read_packet, write_packet,
+    Packet, copy_ticket, read_packet, write_packet,
 )
+from mpjpy.comm._traffic cimport Traffic, settle
 from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport
-from mpjpy.kernels._cursor cimport Cursor
 from mpjpy.kernels._layout cimport Layout
-from mpjpy.memory._arena cimport Arena
 from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, wire_order
 
-import sys
-from collections import OrderedDict, deque
-from itertools import islice
+from collections import deque
 
 import msgpack
 
 from mpjpy import settings
 from mpjpy.errors import PeerError, WrongStateError
-from mpjpy.memory import message_arena
 
 cdef enum:
     OVERDRAWN_INLINE_BYTES = 256
     PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
-    MESSAGE_COST = 640  # the books of one unexpected message
-    COUNTED_BYTES = 1 << 18  # the most that one message takes of its sender's credit
     TRANSFERS_PER_STEP = 16
-    CANDIDATES = 64  # so that a message too large for the room left does not hold up the others
-    HUGE_PAGE = 1 << 21
 
-cdef Arena arena = message_arena
 cdef bint NATIVE_BIG = wire_order("native")
-cdef Py_ssize_t LIMIT = min(settings.MAX_BUFFERED, sys.maxsize // 2)
-cdef Py_ssize_t ALLOWANCE = min(4 << 20, LIMIT // 4)  # for each sender, before it needs credit
-
-
-cdef inline Py_ssize_t cost(uint64_t size) noexcept:
-    return MESSAGE_COST + min(size, <uint64_t>COUNTED_BYTES)
-
-
-cdef uint64_t footprint(Message message) noexcept:
-    """Return the memory that `message` takes once its body is in a block of the arena."""
-    cdef uint64_t body = message.size - len(message.prefix), unit = 1
-    while unit < min(body, <uint64_t>HUGE_PAGE):
-        unit *= 2
-    return MESSAGE_COST + len(message.prefix) + (body + unit - 1) // unit * unit
 
 
 cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
@@ -87,8 +65,9 @@ cdef class Engine(Inbox):
 
     def __init__(self, LocalTransport local):
         self.local, self.transports, self.crowded = local, [local], local.crowded
-        self.contexts, self.late, self.indebted = {}, [], set()
-        self.moving, self.unadmitted, self.notes = deque(), OrderedDict(), deque(maxlen=1 << 16)
+        self.traffic = Traffic()
+        self.flow = Flow(self.traffic)
+        self.contexts, self.late, self.notes = {}, [], deque(maxlen=1 << 16)
         self.lost, self.orphans, self.rank = [], [], local.identity[0]
         self.patience = settings.DEADLOCK_AFTER
 
@@ -107,7 +86,7 @@ cdef class Engine(Inbox):
     @property
     def idle(self):
         """Whether no packet or body is on its way."""
-        return not self.in_motion
+        return not self.traffic.in_motion
 
     cdef int lock(self) except -1:
         # The interpreter's lock makes the test and the assignment one step.
@@ -136,18 +115,14 @@ cdef class Engine(Inbox):
         cdef bint moved = False
         cdef Py_ssize_t i
         if awaited.transfer is not None and not awaited.transfer.done:
-            moved = step(self, awaited.transfer)
+            moved = self.traffic.step(awaited.transfer)
             if awaited.done:
                 return True
         for i in range(len(self.transports)):
             moved |= (<Transport>self.transports[i]).poll(self, awaited.link, thorough)
-        if self.in_motion > (awaited.transfer is not None):
-            moved |= rotate(self, TRANSFERS_PER_STEP)
+        if self.traffic.in_motion > (awaited.transfer is not None):
+            moved |= self.traffic.rotate(TRANSFERS_PER_STEP)
         return moved
-
-    cdef bint sweep(self) except -1:
-        """Give every transfer a turn."""
-        return rotate(self, len(self.moving))
 
     cdef Send send(
         self, Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync,
@@ -162,11 +137,10 @@ cdef class Engine(Inbox):
         cdef bytes head
         send.context, send.peer, send.tag, send.link = context, dest, tag, link
         send.sync, send.nbytes = sync, frame.remaining
-        if link.spent + cost(send.nbytes) > ALLOWANCE:
-            while self.progress(send, True) and link.spent + cost(send.nbytes) > ALLOWANCE:
-                pass
-            if link.spent + cost(send.nbytes) > ALLOWANCE:
+        while not self.flow.has_credit(link, send.nbytes):
+            if not self.progress(send, True):  # no more credit has come
                 packet.flags |= OVERDRAWN
+                break
         if context.gone and dest in context.gone and tag >= 0:
             raise PeerError(
                 f"rank {context.rank} cannot send to rank {dest}, which {context.gone[dest].reason}"
@@ -190,10 +164,10 @@ cdef class Engine(Inbox):
             memcpy(room + PACKET_BYTES + ticket, <char*>head, prefix)
         cdef Transfer header = link.commit()
         link.sent += 1
-        link.spent += cost(send.nbytes)
+        self.flow.spend(link, send.nbytes)
         peer.messages_sent += 1
         peer.bytes_sent += send.nbytes
-        self.events += 1
+        self.traffic.events += 1
         send.serial = link.sent
         if packet.flags & (SYNC | OVERDRAWN):
             link.unanswered[send.serial] = send
@@ -202,10 +176,10 @@ cdef class Engine(Inbox):
         send.done = not send.outstanding
         if header is not None:
             send.transfer = header
-            begin(self, header, send)
+            self.traffic.begin(header, send)
         if body is not None:
             send.transfer = body
-            begin(self, body, send)
+            self.traffic.begin(body, send)
         return send
 
     cdef int post(self, Receive receive) except -1:
@@ -213,17 +187,18 @@ cdef class Engine(Inbox):
         cdef Message message = receive.context.unexpected.find(receive.peer, receive.tag)
         if message is None:
             return receive.context.posted.add(receive)
-        forget(self, receive.context, message)
+        receive.context.unexpected.remove(message)
+        self.flow.release(message)
         if message.flags & (SYNC | OVERDRAWN):
-            control(self, message.link, ANSWER, message.serial)
+            self.traffic.control(message.link, ANSWER, message.serial)
         match(self, receive, message.link, message.peer, message.tag, message.token,
               message.prefix, len(message.prefix), message.size)
         if message.body is not None:
             message.claimed, receive.transfer = receive, message.transfer
             if message.transfer is None:
-                unstage(self, message)
+                self.traffic.unstage(message)
         elif message.flags & HAS_BODY:
-            pull(self, receive, message.ticket)
+            self.traffic.pull(receive, message.ticket)
         return 0
 
     cdef bint cancel(self, Receive receive) except -1:
@@ -231,7 +206,7 @@ cdef class Engine(Inbox):
             return False
         receive.context.posted.remove(receive)
         receive.done, receive.error = True, WrongStateError("the receive was cancelled")
-        self.events += 1
+        self.traffic.events += 1
         return True
 
     cdef int deliver(self, Link link, const char* data, size_t size) except -1:
@@ -241,7 +216,7 @@ cdef class Engine(Inbox):
         if packet.kind == NOTE:
             self.notes.append((link, data[:size]))
             return 0
-        self.events += 1
+        self.traffic.events += 1
         if packet.kind == MESSAGE:
             arrive(self, link, packet, data, size)
         elif packet.kind == CREDIT:
@@ -277,47 +252,10 @@ cdef class Engine(Inbox):
                 context.losses = len(self.lost)
         return 0
 
-    cdef bint admit(self) except -1:
-        """Take in messages that nobody has asked for, as far as the limit allows."""
-        cdef Message message
-        cdef Cursor staging
-        cdef Py_ssize_t more, spare
-        cdef bint moved = False
-        for message in list(islice(self.unadmitted, CANDIDATES)) if self.unadmitted else ():
-            more = footprint(message) - message.held
-            spare = ALLOWANCE if message.flags & OVERDRAWN and message.size <= COUNTED_BYTES else 0
-            if self.held + more + spare > LIMIT:
-                continue
-            if message.flags & HAS_BODY:
-                message.body = arena.try_take(message.size - len(message.prefix))
-                if message.body is None:
-                    continue
-                staging = Cursor()
-                staging.add_memory(message.body, message.body.data, message.body.size)
-                message.transfer = message.link.receive_body(message.ticket, staging)
-                begin(self, message.transfer, message)
-            del self.unadmitted[message]
-            message.held += more
-            self.held += more
-            if message.flags & OVERDRAWN and not message.flags & SYNC:
-                message.flags &= ~OVERDRAWN
-                control(self, message.link, ANSWER, message.serial)
-            self.events += 1
-            moved = True
-        return moved
-
-    def is_receiving(self, Link link):
-        """Tell whether a body is coming in over `link`."""
-        return any([
-            type(owner) is Receive and (<Receive>owner).link is link
-            or type(owner) is Message and (<Message>owner).link is link
-            for owner in [(<Transfer>transfer).owner for transfer in list(self.moving)]
-        ])
-
     def send_note(self, Link link, bytes note):
         self.lock()
         try:
-            control(self, link, NOTE, 0, note)
+            self.traffic.control(link, NOTE, 0, note)
         finally:
             self.unlock()
 
@@ -339,29 +277,21 @@ cdef class Engine(Inbox):
                 receive.error = WrongStateError("the communicator was closed before a message came")
             messages = context.unexpected.entries()
             for message in messages:
-                forget(self, context, message)
+                context.unexpected.remove(message)
+                self.flow.release(message)
                 refused.setdefault(message.link, []).append(message.serial)
                 if message.flags & HAS_BODY and message.body is None:
-                    drain(self, message.link, message.ticket, message.size - len(message.prefix))
+                    size = message.size - len(message.prefix)
+                    self.traffic.drain(message.link, message.ticket, size)
             for peer in peers:
                 text = [reason, context.collectives, peer.link.received, refused.get(peer.link, [])]
-                control(self, peer.link, FAREWELL, 0, msgpack.packb(text), peer.context, context.rank)
-            return [(message.peer, message.tag) for message in messages if message.tag >= 0]
+                self.traffic.control(
+                    peer.link, FAREWELL, 0, msgpack.packb(text), peer.context, context.rank
+                )
+            unread = [*context.abandoned, *messages]
+            return [(entry.peer, entry.tag) for entry in unread if entry.tag >= 0]
         finally:
             self.unlock()
-
-
-cdef int control(
-    Engine self, Link link, Kind kind, uint64_t token, bytes text=b"", unsigned context=0,
-    int source=0,
-) except -1:
-    if self.silent:
-        return 0
-    cdef char* room = link.reserve(PACKET_BYTES + len(text), True)
-    write_packet(room, Packet(kind, 0, 0, context, source, 0, token))
-    memcpy(room + PACKET_BYTES, <char*>text, len(text))
-    transfer = link.commit()
-    return 0 if transfer is None else begin(self, transfer, None)
 
 
 cdef int arrive(Engine self, Link link, Packet packet, const char* data, size_t size) except -1:
@@ -382,48 +312,23 @@ cdef int arrive(Engine self, Link link, Packet packet, const char* data, size_t 
     if receive is not None:
         context.posted.remove(receive)
         if packet.flags & (SYNC | OVERDRAWN):
-            control(self, link, ANSWER, link.received)
+            self.traffic.control(link, ANSWER, link.received)
         match(self, receive, link, packet.source, packet.tag, packet.token, data, size, total)
         if packet.flags & HAS_BODY:
-            pull(self, receive, ticket)
+            self.traffic.pull(receive, ticket)
     elif context is not None:
         message = Message.__new__(Message)
         message.peer, message.tag, message.token = packet.source, packet.tag, packet.token
         message.link, message.serial, message.flags = link, link.received, packet.flags
         message.prefix, message.size, message.ticket = data[:size], total, ticket
-        message.held = cost(total)
-        self.held += message.held
         context.unexpected.add(message)
-        if packet.flags & (HAS_BODY | OVERDRAWN) and footprint(message) <= <uint64_t>LIMIT:
-            self.unadmitted[message] = None
+        self.flow.hold(message)
     else:
         if packet.tag >= 0 and len(self.late) < 1000:
             self.late.append((packet.source, packet.tag))
         if packet.flags & HAS_BODY:
-            drain(self, link, ticket, total - size)
-    link.owed += cost(total)
-    if link.owed >= ALLOWANCE // 4:
-        self.indebted.add(link)
-        repay(self)
-    return 0
-
-
-cdef int repay(Engine self) except -1:
-    """Return the senders' credit, unless this rank is close to its limit."""
-    cdef Link link
-    while self.indebted and self.held + ALLOWANCE <= LIMIT:
-        link = self.indebted.pop()
-        control(self, link, CREDIT, link.owed)
-        link.owed = 0
-    return 0
-
-
-cdef int forget(Engine self, Context context, Message message) except -1:
-    context.unexpected.remove(message)
-    if message.flags & (HAS_BODY | OVERDRAWN):
-        self.unadmitted.pop(message, None)
-    self.held -= message.held
-    return repay(self)
+            self.traffic.drain(link, ticket, total - size)
+    return self.flow.owe(link, total)
 
 
 cdef int match(
@@ -435,104 +340,5 @@ cdef int match(
     if receive.status is not None or size < total:
         receive.prefix = prefix[:size]
     receive.incoming = start_decoding(prefix, size, receive.out)
-    self.events += 1
-    return finish(self, receive) if size == total else 0
-
-
-cdef int finish(Engine self, Receive receive) except -1:
-    receive.done, receive.transfer = True, None
-    if receive.incoming.interrupt is not None:
-        self.interrupt = receive.incoming.interrupt
-    return 0
-
-
-cdef int pull(Engine self, Receive receive, Ticket ticket) except -1:
-    receive.transfer = receive.link.receive_body(ticket, receive.incoming)
-    return begin(self, receive.transfer, receive)
-
-
-cdef int unstage(Engine self, Message message) except -1:
-    message.claimed.incoming.unpack_from(message.body.data, message.body.size)
-    return finish(self, message.claimed)
-
-
-cdef int drain(Engine self, Link link, Ticket ticket, uint64_t size) except -1:
-    """Take a body that nobody will want, so that its sender's memory is released."""
-    cdef Cursor nowhere = Cursor()
-    nowhere.remaining = size
-    return begin(self, link.receive_body(ticket, nowhere), None)
-
-
-cdef int settle(Send send) except -1:
-    send.outstanding -= 1
-    if not send.outstanding:
-        send.done, send.transfer = True, None
-    return 0
-
-
-cdef int begin(Engine self, Transfer transfer, owner) except -1:
-    transfer.owner = owner
-    self.in_motion += 1
-    step(self, transfer)
-    if not transfer.done:
-        while self.moving and (<Transfer>self.moving[0]).done:
-            self.moving.popleft()
-        self.moving.append(transfer)
-    return 0
-
-
-cdef bint step(Engine self, Transfer transfer) except -1:
-    if not transfer.advance():
-        return False
-    self.events += 1
-    owner = transfer.owner
-    if type(owner) is Receive:
-        (<Receive>owner).steps += 1
-    elif type(owner) is Message and (<Message>owner).claimed is not None:
-        (<Message>owner).claimed.steps += 1
-    if transfer.done:
-        self.in_motion -= 1
-        transfer.owner = None
-        if transfer.failed:
-            return cut_off(owner)
-        if type(owner) is Send:
-            if (<Send>owner).transfer is transfer:
-                (<Send>owner).transfer = None
-            settle(owner)
-        elif type(owner) is Receive:
-            finish(self, owner)
-        elif type(owner) is Message:
-            (<Message>owner).transfer = None
-            if (<Message>owner).claimed is not None:
-                unstage(self, owner)
-    return True
-
-
-cdef bint cut_off(owner) except -1:
-    """End the operation whose body will never be complete."""
-    cdef Pending pending
-    if type(owner) is Message:
-        (<Message>owner).body = (<Message>owner).transfer = None
-        owner = (<Message>owner).claimed
-    if owner is not None:
-        pending = owner
-        pending.done, pending.transfer = True, None
-        pending.error = PeerError(
-            f"rank {pending.context.rank} was in the middle of a message with rank {pending.peer}, "
-            f"which {pending.link.lost}"
-        )
-    return True
-
-
-cdef bint rotate(Engine self, Py_ssize_t most) except -1:
-    cdef Transfer transfer
-    cdef bint moved = False
-    cdef Py_ssize_t turn
-    for turn in range(min(most, len(self.moving))):
-        transfer = self.moving.popleft()
-        try:
-            moved |= not transfer.done and step(self, transfer)
-        finally:
-            if not transfer.done:
-                self.moving.append(transfer)
-    return moved
+    self.traffic.events += 1
+    return self.traffic.finish(receive) if size == total else 0

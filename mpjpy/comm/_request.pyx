@@ -147,8 +147,8 @@ cdef class Choice(Group):
     cdef object events
 
     cdef bint ready(self) except -1:
-        if not self.done and self.events != self.engine.events:
-            self.events = self.engine.events
+        if not self.done and self.events != self.engine.traffic.events:
+            self.events = self.engine.traffic.events
             self.done = any([(<Pending>member).ready() for member in self.members])
         return self.done
 

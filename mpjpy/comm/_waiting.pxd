@@ -9,6 +9,6 @@ cdef class Condition(Pending):
     cdef object check
 
 
-cdef double seconds(object timeout) except? -2
+cpdef double seconds(object timeout) except? -2
 cdef bint wait(Engine engine, Pending pending, double timeout) except -1
 cdef bint test(Engine engine, Pending pending) except -1

@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from mpjpy.comm._context cimport Peer, Pending, departure
 from mpjpy.comm._engine cimport Engine
@@ -23,13 +24,14 @@ cdef double YIELD_TO_MPI = 0.1
 cdef double LONGEST_SLEEP = 2e-3
 
 
-cdef double seconds(object timeout) except? -2:
+cpdef double seconds(object timeout) except? -2:
+    """Return a checked timeout as a number, which is negative for None."""
     if timeout is None:
         return FOREVER
     try:
         if timeout >= 0:
             return timeout
-    except TypeError:
+    except (TypeError, ValueError):
         pass
     raise ValueError(f"timeout must be None or seconds from 0 up, not {timeout!r}")
 
@@ -40,7 +42,8 @@ cdef inline bint step(Engine engine, Pending pending, bint thorough, bint admit)
     try:
         moved = engine.progress(pending, thorough)
         if thorough and not moved:
-            moved = admit and not pending.ready() and (engine.admit() | engine.sweep())
+            if admit and not pending.ready():
+                moved = engine.flow.admit() | engine.traffic.rotate(PY_SSIZE_T_MAX)
             if engine.departures and not moved:
                 engine.mark_losses()
                 pending.review()
@@ -50,8 +53,8 @@ cdef inline bint step(Engine engine, Pending pending, bint thorough, bint admit)
 
 
 cdef int raise_deferred(Engine engine) except -1:
-    if engine.interrupt is not None:
-        error, engine.interrupt = engine.interrupt, None
+    if engine.traffic.interrupt is not None:
+        error, engine.traffic.interrupt = engine.traffic.interrupt, None
         raise error
     if engine.watchdog is not None:
         engine.watchdog()
@@ -140,7 +143,7 @@ cdef object start_watch(Engine engine, Pending pending):
 
 
 cdef int give_way(Engine engine, Pending pending, double quiet) except -1:
-    cdef bint drives_mpi = engine.in_motion or type(pending) is Condition
+    cdef bint drives_mpi = engine.traffic.in_motion or type(pending) is Condition
     if pending.link is not None and pending.link.wakes:
         return engine.local.doze(min(quiet / 4 + 2e-4, LONGEST_SLEEP))
     if engine.local.crowded:

@@ -29,6 +29,9 @@ class Comm(Spreading, Collecting, Reducing):
     calls in the same order. A timeout, interrupt or deadlock in one breaks the communicator.
     """
 
+    def __init__(self, *_: object) -> None:
+        raise TypeError("a Comm comes from mpjpy.world(), Comm.from_mpi(mpi_comm) or run_threads")
+
     @staticmethod
     def from_mpi(mpi_comm: "MPI.Intracomm") -> "Comm":
         """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""
@@ -119,8 +122,8 @@ def connect(
 ) -> Comm:
     """Return the Comm of `context`, given the number that each rank has for it."""
     context.attach(rank, len(numbers), lambda peer: (members.link(peer), numbers[peer]))
-    comm = Comm(engine, context)
-    comm._members = members
+    comm = Comm.__new__(Comm)
+    comm._engine, comm._context, comm._members = engine, context, members
     return comm
 
 

@@ -159,7 +159,7 @@ class Watch:
         for link, asker in self.detector.askers.items():
             told, known = self.told.get(link, (None, 0))
             if told != asker:
-                if not settled or self.engine.is_receiving(link):
+                if not settled or self.engine.traffic.is_receiving(link):
                     continue
                 known = 0
             elif known == len(self.log):

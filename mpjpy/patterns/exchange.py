@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request
+from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, seconds
 from mpjpy.errors import CollectiveMismatchError
-from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_timeout, checked_fields
+from mpjpy.patterns.fields import Array, Field, Messages, as_message, checked_fields
 from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
 from mpjpy.selections import Indexed, Op
 
@@ -59,7 +59,7 @@ class Exchange:
         All that is sent is read before anything is written. Where several ranks fill one row, the
         highest wins.
         """
-        check_timeout(timeout)
+        seconds(timeout)  # a bad one is refused before anything is sent
         sends, receives, finish, collide = self._forward(fields)
         if finish:
             self._channel.start(sends, receives, finish).wait(timeout)
@@ -80,7 +80,7 @@ class Exchange:
         """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
         if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
-        check_timeout(timeout)
+        seconds(timeout)  # a bad one is refused before anything is sent
         arrays = checked_fields(fields)
         for array in arrays:
             Indexed(array, (), op=op)  # refuses a dtype that has no such operation

@@ -1,7 +1,6 @@
 """The arguments of a plan's step, and the messages that they become."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -42,12 +41,6 @@ def check_shape(array: Field, leading: tuple[int, ...], where: str) -> None:
         raise ShapeMismatchError(
             f"{where} has shape {array.shape}; expected a shape that starts with {leading}"
         )
-
-
-def check_timeout(timeout: Any) -> None:
-    """Refuse a bad timeout before a step starts, where the wait would notice it too late."""
-    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
-        raise ValueError(f"timeout must be None or seconds from 0 up, not {timeout!r}")
 
 
 def as_message(parts: list[Any]) -> Any:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,14 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mpjpy.buffer import dumps, loads, prepare
-from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, deliver
+from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, checked_root, deliver, seconds
 from mpjpy.patterns.fields import (
     Array,
     Field,
     Messages,
     as_message,
     check_shape,
-    check_timeout,
     checked_fields,
 )
 from mpjpy.patterns.halos import Axis, Box, Routes, choose_dims, plan_rounds, rank_at
@@ -94,7 +92,7 @@ class Grid:
         The other ranks pass None. The array may have extra trailing axes.
         """
         with Call(self._comm, "Grid.scatter", timeout) as call:
-            root, sample, sends = self._checked_root(root), None, []
+            root, sample, sends = checked_root(root, self._comm.size), None, []
             prepare(out)
             if self._comm.rank == root:
                 array = array_or_device(array, "the root's array")
@@ -112,7 +110,7 @@ class Grid:
     ) -> Any:
         """Return the global array, without halos, on the root, and None elsewhere. Collective."""
         with Call(self._comm, "Grid.gather", timeout) as call:
-            root, array, receives = self._checked_root(root), None, []
+            root, array, receives = checked_root(root, self._comm.size), None, []
             local = array_or_device(local, "local")
             check_shape(local, self.local_shape, "local")
             sample = self._sample(local)
@@ -131,7 +129,7 @@ class Grid:
         Each field has `local_shape`, and perhaps trailing axes. A halo past a non-periodic edge is
         left alone, and with `corners=False` so is every cell that is in the halo of two axes.
         """
-        check_timeout(timeout)
+        seconds(timeout)  # a bad one is refused before any halo changes
         sends, receives = self._wrap(fields, corners)
         self._channel.run(sends, receives, False, timeout)
 
@@ -179,12 +177,6 @@ class Grid:
         """Return no cells of `array`, in the dtype that they have after a journey."""
         sample: Array = loads(dumps(np.empty((0, *array.shape[len(self.shape) :]), array.dtype)))
         return sample
-
-    def _checked_root(self, root: int) -> int:
-        root = operator.index(root)
-        if not 0 <= root < self._comm.size:
-            raise ValueError(f"root must be a rank from 0 to {self._comm.size - 1}, not {root}")
-        return root
 
     def __repr__(self) -> str:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"

@@ -120,3 +120,22 @@ def test_every_wait_can_be_interrupted_or_time_out(succeeds):
     assert comm.allreduce(1) == 2
     """
     assert succeeds(2, CTRL_C + source)
+
+
+def test_a_receive_that_is_never_resumed_is_reported_at_close(succeeds):
+    source = """
+    import warnings
+    inner = comm.dup()
+    if rank == 0:
+        interrupt(inner.send, np.arange(4e6)[::2], 1, 4, sync=True)
+        barrier()
+        barrier()
+    else:
+        barrier()
+        interrupt(inner.recv, out=np.zeros(4_000_000)[::2])
+        barrier()
+        with warnings.catch_warnings(record=True) as caught:
+            inner.close()
+        assert "never received 1 message: 1 from rank 0 with tag 4" in str(caught[0].message)
+    """
+    assert succeeds(2, CTRL_C + source)

@@ -76,3 +76,8 @@ def test_a_deadlock_in_a_collective_is_reported_and_breaks_the_comm():
                 comm.barrier()
 
     mpjpy.run_threads(program, 2)
+
+
+def test_a_comm_cannot_be_made_directly():
+    with pytest.raises(TypeError, match=r"mpjpy\.world\(\)"):
+        mpjpy.Comm()

@@ -170,7 +170,7 @@ def _part(engine: Engine, courier: Courier, process: int) -> None:
     if os.getpid() != process:
         return
     failed = settings.ABORT and hasattr(sys, "last_value")
-    if engine.silent:  # the program has finalized MPI, and the engine has left
+    if engine.traffic.silent:  # the program has finalized MPI, and the engine has left
         courier.say_goodbye()
         while courier.staying:
             time.sleep(0.01)

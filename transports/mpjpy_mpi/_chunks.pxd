@@ -5,4 +5,3 @@ from mpjpy.kernels._cursor cimport Cursor
 cdef Transfer posted(list requests, object memory)
 cdef Transfer send_chunks(object comm, int peer, int tag, Cursor body, Mode mode, bint direct)
 cdef Transfer receive_chunks(object comm, int peer, int tag, size_t chunk, Cursor body)
-cdef list bytes_at(char* data, size_t size)

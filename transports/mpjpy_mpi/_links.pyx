@@ -59,6 +59,7 @@ cdef class MpiTransport(Transport):
     cdef Window window
     cdef list links, mailboxes, unfinished
     cdef int tags
+    cdef bint closed
     cdef unsigned polls, turn
     cdef int alert
     cdef Py_ssize_t mailbox_bytes
@@ -86,8 +87,12 @@ cdef class MpiTransport(Transport):
                 self.links[rank] = link
         return self.links[rank]
 
-    def cancel_receives(self):
-        """Withdraw the receives that were posted ahead, once no packet can come any more."""
+    def close(self):
+        """Withdraw the receives that were posted ahead, once no packet can come any more.
+
+        From then on neither MPI nor the window is touched.
+        """
+        self.closed = True
         for link in self.unfinished:
             for request, _ in (<MpiLink>link).arriving:
                 request.Cancel()
@@ -101,6 +106,8 @@ cdef class MpiTransport(Transport):
         cdef bint moved = False
         cdef MpiLink named = None
         cdef Py_ssize_t i
+        if self.closed:
+            return False
         for i in range(len(self.mailboxes)):
             moved |= (<MpiLink>self.mailboxes[i]).read_mailbox(inbox)
         self.polls += 1

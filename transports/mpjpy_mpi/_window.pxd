@@ -2,7 +2,7 @@ from mpjpy.memory._arena cimport Arena, Block
 
 
 cdef class Window:
-    cdef object win
+    cdef readonly object win
     cdef dict node_ranks
     cdef Arena arena
     cdef char* base

@@ -6,5 +6,6 @@ ALIGNMENT: Final[int]
 
 @final
 class Window:
+    win: MPI.Win
     size: int
     def __init__(self, win: MPI.Win, node_ranks: dict[int, int], rank: int, size: int) -> None: ...

@@ -28,17 +28,23 @@ class Network:
         self.engine = engine
         self.packets, bodies = private_copy(comm), private_copy(comm)
         self.group = self.packets.Get_group()
-        window, crowded = open_window(self.packets)
+        self.window, crowded = open_window(self.packets)
         tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         assert isinstance(tags, int)
         identities = self.packets.allgather(engine.local.identity)
-        self.transport = MpiTransport(self.packets, bodies, window, identities, tags, crowded)
+        self.transport = MpiTransport(self.packets, bodies, self.window, identities, tags, crowded)
         engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
 
     def link(self, rank: int) -> Link:
         if rank == self.packets.rank:
             return self.engine.local.link(self.engine.local)
         return self.transport.link(rank)
+
+    def close(self) -> None:
+        """Collective. MPICH over libfabric cannot finalize while a window exists."""
+        self.transport.close()
+        if self.window is not None:
+            self.window.win.Free()
 
     def ranks_of(self, comm: MPI.Intracomm) -> Sequence[int] | None:
         """Return the rank here of each rank of `comm`, or None if one is missing."""
@@ -97,7 +103,7 @@ def _drain(networks: list[Network], engine: Engine) -> None:
     patience = _PATIENCE_BEFORE_ABORT if "mpi4py.run" in sys.modules else None
     if not wait_until(engine, lambda: engine.idle, patience):
         return
-    engine.silent = True
+    engine.traffic.silent = True
     sent = [np.array(network.transport.packets_sent(), np.int64) for network in networks]
     due = np.zeros((len(networks), 1), np.int64)
     requests = [
@@ -112,7 +118,7 @@ def _drain(networks: list[Network], engine: Engine) -> None:
 
     if wait_until(engine, drained, patience):
         for network in networks:
-            network.transport.cancel_receives()
+            network.close()
 
 
 def keep_for_ever(memory: object) -> None:

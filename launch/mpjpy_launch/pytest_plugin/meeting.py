@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import pytest
 
 import mpjpy
-from mpjpy.comm import has_ended, innards
-from mpjpy_launch.pytest_plugin.outcomes import RELEASED, Failures, Outcome, Weight, heaviest, named
+from mpjpy.comm import has_ended, innards, name_ranks
+from mpjpy_launch.pytest_plugin.outcomes import RELEASED, Failures, Outcome, Weight, heaviest
 
 _OUTCOME = 0
 _TURN_SECONDS = 2.0
@@ -87,7 +87,7 @@ class Meeting:
 
     def _end_job(self, outcomes: dict[int, Outcome]) -> NoReturn:
         time.sleep(_TURN_SECONDS * sorted(outcomes).index(self.comm.rank))  # the lowest speaks
-        missing = named(rank for rank in self.others if rank not in outcomes)
+        missing = name_ranks([rank for rank in self.others if rank not in outcomes])
         ended = {rank: one for rank, one in heaviest(outcomes).items() if one.longrepr}
         print(
             f"\nFAILED {self.name}",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pytest
 
 import mpjpy
+from mpjpy.comm import name_ranks
 
 RELEASED = "the test has ended on another rank"
 IDLE = "the test does not need this rank"
@@ -65,12 +66,6 @@ def outcome_of(report: pytest.TestReport, error: BaseException | None, troubled:
     )
 
 
-def named(ranks: Iterable[int]) -> str:
-    """Return "rank 1" or "ranks 0, 2"."""
-    words = [str(rank) for rank in ranks]
-    return f"rank{'s' * (len(words) > 1)} {', '.join(words)}"
-
-
 class Failures:
     """A report's `longrepr`: each different failure once, under the ranks that had it."""
 
@@ -80,11 +75,11 @@ class Failures:
             place = str(outcome.longrepr).rpartition("\n")[2]
             alike.setdefault((outcome.summary, place), []).append(rank)
         self.parts = [
-            (f"{named(ranks)} of {size}", str(outcomes[ranks[0]].longrepr))
+            (f"{name_ranks(ranks)} of {size}", str(outcomes[ranks[0]].longrepr))
             for ranks in alike.values()
         ]
         (summary, _), ranks = next(iter(alike.items()))
-        self.reprcrash = _Crash(f"{named(ranks)}: {summary}")
+        self.reprcrash = _Crash(f"{name_ranks(ranks)}: {summary}")
 
     def toterminal(self, writer: Any) -> None:
         for ranks, text in self.parts:
@@ -123,7 +118,9 @@ def merge(report: pytest.TestReport, outcomes: Mapping[int, Outcome]) -> None:
             for title, text in outcome.sections
         ]
         if done := [rank for rank in sorted(outcomes) if outcomes[rank].weight == Weight.PASSED]:
-            report.sections.append(("Other ranks", f"{named(done)} had finished the {report.when}"))
+            report.sections.append(
+                ("Other ranks", f"{name_ranks(done)} had finished the {report.when}")
+            )
     elif isinstance(first.longrepr, tuple) and len(chosen) < len(outcomes):
         path, line, reason = first.longrepr
-        report.longrepr = (path, line, f"{reason} (on {named(chosen)})")
+        report.longrepr = (path, line, f"{reason} (on {name_ranks(list(chosen))})")

@@ -57,10 +57,11 @@ class Collective(Endpoint):
 
     _members: Members
 
-    def _root(self, root: int) -> int:
-        if not 0 <= (root := operator.index(root)) < self.size:
-            raise ValueError(f"root must be a rank from 0 to {self.size - 1}, not {root}")
-        return root
+
+def checked_root(root: int, size: int) -> int:
+    if not 0 <= (root := operator.index(root)) < size:
+        raise ValueError(f"root must be a rank from 0 to {size - 1}, not {root}")
+    return root
 
 
 def scratch(size: int) -> Bytes:

@@ -12,6 +12,7 @@ from mpjpy.comm.collectives.base import (
     Collective,
     Cuts,
     checked_axis,
+    checked_root,
     cut,
     deliver,
     host_target,
@@ -135,7 +136,7 @@ class Collecting(Collective):
             return parts
 
         with Call(self, name, timeout) as call:
-            root = self._root(root)
+            root = checked_root(root, self.size)
             signature: tuple[Hashable, ...] = ("root=", root) if name == "gather" else ()
             sources = self.size if name == "allgather" or self.rank == root else 0
             out = out if sources else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpjpy.buffer import prepare
 from mpjpy.comm._channel import Call
-from mpjpy.comm.collectives.base import Collective, cut, deliver, split_lengths
+from mpjpy.comm.collectives.base import Collective, checked_root, cut, deliver, split_lengths
 from mpjpy.comm.collectives.blocks import Blocks
 from mpjpy.comm.collectives.operand import Op, Operand, small_plan
 
@@ -63,7 +63,7 @@ class Reducing(Collective):
         self, name: str, array: Any, op: Op, root: Any, out: Any, timeout: float | None
     ) -> Any:
         with Call(self, name, timeout) as call:
-            root = self._root(root) if name == "reduce" else None
+            root = checked_root(root, self.size) if name == "reduce" else None
             rank = self.rank
             keeps = root is None or root == rank
             operand = Operand(array, op, rank, out if keeps else None)

@@ -13,6 +13,7 @@ from mpjpy.comm.collectives.base import (
     Collective,
     Cuts,
     checked_axis,
+    checked_root,
     cut,
     deliver,
     scratch,
@@ -63,7 +64,7 @@ class Spreading(Collective):
         """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
         frame: Any
         with Call(self, "bcast", timeout) as call:
-            root = self._root(root)
+            root = checked_root(root, self.size)
             prepare(out)
             if sends := self.rank == root:
                 frame = encode(payload, wire_order(self.byteorder))
@@ -113,7 +114,7 @@ class Spreading(Collective):
             return part
 
         with Call(self, "scatter", timeout) as call:
-            root = self._root(root)
+            root = checked_root(root, self.size)
             prepare(out)
             if self.rank != root:
                 parts = []

@@ -99,7 +99,7 @@ def test_starts_fresh(comm):
 """
 EXPECTED = {
     "test_fails": ("failure", "rank 2: AssertionError: two is wrong"),
-    "test_fails_alike": ("failure", "ranks 0, 1, 2, 3: KeyError: 'same'"),
+    "test_fails_alike": ("failure", "ranks 0-3: KeyError: 'same'"),
     "test_fails_inside_a_dup": ("failure", "rank 3: KeyError: 'inside'"),
     "test_fails_under_a_large_send": ("failure", "rank 1: KeyError: 'large'"),
     "test_fails_while_others_poll_the_world": ("failure", "rank 0: assert 0"),

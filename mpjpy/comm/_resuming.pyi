@@ -1,0 +1,6 @@
+from typing import final
+
+from mpjpy.comm._request import Group
+
+@final
+class Takeover(Group): ...
