@@ -58,11 +58,9 @@ RUN rm /src/setup.py && chmod -R a+rX /src \
 
 FROM system
 # MPICH's other netmod, UCX, can hang over TCP in a receive from any source. Its CMA route
-# reads another rank's memory, which a container may be forbidden to do. With OFI's RMA, a
-# window that was never freed makes MPI_Finalize fail.
+# reads another rank's memory, which a container may be forbidden to do.
 ENV PATH=/opt/mpjpy/bin:$PATH HOME=/tmp LANG=C.UTF-8 PYTHONUNBUFFERED=1 \
-    MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp MPIR_CVAR_CH4_CMA_ENABLE=0 \
-    MPIR_CVAR_CH4_OFI_ENABLE_RMA=0
+    MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp MPIR_CVAR_CH4_CMA_ENABLE=0
 USER 10001:10001
 WORKDIR /data
 CMD ["python", "-m", "mpjpy.app"]

@@ -14,7 +14,7 @@ from mpjpy.memory.addresses import c_string, hold, pointer_at
 from mpjpy.memory.layouts import AGGREGATES, dtype_of
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.travel import Link
-from mpjpy.selections import structs_in
+from mpjpy.selections import last_writes, structs_in
 from mpjpy.selections.structs import StructSelection, field, structs_at
 
 Writes = list[Callable[[], object]]
@@ -83,8 +83,12 @@ def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
     records = np.asarray(records)
     for path in travel.narrow:
         _check_range(field(records, path), field(structs.whole, path).dtype, _at(where, path))
+    key, kept = structs.key, records
+    if key is not ...:
+        indexes, kept = last_writes(key[-1], len(key) - 1, records)
+        key = (*key[:-1], indexes)
     writes: Writes = [
-        partial(setitem, field(structs.whole, path), structs.key, field(records, path))
+        partial(setitem, field(structs.whole, path), key, field(kept, path))
         for path in travel.values
     ]
     for link in travel.links:

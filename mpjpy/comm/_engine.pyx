@@ -95,8 +95,8 @@ cdef class Engine(Inbox):
             raise WrongStateError("mpjpy was called from a signal handler or finalizer inside it")
         if self.only_thread and thread != self.only_thread:
             raise WrongStateError(
-                "MPI was started without support for threads; set mpi4py.rc.thread_level to "
-                '"serialized" or "multiple"'
+                "only MPI's main thread may communicate, since MPI was started below the thread "
+                'level "multiple"; see mpi4py.rc.thread_level'
             )
         if self.holder:
             self.contenders += 1

@@ -47,6 +47,16 @@ def refuse_gpu_memory(memory: Any, where: str) -> None:
         )
 
 
+def from_dlpack(source: Any) -> NDArray[Any]:
+    """Return an array over the memory of `source`. It is writable only if it is surely no copy."""
+    try:
+        return np.from_dlpack(source, copy=False)
+    except (TypeError, BufferError):  # an older NumPy or exporter, or one that must copy
+        array = np.from_dlpack(source)
+        array.flags.writeable = False
+        return array
+
+
 def exported(source: Any) -> NDArray[Any]:
     """Return an array over the memory of `source`, never a copy."""
     if type(source) is np.ndarray:
@@ -56,7 +66,7 @@ def exported(source: Any) -> NDArray[Any]:
         if hasattr(source, "__array_interface__"):
             return np.asarray(source)
         if hasattr(source, "__dlpack__"):
-            return np.from_dlpack(source)
+            return from_dlpack(source)
     try:
         view = memoryview(source)
     except TypeError:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, seconds
-from mpjpy.errors import CollectiveMismatchError
+from mpjpy.errors import CollectiveMismatchError, Error
 from mpjpy.patterns.fields import Array, Field, Messages, as_message, checked_fields
 from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
 from mpjpy.selections import Indexed, Op
@@ -116,9 +116,16 @@ class Exchange:
         ]
 
         def finish(_: object) -> None:
+            refusal = None
             for peer, parts in zip(targets, staging, strict=True):
                 for (array, key), values in zip(peer, parts, strict=True):
-                    store_rows(array, key, values, op)
+                    try:
+                        store_rows(array, key, values, op)
+                    except Error as error:  # from a device
+                        refusal = refusal or error
+            if refusal is not None:
+                refusal.payload = dict(zip(ranks, staging, strict=True))
+                raise refusal
             if len(self._spare) >= _KEPT_FORMS:
                 self._spare.clear()
             self._spare[form] = staging

@@ -19,7 +19,7 @@ from mpjpy.patterns.fields import (
     checked_fields,
 )
 from mpjpy.patterns.halos import Axis, Box, Routes, choose_dims, plan_rounds, rank_at
-from mpjpy.selections import array_or_device
+from mpjpy.selections import array_or_device, as_array, fetched
 
 _SMALL_BYTES = 4096
 
@@ -95,7 +95,7 @@ class Grid:
             root, sample, sends = checked_root(root, self._comm.size), None, []
             prepare(out)
             if self._comm.rank == root:
-                array = array_or_device(array, "the root's array")
+                array = as_array(fetched(array, "the root's array"), "the root's array")
                 check_shape(array, self.shape, "the root's array")
                 sample = self._sample(array)
                 sends = list(self._blocks(array))
@@ -113,14 +113,15 @@ class Grid:
             root, array, receives = checked_root(root, self._comm.size), None, []
             local = array_or_device(local, "local")
             check_shape(local, self.local_shape, "local")
-            sample = self._sample(local)
+            block = fetched(local[self.interior], "local")
+            sample = self._sample(block)
             cell = sample.shape[1:]
             if self._comm.rank == root:
                 prepare(out)
                 array = np.empty(self.shape + cell, sample.dtype)
                 receives = list(self._blocks(array))
             call.agree((*self._cut, sample.dtype, "trailing axes=", cell, "root=", root))
-            call.exchange([(root, local[self.interior])], receives)
+            call.exchange([(root, block)], receives)
         return None if array is None else deliver(array, out)
 
     def exchange(self, *fields: Any, corners: bool = True, timeout: float | None = None) -> None:
@@ -169,11 +170,11 @@ class Grid:
         coords[number] %= axis.parts
         return rank_at(self._axes, coords)
 
-    def _blocks(self, array: Field) -> Iterator[tuple[int, Field]]:
+    def _blocks(self, array: Array) -> Iterator[tuple[int, Array]]:
         cuts = [map(axis.block, range(axis.parts)) for axis in self._axes]
         return enumerate(array[box] for box in itertools.product(*cuts))
 
-    def _sample(self, array: Field) -> Array:
+    def _sample(self, array: Array) -> Array:
         """Return no cells of `array`, in the dtype that they have after a journey."""
         sample: Array = loads(dumps(np.empty((0, *array.shape[len(self.shape) :]), array.dtype)))
         return sample

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.patterns.fields import Array, Field
-from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, fetched, store
+from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, host_indexes, store
 
 Key = slice | NDArray[np.intp]
 
@@ -27,7 +27,7 @@ class Rows:
             self._given = _checked_slice(selection, where)
             self.count = _slice_count(self._given)
         else:
-            self._given = np.array(fetched(selection, where), subok=True)
+            self._given = np.array(host_indexes(selection, where), subok=True)
             is_mask = self._given.dtype.kind == "b"
             self.count = len(self._positions(self._given.size if is_mask else np.iinfo("p").max))
 
@@ -85,7 +85,8 @@ def store_rows(field: Field, key: Key, values: Array, op: Op) -> None:
     elif op is None:
         field[key] = values
     else:
-        COMBINERS[op](field[key], values, out=field[key])
+        with np.errstate(all="ignore"):
+            COMBINERS[op](field[key], values, out=field[key])
 
 
 def _checked_slice(given: slice, where: str) -> slice:

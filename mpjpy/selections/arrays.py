@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
-from mpjpy.memory.exports import refuse_gpu_memory
+from mpjpy.memory.exports import from_dlpack, refuse_gpu_memory
 from mpjpy.memory.layouts import unwrapped
 from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.structs import is_structs, select_structs
@@ -34,7 +34,7 @@ def as_array(memory: Any, where: str) -> NDArray[Any]:
         if hasattr(memory, "__array_interface__"):
             return _from_interface(memory)
         if hasattr(memory, "__dlpack__"):
-            return np.from_dlpack(memory)
+            return from_dlpack(memory)
         view = memoryview(memory)
     except TypeError:
         raise UnsupportedTypeError(
@@ -76,6 +76,12 @@ def as_destination(memory: Any, where: str) -> NDArray[Any]:
     if isinstance(memory, np.generic):  # NumPy would hand out a copy
         raise ValueError(f"{where} is a NumPy scalar, which is read-only; pass a 0-d array")
     array = as_array(memory, where)
+    by_dlpack = hasattr(memory, "__dlpack__") and not hasattr(memory, "__array_interface__")
+    if by_dlpack and not array.flags.writeable:
+        raise ValueError(
+            f"{where} is read-only through DLPack, at least with this NumPy; pass a NumPy view of "
+            "it, such as tensor.numpy()"
+        )
     check_writable(array, where)
     return array
 

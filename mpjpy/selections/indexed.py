@@ -136,24 +136,31 @@ def store(selection: Indexed | DeviceArray, values: NDArray[Any]) -> None:
     if isinstance(selection, DeviceArray):
         return selection.upload(values)
     array, indexes, axis = selection._parts
-    if not isinstance(array, DeviceArray):
-        return _scatter(array, indexes, axis, selection.op, values)
-    # A device writes in no order, so the values for one position meet on the host.
-    positions, places = np.unique(indexes, return_inverse=True)
-    if selection.op is None and len(positions) == len(indexes):
-        return array.indexed(indexes, axis).upload(values)
-    target = array.indexed(positions, axis)
-    merged = target.download() if selection.op else np.empty(target.shape, target.dtype)
-    _scatter(merged, places, axis, selection.op, values)
-    target.upload(merged)
-
-
-def _scatter(array: NDArray[Any], indexes: Any, axis: int, op: str | None, values: Any) -> None:
-    key: Any = (*(slice(None),) * axis, indexes)
-    if op is None:
-        array[key] = values
+    if selection.op is None:
+        indexes, values = last_writes(indexes, axis, values)
+        if isinstance(array, DeviceArray):
+            return array.indexed(indexes, axis).upload(values)
+        array[(*(slice(None),) * axis, indexes)] = values
+    elif isinstance(array, DeviceArray):  # it writes in no order, so the values meet on the host
+        positions, places = np.unique(indexes, return_inverse=True)
+        target = array.indexed(positions, axis)
+        merged = target.download()
+        store(already_checked(merged, places, axis, selection.op), values)
+        target.upload(merged)
     else:
-        COMBINERS[op].at(array, key, values)
+        key: Any = (*(slice(None),) * axis, indexes)
+        with np.errstate(all="ignore"):  # an exception would leave the array half written
+            COMBINERS[selection.op].at(array, key, values)
+
+
+def last_writes(
+    indexes: NDArray[np.intp], axis: int, values: NDArray[Any]
+) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Keep the last value for each index. Neither NumPy nor a device promises an order."""
+    positions, from_end = np.unique(indexes[::-1], return_index=True)
+    if len(positions) == len(indexes):
+        return indexes, values
+    return positions, values.take(len(indexes) - 1 - from_end, axis)
 
 
 def structs_in(value: Any, where: str) -> StructSelection | None:
@@ -198,9 +205,19 @@ def _check_op(op: str, dtype: np.dtype[Any]) -> None:
         raise ValueError(f"op {op!r} is not defined for {dtype}")
 
 
+def host_indexes(indexes: Any, where: str) -> Any:
+    """Return `indexes`, copied to the host if they lie on a device."""
+    copy = fetched(indexes, where)
+    if copy is indexes or copy.dtype != np.int8:
+        return copy
+    if not np.isin(copy, (0, 1)).all():  # PyOpenCL's comparisons give int8
+        raise IndexError(f"{where} are int8 on a device, and so a mask, but are not all 0 or 1")
+    return copy.astype(bool)
+
+
 def _checked(indexes: ArrayLike, length: int, axis: int) -> NDArray[np.intp]:
     if type(indexes) is not np.ndarray and not isinstance(indexes, list):
-        indexes = fetched(indexes, "indexes")
+        indexes = host_indexes(indexes, "indexes")
     if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
         raise IndexError("some indexes are masked; pass indexes.compressed() or indexes.filled()")
     given = np.asarray(indexes)

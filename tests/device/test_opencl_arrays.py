@@ -227,3 +227,10 @@ def test_nothing_of_opencl_is_imported_before_a_device_array_turns_up():
         "print([name for name in sys.modules if name.startswith(('mpjpy.device', 'pyopencl'))])"
     )
     assert run_command([sys.executable, "-c", program]).stdout == "[]\n"
+
+
+def test_a_comparison_on_the_device_is_a_mask(put):
+    array = put(np.array([-10.0, -20, 30, 40, -50]))
+    assert loads(dumps(Indexed(array, array > 0))).tolist() == [30, 40]
+    with pytest.raises(IndexError, match="int8 on a device"):
+        Indexed(array, put(np.arange(5, dtype="i1")))

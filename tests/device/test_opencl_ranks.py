@@ -1,6 +1,7 @@
 """Device arrays in every kind of call. Odd ranks keep theirs on the host, in big-endian order."""
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 import mpjpy
@@ -135,3 +136,19 @@ def test_an_exchange_runs_and_reverses(comm, put, sent, filled):
     plan.reverse(field)
     np.add.at(expected, sent, block(comm.rank)[sent])
     same(field, expected)
+
+
+def test_an_exchange_takes_a_comparison_as_a_mask(comm, put):
+    field = put(np.array([-1.0, 5 + comm.rank, -1, 7]))
+    mpjpy.Exchange(comm, {right(comm): field > 0}, {left(comm): field < 0}).run(field)
+    same(field, [5 + left(comm), 5 + comm.rank, 7, 7])
+
+
+def test_a_device_that_refuses_a_gather_leaves_the_comm_usable(comm, context, put):
+    grid = mpjpy.Grid(comm, 4 * comm.size)
+    field = put(np.arange(4.0))
+    if comm.rank == 0:
+        field.queue = cl.CommandQueue(cl.Context(context.devices))
+    with pytest.raises(mpjpy.CollectiveMismatchError if comm.rank else mpjpy.WrongStateError):
+        grid.gather(field)
+    assert comm.allreduce(1) == comm.size

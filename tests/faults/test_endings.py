@@ -142,3 +142,45 @@ def test_the_other_mpis_launcher_is_a_launch_error_with_the_cure(start):
     assert job.returncode != 0
     assert "LaunchError" in job.stderr
     assert "use the mpiexec that belongs to" in job.stderr
+
+
+def test_a_healthy_rank_under_mpi4pys_runner_stays_until_its_message_is_taken(succeeds):
+    source = """
+    import atexit
+    atexit.register(lambda: rank and not request.test() and print("left early", file=sys.stderr))
+    comm = mpjpy.Comm.from_mpi(MPI.COMM_WORLD)
+    if rank:
+        request = comm.isend(np.arange(300_000.0), 0)
+    else:
+        time.sleep(1.3)
+        assert comm.recv(1)[-1] == 299_999
+    """
+    assert succeeds(2, source, python=["-m", "mpi4py"])
+
+
+def test_calls_after_mpi_has_ended_are_errors(succeeds):
+    source = """
+    comm = mpjpy.world()
+    request = comm.isend(1, 1 - rank, sync=True)
+    comm.probe()
+    warnings.simplefilter("ignore")
+    MPI.Finalize()
+    with raises(mpjpy.WrongStateError, "MPI is finalized"):
+        request.test()
+    with raises(mpjpy.WrongStateError, "MPI is not running"):
+        mpjpy.world()
+    """
+    assert succeeds(2, source)
+
+
+def test_below_the_highest_thread_level_other_threads_are_refused(succeeds):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    with ThreadPoolExecutor() as pool:
+        if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+            with raises(mpjpy.WrongStateError, "main thread may make a Comm"):
+                pool.submit(mpjpy.world).result()
+            with raises(mpjpy.WrongStateError, "main thread may communicate"):
+                pool.submit(mpjpy.world().send, 1, rank).result()
+    """
+    assert succeeds(2, source, env={"MPI4PY_RC_THREAD_LEVEL": "serialized"})

@@ -106,3 +106,18 @@ def test_memory_that_would_lose_its_meaning_is_refused(memory):
 def test_a_cuda_array_is_refused_by_name(memory, use):
     with pytest.raises(UnsupportedTypeError, match="in CUDA device memory"):
         use(memory)
+
+
+def test_an_exporter_that_copies_is_a_payload_but_no_destination():
+    class Copying:
+        def __dlpack__(self, **options):
+            if options.get("copy") is False:
+                raise BufferError("it must be copied")
+            return np.ones(2).__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    assert loads(dumps(Copying())).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="read-only through DLPack"):
+        loads(dumps(np.zeros(2)), out=Copying())

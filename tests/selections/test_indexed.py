@@ -66,3 +66,10 @@ def test_bad_indexes_are_refused_at_once(arguments):
 def test_an_undefined_op_is_refused(dtype, op):
     with pytest.raises(ValueError, match=op):
         Indexed(np.zeros(3, dtype), [0], op=op)
+
+
+def test_an_overflow_in_an_op_cuts_no_message_short():
+    out, rest = np.array([1e308, 1.0]), np.zeros(1)
+    with np.errstate(all="raise"):
+        loads(dumps([out.copy(), np.ones(1)]), out=[Indexed(out, [0, 1], op="sum"), rest])
+    assert (out.tolist(), rest.tolist()) == ([np.inf, 2], [1])

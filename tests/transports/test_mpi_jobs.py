@@ -242,3 +242,28 @@ def test_interrupted_receives_lose_no_message(window):
         print(np.array_equal(comm.recv(0, out=np.zeros(data.size)), data), comm.recv(0))
     """
     assert output(2, source, env=WINDOWS[window]) == ["False", "True", "True", "after"]
+
+
+def test_a_body_that_waits_keeps_its_mpi_tag_from_later_ones():
+    source = """
+    from mpjpy_mpi import network
+    transport = network.MpiTransport  # as an MPI with only three tags would make it
+    network.MpiTransport = lambda *given: transport(*given[:4], 3, *given[5:])
+    comm = mpjpy.world()
+    if comm.rank == 0:
+        comm.isend(np.full(40_000, 1.0), 1, 1)
+        for _ in range(5):
+            comm.send(np.zeros(40_000), 1, 0)
+        sends = [comm.isend(np.full(40_000, float(tag)), 1, tag) for tag in (2, 3)]
+        try:
+            comm.isend(np.zeros(40_000), 1, 4)
+        except mpjpy.LimitError:
+            print("refused")
+        comm.mpi.Barrier()
+    else:
+        for _ in range(5):
+            comm.recv(0, 0)
+        comm.mpi.Barrier()
+        assert [comm.recv(0, tag)[0] for tag in (3, 2, 1)] == [3, 2, 1]
+    """
+    assert output(2, source, env={"MPJPY_MAX_BUFFERED": "0"}) == ["refused"]

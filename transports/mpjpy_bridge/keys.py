@@ -86,7 +86,7 @@ class Sockets:
         # The engine's credit bounds the queues; ZeroMQ's own limits would drop or block.
         socket.sndhwm = socket.rcvhwm = 0
         # ZeroMQ's own thread answers these, however long the program computes.
-        socket.heartbeat_timeout = int(1000 * settings.BRIDGE_SILENCE)
+        socket.heartbeat_timeout = int(min(1000 * settings.BRIDGE_SILENCE, 2**31 - 1))
         socket.heartbeat_ivl = socket.heartbeat_timeout // 8
         # A heartbeat's clock starts when it is sent, which is never if the link is clogged.
         socket.tcp_maxrt = socket.heartbeat_timeout

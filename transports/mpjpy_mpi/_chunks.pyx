@@ -85,6 +85,7 @@ cdef class Chunks(Transfer):
 @cython.internal
 cdef class Sender(Chunks):
     cdef bint direct, bounded
+    cdef set busy_tags
 
     cdef bint advance(self) except -1:
         cdef bint moved = False
@@ -101,6 +102,8 @@ cdef class Sender(Chunks):
         while self.land() is not None:
             moved = True
         self.conclude()
+        if self.done:
+            self.busy_tags.remove(self.tag)
         return moved
 
 
@@ -123,13 +126,17 @@ cdef class Receiver(Chunks):
         return moved or entry is not None
 
 
-cdef Transfer send_chunks(object comm, int peer, int tag, Cursor body, Mode mode, bint direct):
+cdef Transfer send_chunks(
+    object comm, int peer, int tag, set busy_tags, Cursor body, Mode mode, bint direct
+):
+    """`tag` stays in `busy_tags` until the receiver has matched the whole body."""
     cdef Sender sender = Sender.__new__(Sender)
     cdef size_t chunk = SMALLEST_CHUNK
     while chunk < PACKED_CHUNK and chunk * 4 < body.remaining or chunk < body.grain:
         chunk *= 2
     sender.open(comm, peer, tag, DIRECT_CHUNK if direct else chunk, body)
-    sender.direct, sender.bounded = direct, mode == STREAM
+    sender.direct, sender.bounded, sender.busy_tags = direct, mode == STREAM, busy_tags
+    busy_tags.add(tag)
     sender.ticket.words[1], sender.ticket.words[2] = tag, sender.chunk
     return sender
 

@@ -26,6 +26,7 @@ from collections import deque
 
 from mpi4py import MPI
 
+from mpjpy.errors import LimitError, WrongStateError
 from mpjpy.memory import message_arena
 
 cdef enum:
@@ -79,7 +80,7 @@ cdef class MpiTransport(Transport):
         if link is None:
             link = MpiLink.__new__(MpiLink)
             link.transport, link.rank, link.identity = self, rank, self.identities[rank]
-            link.arriving = []
+            link.arriving, link.busy_tags = [], set()
             link.segment = NULL if self.window is None else self.window.segment(rank)
             if not link.segment:  # one more MPI message costs more than the overlap gains
                 link.packed_inline, link.contiguous_inline = REMOTE_INLINE_BYTES, DIRECT_BYTES // 2
@@ -107,7 +108,7 @@ cdef class MpiTransport(Transport):
         cdef MpiLink named = None
         cdef Py_ssize_t i
         if self.closed:
-            return False
+            raise WrongStateError("MPI is finalized, so this request will never complete")
         for i in range(len(self.mailboxes)):
             moved |= (<MpiLink>self.mailboxes[i]).read_mailbox(inbox)
         self.polls += 1
@@ -183,7 +184,8 @@ cdef class MpiLink(Link):
     cdef Block mailbox, packet
     cdef size_t reserved
     cdef uint32_t next_out, next_in
-    cdef unsigned bodies_sent
+    cdef set busy_tags
+    cdef int last_tag
     cdef int distance
     cdef list arriving
     cdef uint64_t packets_sent
@@ -280,12 +282,21 @@ cdef class MpiLink(Link):
         route = "window" if transfer is not None else "direct" if direct else "chunked"
         self.transport.routes[route] += 1
         if transfer is None:
-            self.bodies_sent += 1
             transfer = send_chunks(
-                self.transport.bodies, self.rank, self.bodies_sent % self.transport.tags, body,
-                mode, direct,
+                self.transport.bodies, self.rank, self.free_tag(), self.busy_tags, body, mode, direct
             )
         return transfer
+
+    cdef int free_tag(self) except -1:
+        """Bodies are taken in any order, so no two that are under way may share a tag."""
+        if len(self.busy_tags) >= self.transport.tags:
+            raise LimitError(
+                f"this MPI has tags for only {self.transport.tags} large messages that are under "
+                "way to one rank; wait for some first"
+            )
+        while self.last_tag in self.busy_tags:
+            self.last_tag = (self.last_tag + 1) % self.transport.tags
+        return self.last_tag
 
     cdef RingWriter open_ring(self, Cursor body, Mode mode):
         cdef uint64_t capacity = ring_capacity(body, mode)

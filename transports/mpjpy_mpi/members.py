@@ -60,12 +60,21 @@ class MpiMembers:
                 self.mpi.Free()
 
 
+def _check_running() -> None:
+    if not MPI.Is_initialized() or MPI.Is_finalized():
+        raise WrongStateError("MPI is not running: it was never initialized, or is finalized")
+    if MPI.Query_thread() < MPI.THREAD_MULTIPLE and not MPI.Is_thread_main():
+        raise WrongStateError(
+            "only MPI's main thread may make a Comm, since MPI was started below the thread level "
+            '"multiple"; see mpi4py.rc.thread_level'
+        )
+
+
 def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
     """Collective. Return a Comm over the ranks of `mpi_comm`."""
     if not isinstance(mpi_comm, MPI.Intracomm) or not mpi_comm:
         raise ValueError(f"expected an mpi4py intracommunicator that is not null, not {mpi_comm!r}")
-    if not MPI.Is_initialized() or MPI.Is_finalized():
-        raise WrongStateError("MPI is not running: it was never initialized, or is finalized")
+    _check_running()
     engine = process_engine()
     # The calls below block, and a rank may need this one's requests to advance to get here.
     wait_until(engine, mpi_comm.Ibarrier().Test)
@@ -78,6 +87,7 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
 
 def world() -> Comm:
     """Collective. Return a Comm over the whole job."""
+    _check_running()
     if MPI.COMM_WORLD.size == 1:
         check_lone_rank(MPI.get_vendor()[0])
     if settings.ABORT:

@@ -42,7 +42,15 @@ class MpiMover:
         self.finish(call, self.comm.Iscatterv(source, _whole(part), root), part, whole)
 
     def allgather(self, call: Call, whole: Bytes, cuts: Cuts) -> None:
-        self.finish(call, self.comm.Iallgatherv(MPI.IN_PLACE, _cut(whole, cuts)), whole)
+        # Not Iallgatherv: mpi4py frees its counts at once, and an MPI may read them later.
+        (lengths, starts), rank = cuts, self.comm.rank
+        if len(set(lengths)) == 1:
+            self.finish(call, self.comm.Iallgather(MPI.IN_PLACE, _whole(whole)), whole)
+            return
+        part = whole[starts[rank] :][: lengths[rank]].copy()
+        sent = [len(part) * (other != rank) for other in range(len(lengths))]
+        got = [length * (other != rank) for other, length in enumerate(lengths)]
+        self.alltoall(call, part, (sent, [0] * len(sent)), whole, (got, starts))
 
     def alltoall(self, call: Call, source: Bytes, sent: Cuts, target: Bytes, got: Cuts) -> None:
         request = self.comm.Ialltoallv(_cut(source, sent), _cut(target, got))

@@ -55,6 +55,7 @@ class Network:
 
 
 _networks: list[Network] = []
+_abort_statuses: list[int] = []
 
 
 def private_copy(comm: MPI.Intracomm) -> MPI.Intracomm:
@@ -79,10 +80,24 @@ def network_for(comm: MPI.Intracomm, engine: Engine) -> tuple[Network, Sequence[
             return network, ranks
     if not _networks:
         atexit.register(_shut_down)
+        _watch_for_abort()
         # MPI deletes the attributes of COMM_SELF first when the user calls Finalize.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _shut_down()), True)
     _networks.append(Network(comm, engine))
     return _networks[-1], range(comm.size)
+
+
+def _watch_for_abort() -> None:
+    """Learn when mpi4py's runner has marked this rank as failed, which it has no way to ask."""
+    mark = vars(MPI).get("_set_abort_status")
+    if "mpi4py.run" in sys.modules and mark is not None:
+
+        def mark_and_note(status: int) -> None:
+            if status:
+                _abort_statuses.append(status)
+            mark(status)
+
+        vars(MPI)["_set_abort_status"] = mark_and_note
 
 
 def _shut_down() -> None:
@@ -100,7 +115,7 @@ def _shut_down() -> None:
 
 
 def _drain(networks: list[Network], engine: Engine) -> None:
-    patience = _PATIENCE_BEFORE_ABORT if "mpi4py.run" in sys.modules else None
+    patience = _PATIENCE_BEFORE_ABORT if _abort_statuses else None
     if not wait_until(engine, lambda: engine.idle, patience):
         return
     engine.traffic.silent = True
