@@ -12,7 +12,7 @@ from mpjpy.buffer._encode import Outgoing, encode
 from mpjpy.buffer.aliasing import overlap
 from mpjpy.buffer.mismatch import Mismatch
 from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import (
     CHECKSUM_SIZE,
     FRAME_HEADER_SIZE,

@@ -10,12 +10,13 @@ from mpjpy.buffer import mpjbuf
 from mpjpy.buffer.frames import dumps, loads
 from mpjpy.buffer.pool import BuddyPool
 from mpjpy.buffer.reader import SectionReader
-from mpjpy.buffer.regions import Picked, Run, Strided, checked_count
+from mpjpy.buffer.regions import Picked, Run, Strided
 from mpjpy.buffer.sections import holds_buffer
 from mpjpy.buffer.transcode import transcode
 from mpjpy.buffer.writer import SectionWriter, check_capacity
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
+from mpjpy.memory.sizes import checked_size
 from mpjpy.selections import as_array, as_destination
 from mpjpy.wire import Type, read_sections, wire_order
 
@@ -41,7 +42,7 @@ class Buffer:
             raise ValueError(f"pool must be a BuddyPool or None, not {pool!r}")
         if byteorder not in ("big", "little", "native"):
             raise ValueError(f'byteorder must be "big", "little" or "native", not {byteorder!r}')
-        self._capacity = None if capacity is None else checked_count(capacity, "capacity")
+        self._capacity = None if capacity is None else checked_size(capacity, "capacity")
         self._arena = message_arena if pool is None else pool._arena
         self._big = bool(wire_order(byteorder))
         self._state: SectionWriter | SectionReader | None

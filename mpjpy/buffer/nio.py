@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mpjpy.buffer.regions import Picked, Region, Run, Strided, checked_count
+from mpjpy.buffer.regions import Picked, Region, Run, Strided
 from mpjpy.errors import BufferOverflowError, WrongStateError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
+from mpjpy.memory.sizes import checked_byte, checked_size
 from mpjpy.selections import as_array, as_destination
 from mpjpy.wire import wire_type
 
@@ -31,7 +32,7 @@ class NIOBuffer:
     """
 
     def __init__(self, capacity: int, memory: Any = None) -> None:
-        capacity = checked_count(capacity, "capacity")
+        capacity = checked_size(capacity, "capacity")
         if memory is None:
             memory = message_arena.take_zeroed(capacity)
         view = _bytes_of(as_destination(memory, "memory"), "memory")
@@ -68,7 +69,7 @@ class NIOBuffer:
 
     def copy(self, src: Any, src_off: int, src_len: int, dst_off: int) -> None:
         """Copy `src_len` bytes from byte `src_off` of `src`: contiguous memory or an NIOBuffer."""
-        target = self._span(dst_off, checked_count(src_len, "src_len"), writing=True)
+        target = self._span(dst_off, checked_size(src_len, "src_len"), writing=True)
         view = src._live() if isinstance(src, NIOBuffer) else _bytes_of(as_array(src, "src"), "src")
         start = index(src_off)
         if not 0 <= start <= len(view) - len(target):
@@ -88,9 +89,7 @@ class NIOBuffer:
     def put_byte(self, value: int, buf_off: int) -> None:
         """Store one byte, given as signed or unsigned."""
         target = self._span(buf_off, 1, writing=True)
-        if not -128 <= index(value) <= 255:
-            raise ValueError(f"a byte must be -128 to 255, not {value}")
-        target[0] = index(value) & 0xFF
+        target[0] = checked_byte(value)
 
     def get_byte(self, buf_off: int) -> int:
         """Return one byte, signed."""
@@ -211,7 +210,7 @@ def _bytes_of(array: NDArray[Any], where: str) -> memoryview:
 
 
 def _part(values: Any, start: int, count: int, name: str) -> Any:
-    start, count = index(start), checked_count(count, f"the number of entries of {name}")
+    start, count = index(start), checked_size(count, f"the number of entries of {name}")
     if not 0 <= start <= len(values) - count:
         raise IndexError(
             f"{count} entries from {start} are out of bounds for {name}, which has {len(values)}"

@@ -4,9 +4,9 @@ from typing import Literal
 from weakref import WeakSet
 
 from mpjpy.buffer.nio import NIOBuffer
-from mpjpy.buffer.regions import checked_count
 from mpjpy.errors import WrongStateError
-from mpjpy.memory import Arena
+from mpjpy.memory.arenas import Arena
+from mpjpy.memory.sizes import checked_size, size_in_bytes
 
 
 class BuddyPool:
@@ -14,21 +14,23 @@ class BuddyPool:
 
     The first region has `region_size` bytes, rounded up to a power of two. With `growth="double"`
     each further region is twice as large; with `"fixed"` it is larger only for a larger request.
-    A request that would take the regions past `max_bytes` raises `LimitError`.
+    A request that would take the regions past `max_bytes` raises `LimitError`. Both sizes are
+    numbers, or text like "64MiB".
     """
 
     def __init__(
         self,
-        region_size: int = 8 << 20,
+        region_size: int | str = 8 << 20,
         growth: Literal["double", "fixed"] = "double",
-        max_bytes: int | None = None,
+        max_bytes: int | str | None = None,
     ) -> None:
-        self._arena = Arena(region_size, growth, max_bytes)
+        limit = None if max_bytes is None else size_in_bytes(max_bytes, "max_bytes")
+        self._arena = Arena(size_in_bytes(region_size, "region_size"), growth, limit)
         self._created: WeakSet[NIOBuffer] = WeakSet()
 
     def create(self, size: int) -> NIOBuffer:
         """Return a buffer of `size` zero bytes."""
-        buffer = NIOBuffer(size, self._arena.take_zeroed(checked_count(size, "size")))
+        buffer = NIOBuffer(size, self._arena.take_zeroed(checked_size(size, "size")))
         self._created.add(buffer)
         return buffer
 

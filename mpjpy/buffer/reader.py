@@ -13,7 +13,7 @@ from mpjpy.errors import (
     TypeMismatchError,
     WrongStateError,
 )
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.selections import check_writable
 from mpjpy.wire import ArrayHeader, Section, Type, read_section
 

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mpjpy.kernels import Element, Layout
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
+from mpjpy.memory.sizes import checked_size
 
 _BATCH = 1 << 16
 
@@ -69,7 +70,7 @@ class Run(Region):
 
     def __init__(self, length: int, offset: int, count: int | None) -> None:
         self._offset = offset = index(offset)
-        self.count = max(length - offset, 0) if count is None else checked_count(count, "count")
+        self.count = max(length - offset, 0) if count is None else checked_size(count, "count")
         if not 0 <= offset <= length - self.count:
             raise IndexError(
                 f"{self.count} elements from offset {offset} are out of bounds "
@@ -116,7 +117,7 @@ class Strided(Region):
     def __init__(
         self, length: int, offset: int, extents: Iterable[int], strides: Iterable[int]
     ) -> None:
-        extents = [checked_count(extent, "an extent") for extent in extents]
+        extents = [checked_size(extent, "an extent") for extent in extents]
         strides = [index(stride) for stride in strides]
         if len(extents) != len(strides):
             raise ValueError(
@@ -144,14 +145,6 @@ class Strided(Region):
         address = array.ctypes.data + self._offset * step
         strides = [stride * step for stride in self._strides]
         return [(Layout(array, address, self._extents, strides, element), 0, self.count)]
-
-
-def checked_count(value: int, name: str) -> int:
-    """Return `value` as an int, refusing a negative one."""
-    count = index(value)
-    if count < 0:
-        raise ValueError(f"{name} must be at least 0, not {count}")
-    return count
 
 
 def _check_reach(lowest: int, highest: int, length: int) -> None:

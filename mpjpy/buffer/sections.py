@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mpjpy.buffer.extensions import MARKS, Mark
 from mpjpy.errors import TypeMismatchError
 from mpjpy.kernels import Element, Layout
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import ArrayHeader, Section, Type, WireType
 
 _NESTED = msgpack.packb(MARKS[Mark.BUFFER])

@@ -11,7 +11,8 @@ from mpjpy.buffer.mismatch import Mismatch
 from mpjpy.buffer.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
 from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.memory.layouts import AGGREGATES
-from mpjpy.memory.structs import Struct, Structs
+from mpjpy.memory.placement import Structs
+from mpjpy.memory.structs import Struct
 from mpjpy.memory.travel import Path, travel_of
 from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
 from mpjpy.selections.structs import field, put, select_structs

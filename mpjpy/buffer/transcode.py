@@ -9,7 +9,7 @@ from mpjpy.buffer.extensions import Code
 from mpjpy.buffer.regions import Run
 from mpjpy.buffer.sections import objects_header, packed_elements, packed_objects, plain_header
 from mpjpy.errors import FormatError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import ArrayHeader, Section, Type
 
 _BATCH_BYTES = 1 << 18

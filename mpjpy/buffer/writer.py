@@ -9,7 +9,7 @@ from mpjpy.buffer._encode import Outgoing, encode
 from mpjpy.buffer.regions import Region
 from mpjpy.buffer.sections import element_for, objects_header, packed_objects, plain_header
 from mpjpy.errors import BufferOverflowError, LimitError, UnsupportedTypeError
-from mpjpy.memory import Arena
+from mpjpy.memory.arenas import Arena
 from mpjpy.wire import (
     FRAME_HEADER_SIZE,
     JAVA_DTYPES,

@@ -1,24 +1,26 @@
-"""Native memory: checked pointers, C structs, stacks, and the accounts of all that mpjpy holds."""
+"""Native memory: checked pointers, C structs, stacks, and the accounts of all that mpjpy holds.
+
+The names in `__all__` are public, and so is the module `presets`. The other modules are private.
+"""
 
 import sys
 
-from mpjpy.memory._arena import Arena as Arena
-from mpjpy.memory._arena import Block as Block
 from mpjpy.memory.accounts import (
     ModuleWithLimits,
     available_physical_bytes,
-    format_bytes,
     physical_bytes,
     total_bytes,
     total_count,
     trim_memory,
 )
-from mpjpy.memory.accounts import message_arena as message_arena
+from mpjpy.memory.arenas import message_arena as message_arena
 from mpjpy.memory.bulk import memchr, memcmp, memcpy, memmove, memset
 from mpjpy.memory.declarations import long, member, size_t
 from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.sizes import format_bytes
 from mpjpy.memory.stack import MemoryStack
-from mpjpy.memory.structs import Struct, StructArray, Union
+from mpjpy.memory.struct_arrays import StructArray
+from mpjpy.memory.structs import Struct, Union
 from mpjpy.settings import parse_bytes, total_physical_bytes
 
 __all__ = [

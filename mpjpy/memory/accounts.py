@@ -1,19 +1,12 @@
 """One set of accounts for pointers, stacks, pools and messages."""
 
 import contextlib
-import gc
 import os
 import sys
-from operator import index
 from types import ModuleType
 
-from mpjpy.errors import LimitError
 from mpjpy.memory import _arena
-from mpjpy.memory.exports import checked_size
-from mpjpy.settings import parse_bytes
-
-message_arena = _arena.Arena(growth="fixed")
-"""The arena of this process, for messages, pointers, and buffers that have no pool."""
+from mpjpy.memory.sizes import size_in_bytes
 
 
 def total_bytes() -> int:
@@ -43,32 +36,6 @@ def available_physical_bytes() -> int:
 def trim_memory() -> int:
     """Give the idle regions of every pool and arena back to the system; return their bytes."""
     return _arena.trim_all()
-
-
-def format_bytes(nbytes: int) -> str:
-    """Write a size to four digits, like "1.5 GiB", in a form that `parse_bytes` reads."""
-    nbytes = checked_size(nbytes, "nbytes")
-    power = min(max(nbytes.bit_length() - 1, 0) // 10, 5)
-    scaled = nbytes / 1024**power
-    number = f"{scaled:.4g}" if scaled < 1000 else f"{scaled:.0f}"
-    return f"{number} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
-
-
-def size_in_bytes(size: int | str, name: str) -> int:
-    """Return a size that was given as a number or as text."""
-    return parse_bytes(size) if isinstance(size, str) else checked_size(size, name)
-
-
-def take(nbytes: int, zeroed: bool) -> _arena.Block:
-    """Allocate for a pointer. Garbage may hold memory, so a limit is final only without it."""
-    if index(nbytes) > sys.maxsize:
-        raise LimitError(f"{nbytes} bytes do not fit in the address space")
-    allocate = message_arena.take_zeroed if zeroed else message_arena.take
-    with contextlib.suppress(LimitError):
-        return allocate(nbytes)
-    gc.collect()
-    trim_memory()
-    return allocate(nbytes)
 
 
 def _limit(name: str) -> property:

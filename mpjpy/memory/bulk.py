@@ -1,11 +1,11 @@
 """C's functions on bytes, checked. Each takes pointers, or anything that `Pointer.to` does."""
 
-from operator import index
 from typing import Any
 
 import numpy as np
 
 from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.sizes import checked_byte
 
 # Bounds the temporary arrays of a search, and lets it stop early.
 _CHUNK = 1 << 16
@@ -27,7 +27,7 @@ def memcpy(destination: Any, source: Any, nbytes: int) -> None:
 
 def memset(destination: Any, byte: int, nbytes: int) -> None:
     """Set `nbytes` bytes to `byte`."""
-    Pointer.to(Pointer.to(destination)._bytes(0, nbytes, writing=True)).fill(byte)
+    Pointer.to(destination)._bytes(0, nbytes, writing=True).fill(checked_byte(byte))
 
 
 def memcmp(first: Any, second: Any, nbytes: int) -> int:
@@ -42,12 +42,10 @@ def memcmp(first: Any, second: Any, nbytes: int) -> int:
 
 def memchr(source: Any, byte: int, nbytes: int) -> Pointer:
     """Return a pointer to the first `byte` among `nbytes` bytes, or a null one."""
-    if not -128 <= index(byte) <= 255:
-        raise ValueError(f"a byte must be -128 to 255, not {byte}")
-    pointer = Pointer.to(source)
+    wanted, pointer = checked_byte(byte), Pointer.to(source)
     view = pointer.get_byte_buffer(0, nbytes)
     for start in range(0, len(view), _CHUNK):
-        found = bytes(view[start : start + _CHUNK]).find(index(byte) & 0xFF)
+        found = bytes(view[start : start + _CHUNK]).find(wanted)
         if found >= 0:
             return pointer.with_byte_offset(start + found).cast(np.uint8)
     return Pointer()

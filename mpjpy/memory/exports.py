@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import weakref
-from operator import index
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,6 @@ from mpjpy.memory.owner import Extent, address_of
 
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
-
-
-def checked_size(value: int, name: str) -> int:
-    """Return `value`, which must be an integer of at least 0."""
-    if index(value) < 0:
-        raise ValueError(f"{name} must be at least 0, not {value}")
-    return index(value)
 
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:

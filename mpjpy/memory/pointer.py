@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory.accounts import take
-from mpjpy.memory.exports import c_argument, checked_size, exported, pinned, plain_dtype
+from mpjpy.memory.arenas import take
+from mpjpy.memory.exports import c_argument, exported, pinned, plain_dtype
 from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, Extent, Origin, Owner, address_of
+from mpjpy.memory.sizes import checked_byte, checked_size
 
 BYTE = np.dtype(np.uint8)
 
@@ -207,9 +208,7 @@ class Pointer:
 
     def fill(self, byte: int) -> Self:
         """Set each byte of the window to `byte`, given as signed or unsigned."""
-        if not -128 <= index(byte) <= 255:
-            raise ValueError(f"a byte must be -128 to 255, not {byte}")
-        self._bytes(0, None, writing=True).fill(index(byte) & 0xFF)
+        self._bytes(0, None, writing=True).fill(checked_byte(byte))
         return self
 
     def zero(self) -> Self:

@@ -1,7 +1,7 @@
 """Structs of OpenCL and LLVM, under the member names of their C headers. All are registered."""
 
 import ctypes
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -35,6 +35,9 @@ class ImageDesc(Struct):
     num_mip_levels: _UInt32
     num_samples: _UInt32
     _handle: _MemObject = member(anonymous=True)
+    if TYPE_CHECKING:
+        buffer: Pointer
+        mem_object: Pointer
 
     def view(self, memory: Any, dtype: DTypeLike) -> NDArray[Any]:
         """Return the image in `memory` as a strided array, which leaves out the pitches' padding.

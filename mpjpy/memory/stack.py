@@ -8,10 +8,10 @@ from operator import index
 from typing import Self
 
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy.memory.accounts import size_in_bytes, take
-from mpjpy.memory.exports import checked_size
+from mpjpy.memory.arenas import take
 from mpjpy.memory.owner import Extent, Owner
 from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.sizes import checked_size, size_in_bytes
 
 _Allocations = list[tuple[Owner, weakref.ref[Extent]]]
 _threads = threading.local()

@@ -10,8 +10,8 @@ from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
 from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, unwrapped
 from mpjpy.memory.owner import address_of
+from mpjpy.memory.placement import Structs, contents
 from mpjpy.memory.pointer import Pointer
-from mpjpy.memory.structs import Struct, StructArray, Structs
 from mpjpy.memory.travel import Link, Path, Travel, travel_of
 
 
@@ -97,9 +97,9 @@ def is_structs(value: Any) -> bool:
 
 def select_structs(value: Any, where: str) -> StructSelection:
     """Return all of `value`, for which `is_structs` holds."""
-    if isinstance(value, Struct | StructArray):
-        ctype = (value._struct if isinstance(value, StructArray) else value).ctype
-        return StructSelection(ctype, _travel(ctype, where), value._records(), value._held)
+    if isinstance(value, Structs):
+        ctype, records, held = contents(value)
+        return StructSelection(ctype, _travel(ctype, where), records, held)
     ctype, shape = unwrapped(type(value))
     travel = _travel(ctype, where)
     return StructSelection(ctype, travel, np.ndarray(shape, travel.native, value), _held(value))

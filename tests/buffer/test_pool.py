@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mpjpy import BuddyPool, Buffer, LimitError, NIOBuffer, Type, WrongStateError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 MIB = 1 << 20
 
@@ -78,3 +78,14 @@ def test_a_message_without_a_pool_comes_from_the_message_arena():
     with Buffer(MIB):
         held = message_arena.stats()["used_bytes"]
     assert held - message_arena.stats()["used_bytes"] >= MIB
+
+
+def test_a_pool_takes_its_sizes_as_text():
+    pool = BuddyPool("4k", max_bytes="8 KiB")
+    buffer = pool.create(100)
+    assert pool.stats()["reserved_bytes"] == 4096
+    with pytest.raises(LimitError, match="max_bytes is 8192"):
+        pool.create(8192)
+    pool.destroy(buffer)
+    with pytest.raises(ValueError, match="not a size"):
+        BuddyPool("large")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mpjpy.errors import LimitError
-from mpjpy.memory import Arena, Block
+from mpjpy.memory.arenas import Arena, Block
 
 MIB = 1 << 20
 

@@ -1,0 +1,88 @@
+"""Where structs lie, who frees them, and how C and NumPy reach them."""
+
+from typing import Any, NoReturn, Self
+
+from numpy.typing import NDArray
+
+from mpjpy.errors import WrongStateError
+from mpjpy.memory import addresses
+from mpjpy.memory.pointer import Pointer
+
+
+class Structs:
+    """What one struct and an array of them share: a place in memory, and maybe its ownership."""
+
+    __slots__ = ("__weakref__", "_memory", "_offset", "_owns")
+    _memory: Pointer
+    _offset: int
+    _owns: bool
+
+    def _placed(self, memory: Pointer, offset: int, owns: bool = False) -> Self:
+        self._memory, self._offset, self._owns = memory, offset, owns
+        return self
+
+    def _records(self) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _item_ctype(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _held(self) -> addresses.Held:
+        return addresses.held_in(self._memory)
+
+    @property
+    def address(self) -> int:
+        """The address of the first byte."""
+        return int(self._memory) + self._offset
+
+    @property
+    def pointer(self) -> Pointer:
+        """A pointer to these structs, for C calls. A struct also passes into ctypes as it is."""
+        records = self._records()
+        if not records.flags.c_contiguous:
+            raise ValueError("a pointer needs contiguous structs, but this slice has a step")
+        pointer = self._memory.with_byte_offset(self._offset).cast(records.dtype)
+        pointer.capacity = records.size
+        return pointer
+
+    def free(self) -> None:
+        """Release what `malloc` or `calloc` gave. Later use raises; NumPy views stay valid."""
+        self.__enter__().__exit__()
+
+    def __enter__(self) -> Self:
+        self._memory._live()
+        if not self._owns:
+            raise WrongStateError(
+                "only the result of malloc or calloc without a stack can be freed; this memory is "
+                "borrowed, or is released by the collector or with its frame"
+            )
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._memory.__exit__()
+
+    @property
+    def _as_parameter_(self) -> Any:
+        return self.pointer._as_parameter_
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        records = self._records()
+        return {
+            "version": 3,
+            "shape": records.shape,
+            "strides": records.strides,
+            "typestr": f"|V{records.itemsize}",
+            "descr": records.dtype,
+            "data": self._memory._bytes(0, None),
+            "offset": self._offset,
+        }
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("structs cannot be pickled or copied like that; use set or mpjpy.dumps")
+
+
+def contents(structs: Structs) -> tuple[Any, NDArray[Any], addresses.Held]:
+    """Return the ctypes type of one struct, the records, and what their pointers keep alive."""
+    return structs._item_ctype(), structs._records(), structs._held

@@ -1,0 +1,113 @@
+"""`StructArray`: structs in a row."""
+
+from collections.abc import Iterator
+from operator import index
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.memory import addresses
+from mpjpy.memory.placement import Structs
+
+if TYPE_CHECKING:
+    from mpjpy.memory.structs import Struct
+
+_S = TypeVar("_S", bound="Struct")
+
+
+class StructArray(Structs, Generic[_S]):
+    """Structs in a row, made by `create(n)` and its kin. Items and slices are views.
+
+    `np.asarray` gives their records, and `structs["name"]` one member of all, without a copy.
+    """
+
+    __slots__ = ("_count", "_step", "_struct")
+    _count: int
+    _step: int
+    _struct: type[_S]
+
+    def __init__(self) -> None:
+        raise TypeError("make an array of structs with create(n), malloc(n) or calloc(n)")
+
+    @staticmethod
+    def _of(struct: type[_S], count: int, step: int) -> "StructArray[_S]":
+        made: StructArray[_S] = StructArray.__new__(StructArray)
+        made._struct, made._count, made._step = struct, count, step
+        return made
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The record of one struct."""
+        return self._struct.dtype
+
+    def set(self, other: "StructArray[_S]") -> Self:
+        """Copy as many structs of the same class, which may overlap these."""
+        if not isinstance(other, StructArray) or not issubclass(other._struct, self._struct):
+            raise TypeError(f"expected an array of {self._struct.__name__}, not {other!r}")
+        if len(other) != len(self):
+            raise ValueError(f"expected {len(self)} structs, but got {len(other)}")
+        if addresses.address_offsets(self._struct.ctype):
+            copies = [self._struct.create().set(item) for item in other]
+            for item, copy in zip(self, copies, strict=True):
+                item.set(copy)
+        else:
+            self._blobs()[...] = other._blobs()
+        return self
+
+    def clear(self) -> None:
+        """Set every byte to zero."""
+        self._blobs()[...] = 0
+        offsets, held = addresses.address_offsets(self._struct.ctype), self._held
+        for item in self if held and offsets else ():
+            item.clear()
+
+    def validate(self) -> None:
+        """Validate every struct."""
+        for item in self:
+            item.validate()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[_S]:
+        return (self[i] for i in range(self._count))
+
+    @overload
+    def __getitem__(self, key: int) -> _S: ...
+    @overload
+    def __getitem__(self, key: slice) -> "StructArray[_S]": ...
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    def __getitem__(self, key: int | slice | str) -> Any:
+        self._memory._live()
+        if isinstance(key, str):
+            return self._records()[key]
+        if isinstance(key, slice):
+            span = range(self._count)[key]
+            step = self._step * span.step if len(span) > 1 else self._struct.SIZEOF
+            offset = self._offset + (span.start * self._step if span else 0)
+            return self._of(self._struct, len(span), step)._placed(self._memory, offset)
+        if not -self._count <= index(key) < self._count:
+            raise IndexError(f"index {key} is outside an array of {self._count} structs")
+        offset = self._offset + index(key) % self._count * self._step
+        return self._struct._over(self._memory, None, offset)
+
+    def __setitem__(self, key: int | slice | str, value: Any) -> None:
+        if isinstance(key, str):
+            self[key][...] = value
+        else:
+            self[key].set(value)
+
+    def __repr__(self) -> str:
+        return f"<array of {self._count} {self._struct.__name__}>"
+
+    def _records(self) -> NDArray[Any]:
+        memory = self._memory._bytes(0, None)
+        return np.ndarray((self._count,), self.dtype, memory, self._offset, (self._step,))
+
+    def _item_ctype(self) -> Any:
+        return self._struct.ctype
+
+    def _blobs(self) -> NDArray[np.uint8]:
+        return self._records()[:, None].view(np.uint8)
