@@ -8,12 +8,12 @@ import signal
 import sys
 
 _SUBCOMMANDS = {
-    "run": "start a Python program on several ranks, hosts or bridged jobs",
-    "doctor": "examine this machine's MPI, and say how to cure each fault",
-    "check": "test every pair of ranks, and print their latency and bandwidth",
-    "inspect": "show the frames and sections of a saved file",
-    "bench": "measure mpjpy beside mpi4py, between two ranks",
-    "keygen": "make the key file that the jobs of a bridge share",
+    "run": ("run.command", "start a Python program on several ranks, hosts or bridged jobs"),
+    "doctor": ("doctor.command", "examine this machine's MPI, and say how to cure each fault"),
+    "check": ("check.command", "test every pair of ranks, and print their latency and bandwidth"),
+    "inspect": ("inspect.command", "show the frames and sections of a saved file"),
+    "bench": ("bench.command", "measure mpjpy beside mpi4py, between two ranks"),
+    "keygen": ("keygen", "make the key file that the jobs of a bridge share"),
 }
 _EXAMPLES = """\
 examples:
@@ -35,11 +35,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         formatter_class=layout,
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--version", action="version", version=f"mpjpy {importlib.metadata.version('mpjpy')}"
-    )
+    parser.add_argument("--version", action="store_true", help="print the release and exit")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    for name, summary in _SUBCOMMANDS.items():
+    for name, (path, summary) in _SUBCOMMANDS.items():
         subparser = subparsers.add_parser(
             name,
             help=summary,
@@ -48,7 +46,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         if name == chosen:
-            module = importlib.import_module(f"mpjpy_launch.{name}")
+            module = importlib.import_module(f"mpjpy_launch.{path}")
             module.add_arguments(subparser)
             subparser.set_defaults(subcommand=module.run)
     return parser
@@ -62,8 +60,11 @@ def main(argv: list[str] | None = None) -> int:
     except ValueError as error:  # a bad setting
         print(f"mpjpy: error: {error}", file=sys.stderr)
         return 1
-    parser = _parser(next(iter(argv), None))
+    parser = _parser(next((word for word in argv if not word.startswith("-")), None))
     options = parser.parse_args(argv, argparse.Namespace(argv=argv))
+    if options.version:
+        print("mpjpy", importlib.metadata.version("mpjpy"))
+        return 0
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2

@@ -1,4 +1,4 @@
-"""Make the key file that the jobs of a bridge share."""
+"""`mpjpy keygen`: makes the key file that the jobs of a bridge share."""
 
 import argparse
 from pathlib import Path

@@ -7,7 +7,10 @@ import zlib
 import pytest
 
 ABSENT = re.compile(
-    r"No module named '(astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
+    r"No module named "
+    r"'(astropy|atheris|cffi|hostlist|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
+    # mpjpy is copied to the guests, not installed.
+    r"|No (package metadata) was found for mpjpy"
     # ctypes.util.find_library sees the host's libraries.
     r"|OSError: (lib(?:LLVM|OpenCL)\S*): cannot open shared object file"
 )
@@ -19,7 +22,7 @@ def pytest_addoption(parser):
 
 def skip_if_absent(report):
     if report.failed and (found := ABSENT.search(report.longreprtext.strip().split("\n")[-1])):
-        reason = f"needs {found[1] or found[2]}"
+        reason = f"needs {found[found.lastindex]}"
         report.outcome, report.longrepr = "skipped", (report.fspath, 0, reason)
     return report
 

@@ -2,6 +2,9 @@
 
 import io
 import itertools
+import os
+import pty
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +14,6 @@ from mpjpy_launch.check import report, values
 from mpjpy_launch.check.cases import cases
 from mpjpy_launch.check.results import Failure, Member, Results
 from mpjpy_launch.check.tournament import rounds
-from mpjpy_launch.cli import main
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 7, 64])
@@ -88,8 +90,17 @@ def test_64_ranks_fit_the_width_of_a_terminal():
     assert max(len(line) for line in lines[:-1]) <= 80
 
 
-@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf", "soon"])
-def test_a_bad_timeout_is_refused(seconds, capsys):
-    with pytest.raises(SystemExit):
-        main(["check", "--timeout", seconds])
-    assert "expected seconds above 0" in capsys.readouterr().err
+def test_only_a_terminal_gets_the_marks_in_colour(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    results = cluster(range(3), 1, bad_host="n2")
+    results.failures.append(Failure(1, 0, "a case", "a problem"))
+    screen, terminal = pty.openpty()
+    with open(terminal, "w") as stream:
+        report.show(results, stream)
+        text = ""
+        while "verified" not in text:
+            text += os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    assert "\x1b[1;33m500*\x1b[0m" in text and "\x1b[1;31mX\x1b[0m" in text
+    assert re.sub(r"\x1b\[[\d;]*m", "", text).split()[:50] == shown(results).split()[:50]

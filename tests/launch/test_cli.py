@@ -11,8 +11,7 @@ COMMANDS = ["run", "doctor", "check", "inspect", "bench", "keygen"]
 
 
 def test_the_version_is_the_distributions(capsys):
-    with pytest.raises(SystemExit, match="0"):
-        main(["--version"])
+    assert main(["--version"]) == 0
     assert capsys.readouterr().out == f"mpjpy {importlib.metadata.version('mpjpy')}\n"
 
 
@@ -22,10 +21,12 @@ def test_without_a_command_it_lists_them(capsys):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_has_help(command, capsys):
+def test_every_command_has_help_with_examples(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
-    assert capsys.readouterr().out.startswith(f"usage: mpjpy {command} ")
+    text = capsys.readouterr().out
+    assert text.startswith(f"usage: mpjpy {command} ")
+    assert f"\nexamples:\n  mpjpy {command}" in text
 
 
 @pytest.mark.job
@@ -52,6 +53,14 @@ def test_a_bad_setting_is_one_line():
     job = run_script(None, source, env={"MPJPY_WINDOW_SIZE": "big"})
     assert job.returncode == 1
     assert re.fullmatch(r"mpjpy: error: .*MPJPY_WINDOW_SIZE.*\n", job.stderr)
+
+
+@pytest.mark.parametrize("command", ["check", "doctor"])
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf", "soon"])
+def test_a_bad_timeout_is_refused(command, seconds, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--timeout", seconds])
+    assert "expected seconds above 0" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import platform
 import re
 import sys
 import sysconfig
@@ -11,6 +12,17 @@ from mpjpy.kernels import simd_level
 from system import require
 
 pytestmark = pytest.mark.job
+
+# Starts a command under a seccomp filter that answers one system call with EPERM.
+FORBIDDING = """
+import ctypes, os, struct, sys
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+prctl, long = ctypes.CDLL(None).prctl, ctypes.c_ulong
+assert prctl(38, long(1), long(0), long(0), long(0)) == 0
+assert prctl(22, long(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+os.execv(sys.argv[2], sys.argv[2:])
+"""
 
 
 def doctor(*words, python=sys.executable, prefix=(), env=None):
@@ -28,6 +40,29 @@ def foreign_launcher(tmp_path):
     (tmp_path / "mpiexec").write_text(f"#!/bin/sh\necho '{answer}'\n")
     (tmp_path / "mpiexec").chmod(0o755)
     return tmp_path
+
+
+@pytest.fixture
+def container():
+    """The words that start a command without process_vm_readv, as Docker 20.10 does."""
+    call = {"x86_64": 310, "aarch64": 270}.get(platform.machine())
+    version = run_command([launcher()[0], "--version"]).stdout
+    if not (sys.platform == "linux" and call and re.search(r"(?s)HYDRA.*Version:\s*5", version)):
+        pytest.skip("needs MPICH 5, on Linux for x86-64 or ARM64")
+    return [sys.executable, "-c", FORBIDDING, call]
+
+
+def test_where_process_vm_readv_is_forbidden_run_works_and_mpiexec_gets_a_cure(container):
+    status, found = doctor(prefix=container)
+    assert (status, found["2-rank job"][0], found["large messages"][0]) == (0, "ok", "warning")
+    assert "MPIR_CVAR_CH4_CMA_ENABLE=0" in found["large messages"][1]
+
+
+@pytest.mark.heavy
+def test_a_job_that_fails_in_process_vm_readv_gets_the_cure(container):
+    status, found = doctor(prefix=container, env={"MPIR_CVAR_CH4_CMA_ENABLE": "1"})
+    assert (status, found["2-rank job"][0]) == (1, "FAULT")
+    assert "set MPIR_CVAR_CH4_CMA_ENABLE=0" in found["2-rank job"][1]
 
 
 def test_it_reports_every_subject_and_passes_over_the_wrong_launcher(foreign_launcher):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpjpy import LaunchError
-from mpjpy_launch.hosts import Host, parse_list, place, read_file
+from mpjpy_launch.run.hosts import Host, parse_list, place, read_file
 
 
 @pytest.fixture

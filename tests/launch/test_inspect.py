@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import mpjpy
-from mpjpy_launch import outline
 from mpjpy_launch.cli import main
+from mpjpy_launch.inspect.files import parts
 
 GOLDEN = Path(__file__).parents[1] / "buffer" / "golden"
 COMMAND = [sys.executable, "-m", "mpjpy_launch", "inspect"]
@@ -119,7 +119,7 @@ def test_it_finds_the_damage_that_loads_finds():
             for flip in 1, 3, 0x80:
                 data = frame[:at] + bytes([frame[at] ^ flip]) + frame[at + 1 :]
                 os.pwrite(file.fileno(), data, 0)
-                faults = [part.faults for part in outline.parts(file, None, None)]
+                faults = [part.faults for part in parts(file, None, None)]
                 try:
                     mpjpy.loads(data)
                 except mpjpy.FormatError:
@@ -205,6 +205,9 @@ def test_a_huge_file_is_not_loaded_and_nothing_is_imported_for_it(tmp_path):
     )
     command = [sys.executable, "-c", program, "inspect", tmp_path / "huge"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    if sys.maxsize < count:
+        assert done.returncode == 1 and "too large for a 32-bit Python" in done.stderr
+        return
     assert done.returncode == 0, done.stderr
     assert f"({count},)" in done.stdout and "registered 'wsgiref.'" in done.stdout
     assert int(re.search(r"VmHWM:\s*(\d+)", done.stdout)[1]) < 500 << 10

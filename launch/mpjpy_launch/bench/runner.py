@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 import mpjpy
 from mpjpy.app import outputs
-from mpjpy_launch import launcher
+from mpjpy_launch import relaunching
 from mpjpy_launch.bench import plot, report, suites, timing
 from mpjpy_launch.bench.trials import Pair, Suite
 
@@ -108,8 +108,8 @@ def run(options: argparse.Namespace) -> int:
         problem = str(error)
     if problem := world.bcast(problem):
         return _fail(problem)
-    if launcher.started_alone():
-        launcher.relaunch(2, options.argv)
+    if relaunching.started_alone():
+        relaunching.relaunch(2, options.argv)
     comm = mpjpy.world()
     if comm.size == 1:
         return _fail("needs 2 ranks but has 1; use `-n 2`, or start it without a launcher")

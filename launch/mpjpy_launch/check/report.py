@@ -1,20 +1,24 @@
 """Shows the results as matrices and as JSON. Marks are characters, which survive in a log."""
 
 import itertools
+import json
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
-from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
+from mpjpy.app import outputs
 from mpjpy_launch.check.results import SLOW_FACTOR, Failure, Pair, Results, Slow
+from mpjpy_launch.printing import Printer
 
 _MOST_COLUMNS = 12
 _MOST_CHARACTERS = 64
 _MOST_LINES = 10
+_SLOW, _FAILED, _PASSED = "bold yellow", "bold red", "bold green"
 
 
 class _Measure(NamedTuple):
@@ -74,6 +78,13 @@ def _cell(
     return measure.text(statistics.median(measured)), "*" if slow else "."
 
 
+def _marked(cells: str) -> Text:
+    text = Text(cells)
+    text.highlight_regex(r"(?:^\d[\d.]*)?\*+", _SLOW)
+    text.highlight_regex("X+", _FAILED)
+    return text
+
+
 def _numbers(
     cell: Callable[[list[int], list[int]], tuple[str, str]], groups: dict[str, list[int]]
 ) -> Table:
@@ -83,7 +94,7 @@ def _numbers(
     for name, sources in groups.items():
         cells = [cell(sources, dests) for dests in groups.values()]
         # rich would strip a plain space, and misalign the digits.
-        table.add_row(name, *(n + m if m == "*" else f"{n or m}\xa0" for n, m in cells))
+        table.add_row(name, *(_marked(n + m if m == "*" else f"{n or m}\xa0") for n, m in cells))
     return table
 
 
@@ -105,7 +116,8 @@ def _matrices(results: Results, measure: _Measure) -> Iterator[Table | str]:
     table.add_column(justify="right")
     table.add_column("".join(f"{group[0]:<8}" for group in groups[::8]).rstrip())
     for sources in groups:
-        table.add_row(_ranges(sources), "".join(cell(sources, dests)[1] for dests in groups))
+        marks = "".join(cell(sources, dests)[1] for dests in groups)
+        table.add_row(_ranges(sources), _marked(marks))
     yield table
     if len(hosts) <= _MOST_COLUMNS:
         yield f"{title}, the median from the row's host to the column's"
@@ -143,7 +155,7 @@ def failure_lines(results: Results) -> Iterator[str]:
             )
 
 
-def _verdict(results: Results, measures: list[_Measure]) -> Iterator[str]:
+def _verdict(results: Results, measures: list[_Measure]) -> Iterator[Text | str]:
     known = [set(member.dtypes) for member in results.members if member.dtypes]
     if unshared := set.union(*known) - set.intersection(*known):
         yield f"Left out where a rank lacks them: {', '.join(sorted(unshared))}."
@@ -157,7 +169,8 @@ def _verdict(results: Results, measures: list[_Measure]) -> Iterator[str]:
         parts.append(f"{len(failed)} failed (X)")
     if untested := total - passed - len(failed):
         parts.append(f"{untested} not tested (-)")
-    yield f"{', '.join(parts)}. {_count(results.messages, 'message')} verified."
+    style = _FAILED if failed or untested else _SLOW if slow else _PASSED
+    yield Text(f"{', '.join(parts)}. {_count(results.messages, 'message')} verified.", style)
 
 
 def show(results: Results, stream: TextIO) -> None:
@@ -169,19 +182,13 @@ def show(results: Results, stream: TextIO) -> None:
         parts.append(f" {label}{host}: rank{'s' * (len(ranks) > 1)} {_ranges(ranks)}")
     for measure in measures:
         parts += [*_matrices(results, measure), *_summary(results, measure)]
-    # A rank cannot see the user's terminal, so nothing is coloured or folded.
-    console = Console(width=10_000, color_system=None, markup=False, emoji=False, highlight=False)
-    with console.capture() as captured:
-        for part in (*parts, "", *_verdict(results, measures)):
-            console.print(part)
-    lines = captured.get().replace("\xa0", " ").splitlines()
-    print("\n".join(line.rstrip() for line in lines), file=stream, flush=True)
+    Printer(stream).show(*parts, "", *_verdict(results, measures))
 
 
-def as_json(results: Results) -> dict[str, Any]:
-    """Return the results in plain values. A matrix has a row for each sender."""
+def json_writer(results: Results) -> outputs.Writer:
+    """Return a writer of the results. A matrix has a row for each sender."""
     ranks = range(len(results.members))
-    return {
+    document = {
         "passed": not results.failures,
         "hosts": [member.host for member in results.members],
         "messages_verified": results.messages,
@@ -196,3 +203,4 @@ def as_json(results: Results) -> dict[str, Any]:
         ],
         "failures": [failure._asdict() for failure in results.failures],
     }
+    return lambda file: file.write(f"{json.dumps(document)}\n".encode())

@@ -4,13 +4,12 @@ It uses no collectives, since one that times out cannot tell who is missing.
 """
 
 import contextlib
-import os
 import platform
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from mpjpy import Comm, Error, PeerError
+from mpjpy import Comm, Error, PeerError, settings
 from mpjpy_launch.check import values
 from mpjpy_launch.check.meeting import Meeting, Outcome
 from mpjpy_launch.check.results import Failure, Member, Pair, Results
@@ -44,8 +43,7 @@ class Player:
     def __init__(self, comm: Comm, timeout: float, watchdog: Watchdog) -> None:
         self.comm, self.timeout, self.watchdog = comm, timeout, watchdog
         self.grace = min(max(timeout / 4, 1), 10)
-        job = os.environ.get("MPJPY_BRIDGE_JOB", "")
-        self.me = Member(platform.node(), job, list(values.dtypes()))
+        self.me = Member(platform.node(), settings.BRIDGE_JOB, list(values.dtypes()))
         self.results = Results([_UNKNOWN] * comm.size)
         self.results.members[comm.rank] = self.me
         self._meeting: Meeting | None = None

@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 
 _LAST_WORDS_SECONDS = 5
-_FORWARDING_SECONDS = 0.3  # for the launcher to pass on what was printed
+FORWARDING_SECONDS = 0.3  # for the launcher to pass on what was printed
 _SENTRY = f"""
 import os, select, sys
 parent, seconds, complaint = int(sys.argv[1]), float(sys.argv[2]), sys.argv[3]
 if not select.select([0], [], [], seconds)[0]:
     print("mpjpy check: error:", complaint, file=sys.stderr, flush=True)
-    if not select.select([0], [], [], {_FORWARDING_SECONDS})[0]:
+    if not select.select([0], [], [], {FORWARDING_SECONDS})[0]:
         os.kill(parent, 9)
 """
 
@@ -54,5 +54,5 @@ class Watchdog:
         while not (alarm := self._alarm) or time.monotonic() < alarm[0]:
             time.sleep(0.5)
         print(f"mpjpy check: error: {alarm[1]()}", file=sys.stderr, flush=True)
-        time.sleep(_FORWARDING_SECONDS)
+        time.sleep(FORWARDING_SECONDS)
         os._exit(1)

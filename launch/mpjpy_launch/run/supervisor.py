@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mpjpy import LaunchError
-from mpjpy_launch.feeding import Feeder
-from mpjpy_launch.keeper import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
+from mpjpy_launch.run.feeding import Feeder
+from mpjpy_launch.run.keeper import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
 
 _FAILURE_SECONDS = 1  # for the other jobs to say what they saw, and end by themselves
 _KILL_SECONDS = 5

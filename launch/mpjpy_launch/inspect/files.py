@@ -1,15 +1,19 @@
 """Divides a file into frames, or recognises MPJ Express's bytes in it."""
 
+import contextlib
 import mmap
 import os
+import shutil
+import stat
+import tempfile
 import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from mpjpy import FormatError, Type
 from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, JAVA_DTYPES, read_frame_header
-from mpjpy_launch.outline.rows import Damage, Rows
-from mpjpy_launch.outline.sections import Body, outline_buffer, outline_payload, outline_section
+from mpjpy_launch.inspect.rows import Damage, Rows
+from mpjpy_launch.inspect.sections import Body, outline_buffer, outline_payload, outline_section
 
 _MAGIC = b"MPJF"
 _STEP = 1 << 20
@@ -26,9 +30,28 @@ class Part(NamedTuple):
     faults: list[Damage]
 
 
+@contextlib.contextmanager
+def opened(name: str) -> Iterator[IO[bytes]]:
+    """Yield a file that can be mapped; what comes from a pipe is kept on disk for that."""
+    with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode) and status.st_size and not file.tell():
+            yield file
+        elif stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
+            raise OSError(0, "it is a terminal or a device, not a file or a pipe")
+        else:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                yield copy
+
+
 def parts(file: IO[bytes], most_rows: int | None, byteorder: str | None) -> Iterator[Part]:
     """Yield the parts of a file that is not empty. `byteorder` is that of MPJ Express's bytes."""
-    memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    try:
+        memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OverflowError:
+        raise OSError(0, "it is too large for a 32-bit Python; use a 64-bit one") from None
     if _MAGIC.startswith(memory[: len(_MAGIC)].tobytes()):
         yield from _frames(file, memory, most_rows)
     else:

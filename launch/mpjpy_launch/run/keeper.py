@@ -17,22 +17,22 @@ import time
 from collections.abc import Sequence
 from urllib.parse import quote, unquote_to_bytes
 
-from mpjpy_launch.feeding import take_input
+from mpjpy_launch.run import machine
+from mpjpy_launch.run.feeding import take_input
+from mpjpy_launch.run.relaying import relay_output
 
 SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID")
-_IDLE_SECONDS = 0.1  # after which a prompt or a progress bar is shown without its newline
 _LAST_WORDS_SECONDS = 0.5  # for ranks that fail together to print why
-_CHUNK = 1 << 16
 
 
 def keeper_words(python: str, program: Sequence[str], first_rank: int, label: bool) -> list[str]:
     """Return the command for a launcher to start, so that each rank runs `python *program`."""
     mode = "labelled" if label else "plain"
     escaped = map(_escape, [python, *program])
-    return [python, "-P", "-m", "mpjpy_launch.keeper", mode, str(first_rank), *escaped]
+    return [python, "-P", "-m", "mpjpy_launch.run.keeper", mode, str(first_rank), *escaped]
 
 
 def _escape(word: str) -> str:
@@ -44,73 +44,6 @@ def _escape(word: str) -> str:
 
 def _unescape(word: str) -> bytes:
     return unquote_to_bytes(word.removeprefix("+"))
-
-
-class _Relay:
-    """Copies one stream of the rank, so that its lines do not mix with those of other ranks."""
-
-    def __init__(self, target: int, label: bytes) -> None:
-        self.target, self.label = target, label
-        self.held, self.held_since, self.mid_line = b"", 0.0, False
-
-    def take(self, data: bytes) -> None:
-        lines, newline, rest = (self.held + data).rpartition(b"\n")
-        if newline or not self.held:
-            self.held_since = time.monotonic()
-        self._write(lines + newline)
-        self.held = rest
-        if len(rest) > _CHUNK:
-            self.release()
-
-    def release(self) -> None:
-        self._write(self.held)
-        self.held = b""
-
-    def finish(self) -> None:
-        self.release()
-        if self.label and self.mid_line:
-            self._write(b"\n")
-
-    def _write(self, data: bytes) -> None:
-        if not data:
-            return
-        if self.label:
-            start = b"" if self.mid_line else self.label
-            data = start + data[:-1].replace(b"\n", b"\n" + self.label) + data[-1:]
-        self.mid_line = not data.endswith(b"\n")
-        while data:
-            # Up to PIPE_BUF bytes reach the launcher in one piece.
-            end = data.rfind(b"\n", 0, select.PIPE_BUF) + 1 or len(data)
-            data = data[os.write(self.target, data[:end]) :]
-
-
-def _close_at_end(rank: subprocess.Popen[bytes], pipe: int) -> None:
-    rank.wait()
-    os.close(pipe)
-
-
-def _relay_output(rank: subprocess.Popen[bytes], label: bytes) -> None:
-    assert rank.stdout and rank.stderr
-    relays = {rank.stdout.fileno(): _Relay(1, label), rank.stderr.fileno(): _Relay(2, label)}
-    # The end of the streams is no sign: a child of the rank may keep them open.
-    ended, ending = os.pipe()
-    threading.Thread(target=_close_at_end, args=(rank, ending), daemon=True).start()
-    unfinished, reads_left = set(relays), 32  # after the end, enough to empty the largest pipe
-    while unfinished and reads_left:
-        patience = _IDLE_SECONDS if any(relay.held for relay in relays.values()) else None
-        ready = select.select([*unfinished, ended], [], [], patience)[0]
-        if ready == [ended]:
-            break
-        reads_left -= ended in ready
-        for stream, relay in relays.items():
-            if stream in ready:
-                relay.take(data := os.read(stream, _CHUNK))
-                if not data:
-                    unfinished.remove(stream)
-            if time.monotonic() - relay.held_since >= _IDLE_SECONDS:
-                relay.release()
-    for relay in relays.values():
-        relay.finish()
 
 
 def _connect(address: str) -> socket.socket | None:
@@ -149,6 +82,9 @@ def main(mode: str, first_rank: str, *words: str) -> int:
         if caught != signal.SIGHUP or signal.getsignal(caught) != signal.SIG_IGN:
             signal.signal(caught, lambda received, _: seen.add(received))
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
+    # Decided here, since the hosts of a job may differ from the one that starts it.
+    if "PMI_RANK" in os.environ and machine.forbids_cma():
+        os.environ.setdefault(machine.CMA_VARIABLE, "0")
     rank = subprocess.Popen(
         [_unescape(word) for word in words],
         stdin=take_input(number, address),
@@ -159,7 +95,7 @@ def main(mode: str, first_rank: str, *words: str) -> int:
     if line := _connect(address):
         threading.Thread(target=_deliver_signals, args=(line, rank, seen), daemon=True).start()
     try:
-        _relay_output(rank, b"[%d] " % number if mode == "labelled" else b"")
+        relay_output(rank, b"[%d] " % number if mode == "labelled" else b"")
     except OSError:  # nobody reads the output any more
         rank.send_signal(signal.SIGKILL)
         seen.add(signal.SIGHUP)

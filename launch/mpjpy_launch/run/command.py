@@ -1,4 +1,4 @@
-"""`mpjpy run`: from the command line to the jobs that it asks for."""
+"""The command line of `mpjpy run`."""
 
 import argparse
 import contextlib
@@ -6,20 +6,17 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mpjpy import LaunchError, settings
-from mpjpy_launch import hosts
-from mpjpy_launch.bridging import bridge_variables
-from mpjpy_launch.keeper import USER_SIGNALS, keeper_words
-from mpjpy_launch.launcher import cores, find_launcher, launcher_words, library_settings
-from mpjpy_launch.library import find_library
-from mpjpy_launch.supervisor import Job, supervise
+from mpjpy_launch.run import hosts
+from mpjpy_launch.run.bridging import bridge_variables
+from mpjpy_launch.run.planning import Wish, placement, plan
+from mpjpy_launch.run.supervisor import supervise
 
 _EXAMPLES = """\
 Options come before the program. Everything after its name goes to it unchanged.
@@ -30,17 +27,6 @@ examples:
   mpjpy run --hosts 'node[01-04]:8' program.py
   mpjpy run -n 16 --hostfile machines --launcher-args='--bind-to core' program.py
   mpjpy run --job -n 4 --job -n 2 --python other/bin/python program.py"""
-
-
-@dataclass(frozen=True)
-class Wish:
-    """What the options ask of one job."""
-
-    ranks: int | None = None
-    hosts: str | Path | None = None
-    python: str = sys.executable
-    launcher: str | None = None
-    launcher_args: list[str] = field(default_factory=list)
 
 
 class _ForJob(argparse.Action):
@@ -117,55 +103,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _placement(wish: Wish) -> dict[str, int]:
-    if wish.hosts is None:
-        return {}
-    if isinstance(wish.hosts, Path):
-        return hosts.place(hosts.read_file(wish.hosts), wish.ranks)
-    return hosts.place(hosts.parse_list(wish.hosts), wish.ranks)
-
-
-def plan(
-    wishes: Sequence[Wish],
-    placements: Sequence[dict[str, int]],
-    program: Sequence[str],
-    *,
-    label: bool = False,
-    bridge: dict[str, str] | None = None,
-) -> list[Job]:
-    """Return the jobs that run `python *program`."""
-    sizes = [
-        sum(placed.values()) or wish.ranks or cores()
-        for wish, placed in zip(wishes, placements, strict=True)
-    ]
-    jobs = []
-    for number, (wish, placed, ranks) in enumerate(zip(wishes, placements, sizes, strict=True)):
-        if not (python := shutil.which(wish.python)):
-            raise LaunchError(f"found no Python {wish.python!r}")
-        python = os.path.abspath(python)
-        job = Job(keeper_words(python, program, sum(sizes[:number]), label), ranks, bool(placed))
-        jobs.append(job)
-        if bridge:
-            job.variables = {**bridge, "MPJPY_BRIDGE_JOB": f"{number}/{len(wishes)}"}
-            if ranks == 1 and not (placed or wish.launcher or wish.launcher_args):
-                continue  # a lone process needs no MPI
-        library = find_library(python)
-        launcher = find_launcher(library, python, wish.launcher)
-        job.variables |= library_settings(library, len(placed))
-        job.loses_input = launcher.open_mpi and int(launcher.version.partition(".")[0]) >= 5
-        job.own_options = bool(wish.launcher_args)
-        job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
-        job.command[:0] = launcher_words(
-            launcher,
-            ranks,
-            placed,
-            sharing=bool(placed) or ranks > cores() or len(wishes) > 1,
-            environment={**os.environ, **job.variables},
-            extra=wish.launcher_args,
-        )
-    return jobs
-
-
 def run(options: argparse.Namespace) -> int:
     """Start the program and return its exit status."""
     words = options.program[1:] if options.program[:1] == ["--"] else options.program
@@ -175,7 +112,7 @@ def run(options: argparse.Namespace) -> int:
         raise LaunchError("this is a rank already; start `mpjpy run` without mpiexec or srun")
     bridged = len(options.wishes) > 1
     wishes = options.wishes[1:] or options.wishes
-    placements = [_placement(wish) for wish in wishes]
+    placements = [placement(wish) for wish in wishes]
     if not options.kind:
         if words[0].startswith("-"):
             words[0] = os.path.join(os.curdir, words[0])

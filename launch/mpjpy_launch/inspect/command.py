@@ -1,25 +1,27 @@
-"""Show the frames and sections of a saved file, or of MPJ Express's bytes."""
+"""The options of `mpjpy inspect`, and its tables."""
 
 import argparse
-import contextlib
 import os
-import shutil
-import stat
 import sys
-import tempfile
-from collections.abc import Iterator
-from typing import IO
 
-from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
-from mpjpy_launch import outline
+from mpjpy_launch.inspect.files import Part, opened, parts
+from mpjpy_launch.inspect.rows import Row
+from mpjpy_launch.printing import Printer
 
 _MOST_ROWS = 100
 _LONGEST_TYPE = 80
 _EPILOG = """\
 Offsets count from the start of the file. Of a damaged or truncated file it
-shows what is whole, names the offset of the fault, and exits with status 1."""
+shows what is whole, names the offset of the fault, and exits with status 1.
+
+examples:
+  mpjpy inspect state.mpjf
+  mpjpy inspect --all state.mpjf | less
+  gunzip -c state.mpjf.gz | mpjpy inspect -
+  mpjpy inspect --byteorder little from-java.bin"""
 _HEADINGS = ("place", "offset", "section", "type", "shape", "order", "values")
 
 
@@ -53,23 +55,7 @@ def _complain(name: str, problem: object) -> None:
     print(_printable(f"mpjpy inspect: error: {name}: {problem}"), file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _opened(name: str) -> Iterator[IO[bytes]]:
-    """Yield a file that can be mapped; what comes from a pipe is kept on disk for that."""
-    with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
-        status = os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode) and status.st_size and not file.tell():
-            yield file
-        elif stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
-            raise OSError(0, "it is a terminal or a device, not a file or a pipe")
-        else:
-            with tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(file, copy)
-                copy.flush()
-                yield copy
-
-
-def _table(rows: list[outline.Row], whole_types: bool) -> Table:
+def _table(rows: list[Row], whole_types: bool) -> Table:
     table = Table(box=None, padding=(0, 0, 0, 2))
     for heading in _HEADINGS:
         table.add_column(heading, justify="right" if heading == "offset" else "left")
@@ -80,29 +66,25 @@ def _table(rows: list[outline.Row], whole_types: bool) -> Table:
     return table
 
 
-def _show(part: outline.Part, console: Console, everything: bool) -> None:
-    with console.capture() as captured:
-        console.print(part.title, style="bold red" if part.faults else "bold")
-        if part.rows.kept:
-            console.print(_table(part.rows.kept, everything))
-        if part.rows.omitted:
-            console.print(f"  ... and {part.rows.omitted} more; --all lists them")
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+def _show(part: Part, printer: Printer, everything: bool) -> None:
+    printer.show(Text(part.title, "bold red" if part.faults else "bold"))
+    if part.rows.kept:
+        printer.show(_table(part.rows.kept, everything))
+    if part.rows.omitted:
+        printer.show(f"  ... and {part.rows.omitted} more; --all lists them")
 
 
 def _inspect(options: argparse.Namespace) -> int:
-    # A long row wraps, as any line does, rather than lose digits to an ellipsis.
-    console = Console(width=1_000_000, markup=False, emoji=False, highlight=False)
-    status = 0
-    with _opened(options.file) as file:
+    printer, status = Printer(sys.stdout), 0
+    with opened(options.file) as file:
         if not os.fstat(file.fileno()).st_size:
             print("The file is empty: it holds no frame and no section.")
             return 0
-        parts = outline.parts(file, None if options.all else _MOST_ROWS, options.byteorder)
-        for number, part in enumerate(parts):
+        most_rows = None if options.all else _MOST_ROWS
+        for number, part in enumerate(parts(file, most_rows, options.byteorder)):
             if part.title:
                 print(end="\n" if number else "")
-                _show(part, console, options.all)
+                _show(part, printer, options.all)
             for fault in part.faults:
                 _complain(options.file, fault)
                 status = 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpjpy import UnsupportedTypeError
 from mpjpy.wire import ArrayHeader, Section, WireType
-from mpjpy_launch.outline.tokens import Opaque
+from mpjpy_launch.inspect.tokens import Opaque
 
 SHOWN_VALUES = 6
 SHOWN_CHARACTERS = 60

@@ -9,7 +9,7 @@ import numpy as np
 from mpjpy import FormatError, LimitError, Type
 from mpjpy.buffer import extensions
 from mpjpy.wire import OBJECT_HEADER_SIZE, Section, read_section
-from mpjpy_launch.outline.rows import (
+from mpjpy_launch.inspect.rows import (
     SHOWN_CHARACTERS,
     SHOWN_VALUES,
     Damage,
@@ -21,7 +21,7 @@ from mpjpy_launch.outline.rows import (
     shorten,
     value_text,
 )
-from mpjpy_launch.outline.tokens import Opaque, Opening, Slot, Tokens
+from mpjpy_launch.inspect.tokens import Opaque, Opening, Slot, Tokens
 
 Mark = extensions.Mark
 

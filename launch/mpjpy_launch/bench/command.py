@@ -1,0 +1,38 @@
+"""The options of `mpjpy bench`."""
+
+import argparse
+from pathlib import Path
+
+from mpjpy_launch.bench import suites
+
+_EXAMPLES = """\
+examples:
+  mpjpy bench --quick
+  mpjpy bench patterns -k 'mg-*' --json results.json
+  mpjpy run --hosts a,b -m mpjpy_launch bench"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options of `mpjpy bench`."""
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.names())} (default: all)")
+    add(
+        "-k",
+        "--case",
+        dest="cases",
+        action="append",
+        metavar="NAME",
+        help="run only this case; takes wildcards, as in 'mg-*', and may be repeated",
+    )
+    add("--quick", action="store_true", help="check the values, but time only roughly")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--plot", type=Path, metavar="FILE", help="also draw them, as PNG, JPEG, PDF or SVG")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the chosen suites and return the exit status."""
+    # Importing this starts MPI, which `mpjpy --help` must not need.
+    from mpjpy_launch.bench import runner
+
+    return runner.run(options)

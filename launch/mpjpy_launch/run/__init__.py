@@ -1,0 +1,1 @@
+"""`mpjpy run`. Every rank's keeper imports this file, so it imports nothing."""
