@@ -6,12 +6,14 @@
 #   make cluster NODES=3 SCRIPT=job.py DATA=.   in containers; needs only Docker (docs/containers.md)
 #   make test-sanitized TESTS=tests/kernels     under ASan and UBSan; needs clang
 #   make fuzz FUZZ_SECONDS=1200 FUZZ_SEED=7     the same, shared between the harnesses of tests/fuzz
+#   make coverage                               of all ranks and subprocesses; needs gcc
 
 PYTHON ?= python3
 VENV ?= .venv
 MPI ?= mpich
 RANKS ?= 4
 TEST_RANKS ?= 2 3 4
+TEST_WINDOWS ?= 1 0
 JOB_SECONDS ?= 600
 ARGS ?=
 PYTEST_ARGS ?=
@@ -49,6 +51,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
 .PHONY: soak run bench test test-all test-serial test-jobs test-mpi lint clean
 .PHONY: sanitized test-sanitized fuzz test-cross
+.PHONY: coverage coverage-build coverage-test coverage-report
 .PHONY: cluster cluster-base cluster-test-image test-cluster
 .NOTPARALLEL:
 
@@ -79,7 +82,7 @@ test-jobs: $(BUILT) $(VENV)/installed-test
 
 # With -x under `-m mpi4py`, the first rank to fail ends the job instead of leaving the others waiting.
 test-mpi: $(BUILT) $(VENV)/installed-test
-	@set -e; for ranks in $(TEST_RANKS); do for window in 1 0; do \
+	@set -e; for ranks in $(TEST_RANKS); do for window in $(TEST_WINDOWS); do \
 		echo "== $$ranks ranks, MPJPY_WINDOW=$$window"; \
 		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$(JOB_SECONDS) OMPI_MCA_mpi_yield_when_idle=1 \
 			$(MPIEXEC) -n $$ranks $(BIN)/python -m mpi4py -m pytest -q -x --with-mpi -m mpi \
@@ -113,6 +116,37 @@ test-sanitized: sanitized
 fuzz: sanitized
 	$(SANITIZED_PYTHON) -m fuzz.campaign frames build/fuzz $$(($(FUZZ_SECONDS) * 2 / 3)) $(FUZZ_SEED)
 	$(SANITIZED_PYTHON) -m fuzz.campaign kernels build/fuzz $$(($(FUZZ_SECONDS) / 3)) $(FUZZ_SEED)
+
+# The tests run in a copy of the checkout, whose extensions count for gcov. Given these variables,
+# coverage.py starts in every Python process.
+COVERED := $(CURDIR)/build/coverage
+# Inlined, the kernels' template would count once for each constant, with branches that cannot be.
+COVERED_CFLAGS := -O0 -fwrapv --coverage -fprofile-update=atomic -Dalways_inline=unused
+COVERED_MAKE = $(MAKE) -C $(COVERED) -o $(BUILT) -o $(abspath $(VENV))/installed-test \
+	VENV=$(abspath $(VENV)) PYTEST_ARGS="--hypothesis-profile=few $(subst ",\",$(PYTEST_ARGS))"
+COVERED_ENV = env COVERED=$(COVERED) COVERAGE_PROCESS_START=$(COVERED)/pyproject.toml \
+	PYTHONPATH=$(COVERED):$(COVERED)/transports:$(COVERED)/launch
+
+coverage: coverage-build coverage-test coverage-report
+
+# MPI's Abort runs no exit hook and cannot be patched, so in the copy its argument saves the data.
+coverage-build: $(VENV)/installed-test
+	rm -rf $(COVERED)
+	mkdir -p $(COVERED)
+	tar -c --exclude '*.so' --exclude __pycache__ .ci \
+		$(filter-out build dist %.egg-info $(VENV),$(wildcard *)) | tar -x -C $(COVERED)
+	find $(ROOTS:%=$(COVERED)/%) -name '*.py' -exec sed -i \
+		's/\.Abort(/&__import__("coverage").Coverage.current().save() or /' {} +
+	cd $(COVERED) && CC=gcc CFLAGS="$(COVERED_CFLAGS)" LDFLAGS=--coverage \
+		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+
+coverage-test:
+	$(COVERED_ENV) $(COVERED_MAKE) test-serial
+	$(COVERED_ENV) $(COVERED_MAKE) test-mpi TEST_RANKS=3 TEST_WINDOWS=1
+	$(COVERED_ENV) $(COVERED_MAKE) test-mpi TEST_RANKS=2 TEST_WINDOWS=0
+
+coverage-report:
+	cd $(COVERED) && $(abspath $(BIN))/python $(CURDIR)/tests/coverage_report.py
 
 SOAK_SECONDS ?= 600
 SOAK_SEED ?= 0
