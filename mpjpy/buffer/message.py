@@ -12,7 +12,7 @@ from mpjpy.buffer.pool import BuddyPool
 from mpjpy.buffer.reader import SectionReader
 from mpjpy.buffer.regions import Picked, Run, Strided
 from mpjpy.buffer.sections import holds_buffer
-from mpjpy.buffer.transcode import transcode
+from mpjpy.buffer.transcode import is_canonical, transcode
 from mpjpy.buffer.writer import SectionWriter, check_capacity
 from mpjpy.errors import TypeMismatchError, WrongStateError
 from mpjpy.memory.arenas import message_arena
@@ -206,7 +206,7 @@ class Buffer:
     def _sections(self, big: bool | None) -> tuple[memoryview, bool]:
         """Return the sections, which never change, and their order: `big`, if that is given."""
         reader = self._reader()
-        if big is None or not _differs(reader, big):
+        if big is None or is_canonical(reader.body, reader.big, big):
             return reader.body.toreadonly(), reader.big
         return transcode(reader.body, read_sections(reader.body, reader.big), big), big
 
@@ -265,11 +265,3 @@ def _check_kind(section: Type, given: Any, is_list: bool, where: str) -> None:
             f"the section is of type {section.name}, so {where} must be "
             f"{'an array' if is_list else 'a list'}, not {type(given).__name__}"
         )
-
-
-def _differs(reader: SectionReader, big: bool) -> bool:
-    return reader.big != big or any(
-        part.big != big
-        for section in read_sections(reader.body, big)
-        for part in (section, *section.arrays)
-    )

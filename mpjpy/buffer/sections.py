@@ -13,7 +13,8 @@ from mpjpy.kernels import Element, Layout
 from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import ArrayHeader, Section, Type, WireType
 
-_NESTED = msgpack.packb(MARKS[Mark.BUFFER])
+BUFFER_MARK = msgpack.packb(MARKS[Mark.BUFFER])
+"""The msgpack token that comes before the array that holds a nested Buffer."""
 
 
 def plain_header(type: Type, wire_type: WireType, count: int, big: bool) -> bytes:
@@ -38,7 +39,7 @@ def packed_objects(body: memoryview, section: Section) -> memoryview:
 
 def holds_buffer(body: memoryview, section: Section) -> bool:
     """Tell whether the payload of a section is a nested Buffer."""
-    return section.single and packed_objects(body, section)[1 : 1 + len(_NESTED)] == _NESTED
+    return section.single and packed_objects(body, section)[1 : 1 + len(BUFFER_MARK)] == BUFFER_MARK
 
 
 def element_for(wire_type: WireType, array: NDArray[Any], big: bool, where: str) -> Element:
@@ -52,12 +53,17 @@ def element_for(wire_type: WireType, array: NDArray[Any], big: bool, where: str)
         ) from None
 
 
+def in_c_order(header: ArrayHeader) -> bool:
+    """Tell whether the elements that follow `header` have their last axis fastest."""
+    return list(header.axes) == sorted(header.axes)
+
+
 def packed_elements(body: memoryview, section: Section, first: int, count: int) -> memoryview:
     """Return `count` elements of a section as they are packed, in logical C order."""
     assert section.wire_type is not None
     data, header = body[section.data : section.end], section.header
     itemsize = section.wire_type.itemsize
-    if header is None or not data or list(header.axes) == sorted(header.axes):
+    if header is None or not data or in_c_order(header):
         return data[first * itemsize : (first + count) * itemsize]
     shape, strides, stride = header.shape, [0] * len(header.axes), itemsize
     for axis in reversed(header.axes):

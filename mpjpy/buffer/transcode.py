@@ -7,29 +7,58 @@ import numpy as np
 
 from mpjpy.buffer.extensions import Code
 from mpjpy.buffer.regions import Run
-from mpjpy.buffer.sections import objects_header, packed_elements, packed_objects, plain_header
+from mpjpy.buffer.sections import (
+    BUFFER_MARK,
+    in_c_order,
+    objects_header,
+    packed_elements,
+    packed_objects,
+    plain_header,
+)
 from mpjpy.errors import FormatError
 from mpjpy.memory.arenas import message_arena
-from mpjpy.wire import ArrayHeader, Section, Type
+from mpjpy.wire import ArrayHeader, Section, Type, read_sections
 
 _BATCH_BYTES = 1 << 18
 # The first bytes of msgpack's families.
 _LISTS = {*range(0x90, 0xA0), 0xDC, 0xDD}
 _MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
+_FALSE, _TRUE = 0xC2, 0xC3
+
+_Job = tuple[memoryview, memoryview, Iterable[Section]]
+"""A body, the zeroed memory for its copy, and its sections."""
+
+
+def is_canonical(body: memoryview, stored_big: bool, big: bool) -> bool:
+    """Return True only if the byte and axis orders in `body` are those that `transcode` gives."""
+    if stored_big != big:
+        return False
+    for section in read_sections(body, big):
+        if section.arrays and BUFFER_MARK in bytes(packed_objects(body, section)):
+            return False
+        for part in (section, *section.arrays):
+            if part.big != big or (part.header is not None and not in_c_order(part.header)):
+                return False
+    return True
 
 
 def transcode(body: memoryview, sections: Iterable[Section], big: bool) -> memoryview:
     """Return a copy of `body` in that order, with arrays in C order and all unused bytes zero."""
-    copy = memoryview(message_arena.take_zeroed(len(body)))
-    for section in sections:
-        if section.type is Type.OBJECT:
-            _copy_objects(body, copy, section, big)
-        else:
-            _copy_elements(body, copy, section, big)
-    return copy
+    whole = memoryview(message_arena.take_zeroed(len(body)))
+    # A list and not recursion, since nothing bounds how deep Buffers nest.
+    jobs: list[_Job] = [(body, whole, sections)]
+    while jobs:
+        body, copy, sections = jobs.pop()
+        for section in sections:
+            if section.type is Type.OBJECT:
+                jobs += _copy_objects(body, copy, section, big)
+            else:
+                _copy_header(copy, section, big)
+                _copy_elements(body, copy, section, big)
+    return whole
 
 
-def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bool) -> None:
+def _copy_header(copy: memoryview, section: Section, big: bool) -> None:
     wire_type, count = section.wire_type, section.elements
     assert wire_type is not None
     if section.header is None:
@@ -37,6 +66,11 @@ def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bo
     else:
         header = ArrayHeader(wire_type, section.header.shape, big, section.type).to_bytes()
     copy[section.start : section.data] = header
+
+
+def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bool) -> None:
+    wire_type, count = section.wire_type, section.elements
+    assert wire_type is not None
     if section.data == section.end:
         return
     native = np.empty(min(count, _BATCH_BYTES // wire_type.itemsize + 1), wire_type.dtype)
@@ -49,7 +83,8 @@ def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bo
         batch.pack(native, new, copy[start : start + len(data)])
 
 
-def _copy_objects(body: memoryview, copy: memoryview, section: Section, big: bool) -> None:
+def _copy_objects(body: memoryview, copy: memoryview, section: Section, big: bool) -> list[_Job]:
+    """Copy an OBJECT section, but for the Buffers nested in it, which are returned."""
     packed = packed_objects(body, section)
     copy[section.start : section.data] = objects_header(
         section.elements, len(packed), len(section.arrays), big, section.single
@@ -58,19 +93,34 @@ def _copy_objects(body: memoryview, copy: memoryview, section: Section, big: boo
     # The msgpack repeats each array's header, in order, as the data of an extension.
     tokens = msgpack.Unpacker(max_buffer_size=len(packed) + 1)
     tokens.feed(packed)
+    nested: list[_Job] = []
     for array in section.arrays:
-        _copy_elements(body, copy, array, big)
+        _copy_header(copy, array, big)
         header = copy[array.start : array.data]
-        end = section.data + _pass_extension(tokens, packed, body[array.start : array.data])
+        after, before = _pass_extension(tokens, packed, body[array.start : array.data])
+        end = section.data + after
         copy[end - len(header) : end] = header
+        if before == BUFFER_MARK and after < len(packed) and packed[after] in (_FALSE, _TRUE):
+            copy[end] = _TRUE if big else _FALSE
+            inner, room = body[array.data : array.end], copy[array.data : array.end]
+            nested.append((inner, room, read_sections(inner, packed[after] == _TRUE)))
+        else:
+            _copy_elements(body, copy, array, big)
+    return nested
 
 
-def _pass_extension(tokens: msgpack.Unpacker, packed: memoryview, header: memoryview) -> int:
-    """Advance past the next extension that describes an array by `header`. Return the position."""
+def _pass_extension(
+    tokens: msgpack.Unpacker, packed: memoryview, header: memoryview
+) -> tuple[int, memoryview]:
+    """Advance past the next extension that describes an array by `header`.
+
+    Return the position, and the token before that extension.
+    """
     wanted = msgpack.packb(msgpack.ExtType(Code.ARRAY, bytes(header)))
+    start: int = tokens.tell()
     try:
         while True:
-            start: int = tokens.tell()
+            previous, start = start, tokens.tell()
             if packed[start] in _LISTS:
                 tokens.read_array_header()
             elif packed[start] in _MAPS:
@@ -78,6 +128,6 @@ def _pass_extension(tokens: msgpack.Unpacker, packed: memoryview, header: memory
             else:
                 tokens.skip()
                 if packed[start : tokens.tell()] == wanted:
-                    return start + len(wanted)
+                    return start + len(wanted), packed[previous:start]
     except (IndexError, ValueError, msgpack.UnpackException):
         raise FormatError("an OBJECT section does not describe the arrays that follow it") from None

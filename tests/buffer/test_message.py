@@ -153,6 +153,30 @@ def test_an_array_of_the_other_order_inside_objects_is_transcoded():
     assert mpjpy.dumps(buffer, byteorder=order) == committed(items, byteorder=order).to_bytes()
 
 
+@pytest.mark.parametrize("order", ["big", "little"])
+@pytest.mark.parametrize("wrap", [lambda array: array, lambda array: {"a": [array]}])
+def test_a_received_buffer_gives_the_same_bytes_whatever_the_senders_axis_order(wrap, order):
+    received = Buffer.from_bytes(mpjpy.dumps(wrap(np.asfortranarray(GRID))))
+    expected = committed(wrap(GRID), byteorder=order).to_bytes()
+    assert mpjpy.dumps(received, byteorder=order) == expected
+
+
+@pytest.mark.parametrize(("first", "second"), [("big", "little"), ("little", "big")])
+def test_transcoding_reaches_nested_buffers(first, second):
+    def nested(order):
+        inner = committed(mixed(order), committed(byteorder=order), byteorder=order)
+        return committed(inner, [INTS, inner, True], byteorder=order)
+
+    assert mpjpy.dumps(nested(first), byteorder=second) == nested(second).to_bytes()
+
+
+@pytest.mark.parametrize("order", ["big", "little"])
+def test_a_nested_buffer_of_the_other_order_is_transcoded(order):
+    inners = [committed(INTS, byteorder=each) for each in ("big", "little")]
+    expected = committed(inners, byteorder=order).to_bytes()
+    assert mpjpy.dumps(Buffer.from_bytes(mpjpy.dumps(inners)), byteorder=order) == expected
+
+
 @pytest.mark.parametrize(
     "call",
     [
