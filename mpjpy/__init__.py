@@ -1,6 +1,9 @@
 """Typed message buffers for MPI programs: any memory layout, any byte order.
 
 Importing this package does not start MPI; `world()` does.
+
+The public interface is the `__all__` of `mpjpy`, `mpjpy.memory`, `mpjpy.memory.presets` and
+`mpjpy.device.opencl`. Every other module is private, and may change in any release.
 """
 
 from mpjpy import checkout as _checkout
@@ -40,6 +43,9 @@ from mpjpy.errors import (
 from mpjpy.patterns import Exchange, Grid
 from mpjpy.selections import Indexed
 from mpjpy.wire import Type
+
+__version__ = "1.0.0"
+"""The release of mpjpy."""
 
 __all__ = [
     "ANY_SOURCE",

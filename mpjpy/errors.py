@@ -1,4 +1,7 @@
-"""The exceptions. Each derives from `Error` and from the built-in that a caller would catch."""
+"""The exceptions. Each derives from `Error` and from the built-in that a caller would catch.
+
+Private as a module: import them from `mpjpy`.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""Every setting, read once from the environment. docs/settings.md has the table."""
+"""Every setting, read once from the environment. docs/settings.md has the table.
+
+Private as a module: the variables are the interface.
+"""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""Buffers and frames: payloads to sections, and back."""
+"""Buffers and frames: payloads to sections, and back.
+
+Private: import the public names from `mpjpy`.
+"""
 
 from mpjpy.buffer import extensions
 from mpjpy.buffer._decode import Incoming

@@ -28,7 +28,8 @@ class Buffer:
 
     It grows as needed, unless `capacity` bounds the bytes of its sections. Its memory comes from
     `pool` if one is given. Offsets, strides and indexes count elements in logical C order, and no
-    index may be negative. A call that fails changes neither the buffer nor its arguments.
+    index may be negative. A call that fails changes neither the buffer nor its arguments. The
+    end of a `with` block frees it.
     """
 
     def __init__(

@@ -27,6 +27,7 @@ class Comm(Spreading, Collecting, Reducing):
 
     Get one from `world`, `Comm.from_mpi` or `run_threads`. Every rank must make the same collective
     calls in the same order. A timeout, interrupt or deadlock in one breaks the communicator.
+    The end of a `with` block closes it.
     """
 
     def __init__(self, *_: object) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,29 +12,36 @@ from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader, Type, read_frame_header
 
 @dataclass
 class Status:
-    """Describes a message. `probe` returns one, and `recv(status=Status())` fills it in.
-
-    `dtype` and `shape` are those of a single array as it would arrive, and None for any other
-    payload. `nbytes` is the size of that array's data, or else of all the message's sections.
-    """
+    """Describes a message. `probe` returns one, and `recv(status=Status())` fills it in."""
 
     source: int | None = None
+    """The rank that sent it."""
     tag: int | None = None
+    """The tag that it was sent with."""
     nbytes: int = 0
-    byteorder: str | None = None
+    """The size of a single array's data, or else of all the message's sections."""
+    byteorder: Literal["big", "little"] | None = None
+    """The byte order of its frame."""
     dtype: np.dtype[Any] | None = None
+    """The element type of a single array as it would arrive; None for any other payload."""
     shape: tuple[int, ...] | None = None
+    """The shape of a single array; None for any other payload."""
 
 
 @dataclass(frozen=True)
 class PeerStats:
-    """The traffic with one rank. Bytes include headers."""
+    """The traffic with one rank, as `Comm.stats` gives it."""
 
     messages_sent: int
+    """The messages sent to that rank."""
     bytes_sent: int
+    """Their bytes, headers included."""
     messages_received: int
+    """The messages received from that rank."""
     bytes_received: int
+    """Their bytes, headers included."""
     wait_seconds: float
+    """The time spent waiting for that rank."""
 
 
 def fill_status(status: Status, source: int, tag: int, prefix: bytes | None) -> Status:

@@ -23,6 +23,7 @@ class Pointer:
     The window is the elements from `position` to `limit`. Indexes, offsets, bulk operations, C
     calls, `int`, `==` and `hash` all start at `position`. Access outside the window is an
     `IndexError`, through a null pointer a `ValueError`, and after `close` a `WrongStateError`.
+    `np.asarray` gives a view of the window, and the end of a `with` block closes the pointer.
     """
 
     def __init__(self) -> None:

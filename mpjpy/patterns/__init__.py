@@ -1,4 +1,7 @@
-"""Plans: patterns of communication that are worked out once and run many times."""
+"""Plans: patterns of communication that are worked out once and run many times.
+
+Private: import the public names from `mpjpy`.
+"""
 
 from mpjpy.patterns.exchange import Exchange
 from mpjpy.patterns.grid import Grid

@@ -1,4 +1,7 @@
-"""The one door for users' memory: arrays, foreign and device arrays, structs and index lists."""
+"""The one door for users' memory: arrays, foreign and device arrays, structs and index lists.
+
+Private: import the public names from `mpjpy`.
+"""
 
 from mpjpy.selections.arrays import (
     array_or_device,

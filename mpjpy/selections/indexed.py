@@ -58,6 +58,9 @@ class Indexed:
             axis,
         )
 
+    # For inspect.signature and help, which would show the arguments of __new__.
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+
     @property
     def array(self) -> Any:
         """A NumPy view of the whole array, or the device array that was given."""

@@ -1,4 +1,7 @@
-"""The format: frame and section headers, and element types. docs/format.md defines it."""
+"""The format: frame and section headers, and element types. docs/format.md defines it.
+
+Private: import the public names from `mpjpy`.
+"""
 
 from mpjpy.wire._headers import (
     CHECKSUM_SIZE,
@@ -6,7 +9,6 @@ from mpjpy.wire._headers import (
     OBJECT_HEADER_SIZE,
     ArrayHeader,
     WireType,
-    frame_header,
     read_frame_header,
     wire_order,
     wire_type,
@@ -25,7 +27,6 @@ __all__ = [
     "WireType",
     "check_message_size",
     "check_section_count",
-    "frame_header",
     "read_frame_header",
     "read_section",
     "read_sections",
