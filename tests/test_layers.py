@@ -1,4 +1,4 @@
-"""Holds Cython files, which import-linter cannot read, to its contracts in pyproject.toml."""
+"""What import-linter cannot check: its contracts in Cython files, and private names."""
 
 import ast
 import re
@@ -9,20 +9,25 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 TOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]
-SOURCES = {
+FILES = {
     path.relative_to(ROOT / where).as_posix(): path
     for where in TOOLS["setuptools"]["packages"]["find"]["where"]
     for package in TOOLS["importlinter"]["root_packages"]
-    for path in sorted((ROOT / where / package).rglob("*.p[yx][xdi]"))
-    if path.suffix != ".pyi"
+    for path in sorted((ROOT / where / package).rglob("*.p[yx]*"))
+    if path.suffix in (".py", ".pyx", ".pxd", ".pxi")
 }
+SOURCES = {file: path for file, path in FILES.items() if path.suffix != ".py"}
 IMPORT = re.compile(r"^ *((?:from +\S+ +)?c?import +(?:\([^)]*\)|(?:.*\\\n)*.*))", re.MULTILINE)
 DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
+DEFINITION = re.compile(r"(?: def |\bself\.)(_\w+)|^ +(?:cdef .* )?(_\w+)(?::| =|$)", re.MULTILINE)
+ATTRIBUTE = re.compile(r"[\w)\]]\.(_\w+)")
 
 
-def imports(module, source):
+def imports(module, source, cimports=True):
     """Yield the full name of everything that `source` imports or cimports."""
     for statement in IMPORT.findall(DOCSTRING.sub("", source)):
+        if not cimports and "cimport" in statement:
+            continue
         node = ast.parse(re.sub(r"\bcimport\b", "import", statement)).body[0]
         prefix = []
         if isinstance(node, ast.ImportFrom):
@@ -86,3 +91,60 @@ def test_cython_files_keep_to_the_layers():
 )
 def test_an_import_against_a_contract_is_found(source):
     assert len(violations("mpjpy/wire/_headers.pyx", source)) == 1
+
+
+def package_of(name):
+    """Return the layer of the core, or the root package, that a dotted name belongs to."""
+    return name.split(".")[: 2 if within(name, "mpjpy") else 1]
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def private_imports(file, source):
+    """Return the private names of other packages that `source` imports. It may cimport them."""
+    module = file.rpartition(".")[0].replace("/", ".")
+    return [
+        name
+        for name in imports(module, source, cimports=False)
+        if package_of(name)[0] in TOOLS["importlinter"]["root_packages"]
+        and package_of(name) != package_of(module)
+        and any(map(is_private, name.split(".")))
+    ]
+
+
+def test_no_private_name_is_imported_across_packages():
+    found = {file: private_imports(file, path.read_text("utf-8")) for file, path in FILES.items()}
+    assert "mpjpy/memory/pointer.py" in found
+    assert not {file: names for file, names in found.items() if names}
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        ("from mpjpy.memory._arena import Arena", 1),
+        ("from mpjpy.memory import _arena", 1),
+        ("import mpjpy.memory._arena as arena", 1),
+        ("def late():\n    from ..memory.bulk import _CHUNK", 1),
+        ("from mpjpy.memory._arena cimport Arena", 0),
+        ("from mpjpy.buffer._encode import encode", 0),
+        ("from mpjpy import __version__", 0),
+    ],
+)
+def test_a_private_import_is_found(source, count):
+    assert len(private_imports("mpjpy/buffer/frames.py", source)) == count
+
+
+def test_no_private_attribute_is_used_across_packages():
+    """An attribute counts as a package's own if that package defines one of the same name."""
+    defined, used = {}, {}
+    for file, path in FILES.items():
+        package, source = ".".join(package_of(file.replace("/", "."))), path.read_text("utf-8")
+        defined.setdefault(package, set()).update(*DEFINITION.findall(source))
+        code = IMPORT.sub("", DOCSTRING.sub("", source))
+        used.setdefault(package, set()).update(filter(is_private, ATTRIBUTE.findall(code)))
+    ours = set().union(*defined.values())
+    assert {"_live", "_members"} <= ours
+    foreign = {package: names & ours - defined[package] for package, names in used.items()}
+    assert not {package: names for package, names in foreign.items() if names}

@@ -1,1 +1,4 @@
-"""The collectives. Each opens with `Call.agree`, and moves large data through a `Mover`."""
+"""The collectives. Each opens with `Call.agree`, and moves large data through a `Mover`.
+
+Private: they are methods of `mpjpy.Comm`.
+"""
