@@ -51,6 +51,7 @@ def test_started_alone_it_checks_two_ranks_and_saves_the_matrices(tmp_path):
         assert matrix[0][0] is None and matrix[0][1] > 0 and matrix[1][0] > 0
 
 
+@pytest.mark.heavy
 def test_a_flipped_bit_and_a_refused_message_are_named_and_other_pairs_pass(tmp_path):
     fault = """
 def faulty(case, seed):

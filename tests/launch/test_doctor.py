@@ -44,30 +44,30 @@ def foreign_launcher(tmp_path):
 
 @pytest.fixture
 def container():
-    """The words that start a command without process_vm_readv, as Docker 20.10 does."""
+    """The words that start a command without process_vm_readv, as Docker can.
+
+    There are none where that is no trap: only MPICH 5 relies on the call.
+    """
     call = {"x86_64": 310, "aarch64": 270}.get(platform.machine())
     version = run_command([launcher()[0], "--version"]).stdout
     if not (sys.platform == "linux" and call and re.search(r"(?s)HYDRA.*Version:\s*5", version)):
-        pytest.skip("needs MPICH 5, on Linux for x86-64 or ARM64")
+        return []
     return [sys.executable, "-c", FORBIDDING, call]
-
-
-def test_where_process_vm_readv_is_forbidden_run_works_and_mpiexec_gets_a_cure(container):
-    status, found = doctor(prefix=container)
-    assert (status, found["2-rank job"][0], found["large messages"][0]) == (0, "ok", "warning")
-    assert "MPIR_CVAR_CH4_CMA_ENABLE=0" in found["large messages"][1]
 
 
 @pytest.mark.heavy
 def test_a_job_that_fails_in_process_vm_readv_gets_the_cure(container):
+    if not container:
+        pytest.skip("needs MPICH 5, on Linux for x86-64 or ARM64")
     status, found = doctor(prefix=container, env={"MPIR_CVAR_CH4_CMA_ENABLE": "1"})
     assert (status, found["2-rank job"][0]) == (1, "FAULT")
     assert "set MPIR_CVAR_CH4_CMA_ENABLE=0" in found["2-rank job"][1]
 
 
-def test_it_reports_every_subject_and_passes_over_the_wrong_launcher(foreign_launcher):
+def test_it_reports_every_subject_and_passes_over_the_wrong_launcher(foreign_launcher, container):
     path = f"{foreign_launcher}:{Path(launcher()[0]).parent}:/usr/bin:/bin"
-    status, found = doctor(env={"PATH": path, "MPI4PY_RC_THREAD_LEVEL": "multiple"})
+    env = {"PATH": path, "MPI4PY_RC_THREAD_LEVEL": "multiple"}
+    status, found = doctor(prefix=container, env=env)
     assert status == 0, found
     assert ("MPICH" if len(launcher()) == 1 else "Open MPI") in found["MPI library"][1]
     assert launcher()[0] in found["launcher"][1]
@@ -77,6 +77,9 @@ def test_it_reports_every_subject_and_passes_over_the_wrong_launcher(foreign_lau
     assert simd_level() in found["SIMD level"][1]
     assert "MiB free" in found["/dev/shm"][1]
     assert found["2-rank job"][0] == "ok"
+    if container:
+        assert found["large messages"][0] == "warning"
+        assert "MPIR_CVAR_CH4_CMA_ENABLE=0" in found["large messages"][1]
 
 
 def test_run_refuses_the_wrong_launcher(foreign_launcher):

@@ -122,12 +122,14 @@ def test_arguments_and_variables_reach_every_rank_and_a_large_input_rank_0(tmp_p
 
 def test_they_reach_other_hosts_too(tmp_path, remote, capfd):
     data = random.Random(1).randbytes(20_000) + b"\0"
-    checksum = echo(tmp_path, data, "--hosts", "127.0.0.[2-3]", env=remote)
+    (hostfile := tmp_path / "machines").write_text("127.0.0.[2-3]\n")
+    checksum = echo(tmp_path, data, "--hostfile", hostfile, env=remote)
     warned = "rank 0 gets no standard input" in capfd.readouterr().err
     lossy = "(Open MPI) 5" in run_command([launcher()[0], "--version"]).stdout
     assert (checksum, warned) == ((0, True) if lossy else (zlib.crc32(data), False))
 
 
+@pytest.mark.heavy
 def test_ranks_fill_the_hostfile_in_order(tmp_path, remote):
     (hostfile := tmp_path / "machines").write_text("127.0.0.3 slots=2\n127.0.0.4\n127.0.0.2:1\n")
     code = "import os; print(repr(os.getenv('THIS_HOST')))"
@@ -175,9 +177,14 @@ def test_labels_mark_whole_lines_of_both_streams():
 @pytest.mark.parametrize(
     ("code", "status", "said"),
     [
-        ("time.sleep(0.3 * rank); sys.exit(rank + 1)", 1, ""),
+        pytest.param("time.sleep(0.3 * rank); sys.exit(rank + 1)", 1, "", marks=pytest.mark.heavy),
         ("rank and sys.exit(3)\nfrom mpi4py import MPI", 3, ""),
-        ("from mpi4py import MPI\nrank and MPI.COMM_WORLD.Abort(5)\ntime.sleep(99)", 5, ""),
+        pytest.param(
+            "from mpi4py import MPI\nrank and MPI.COMM_WORLD.Abort(5)\ntime.sleep(99)",
+            5,
+            "",
+            marks=pytest.mark.heavy,
+        ),
         ("print('so far'); rank and os.kill(os.getpid(), 9); time.sleep(99)", 137, "rank 1 on"),
     ],
     ids=["the first of two", "before MPI_Init", "abort", "killed"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import traceback
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ IDLE = "the test does not need this rank"
 
 _ECHOES = (mpjpy.PeerError, mpjpy.CollectiveMismatchError)
 _AFTERMATH = (*_ECHOES, mpjpy.WrongStateError, mpjpy.DeadlockError)
+_LIBRARY = ("mpjpy", "mpjpy_bridge", "mpjpy_mpi")
+_RUNNER = ("_pytest", "mpjpy_launch", "pytest_timeout")
 
 
 class Weight(enum.IntEnum):
@@ -27,6 +30,7 @@ class Weight(enum.IntEnum):
     RELEASED = enum.auto()
     ECHO = enum.auto()  # an error that another rank's outcome may have caused
     SKIPPED = enum.auto()
+    KEPT_WAITING = enum.auto()  # timed out inside mpjpy, so another rank is the likelier cause
     FAILED = enum.auto()
     STOPPED = enum.auto()  # by pytest.exit or Ctrl-C
 
@@ -40,6 +44,20 @@ class Outcome(NamedTuple):
     longrepr: Any = None
     wasxfail: str | None = None
     sections: Any = ()
+    place: str = ""
+    """The line of the user's code at which it ended."""
+
+
+def _trace(error: BaseException | None) -> tuple[str, bool]:
+    """Return the last line of the user's code that `error` left, and whether it called mpjpy."""
+    place, in_mpjpy = "", False
+    for frame, line in traceback.walk_tb(error.__traceback__ if error else None):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in _LIBRARY:
+            in_mpjpy = True
+        elif package not in _RUNNER:
+            place, in_mpjpy = f"{frame.f_code.co_filename}:{line}", False
+    return place, in_mpjpy
 
 
 def outcome_of(report: pytest.TestReport, error: BaseException | None, troubled: bool) -> Outcome:
@@ -49,10 +67,13 @@ def outcome_of(report: pytest.TestReport, error: BaseException | None, troubled:
         return Outcome(Weight.IDLE.value)
     if reason == RELEASED:
         return Outcome(Weight.RELEASED.value, "failed", RELEASED, RELEASED)
+    place, in_mpjpy = _trace(error)
     if error is None:
         weight = Weight.PASSED_UNEXPECTEDLY if report.failed else Weight.PASSED
     elif isinstance(error, _ECHOES):
         weight = Weight.ECHO
+    elif report.failed and in_mpjpy and isinstance(error, pytest.fail.Exception):
+        weight = Weight.KEPT_WAITING  # pytest-timeout raises it, and mpjpy never does
     else:
         weight = Weight.FAILED if report.failed else Weight.SKIPPED
     crash = getattr(report.longrepr, "reprcrash", None)
@@ -63,6 +84,7 @@ def outcome_of(report: pytest.TestReport, error: BaseException | None, troubled:
         report.longrepr if isinstance(report.longrepr, tuple) else report.longreprtext,
         getattr(report, "wasxfail", None),
         report.sections if report.failed else (),
+        place,
     )
 
 
@@ -72,8 +94,7 @@ class Failures:
     def __init__(self, outcomes: Mapping[int, Outcome], size: int) -> None:
         alike: dict[tuple[str, str], list[int]] = {}
         for rank, outcome in outcomes.items():
-            place = str(outcome.longrepr).rpartition("\n")[2]
-            alike.setdefault((outcome.summary, place), []).append(rank)
+            alike.setdefault((outcome.summary, outcome.place), []).append(rank)
         self.parts = [
             (f"{name_ranks(ranks)} of {size}", str(outcomes[ranks[0]].longrepr))
             for ranks in alike.values()

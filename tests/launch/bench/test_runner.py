@@ -18,7 +18,15 @@ def results(ranks, *args, cwd):
     return job.stdout, json.loads((cwd / "bench.json").read_text())
 
 
-def test_started_alone_it_launches_two_ranks_and_reports_and_draws_the_chosen_cases(tmp_path):
+def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
+    table, document = results(None, "ladder", "-k", "native-8B", "--plot=bench.png", cwd=tmp_path)
+    assert (document["ranks"], list(document["suites"]["ladder"]["cases"])) == (2, ["native-8B"])
+    assert "native-8B" in table
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.heavy
+def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     cases = ["milc", "wrf-x", "lammps", "*-64KiB", "into-out", "allocating", "dict"]
     cases += ["*-8B", "cut-axis-2", "reversed-S3-*", "fortran-u1-*", "requests-*"]
     options = [f"--case={case}" for case in cases]
@@ -43,6 +51,7 @@ def test_started_alone_it_launches_two_ranks_and_reports_and_draws_the_chosen_ca
     assert patterns["geometric_mean"] == pytest.approx(math.prod(speedups) ** (1 / 3))
 
 
+@pytest.mark.heavy
 def test_in_a_larger_job_the_other_ranks_join_only_the_crowd(tmp_path):
     _, document = results(3, "small", "crowd", "-k", "into-out", "-k", "ring-*", cwd=tmp_path)
     assert list(document["suites"]) == ["small", "crowd"]
@@ -57,6 +66,7 @@ def test_every_method_of_every_case_delivers_the_right_values(tmp_path):
     assert len(document["suites"]["sweep"]["cases"]) == 40
 
 
+@pytest.mark.heavy
 def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
     source = """
         import sys
@@ -73,10 +83,15 @@ def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
     ("ranks", "args", "cause"),
     [
         (None, ["typo"], "no suite 'typo'; the suites are bridge, collectives"),
-        (2, ["small", "-k", "typo"], "no case matches 'typo'; the cases are into-out"),
-        (None, ["--json", "no/bench.json"], "cannot write no/bench.json"),
-        (None, ["small", "--plot", "bench.png"], "draws the suites ladder and patterns"),
-        (1, [], "needs 2 ranks"),
+        *(
+            pytest.param(*case, marks=pytest.mark.heavy)
+            for case in [
+                (2, ["small", "-k", "typo"], "no case matches 'typo'; the cases are into-out"),
+                (None, ["--json", "no/bench.json"], "cannot write no/bench.json"),
+                (None, ["small", "--plot", "bench.png"], "draws the suites ladder and patterns"),
+                (1, [], "needs 2 ranks"),
+            ]
+        ),
     ],
 )
 def test_a_bad_request_gets_one_line_before_any_timing(tmp_path, ranks, args, cause):

@@ -23,7 +23,9 @@ FAULTY_METHOD = """
 
 
 @pytest.mark.job
-@pytest.mark.parametrize("count", [3, 5], ids=["too few", "too many"])
+@pytest.mark.parametrize(
+    "count", [3, pytest.param(5, marks=pytest.mark.heavy)], ids=["too few", "too many"]
+)
 def test_a_method_that_moves_the_wrong_cells_is_refused_on_both_ranks(count):
     job = run_script(2, FAULTY_METHOD, count)
     assert job.stdout.count("mpjpy delivered wrong values") == 2, job.stderr

@@ -19,6 +19,11 @@ def test_fails(comm):
 def test_fails_alike(comm):
     raise KeyError("same")
 
+def test_fails_alike_in_two_places(comm):
+    if comm.rank % 2:
+        raise KeyError("twice")  # odd
+    raise KeyError("twice")  # even
+
 def test_fails_inside_a_dup(comm):
     with comm.dup() as inner:
         if comm.rank == 3:
@@ -52,7 +57,7 @@ def test_a_skip_hides_no_failure(comm):
 @pytest.mark.timeout(1)
 def test_times_out(comm):
     if comm.rank == 3:
-        time.sleep(1000)
+        time.sleep(1000)  # the cause
     if comm.rank:
         comm.recv(3)
 
@@ -100,13 +105,14 @@ def test_starts_fresh(comm):
 EXPECTED = {
     "test_fails": ("failure", "rank 2: AssertionError: two is wrong"),
     "test_fails_alike": ("failure", "ranks 0-3: KeyError: 'same'"),
+    "test_fails_alike_in_two_places": ("failure", "KeyError: 'twice'"),
     "test_fails_inside_a_dup": ("failure", "rank 3: KeyError: 'inside'"),
     "test_fails_under_a_large_send": ("failure", "rank 1: KeyError: 'large'"),
     "test_fails_while_others_poll_the_world": ("failure", "rank 0: assert 0"),
     "test_skips": ("skipped", "no such luck (on rank 1)"),
     "test_skips_by_marker": ("skipped", "not on three (on rank 3)"),
     "test_a_skip_hides_no_failure": ("failure", "rank 3: assert 3 != 3"),
-    "test_times_out": ("failure", "Failed: Timeout"),
+    "test_times_out": ("failure", "rank 3: Failed: Timeout"),
     "test_waits_for_a_rank_that_has_passed": ("failure", "rank 1: mpjpy.errors.DeadlockError"),
     "test_setup_fails": ("error", "rank 1: assert 1 != 1"),
     "test_fails_before_a_collective_teardown": ("failure", "rank 1: assert 1 != 1"),
@@ -129,7 +135,7 @@ def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeyp
     monkeypatch.setenv("MPJPY_DEADLOCK_AFTER", "0.3")
     if not hasattr(pytest, "Subtests"):
         pytest.skip("needs pytest 9")
-    result = run(pytester, PREAMBLE + OUTCOMES, "--junitxml=report.xml", ranks=4)
+    result = run(pytester, PREAMBLE + OUTCOMES, "--junitxml=report.xml", "--tb=short", ranks=4)
     cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")
     assert [case.get("name") for case in cases] == list(EXPECTED)
     for case, expected in zip(cases, EXPECTED.values(), strict=True):
@@ -138,17 +144,20 @@ def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeyp
     output = result.stdout.str()
     assert result.ret == 1
     assert output.count("test session starts") == output.count("3 passed") == 1
-    assert output.count('>       raise KeyError("same")') == 1
+    for line in 'raise KeyError("same")', "# odd", "# even", "# the cause":
+        assert output.count(line) == 1, line
     assert "printed by 2" in output and "printed by 0" not in output
     assert "1 from rank 0 with tag 5 (on rank 2)" in output and " 1 warning," in output
 
 
+@pytest.mark.heavy
 def test_a_project_that_does_not_use_it_keeps_a_report_for_each_rank(pytester):
     source = "import sys\ndef test_it(): assert 'mpjpy' not in sys.modules"
     result = run(pytester, source)
     assert (result.ret, result.stdout.str().count("1 passed")) == (0, 2)
 
 
+@pytest.mark.heavy
 def test_all_ranks_stop_at_the_first_failure_if_asked(pytester):
     source = "def test_a(comm): assert comm.rank == 0\ndef test_b(comm): comm.barrier()"
     result = run(pytester, source, "-x", mpi="--only-mpi")
@@ -156,6 +165,7 @@ def test_all_ranks_stop_at_the_first_failure_if_asked(pytester):
     result.stdout.fnmatch_lines(["*stopping after 1 failures*", "*= 1 failed in *"])
 
 
+@pytest.mark.heavy
 def test_a_rank_in_a_blocking_mpi_call_ends_the_job_with_the_failure_shown(pytester):
     source = "def test_it(comm):\n    assert comm.rank == 0\n    comm.mpi.Barrier()"
     result = run(pytester, source, "-o", "mpjpy_patience=0.5")
@@ -178,18 +188,21 @@ def test_a_rank_in_a_blocking_mpi_call_ends_the_job_with_the_failure_shown(pytes
             (),
             "AssertionError: not here",
             id="collection error",
+            marks=pytest.mark.heavy,
         ),
         pytest.param(
             "def test_a(comm):\n    if comm.rank: pytest.exit('enough')\n    comm.barrier()",
             (),
             "rank 1 has stopped: Exit('enough')",
             id="exit",
+            marks=pytest.mark.heavy,
         ),
         pytest.param(
             "def test_a(comm): pass",
             ("-o", "mpjpy_patience=soon"),
             "mpjpy_patience must be seconds",
             id="bad option",
+            marks=pytest.mark.heavy,
         ),
     ],
 )
@@ -199,6 +212,7 @@ def test_a_session_that_cannot_go_on_says_why(pytester, source, options, cause):
     assert cause in result.stdout.str() + result.stderr.str()
 
 
+@pytest.mark.heavy
 def test_a_forgotten_option_is_an_error_and_not_a_pass_on_one_rank(pytester):
     result = run(pytester, "def test_it(comm): pass", mpi="-q")
     assert result.ret != 0
