@@ -124,7 +124,7 @@ COVERED := $(CURDIR)/build/coverage
 COVERED_CFLAGS := -O0 -fwrapv --coverage -fprofile-update=atomic -Dalways_inline=unused
 COVERED_MAKE = $(MAKE) -C $(COVERED) -o $(BUILT) -o $(abspath $(VENV))/installed-test \
 	VENV=$(abspath $(VENV)) PYTEST_ARGS="--hypothesis-profile=few $(subst ",\",$(PYTEST_ARGS))"
-COVERED_ENV = env COVERED=$(COVERED) COVERAGE_PROCESS_START=$(COVERED)/pyproject.toml \
+COVERED_ENV = env COVERED_ROOT=$(COVERED) COVERAGE_PROCESS_START=$(COVERED)/pyproject.toml \
 	PYTHONPATH=$(COVERED):$(COVERED)/transports:$(COVERED)/launch
 
 coverage: coverage-build coverage-test coverage-report
