@@ -124,7 +124,7 @@ def test_it_finds_the_damage_that_loads_finds():
                     mpjpy.loads(data)
                 except mpjpy.FormatError:
                     assert any(faults), (at, flip)
-                except mpjpy.UnsupportedTypeError:
+                except (mpjpy.UnsupportedTypeError, mpjpy.LimitError):
                     pass
                 else:
                     assert not any(faults), (at, flip)

@@ -50,7 +50,7 @@ def parts(file: IO[bytes], most_rows: int | None, byteorder: str | None) -> Iter
     """Yield the parts of a file that is not empty. `byteorder` is that of MPJ Express's bytes."""
     try:
         memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OverflowError:
+    except ValueError:
         raise OSError(0, "it is too large for a 32-bit Python; use a 64-bit one") from None
     if _MAGIC.startswith(memory[: len(_MAGIC)].tobytes()):
         yield from _frames(file, memory, most_rows)
