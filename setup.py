@@ -5,6 +5,7 @@ load only after atheris's runtime, so `make sanitized` builds them in a copy of 
 """
 
 import os
+import sys
 from pathlib import Path
 
 import numpy
@@ -28,30 +29,42 @@ if SANITIZE:
     os.environ.setdefault("CC", "clang")
 
 
+def compiler_flags() -> list[str]:
+    if SANITIZE:
+        return SANITIZER_FLAGS
+    # These come last on the compiler's command line, where they would override the user's choice.
+    chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
+    return [flag for flag in ("-O2", "-g0") if flag[:2] not in chosen]
+
+
 def extension(source: Path, root: str) -> Extension:
     return Extension(
         ".".join(source.relative_to(root).with_suffix("").parts),
         [str(source)],
         include_dirs=[".", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=SANITIZER_FLAGS if SANITIZE else ["-O2", "-g0"],
+        extra_compile_args=compiler_flags(),
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [
-            extension(source, root)
-            for folder, root in SOURCE_ROOTS.items()
-            for source in sorted(Path(folder).rglob("*.pyx"))
-        ],
-        build_dir="build/cython",
-        include_path=list(SOURCE_ROOTS.values()),
-        compiler_directives={
-            "language_level": 3,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            [
+                extension(source, root)
+                for folder, root in SOURCE_ROOTS.items()
+                for source in sorted(Path(folder).rglob("*.pyx"))
+            ],
+            build_dir="build/cython",
+            include_path=list(SOURCE_ROOTS.values()),
+            nthreads=os.cpu_count() or 0,
+            quiet="--quiet" in sys.argv,
+            compiler_directives={
+                "language_level": 3,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

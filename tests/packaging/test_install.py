@@ -1,7 +1,9 @@
+import importlib.util
 import json
 import shutil
 import sys
 import zipfile
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import pytest
@@ -56,14 +58,16 @@ def assert_typed_and_without_c(wheel):
 
 
 def test_the_main_job_runs_inside_an_unbuilt_checkout_from_the_installed_copy(checkout, tmp_path):
-    # Compiling takes a minute, so this case borrows the working tree's extensions.
+    # Compiling takes a minute, so this case borrows the extensions under test.
     (checkout / "setup.py").unlink()
     wheel = build(checkout, "--wheel", "--no-isolation", "--skip-dependency-check")
     assert_typed_and_without_c(wheel)
     site = tmp_path / "site"
     shutil.unpack_archive(wheel, site, "zip")
-    for name, path in sources("*.so").items():
-        shutil.copy(path, site / name)
+    for name in sources("*.pyx"):
+        stem = name.removesuffix(".pyx")
+        built = importlib.util.find_spec(stem.replace("/", ".")).origin
+        shutil.copy(built, site / (stem + EXTENSION_SUFFIXES[0]))
 
     job = run_job(2, *MAIN_JOB, cwd=checkout, env={"PYTHONPATH": str(site)})
     assert job.returncode == 0, job.stderr
