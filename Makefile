@@ -129,14 +129,14 @@ COVERED_ENV = env COVERED_ROOT=$(COVERED) COVERAGE_PROCESS_START=$(COVERED)/pypr
 
 coverage: coverage-build coverage-test coverage-report
 
-# MPI's Abort runs no exit hook and cannot be patched, so in the copy its argument saves the data.
+# MPI's Abort runs no exit hook and cannot be patched, so in the copy its arguments save the data.
 coverage-build: $(VENV)/installed-test
 	rm -rf $(COVERED)
 	mkdir -p $(COVERED)
 	tar -c --exclude '*.so' --exclude __pycache__ .ci \
 		$(filter-out build dist %.egg-info $(VENV),$(wildcard *)) | tar -x -C $(COVERED)
 	find $(ROOTS:%=$(COVERED)/%) -name '*.py' -exec sed -i \
-		's/\.Abort(/&__import__("coverage").Coverage.current().save() or /' {} +
+		's/\.Abort(/&*__import__("coverage").Coverage.current().save() or (), /' {} +
 	cd $(COVERED) && CC=gcc CFLAGS="$(COVERED_CFLAGS)" LDFLAGS=--coverage \
 		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 
