@@ -111,10 +111,10 @@ def test_what_follows_the_last_frame_is_named_by_its_offset(inspect, tail, words
     assert f"at byte {len(ARRAY)}: " in errors and words in errors
 
 
-def test_it_finds_the_damage_that_loads_finds():
+def test_it_finds_the_damage_that_loads_finds(tmp_path):
     payload = {"a": [np.arange(2), (1j, 2**70)], "bb": np.float32(1), "ccc": np.array(["x"])}
     frame = mpjpy.dumps(payload, byteorder="big")
-    with open(os.memfd_create("frame"), "r+b", buffering=0) as file:
+    with open(tmp_path / "frame", "w+b", buffering=0) as file:
         for at in range(4, len(frame)):
             for flip in 1, 3, 0x80:
                 data = frame[:at] + bytes([frame[at] ^ flip]) + frame[at + 1 :]
