@@ -166,3 +166,16 @@ def test_dump_writes_into_a_named_pipe_instead_of_replacing_it(tmp_path):
 def test_more_dtypes_than_the_caches_hold_stay_apart():
     for length in *range(1, 1100), 1:
         assert loads(dumps(np.zeros(1, f"S{length}"))).dtype == f"S{length}"
+
+
+def test_inspect_refuses_a_device(capsys):
+    assert main(["inspect", os.devnull]) == 1
+    assert "not a file or a pipe" in capsys.readouterr().err
+
+
+def test_inspect_abridges_huge_values(tmp_path, capsys):
+    dump({"int": 1 << 100_000, "text": "t" * 70_000, "time": np.datetime64("NaT")}, tmp_path / "f")
+    assert main(["inspect", str(tmp_path / "f")]) == 0
+    output = capsys.readouterr().out
+    assert all(shown in output for shown in ("<100001 bits>", "tttt", "NaT"))
+    assert len(output) < 2000

@@ -1,4 +1,4 @@
-"""What a call refuses leaves `out` as it was, and the communicator fit for the next call."""
+"""Rare cases. What a call refuses leaves `out` as it was, and the communicator usable."""
 
 import numpy as np
 import pytest
@@ -119,3 +119,27 @@ def test_a_plan_refuses_what_has_no_rows(comm):
         plan.run(np.array(1.0))
     with pytest.raises(IndexError, match="slice of integers"):
         Exchange(comm, send={right: slice(0.5)}, recv={left: slice(0.5)})
+
+
+def test_an_array_whose_description_is_very_long_arrives_in_its_turn(comm):
+    (right, left), name = neighbours(comm), "n" * 300_000
+    sends = [comm.isend(each, right) for each in (1, np.full(3, comm.rank, [(name, "i4")]), 2)]
+    before, array, after = (comm.recv(left) for _ in sends)
+    assert (before, array[name].tolist(), after) == (1, [left] * 3, 2)
+    mpjpy.wait_all(sends)
+
+
+def test_irecv_fills_a_container_of_arrays_and_rows(comm):
+    (right, left), (plain, rows) = neighbours(comm), np.zeros((2, 4))
+    payload = {"u": np.full(4, comm.rank + 1.0), "v": [np.full(2, comm.rank + 1.0)]}
+    request = comm.irecv(left, out={"u": plain, "v": [Indexed(rows, [3, 0])]})
+    comm.send(payload, right)
+    request.wait()
+    assert (plain.tolist(), rows.tolist()) == ([left + 1] * 4, [left + 1, 0, 0, left + 1])
+
+
+def test_a_rank_alone_reduces_to_its_own_values(comm):
+    values = np.arange(100_000.0)
+    with comm.split(comm.rank) as alone:
+        for reduction in alone.allreduce, alone.reduce_scatter, alone.scan:
+            np.testing.assert_array_equal(reduction(values), values)

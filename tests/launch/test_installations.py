@@ -13,6 +13,7 @@ import sys
 
 import pytest
 
+from mpjpy import settings
 from mpjpy_launch.cli import main
 
 OPEN_MPI_4, OPEN_MPI_5 = "mpiexec (OpenRTE) 4.1.4", "mpirun (Open MPI) 5.0.3"
@@ -185,3 +186,29 @@ def test_a_dry_run_of_a_bridge_gives_each_job_its_number_and_one_address(capfd):
     assert re.findall(r"MPJPY_BRIDGE_JOB=(\S+)", output) == ["0/2", "1/2"]
     first, second = re.findall(r"MPJPY_BRIDGE=(tcp://127.0.0.1:\d+)", output)
     assert first == second
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+@pytest.mark.parametrize(("free", "verdict"), [(1, "FAULT"), (30, "warning")])
+def test_the_doctor_weighs_the_room_in_dev_shm(doctor, monkeypatch, free, verdict):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (64 << 20, 0, free << 20))
+    assert re.search(rf"{verdict} +/dev/shm +{free} MiB free of 64 MiB", doctor(reporting())[1])
+
+
+def test_the_doctor_warns_of_settings_that_cost_speed(doctor, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (1 << 30, 0, 1 << 30))
+    monkeypatch.setattr(settings, "SIMD", False)
+    monkeypatch.setattr(settings, "WINDOW", False)
+    status, output = doctor(reporting())
+    assert status == 0
+    assert "cure: unset MPJPY_SIMD" in output
+    assert "cure: unset MPJPY_WINDOW" in output or not os.path.isdir("/dev/shm")
+
+
+def test_a_script_whose_name_is_like_an_option_is_not_given_to_python_as_one(
+    dry_run, capfd, tmp_path
+):
+    launchers = {"path/mpiexec": HYDRA_42}
+    dry_run(("MPICH", "4.2.1", ""), launchers)
+    assert main(["run", "--dry-run", "--python", str(tmp_path / "env/python"), "--", "-x.py"]) == 0
+    assert "./-x.py" in capfd.readouterr().out

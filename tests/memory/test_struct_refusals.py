@@ -204,3 +204,46 @@ def test_a_pointer_reaches_foreign_memory_without_a_copy(protocol):
     names = [protocol, "__dlpack_device__"][: 1 + (protocol == "__dlpack__")]
     foreign = type("Foreign", (), {name: getattr(array, name) for name in names})()
     assert int(Pointer.to(foreign)) == array.ctypes.data
+
+
+def test_a_pointers_repr_never_reads_memory_that_is_gone():
+    pointer = Pointer.malloc(8)
+    pointer.close()
+    assert "closed" in repr(pointer)
+    assert "null" in repr(Pointer())
+
+
+def test_a_struct_that_holds_a_python_object_does_not_travel():
+    class Boxed(ctypes.Structure):
+        _fields_ = (("value", ctypes.py_object),)
+
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="Python objects"):
+        dumps(Boxed([]))
+
+
+def test_a_wide_character_travels_as_text():
+    class Letter(ctypes.Structure):
+        _fields_ = (("value", ctypes.c_wchar),)
+
+    assert loads(dumps(Letter("λ")))["value"] == "λ"
+
+
+def test_a_nested_struct_and_a_borrowed_one_travel_with_their_strings():
+    class Inner(ctypes.Structure):
+        _fields_ = (("name", ctypes.c_char_p),)
+
+    class Outer(ctypes.Structure):
+        _fields_ = (("key", ctypes.c_int), ("inner", Inner))
+
+    sent, out = Outer(1, Inner(b"text")), Outer()
+    for target in out.inner, Inner.from_address(ctypes.addressof(out.inner)):
+        out.inner.name = None
+        loads(dumps(sent.inner), out=target)
+        assert (out.key, out.inner.name) == (0, b"text")
+
+
+def test_a_float_member_refuses_text():
+    struct = declare(np.float64).create()
+    with pytest.raises(TypeError, match="takes float64"):
+        struct.a = "1.5"
+    assert struct.a == 0
