@@ -138,10 +138,8 @@ cdef int settle(Incoming self, const char* head) except -1:
 
 
 cdef inline void reset(Incoming self) noexcept:
-    if self.parts:
-        self.parts = []
+    self.clear()
     self.root = self.slots = self.body = None
-    self.remaining = 0
 
 
 cdef int choose(Incoming self, const char* head) except -1:
@@ -192,12 +190,12 @@ cdef int plan(
     out = None if type(self.out) is STAGED else self.out
     try:
         if slots is None:
-            bind_slot(slot, out, None)
+            bind_slot(slot, out, NULL)
         else:
-            bind(root, out, [])
+            bind(root, out, NULL)
     except Mismatch as mismatch:
         self.error = mismatch
-        bind(root, None, [])
+        bind(root, None, NULL)
     self.root, self.slots = root, slots
     if slots is None:
         return self.add_layout(slot.layout)

@@ -2,8 +2,9 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.ref cimport PyObject
 
-from mpjpy.buffer._encode cimport is_buffer, place
+from mpjpy.buffer._encode cimport Path, is_buffer, place
 
 import numpy as np
 
@@ -37,7 +38,7 @@ cpdef object prepare(object out):
     """
     if out is None or type(out) is cnp.ndarray and is_writable(out):
         return out
-    return visit(out, [])
+    return visit(out, NULL, 0)
 
 
 cdef bint is_writable(cnp.ndarray array) noexcept:
@@ -48,17 +49,17 @@ cdef bint is_writable(cnp.ndarray array) noexcept:
     return cnp.PyArray_ISWRITEABLE(array)
 
 
-cdef object visit(out, list path):
+cdef object visit(out, const Path* path, int depth):
     cdef Target target
     if out is None or type(out) is cnp.ndarray and is_writable(out):
         return out
-    if len(path) > MAX_DEPTH:
+    if depth > MAX_DEPTH:
         raise LimitError(f"out is nested more than {MAX_DEPTH} deep, or contains itself")
     if isinstance(out, (list, tuple)):
-        items = [child(index, item, path) for index, item in enumerate(out)]
+        items = [child(index, item, path, depth) for index, item in enumerate(out)]
         return whole(items if isinstance(out, list) else tuple(items), items)
     if isinstance(out, dict):
-        entries = {key: child(key, item, path) for key, item in out.items()}
+        entries = {key: child(key, item, path, depth) for key, item in out.items()}
         return whole(entries, entries.values())
     target = Target.__new__(Target)
     target.given, target.axis = out, -1
@@ -111,11 +112,9 @@ cdef object whole(container, items):
     return container
 
 
-cdef object child(key, out, list path):
-    path.append(key)
-    prepared = visit(out, path)
-    path.pop()
-    return prepared
+cdef object child(key, out, const Path* path, int depth):
+    cdef Path step = Path(path, <PyObject*>key)
+    return visit(out, &step, depth + 1)
 
 
 cdef object given(object prepared):

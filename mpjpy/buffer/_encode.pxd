@@ -1,4 +1,12 @@
+from cpython.ref cimport PyObject
+
 from mpjpy.kernels._cursor cimport Cursor
+
+
+cdef struct Path:
+    # The keys that lead to a place in a payload, the last first. NULL is the payload itself.
+    const Path* parent
+    PyObject* key
 
 
 cdef class Outgoing(Cursor):
@@ -8,5 +16,5 @@ cdef class Outgoing(Cursor):
 
 
 cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*)
-cdef str place(str root, list path)
+cdef str place(str root, const Path* path, int most=*)
 cdef bint is_buffer(object value) except -1

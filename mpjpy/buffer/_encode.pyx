@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
 from libc.stdint cimport INT32_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -48,7 +49,7 @@ cdef class Outgoing(Cursor):
     def detach(self):
         """Pack all that remains now, so that the payload's memory may change."""
         data = self.to_bytes()
-        self.parts, self.index, self.offset = [], 0, 0
+        self.clear()
         self.add_bytes(data)
 
     def to_bytes(self):
@@ -74,7 +75,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
         lay_out_buffer(frame, payload, order, checksum)
     else:
         walk = Walk.__new__(Walk)
-        walk.order, walk.c_order, walk.path, walk.arrays = order, c_order, [], []
+        walk.order, walk.c_order, walk.arrays = order, c_order, []
         tree = walk.visit(payload, 0)
         if type(tree) is EXT_TYPE and walk.arrays:
             return encode(walk.converted, order, c_order, checksum)
@@ -111,7 +112,7 @@ cdef int lay_out_array(
     cdef char* head = add_head(frame, FRAME_BYTES + header.size)
     frame.big, frame.array_head_size = header.big, FRAME_BYTES + header.size
     write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
-    header.write(head + FRAME_BYTES)
+    memcpy(head + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
     return frame.add_layout(header.layout(array, axis, indexes))
 
 
@@ -158,9 +159,14 @@ cdef bytes pack(tree):
     return packed
 
 
-cdef str place(str root, list path):
+cdef str place(str root, const Path* path, int most=-1):
     """Name a place inside a payload as Python would index it: payload["a"][2]."""
-    return root + "".join([f'["{key}"]' if type(key) is str else f"[{key!r}]" for key in path])
+    cdef list steps = []
+    while path:
+        key = <object>path.key
+        steps.insert(0, f'["{key}"]' if type(key) is str else f"[{key!r}]")
+        path = path.parent
+    return root + "".join(steps if most < 0 else steps[:most])
 
 
 cdef inline bint is_plain(value) noexcept:
@@ -180,7 +186,7 @@ cdef class Walk:
 
     cdef int order
     cdef bint c_order
-    cdef list path
+    cdef const Path* path
     cdef list arrays
     cdef object converted  # what stands for the last foreign value, so that it is made only once
 
@@ -222,7 +228,7 @@ cdef class Walk:
     cdef int enter(self, int depth) except -1:
         if depth >= MAX_DEPTH:
             raise LimitError(
-                f"{place('payload', self.path[:4])}... is nested more than {MAX_DEPTH} deep, or "
+                f"{place('payload', self.path, 4)}... is nested more than {MAX_DEPTH} deep, or "
                 "contains itself; raise MPJPY_MAX_DEPTH if that is meant"
             )
         return 0
@@ -236,9 +242,10 @@ cdef class Walk:
         return items
 
     cdef object child(self, key, value, int depth):
-        self.path.append(key)
+        cdef Path step = Path(self.path, <PyObject*>key)
+        self.path = &step
         tree = self.visit(value, depth)
-        self.path.pop()
+        self.path = step.parent
         return tree
 
     cdef object key(self, key, int depth):
@@ -299,9 +306,10 @@ cdef class Walk:
             raise self.refusal(error) from None
         if len(self.arrays) + 1 >= MAX_SECTIONS:
             check_section_count(len(self.arrays) + 2)
-        description = header.to_bytes()
-        self.arrays.append((description, header.layout(array, axis, indexes)))
-        return NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, description))  # skips ExtType's slow checks
+        if header.mention is None:  # the constructor of ExtType has slow checks
+            header.mention = NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, header.to_bytes()))
+        self.arrays.append((header.encoded, header.layout(array, axis, indexes)))
+        return header.mention
 
     cdef object refusal(self, error):
         return UnsupportedTypeError(f"{place('payload', self.path)} cannot be sent: {error}")

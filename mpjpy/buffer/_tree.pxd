@@ -1,6 +1,7 @@
 cimport numpy as cnp
 
 from mpjpy.buffer._destination cimport Target
+from mpjpy.buffer._encode cimport Path
 from mpjpy.kernels._layout cimport Layout
 from mpjpy.wire._headers cimport ArrayHeader
 
@@ -21,8 +22,8 @@ cdef class Tree:
     cdef int parse(self, const char* source, Py_ssize_t size) except -1
 
 
-cdef int bind(object node, object out, list path) except -1
-cdef int bind_slot(Slot slot, object out, list path) except -1
+cdef int bind(object node, object out, const Path* path) except -1
+cdef int bind_slot(Slot slot, object out, const Path* path) except -1
 cdef object land(Slot slot)
 cdef object build(object node)
 cdef object adopted(object buffer, object memory, bint big)

@@ -8,11 +8,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBUF_READ
 from cpython.memoryview cimport PyMemoryView_FromMemory
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, PyObject
 from libc.string cimport memset
 
 from mpjpy.buffer._destination cimport Target, prepare
-from mpjpy.buffer._encode cimport is_buffer, place
+from mpjpy.buffer._encode cimport Path, is_buffer, place
 from mpjpy.wire._headers cimport ARRAY_CODE, ArrayHeader, read_array_header
 
 import msgpack
@@ -83,7 +83,7 @@ cdef class Tree:
                 scanner.feed(memory)
                 scanner.skip()
             self.root = unpackb(
-                memory, ext_hook=self, list_hook=_marked, strict_map_key=False,
+                memory, ext_hook=self.extension, list_hook=_marked, strict_map_key=False,
                 unicode_errors="surrogatepass",
             )
         except Error:
@@ -94,7 +94,7 @@ cdef class Tree:
             raise FormatError("an OBJECT section repeats a key")
         return 0
 
-    def __call__(self, int code, bytes data):
+    def extension(self, int code, bytes data):
         if code != ARRAY_EXTENSION:
             return extensions.unpack(code, data)
         cdef Slot slot = Slot.__new__(Slot)
@@ -165,7 +165,7 @@ cdef int check_bytes(Marked node) except -1:
     return 1
 
 
-cdef int bind(object node, object out, list path) except -1:
+cdef int bind(object node, object out, const Path* path) except -1:
     """Give every array below `node` its memory, from the prepared `out` or new. Writes nothing."""
     cdef Py_ssize_t index = 0
     if type(node) is Slot:
@@ -190,16 +190,12 @@ cdef int bind(object node, object out, list path) except -1:
     return 0
 
 
-cdef inline int bind_child(key, node, out, list path) except -1:
-    if out is None:
-        return bind(node, None, path)
-    path.append(key)
-    bind(node, out, path)
-    path.pop()
-    return 0
+cdef inline int bind_child(key, node, out, const Path* path) except -1:
+    cdef Path step = Path(path, <PyObject*>key)
+    return bind(node, out, &step)
 
 
-cdef int bind_marked(Marked node, out, list path) except -1:
+cdef int bind_marked(Marked node, out, const Path* path) except -1:
     if node.mark is Mark.REGISTERED and node.parts[0] == STRUCT:
         return bind_structs(node, out, path)
     if out is not None:
@@ -215,7 +211,7 @@ cdef int bind_marked(Marked node, out, list path) except -1:
     return bind(node.parts, None, path)
 
 
-cdef int bind_structs(Marked node, out, list path) except -1:
+cdef int bind_structs(Marked node, out, const Path* path) except -1:
     """Let the records land in place if they are all there is; otherwise they are decoded."""
     parts = node.parts[1]
     if type(parts) is not list or [type(part) for part in parts] not in (
@@ -233,7 +229,7 @@ cdef int bind_structs(Marked node, out, list path) except -1:
     return bind_slot(records, out, path)
 
 
-cdef int bind_slot(Slot slot, object out, list path) except -1:
+cdef int bind_slot(Slot slot, object out, const Path* path) except -1:
     cdef ArrayHeader header = slot.header
     cdef cnp.ndarray array
     cdef Target target = None
@@ -327,8 +323,8 @@ cdef object adopted(object buffer, object memory, bint big):
     return buffer
 
 
-cdef object mismatch(kind, node, out, list path):
-    return Mismatch(kind, summary(out), place("out", path or []), summary(node))
+cdef object mismatch(kind, node, out, const Path* path):
+    return Mismatch(kind, summary(out), place("out", path), summary(node))
 
 
 cdef str summary(value):

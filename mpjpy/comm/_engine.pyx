@@ -45,8 +45,8 @@ cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept
     if frame.remaining <= link.contiguous_inline:
         return True
     return frame.remaining <= link.packed_inline and not (
-        len(frame.parts) == 2 and type(frame.parts[1]) is Layout
-        and (<Layout>frame.parts[1]).contiguous
+        frame.count == 2 and not frame.parts[1].constant
+        and (<Layout>frame.parts[1].holder).contiguous
     )
 
 
@@ -134,7 +134,6 @@ cdef class Engine(Inbox):
         cdef Packet packet = Packet(MESSAGE, SYNC * sync, 0, peer.context, context.rank, tag, token)
         cdef size_t prefix = frame.remaining, ticket = 0
         cdef Transfer body = None
-        cdef bytes head
         send.context, send.peer, send.tag, send.link = context, dest, tag, link
         send.sync, send.nbytes = sync, frame.remaining
         while not self.flow.has_credit(link, send.nbytes):
@@ -146,8 +145,7 @@ cdef class Engine(Inbox):
                 f"rank {context.rank} cannot send to rank {dest}, which {context.gone[dest].reason}"
             )
         if not goes_inline(link, frame, packet.flags & OVERDRAWN):
-            head = frame.parts[0]
-            prefix = len(head)
+            prefix = frame.parts[0].size
             if prefix > PREFIX_BYTES and frame.has_objects:
                 prefix = FRAME_BYTES + OBJECT_BYTES
             if prefix < send.nbytes:
@@ -161,7 +159,7 @@ cdef class Engine(Inbox):
             frame.pack_to(room + PACKET_BYTES, prefix)
         else:
             copy_ticket(room + PACKET_BYTES, &body.ticket)
-            memcpy(room + PACKET_BYTES + ticket, <char*>head, prefix)
+            memcpy(room + PACKET_BYTES + ticket, frame.parts[0].constant, prefix)
         cdef Transfer header = link.commit()
         link.sent += 1
         self.flow.spend(link, send.nbytes)

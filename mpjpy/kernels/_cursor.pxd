@@ -1,21 +1,34 @@
+from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from mpjpy.kernels._layout cimport Layout
 
+cdef enum:
+    FEW_PARTS = 2  # a header and an array, which need no allocation
+
+
+cdef struct Part:
+    PyObject* holder  # bytes, or a Layout if `constant` is NULL
+    const char* constant
+    uint64_t size
+
 
 cdef class Cursor:
-    cdef list parts
+    cdef Part few[FEW_PARTS]
+    cdef Part* parts
+    cdef Py_ssize_t count, capacity
     cdef Py_ssize_t index
     cdef uint64_t offset
     cdef readonly uint64_t remaining
     cdef uint64_t grain
 
+    cdef void clear(self) noexcept
     cdef int add_bytes(self, bytes data) except -1
     cdef int add_layout(self, Layout layout) except -1
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
     cdef int pack_to(self, char* target, size_t count) except -1
     cdef int export_to(self, char* target, size_t count) except -1
     cdef int unpack_from(self, const char* source, size_t count) except -1
-    cdef int skip(self, uint64_t count) except -1
+    cdef void skip(self, uint64_t count) noexcept
     cdef char* rest(self) noexcept
     cdef bint matches(self, const char* source) noexcept

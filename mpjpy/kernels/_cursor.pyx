@@ -1,9 +1,10 @@
 """A position in a stream of bytes that is spread over several layouts."""
 
-cimport cython
 from cpython.buffer cimport PyBUF_WRITE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -15,11 +16,37 @@ cdef enum:
 cdef Element BYTE = Element([(0, 1, 1)])
 
 
-cdef inline uint64_t size_of(part) noexcept:
-    return PyBytes_GET_SIZE(part) if type(part) is bytes else (<Layout>part).nbytes
+cdef int append(Cursor self, object holder, const char* constant, uint64_t size) except -1:
+    cdef Part* larger
+    if self.count == self.capacity:
+        larger = <Part*>PyMem_Malloc(4 * self.count * sizeof(Part))
+        if not larger:
+            raise MemoryError()
+        memcpy(larger, self.parts, self.count * sizeof(Part))
+        if self.parts != self.few:
+            PyMem_Free(self.parts)
+        self.parts, self.capacity = larger, 4 * self.count
+    Py_INCREF(holder)
+    self.parts[self.count] = Part(<PyObject*>holder, constant, size)
+    self.count += 1
+    self.remaining += size
+    return 0
 
 
-@cython.freelist(16)
+cdef inline void drop_parts(Cursor self) noexcept:
+    while self.count:
+        self.count -= 1
+        Py_XDECREF(self.parts[self.count].holder)
+
+
+cdef inline void advance(Cursor self, uint64_t count) noexcept:
+    self.remaining -= count
+    self.offset += count
+    while self.index < self.count and self.offset >= self.parts[self.index].size:
+        self.offset -= self.parts[self.index].size
+        self.index += 1
+
+
 cdef class Cursor:
     """Packs or unpacks its parts in order, in steps of any size.
 
@@ -28,17 +55,23 @@ cdef class Cursor:
     """
 
     def __cinit__(self):
-        self.parts = []
+        self.parts, self.capacity = self.few, FEW_PARTS
+
+    def __dealloc__(self):
+        drop_parts(self)
+        if self.parts != self.few:
+            PyMem_Free(self.parts)
+
+    cdef void clear(self) noexcept:
+        drop_parts(self)
+        self.index = self.offset = self.remaining = self.grain = 0
 
     cdef int add_bytes(self, bytes data) except -1:
-        self.parts.append(data)
-        self.remaining += len(data)
-        return 0
+        return append(self, data, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
 
     cdef int add_layout(self, Layout layout) except -1:
         if layout.nbytes:
-            self.parts.append(layout)
-            self.remaining += layout.nbytes
+            append(self, layout, NULL, layout.nbytes)
             self.grain = max(self.grain, layout.grain)
         return 0
 
@@ -48,14 +81,17 @@ cdef class Cursor:
 
     cdef int pack_to(self, char* target, size_t count) except -1:
         cdef size_t step
+        cdef Part* part
         while count:
-            part = self.parts[self.index]
-            step = min(<uint64_t>count, size_of(part) - self.offset)
-            if type(part) is bytes:
-                memcpy(target, PyBytes_AS_STRING(part) + self.offset, step)
+            if self.index == self.count:
+                raise IndexError("the stream has no more to pack")
+            part = &self.parts[self.index]
+            step = min(<uint64_t>count, part.size - self.offset)
+            if part.constant:
+                memcpy(target, part.constant + self.offset, step)
             else:
-                (<Layout>part).pack_to(target, self.offset, step)
-            self.skip(step)
+                (<Layout>part.holder).pack_to(target, self.offset, step)
+            advance(self, step)
             target += step
             count -= step
         return 0
@@ -81,44 +117,38 @@ cdef class Cursor:
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:
         cdef size_t step
-        while count and self.index < len(self.parts):
-            part = self.parts[self.index]
-            step = min(<uint64_t>count, size_of(part) - self.offset)
-            if type(part) is not bytes:
-                (<Layout>part).unpack_from(source, self.offset, step)
-            self.skip(step)
+        cdef Part* part
+        while count and self.index < self.count:
+            part = &self.parts[self.index]
+            step = min(<uint64_t>count, part.size - self.offset)
+            if not part.constant:
+                (<Layout>part.holder).unpack_from(source, self.offset, step)
+            advance(self, step)
             source += step
             count -= step
         self.remaining -= count
         return 0
 
-    cdef int skip(self, uint64_t count) except -1:
-        cdef uint64_t size
-        self.remaining -= count
-        self.offset += count
-        while self.index < len(self.parts):
-            size = size_of(self.parts[self.index])
-            if self.offset < size:
-                break
-            self.offset -= size
-            self.index += 1
-        return 0
+    cdef void skip(self, uint64_t count) noexcept:
+        advance(self, count)
 
     cdef char* rest(self) noexcept:
         """Return the address of all that remains if it is one verbatim run, or else NULL."""
-        if self.index != len(self.parts) - 1:
+        if self.index != self.count - 1:
             return NULL
-        part = self.parts[self.index]
-        if type(part) is bytes or size_of(part) - self.offset != self.remaining:
+        cdef Part* part = &self.parts[self.index]
+        if part.constant or part.size - self.offset != self.remaining:
             return NULL
-        return (<Layout>part).contiguous + self.offset if (<Layout>part).contiguous else NULL
+        cdef char* start = (<Layout>part.holder).contiguous
+        return start + self.offset if start else NULL
 
     cdef bint matches(self, const char* source) noexcept:
         """Tell whether `source`, the whole stream, has the constant bytes where they belong."""
-        for part in self.parts:
-            if type(part) is bytes and memcmp(source, PyBytes_AS_STRING(part), size_of(part)):
+        cdef Part part
+        for part in self.parts[:self.count]:
+            if part.constant and memcmp(source, part.constant, part.size):
                 return False
-            source += size_of(part)
+            source += part.size
         return True
 
     def pack(self, unsigned char[::1] target):

@@ -1,5 +1,6 @@
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from mpjpy.kernels._layout cimport Element, Layout
 
@@ -20,26 +21,23 @@ cdef struct Frame:
     uint64_t body
 
 
+cdef extern from *:
+    const bint HOST_BIG "(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)"
+    uint64_t swapped "__builtin_bswap64"(uint64_t value)
+
+
 cdef inline void put_uint(char* target, uint64_t value, int width, bint big) noexcept:
-    cdef int i
-    if big:
-        for i in range(width):
-            target[width - 1 - i] = <char>(value >> (8 * i))
-    else:
-        for i in range(width):
-            target[i] = <char>(value >> (8 * i))
+    value = value if (big != 0) == HOST_BIG else swapped(value)
+    memcpy(target, <char*>&value + (8 - width if big else 0), width)
 
 
 cdef inline uint64_t get_uint(const char* source, int width, bint big) noexcept:
-    cdef uint64_t value = 0
-    cdef int i
+    cdef uint64_t stored = 0
     if big:
-        for i in range(width):
-            value = value << 8 | <unsigned char>source[i]
+        memcpy(<char*>&stored + 8 - width, source, width)
     else:
-        for i in range(width):
-            value |= <uint64_t><unsigned char>source[i] << (8 * i)
-    return value
+        memcpy(&stored, source, width)
+    return stored if (big != 0) == HOST_BIG else swapped(stored)
 
 
 cdef inline uint64_t aligned(uint64_t size) noexcept:
@@ -68,9 +66,10 @@ cdef class ArrayHeader:
     cdef int ndim
     cdef Py_ssize_t extents[MAX_AXES]
     cdef unsigned char order[MAX_AXES]
+    cdef bytes encoded
+    cdef object mention  # kept for the codec: what stands for the array in an OBJECT section
 
     cdef int measure(self) except -1
-    cdef void write(self, char* target) noexcept
     cpdef bytes to_bytes(self)
     cpdef Layout layout(self, cnp.ndarray array, int axis=*, object indexes=*)
 

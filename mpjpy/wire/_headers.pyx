@@ -27,6 +27,8 @@ cdef enum:
     LITTLE = 60  # "<"
     WITH_CHECKSUM = 3  # two bits, so that one flipped bit cannot turn the check off
     CACHE_ENTRIES = 1024
+    KEPT_BITS = 8
+    KEPT_BYTES = 512
 
 cdef bint NATIVE_BIG = sys.byteorder == "big"
 cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(NATIVE_BIG)}
@@ -36,7 +38,8 @@ cdef Element NOTHING = _Element([])
 # A program mostly sends and receives one type many times in a row.
 cdef object last_dtype = None
 cdef tuple last_entry = None
-cdef WireType last_read = None
+# Likewise its shapes. Each slot keeps the last header whose hash led there.
+cdef list written = [None] * (1 << KEPT_BITS), parsed = [None] * (1 << KEPT_BITS)
 
 
 cpdef int wire_order(object byteorder) except -2:
@@ -132,7 +135,10 @@ cpdef WireType wire_type(object dtype):
 @cython.no_gc
 @cython.freelist(32)
 cdef class ArrayHeader:
-    """The header of an ARRAY or OTHER section. `size` is its bytes, `nbytes` those of the data."""
+    """The header of an ARRAY or OTHER section. `size` is its bytes, `nbytes` those of the data.
+
+    Messages share headers, so one never changes.
+    """
 
     def __init__(self, WireType wire_type not None, shape, bint big, int code=ARRAY_CODE):
         cdef int i
@@ -175,8 +181,13 @@ cdef class ArrayHeader:
         self.size = aligned(8 + 9 * self.ndim + len(self.wire_type.description))
         return 0
 
-    cdef void write(self, char* target) noexcept:
+    cpdef bytes to_bytes(self):
+        """Return the header as it stands in a frame."""
+        if self.encoded is not None:
+            return self.encoded
         cdef bytes description = self.wire_type.description
+        cdef bytes encoded = PyBytes_FromStringAndSize(NULL, self.size)
+        cdef char* target = PyBytes_AS_STRING(encoded)
         cdef int i
         memset(target + self.size - 8, 0, 8)
         target[0], target[1] = self.code, BIG if self.big else LITTLE
@@ -186,12 +197,8 @@ cdef class ArrayHeader:
             put_uint(target + 8 + 8 * i, self.extents[i], 8, self.big)
             target[8 + 8 * self.ndim + i] = self.order[i]
         memcpy(target + 8 + 9 * self.ndim, PyBytes_AS_STRING(description), len(description))
-
-    cpdef bytes to_bytes(self):
-        """Return the header as it stands in a frame."""
-        cdef bytes header = PyBytes_FromStringAndSize(NULL, self.size)
-        self.write(PyBytes_AS_STRING(header))
-        return header
+        self.encoded = encoded
+        return encoded
 
     cpdef Layout layout(self, cnp.ndarray array, int axis=-1, object indexes=None):
         """Map the section's data onto `array`, which must have its shape once indexed."""
@@ -211,35 +218,50 @@ cdef class ArrayHeader:
         )
 
 
+cdef inline uint64_t mixed(uint64_t hash, uint64_t word) noexcept:
+    return (hash ^ word) * 0x9E3779B97F4A7C15ULL
+
+
 cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int order, bint c_order):
     """Describe `array`, indexed on `axis` unless that is -1, for sending in byte order `order`."""
-    cdef ArrayHeader header = ArrayHeader.__new__(ArrayHeader)
     cdef tuple entry = entry_of(<object>cnp.PyArray_DESCR(array))
-    cdef int i
-    header.wire_type = <WireType>entry[0]
-    header.big = entry[1] if order == AS_STORED else order
-    header.code, header.ndim = ARRAY_CODE, cnp.PyArray_NDIM(array)
-    for i in range(header.ndim):
-        header.extents[i], header.order[i] = cnp.PyArray_DIM(array, i), i
-    if axis >= 0:
-        header.extents[axis] = len(indexes)
+    cdef bint big = entry[1] if order == AS_STORED else order
+    cdef int i, ndim = cnp.PyArray_NDIM(array)
+    cdef Py_ssize_t extents[MAX_AXES]
+    cdef unsigned char axes[MAX_AXES]
+    for i in range(ndim):
+        extents[i], axes[i] = len(indexes) if i == axis else cnp.PyArray_DIM(array, i), i
     if not c_order and not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        follow_memory(header, cnp.PyArray_STRIDES(array))
+        follow_memory(axes, ndim, extents, cnp.PyArray_STRIDES(array))
+    cdef uint64_t hash = mixed(<size_t><void*>entry[0], big)
+    for i in range(ndim):
+        hash = mixed(hash, extents[i] + (<uint64_t>axes[i] << 32))
+    cdef ArrayHeader header = <ArrayHeader>written[hash >> (64 - KEPT_BITS)]
+    if header is not None and header.wire_type is entry[0] and header.big == big:
+        i = 0
+        while i < ndim and header.extents[i] == extents[i] and header.order[i] == axes[i]:
+            i += 1
+        if i == ndim == header.ndim:
+            return header
+    header = ArrayHeader.__new__(ArrayHeader)
+    header.wire_type, header.big, header.code, header.ndim = entry[0], big, ARRAY_CODE, ndim
+    for i in range(ndim):
+        header.extents[i], header.order[i] = extents[i], axes[i]
     header.measure()
+    written[hash >> (64 - KEPT_BITS)] = header
     return header
 
 
-cdef void follow_memory(ArrayHeader header, const cnp.npy_intp* strides) noexcept:
+cdef void follow_memory(
+    unsigned char* axes, int ndim, const Py_ssize_t* extents, const cnp.npy_intp* strides
+) noexcept:
     """Sort the axes by falling stride. Those of length 1 and broadcast ones keep their places."""
     cdef int i, j
-    for i in range(header.ndim):
-        if header.extents[i] > 1 and strides[i]:
-            for j in range(i + 1, header.ndim):
-                if header.extents[j] > 1 and (
-                    abs(strides[header.order[j]]) > abs(strides[header.order[i]])
-                    and strides[j]
-                ):
-                    header.order[i], header.order[j] = header.order[j], header.order[i]
+    for i in range(ndim):
+        if extents[i] > 1 and strides[i]:
+            for j in range(i + 1, ndim):
+                if extents[j] > 1 and strides[j] and abs(strides[axes[j]]) > abs(strides[axes[i]]):
+                    axes[i], axes[j] = axes[j], axes[i]
 
 
 cdef uint64_t array_header_size(const char* source) noexcept:
@@ -248,12 +270,28 @@ cdef uint64_t array_header_size(const char* source) noexcept:
 
 
 cdef ArrayHeader read_array_header(const char* source, uint64_t available):
-    global last_read
+    if available < 8 or array_header_size(source) > available:
+        raise FormatError("the data ends inside the header of an array section")
+    cdef size_t word, size = array_header_size(source)
+    cdef uint64_t hash = 0
+    if size > KEPT_BYTES:
+        return parse_array_header(source)
+    for word in range(size // 8):
+        hash = mixed(hash, get_uint(source + 8 * word, 8, False))
+    cdef ArrayHeader header = <ArrayHeader>parsed[hash >> (64 - KEPT_BITS)]
+    if header is None or header.size != size or (
+        memcmp(PyBytes_AS_STRING(header.encoded), source, size)
+    ):
+        header = parse_array_header(source)
+        header.encoded = source[:size]
+        parsed[hash >> (64 - KEPT_BITS)] = header
+    return header
+
+
+cdef ArrayHeader parse_array_header(const char* source):
     cdef ArrayHeader header = ArrayHeader.__new__(ArrayHeader)
     cdef uint64_t extent, seen = 0, length, at
     cdef int i
-    if available < 8 or array_header_size(source) > available:
-        raise FormatError("the data ends inside the header of an array section")
     header.code, header.big, header.ndim = source[0], source[1] == BIG, <unsigned char>source[2]
     if (
         source[1] != BIG and source[1] != LITTLE
@@ -274,11 +312,7 @@ cdef ArrayHeader read_array_header(const char* source, uint64_t available):
         seen |= <uint64_t>1 << header.order[i]
         header.extents[i] = extent
     at, length = 8 + 9 * header.ndim, get_uint(source + 4, 4, header.big)
-    if last_read is None or <uint64_t>len(last_read.description) != length or (
-        memcmp(PyBytes_AS_STRING(last_read.description), source + at, length)
-    ):
-        last_read = described(source[at:at + length])
-    header.wire_type = last_read
+    header.wire_type = described(source[at:at + length])
     header.measure()
     for at in range(at + length, header.size):
         if source[at]:
