@@ -33,6 +33,7 @@ cdef class Context:
     cdef readonly uint64_t collectives
 
     cpdef Peer peer(self, int rank)
+    cdef Peer meet(self, int rank)
 
 
 cdef class Pending(Entry):

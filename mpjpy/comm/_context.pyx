@@ -34,14 +34,15 @@ cdef class Context:
         self.rank, self.size, self.connect, self.peers = rank, size, connect, [None] * size
 
     cpdef Peer peer(self, int rank):
-        cdef Peer peer = self.peers[rank]
-        if peer is None:
-            peer = Peer.__new__(Peer)
-            peer.link, peer.context = self.connect(rank)
-            if self.peers[rank] is None:  # another thread may have been faster
-                self.peers[rank] = peer
-            peer = self.peers[rank]
-        return peer
+        peer = self.peers[rank]
+        return self.meet(rank) if peer is None else <Peer>peer
+
+    cdef Peer meet(self, int rank):
+        cdef Peer peer = Peer.__new__(Peer)
+        peer.link, peer.context = self.connect(rank)
+        if self.peers[rank] is None:  # another thread may have been faster
+            self.peers[rank] = peer
+        return self.peers[rank]
 
 
 cdef class Pending(Entry):
@@ -116,7 +117,7 @@ cdef class Receive(Pending):
             raise self.error
         if self.superseded:
             raise WrongStateError("a later receive has taken this interrupted one's message")
-        if self in self.context.abandoned:
+        if self.context.abandoned and self in self.context.abandoned:
             self.context.abandoned.remove(self)
         if self.status is not None:
             fill_status(self.status, self.peer, self.tag, self.prefix)

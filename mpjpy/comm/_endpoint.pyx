@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX, uint64_t
 
 from mpjpy.buffer._destination cimport lands_later, prepare
@@ -175,9 +176,15 @@ cdef inline int order_of(Endpoint self, byteorder) except -2:
     return self.order if byteorder is None else wire_order(byteorder)
 
 
-cdef long long whole(value, str name) except? -1:
+cdef inline long long whole(value, str name) except? -1:
+    cdef int overflow = type(value) is not int
+    cdef long long number = 0 if overflow else PyLong_AsLongLongAndOverflow(value, &overflow)
+    return converted(value, name) if overflow else number
+
+
+cdef long long converted(value, str name) except? -1:
     try:
-        return value if type(value) is int else operator.index(value)
+        return operator.index(value)
     except (TypeError, OverflowError):
         raise ValueError(f"{name} must be a whole number in range, not {value!r}") from None
 

@@ -20,7 +20,7 @@ from mpjpy.comm._packets cimport (
     Packet, copy_ticket, read_packet, write_packet,
 )
 from mpjpy.comm._traffic cimport Traffic, settle
-from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport
+from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport, now
 from mpjpy.kernels._layout cimport Layout
 from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, wire_order
 
@@ -36,6 +36,7 @@ cdef enum:
     PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
     TRANSFERS_PER_STEP = 16
 
+cdef double CONGESTION_SECONDS = 50e-6
 cdef bint NATIVE_BIG = wire_order("native")
 
 
@@ -136,6 +137,10 @@ cdef class Engine(Inbox):
         cdef Transfer body = None
         send.context, send.peer, send.tag, send.link = context, dest, tag, link
         send.sync, send.nbytes = sync, frame.remaining
+        if link.is_congested(PACKET_BYTES + prefix):
+            make_way(self, send, PACKET_BYTES + prefix)
+        else:
+            link.stalled = False
         while not self.flow.has_credit(link, send.nbytes):
             if not self.progress(send, True):  # no more credit has come
                 packet.flags |= OVERDRAWN
@@ -290,6 +295,15 @@ cdef class Engine(Inbox):
             return [(entry.peer, entry.tag) for entry in unread if entry.tag >= 0]
         finally:
             self.unlock()
+
+
+cdef int make_way(Engine self, Send send, size_t size) except -1:
+    """Give a congested link a moment, unless the last one was in vain, and take in what comes."""
+    cdef double end = now() + CONGESTION_SECONDS
+    while not send.link.stalled and send.link.is_congested(size):
+        moved = self.progress(send, False)
+        send.link.stalled = self.crowded and not moved or now() > end
+    return 0
 
 
 cdef int arrive(Engine self, Link link, Packet packet, const char* data, size_t size) except -1:

@@ -34,12 +34,14 @@ cdef class Link:
     cdef readonly uint64_t received
     cdef str lost
     cdef bint wakes
+    cdef bint stalled
     cdef size_t packed_inline
     cdef size_t contiguous_inline
     cdef Py_ssize_t spent
     cdef Py_ssize_t owed
     cdef dict unanswered
 
+    cdef bint is_congested(self, size_t size) noexcept
     cdef char* reserve(self, size_t size, bint control) except NULL
     cdef Transfer commit(self)
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped)

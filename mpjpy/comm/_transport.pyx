@@ -25,6 +25,10 @@ cdef class Link:
         self.unanswered = {}
         self.packed_inline = self.contiguous_inline = 8192
 
+    cdef bint is_congested(self, size_t size) noexcept:
+        """Tell whether a packet would take a slower way now than after the peer has caught up."""
+        return False
+
     cdef char* reserve(self, size_t size, bint control) except NULL:
         """Return room for the next packet. A `control` packet is not worth a lasting buffer."""
         raise NotImplementedError

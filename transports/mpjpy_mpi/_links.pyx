@@ -17,8 +17,8 @@ from mpjpy.kernels._cursor cimport Cursor
 from mpjpy.memory._arena cimport Arena, Block
 from mpjpy_mpi._chunks cimport posted, receive_chunks, send_chunks
 from mpjpy_mpi._mailbox cimport (
-    LINE, MAILBOX_BYTES, RECORD_HEADER, Mailbox, consume_record, next_record, open_mailbox,
-    publish_record, reserve_record,
+    LARGEST_RECORD, MAILBOX_BYTES, RECORD_HEADER, Mailbox, consume_record, is_full, next_record,
+    open_mailbox, publish_record, reserve_record,
 )
 from mpjpy_mpi._window cimport Window
 
@@ -189,6 +189,9 @@ cdef class MpiLink(Link):
     cdef int distance
     cdef list arriving
     cdef uint64_t packets_sent
+
+    cdef bint is_congested(self, size_t size) noexcept:
+        return self.outgoing.base and size <= LARGEST_RECORD and is_full(&self.outgoing, size)
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
         cdef char* room = reserve_record(&self.outgoing, size) if self.outgoing.base else NULL

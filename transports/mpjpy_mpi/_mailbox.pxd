@@ -11,6 +11,7 @@ cdef extern from *:
 
 cdef enum:
     MAILBOX_BYTES = 1 << 16
+    LARGEST_RECORD = MAILBOX_BYTES // 4
     LINE = 64
     RECORD_HEADER = 8
     WRAP = 0x7FFFFFFF
@@ -34,18 +35,24 @@ cdef inline Mailbox open_mailbox(char* base, bint clear) noexcept:
     return Mailbox(base, LINE, 0, 0)
 
 
-cdef inline char* reserve_record(Mailbox* box, size_t packet) noexcept:
-    """Return room for a packet, or NULL if the mailbox is too full."""
-    if packet > MAILBOX_BYTES // 4:
-        return NULL
+cdef inline uint32_t to_skip(Mailbox* box, uint32_t needed) noexcept:
+    return MAILBOX_BYTES - box.position if box.position + needed > MAILBOX_BYTES else 0
+
+
+cdef inline bint is_full(Mailbox* box, size_t packet) noexcept:
     # One more line is needed, for the zero that ends the queue.
-    cdef uint32_t needed = record_size(packet) + LINE, skipped = 0
-    if box.position + needed > MAILBOX_BYTES:
-        skipped = MAILBOX_BYTES - box.position
-    if <uint32_t>(box.moved - box.known_read) + skipped + needed > MAILBOX_BYTES - LINE:
+    cdef uint32_t needed = record_size(packet) + LINE
+    cdef uint32_t end = box.moved + to_skip(box, needed) + needed
+    if <uint32_t>(end - box.known_read) > MAILBOX_BYTES - LINE:
         box.known_read = acquire(box.base)
-        if <uint32_t>(box.moved - box.known_read) + skipped + needed > MAILBOX_BYTES - LINE:
-            return NULL
+    return <uint32_t>(end - box.known_read) > MAILBOX_BYTES - LINE
+
+
+cdef inline char* reserve_record(Mailbox* box, size_t packet) noexcept:
+    """Return room for a packet, or NULL if the mailbox has none."""
+    if packet > LARGEST_RECORD or is_full(box, packet):
+        return NULL
+    cdef uint32_t needed = record_size(packet) + LINE, skipped = to_skip(box, needed)
     if skipped:
         release(box.base + LINE, 0)
         release(box.base + box.position, WRAP)
