@@ -24,8 +24,6 @@ The public interface is what this page lists, from the modules [`mpjpy`](#mpjpy)
 underscore, is private and may change in any release. The package carries its types, for editors
 and mypy.
 """
-# The stubs write these defaults as `...`.
-WILDCARDS = {"source": "ANY_SOURCE", "tag": "ANY_TAG", "recvtag": "ANY_TAG"}
 STARS = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
 
 
@@ -55,7 +53,7 @@ def arguments(function: Any) -> str:
             words.append(STARS[each.kind] + each.name)
         elif each.default is not None:
             default = str(each.default).replace("'", '"')
-            words.append(f"{each.name}={WILDCARDS[each.name] if default == '...' else default}")
+            words.append(f"{each.name}={default}")
         else:
             words.append(each.name)
     return f"({', '.join(words)})"

@@ -1,1 +1,1 @@
-"""The `mpjpy` command and its tools."""
+"""The `mpjpy` command and the pytest plugin. Private: only their flags and names are kept."""

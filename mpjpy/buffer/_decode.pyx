@@ -23,7 +23,7 @@ from mpjpy.errors import (
     BufferOverflowError, Error, FormatError, LimitError, ShapeMismatchError, UnsupportedTypeError,
     WrongStateError,
 )
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import check_message_size, check_section_count, read_sections
 
 cimport numpy as cnp

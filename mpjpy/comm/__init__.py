@@ -1,4 +1,7 @@
-"""Communicators: matching, progress and collectives, above any transport."""
+"""Communicators: matching, progress and collectives, above any transport.
+
+Private: import the public names from `mpjpy`.
+"""
 
 from mpjpy.comm._channel import Call, Channel
 from mpjpy.comm._endpoint import ANY_SOURCE, ANY_TAG, PROC_NULL

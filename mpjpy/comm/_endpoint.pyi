@@ -57,8 +57,8 @@ class Endpoint:
 
     def recv(
         self,
-        source: int = ...,
-        tag: int = ...,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
         *,
         out: Any = None,
         status: Status | None = None,
@@ -70,7 +70,12 @@ class Endpoint:
         """
 
     def irecv(
-        self, source: int = ..., tag: int = ..., *, out: Any = None, status: Status | None = None
+        self,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        *,
+        out: Any = None,
+        status: Status | None = None,
     ) -> Request:
         """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
 
@@ -78,10 +83,10 @@ class Endpoint:
         self,
         payload: Any,
         dest: int,
-        source: int = ...,
+        source: int = ANY_SOURCE,
         *,
         sendtag: int = 0,
-        recvtag: int = ...,
+        recvtag: int = ANY_TAG,
         out: Any = None,
         status: Status | None = None,
         byteorder: str | None = None,
@@ -89,10 +94,12 @@ class Endpoint:
     ) -> Any:
         """Send and receive at once, and return what was received. `out` may overlap `payload`."""
 
-    def probe(self, source: int = ..., tag: int = ..., *, timeout: float | None = None) -> Status:
+    def probe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, *, timeout: float | None = None
+    ) -> Status:
         """Wait until a matching message has arrived, and return its Status without taking it."""
 
-    def iprobe(self, source: int = ..., tag: int = ...) -> Status | None:
+    def iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Status | None:
         """Return the Status of a matching message that has arrived, or else None."""
 
 @final

@@ -19,7 +19,7 @@ from collections import OrderedDict
 from itertools import islice
 
 from mpjpy import settings
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 cdef enum:
     MESSAGE_COST = 640  # the books of one unexpected message

@@ -14,7 +14,7 @@ from mpjpy.memory._arena cimport Arena, Block
 from collections import deque
 from queue import Empty, SimpleQueue
 
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 cdef Arena arena = message_arena
 cdef uint64_t OWN_RING_BYTES = 1 << 16  # one core works both ends, so they stay in its own cache

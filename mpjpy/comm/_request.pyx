@@ -17,7 +17,10 @@ cdef enum:
 
 @cython.final
 cdef class Request:
-    """An operation under way. It completes even if the request is dropped.
+    """Request()
+--
+
+An operation under way. It completes even if the request is dropped.
 
     Until then its payload must stay unchanged and its `out` unread.
     """

@@ -1,1 +1,4 @@
-"""Device memory. mpjpy imports a platform's module when it first meets one of its arrays."""
+"""Device memory. mpjpy imports a platform's module when it first meets one of its arrays.
+
+Private, but for the names that `mpjpy.device.opencl` exports.
+"""

@@ -13,7 +13,6 @@ from mpjpy.memory.accounts import (
     total_count,
     trim_memory,
 )
-from mpjpy.memory.arenas import message_arena as message_arena
 from mpjpy.memory.bulk import memchr, memcmp, memcpy, memmove, memset
 from mpjpy.memory.declarations import long, member, size_t
 from mpjpy.memory.pointer import Pointer

@@ -16,7 +16,7 @@ from mpjpy.memory.placement import Structs
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.sizes import checked_size
 from mpjpy.memory.stack import MemoryStack
-from mpjpy.memory.struct_arrays import StructArray as StructArray
+from mpjpy.memory.struct_arrays import StructArray
 
 
 class _StructType(type):

@@ -350,13 +350,6 @@ cdef int read_frame(const char* source, uint64_t available, Frame* frame) except
     return 0
 
 
-def frame_header(uint64_t body, bint big, bint is_buffer, bint checksum=False):
-    """Return the header of a frame whose sections take `body` bytes."""
-    cdef char header[FRAME_BYTES]
-    write_frame(header, Frame(big, checksum, is_buffer, body))
-    return header[:FRAME_BYTES]
-
-
 def read_frame_header(bytes header):
     """Return (body, big, is_buffer, checksum) from a frame's first bytes, or raise FormatError."""
     cdef Frame frame

@@ -17,7 +17,7 @@ from msgpack import ExtType
 
 import reference_writer as reference
 from mpjpy import Buffer, Error, FormatError, Type, dumps, load, loads, register
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.selections import Records
 from payloads import NESTED, sample
 

@@ -13,7 +13,7 @@ from mpjpy.memory._arena cimport Arena, Block
 
 from collections import deque
 
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 PACKET, CHUNK, GRANT = range(3)
 

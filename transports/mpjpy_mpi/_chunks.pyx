@@ -14,7 +14,7 @@ from mpjpy.memory._arena cimport Arena, Block
 
 from mpi4py import MPI
 
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 cdef enum:
     DIRECT_CHUNK = 1 << 23  # a receiver that has to unpack holds two of these

@@ -27,7 +27,7 @@ from collections import deque
 from mpi4py import MPI
 
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 
 cdef enum:
     BY_MPI = 0  # as a ticket's first word; otherwise that is 1 + the offset of a ring's counters

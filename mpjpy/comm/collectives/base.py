@@ -11,7 +11,7 @@ from mpjpy.buffer import dumps, loads
 from mpjpy.comm._channel import Call
 from mpjpy.comm._endpoint import Endpoint
 from mpjpy.comm._transport import Link
-from mpjpy.memory import message_arena
+from mpjpy.memory.arenas import message_arena
 from mpjpy.selections import Indexed, as_selection, on_device
 
 Bytes: TypeAlias = NDArray[np.uint8]

@@ -24,7 +24,7 @@ from mpjpy.comm.collectives.base import (
 from mpjpy.comm.collectives.spreading import frames_of, one_each
 from mpjpy.comm.collectives.streams import results, stream
 from mpjpy.errors import TypeMismatchError
-from mpjpy.memory.structs import StructArray
+from mpjpy.memory import StructArray
 from mpjpy.selections import Indexed, Records, as_selection, device_array
 from mpjpy.wire import ArrayHeader, WireType, wire_type
 

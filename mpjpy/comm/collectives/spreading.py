@@ -21,7 +21,7 @@ from mpjpy.comm.collectives.base import (
 )
 from mpjpy.comm.collectives.streams import stream
 from mpjpy.kernels import Cursor
-from mpjpy.memory.structs import StructArray
+from mpjpy.memory import StructArray
 from mpjpy.selections import Indexed, as_selection, fetched
 from mpjpy.wire import wire_order
 
