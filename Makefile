@@ -80,13 +80,11 @@ test-serial: $(BUILT) $(VENV)/installed-test
 test-jobs: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -m job $(PYTEST_ARGS)
 
-# With -x under `-m mpi4py`, the first rank to fail ends the job instead of leaving the others waiting.
 test-mpi: $(BUILT) $(VENV)/installed-test
 	@set -e; for ranks in $(TEST_RANKS); do for window in $(TEST_WINDOWS); do \
 		echo "== $$ranks ranks, MPJPY_WINDOW=$$window"; \
 		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$(JOB_SECONDS) OMPI_MCA_mpi_yield_when_idle=1 \
-			$(MPIEXEC) -n $$ranks $(BIN)/python -m mpi4py -m pytest -q -x --with-mpi -m mpi \
-			--no-summary -p no:cacheprovider $(PYTEST_ARGS); \
+			$(MPIEXEC) -n $$ranks $(BIN)/python -m pytest -q -rfEs --with-mpi -m mpi $(PYTEST_ARGS); \
 	done; done
 
 # The guests stay in build/guests. OTHER_MPI_PYTHON names the Python of another MPI's environment.

@@ -143,3 +143,18 @@ def test_a_rank_alone_reduces_to_its_own_values(comm):
     with comm.split(comm.rank) as alone:
         for reduction in alone.allreduce, alone.reduce_scatter, alone.scan:
             np.testing.assert_array_equal(reduction(values), values)
+
+
+@pytest.mark.mpi(min_size=2)
+def test_a_part_of_an_unregistered_class_loses_no_other_ranks_part(comm):
+    class OnlyOnZero:
+        pass
+
+    if comm.rank == 0:
+        mpjpy.register(OnlyOnZero, "only on zero", lambda _: 7, lambda _: OnlyOnZero())
+        assert comm.allgather(OnlyOnZero())[1:] == list(range(1, comm.size))
+        return
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="only on zero") as caught:
+        comm.allgather(comm.rank)
+    assert isinstance(caught.value.payload[0], Buffer)
+    assert caught.value.payload[1:] == list(range(1, comm.size))

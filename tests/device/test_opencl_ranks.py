@@ -152,3 +152,18 @@ def test_a_device_that_refuses_a_gather_leaves_the_comm_usable(comm, context, pu
     with pytest.raises(mpjpy.CollectiveMismatchError if comm.rank else mpjpy.WrongStateError):
         grid.gather(field)
     assert comm.allreduce(1) == comm.size
+
+
+def test_a_device_that_refuses_one_field_of_a_plan_loses_nothing(comm, context, put):
+    plan = mpjpy.Exchange(
+        comm, {right(comm): [0], comm.rank: [0]}, {left(comm): [1], comm.rank: [1]}
+    )
+    refusing, on_host = put(block(comm.rank)), block(comm.rank)
+    failing = cl.UserEvent(context)
+    request = plan.start(refusing, on_host)
+    refusing.add_event(failing)
+    failing.set_status(-5)
+    with pytest.raises(mpjpy.WrongStateError, match="OpenCL refused") as caught:
+        request.wait()
+    same(on_host[1], block(max(comm.rank, left(comm)))[0])
+    same(caught.value.payload[left(comm)][0], block(left(comm))[:1])
