@@ -179,6 +179,7 @@ $(VENV)/installed-build: pyproject.toml | $(BIN)/python
 
 # Setuptools cannot tell which C files include a header.
 $(BUILT): $(COMPILED) setup.py | $(VENV)/installed-build
+	@echo "Compiling the extensions; the first time takes a few minutes"
 	$(BIN)/python setup.py --quiet build_ext --inplace $(if $(filter %.c %.h,$?),--force)
 	touch $@
 

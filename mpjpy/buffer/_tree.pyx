@@ -88,7 +88,9 @@ cdef class Tree:
             )
         except Error:
             raise
-        except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+        except (
+            ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException
+        ) as error:
             raise FormatError(f"an OBJECT section is malformed ({type(error).__name__})") from None
         if check(self.root, 0) != len(self.slots):
             raise FormatError("an OBJECT section repeats a key")

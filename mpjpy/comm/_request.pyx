@@ -164,7 +164,7 @@ cdef list checked(requests):
     requests = list(requests)
     for request in requests:
         if type(request) is not Request:
-            raise ValueError(f"expected requests, but one is a {type(request).__name__}")
+            raise ValueError(f"expected mpjpy's requests, but one is {request!r:.80}")
     return requests
 
 

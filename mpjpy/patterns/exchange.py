@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, seconds
 from mpjpy.errors import CollectiveMismatchError, Error
-from mpjpy.patterns.fields import Array, Field, Messages, as_message, checked_fields
+from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_comm, checked_fields
 from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
 from mpjpy.selections import Indexed, Op
 
@@ -36,6 +36,7 @@ class Exchange:
         *,
         timeout: float | None = None,
     ) -> None:
+        check_comm(comm)
         with Call(comm, "Exchange", timeout) as call:
             sent, received = _by_rank("send", send, comm.size), _by_rank("recv", recv, comm.size)
             call.agree()

@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.comm import Comm
 from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
 from mpjpy.selections import DeviceArray, as_destination, check_writable, device_array
 
 Array = NDArray[Any]
 Field = Array | DeviceArray
 Messages = list[tuple[int, Any]]
+
+
+def check_comm(comm: object) -> None:
+    """Refuse mpi4py's communicator, which is the likely mistake, by name."""
+    if not isinstance(comm, Comm):
+        raise TypeError(f"comm must be an mpjpy.Comm, not {comm!r}; see Comm.from_mpi")
 
 
 def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Field]:

@@ -15,6 +15,7 @@ from mpjpy.patterns.fields import (
     Field,
     Messages,
     as_message,
+    check_comm,
     check_shape,
     checked_fields,
 )
@@ -61,6 +62,7 @@ class Grid:
         halo: int | Sequence[int] = 0,
         timeout: float | None = None,
     ) -> None:
+        check_comm(comm)
         with Call(comm, "Grid", timeout) as call:
             self.shape = _counts("shape", shape, np.size(shape))
             ndim = len(self.shape)

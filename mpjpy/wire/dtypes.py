@@ -52,7 +52,7 @@ def parse(description: bytes) -> tuple[Tree, int]:
         tree = msgpack.unpackb(
             description, unicode_errors="surrogatepass", max_array_len=_MAX_SUBARRAY_AXES
         )
-    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise FormatError(f"a type description is not valid msgpack ({error!r})") from None
     size = _size(tree, 0)
     if msgpack.packb(tree, unicode_errors="surrogatepass") != description:
