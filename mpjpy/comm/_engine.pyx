@@ -298,11 +298,15 @@ cdef class Engine(Inbox):
 
 
 cdef int make_way(Engine self, Send send, size_t size) except -1:
-    """Give a congested link a moment, unless the last one was in vain, and take in what comes."""
+    """Give a congested link a moment, unless the last one was in vain.
+
+    Its peer may be held up in the same way, so this rank takes in all that has come.
+    """
     cdef double end = now() + CONGESTION_SECONDS
-    while not send.link.stalled and send.link.is_congested(size):
-        moved = self.progress(send, False)
-        send.link.stalled = self.crowded and not moved or now() > end
+    while send.link.is_congested(size):
+        if not self.progress(send, True) and (send.link.stalled or self.crowded or now() > end):
+            send.link.stalled = True
+            break
     return 0
 
 
