@@ -25,13 +25,12 @@ cdef class Ring(Transfer):
 cdef class RingWriter(Ring):
     cdef bint distant
 
-    cdef bint found_distant(self) noexcept
     cdef void reset(self) noexcept
     cdef bint drained(self) noexcept
 
 
 cdef class RingReader(Ring):
-    cdef void measure_distance(self) noexcept
+    pass
 
 
 cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept

@@ -1,25 +1,19 @@
 """A ring of bytes that one rank packs into while another unpacks from it.
 
 Two counters, in different cache lines, say how many bytes were written and how many were read.
-
-Between cores that share no cache, as on two chiplets or sockets, bytes pass through main memory
-faster than from cache to cache; between near cores that is the slower way. The
-reader finds out which holds by timing one cache miss, and leaves its verdict for the writer.
+Between `distant` cores, which share no cache, bytes pass through main memory faster than from cache
+to cache; between near cores that is the slower way.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from mpjpy.comm._transport cimport STREAM, Mode, Transfer, acquire, now, release
+from mpjpy.comm._transport cimport STREAM, Mode, Transfer, acquire, release
 from mpjpy.kernels._cursor cimport Cursor
 
 cdef enum:
     READ = 128  # past the line that a processor may fetch along with the first
-    DISTANT = READ + 4
     SMALLEST_PIECE = 1 << 12
     LARGEST_PIECE = 1 << 16
-
-
-cdef double DISTANT_MISS = 75e-9
 
 
 cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept:
@@ -80,23 +74,12 @@ cdef class RingWriter(Ring):
             free -= step
         return total > 0
 
-    cdef bint found_distant(self) noexcept:
-        """Return the reader's verdict, once the ring is drained."""
-        return acquire(self.counters + DISTANT)
-
     cdef bint drained(self) noexcept:
         """Tell whether the reader has finished with the memory."""
         return self.done and acquire(self.counters + READ) == self.moved
 
 
 cdef class RingReader(Ring):
-    cdef void measure_distance(self) noexcept:
-        acquire(self.counters)  # so that the page's translation is not part of the time
-        cdef double start = now(), before = now()
-        # The address depends on the clock, or the processor would load ahead of reading it.
-        acquire(self.counters + READ + <int>(0 * before))
-        release(self.counters + DISTANT, (now() - before) - (before - start) > DISTANT_MISS)
-
     cdef bint advance(self) except -1:
         cdef size_t step, total = 0
         while not self.done and total < self.capacity:

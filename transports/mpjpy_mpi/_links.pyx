@@ -16,6 +16,7 @@ from mpjpy.comm._transport cimport (
 from mpjpy.kernels._cursor cimport Cursor
 from mpjpy.memory._arena cimport Arena, Block
 from mpjpy_mpi._chunks cimport posted, receive_chunks, send_chunks
+from mpjpy_mpi._distance cimport Gauge, answer_distance, ask_distance
 from mpjpy_mpi._mailbox cimport (
     LARGEST_RECORD, MAILBOX_BYTES, RECORD_HEADER, Mailbox, consume_record, is_full, next_record,
     open_mailbox, publish_record, reserve_record,
@@ -32,12 +33,12 @@ from mpjpy.memory.arenas import message_arena
 cdef enum:
     BY_MPI = 0  # as a ticket's first word; otherwise that is 1 + the offset of a ring's counters
     DIRECT_BYTES = 1 << 17  # on one node, a contiguous body of this size is left to MPI
+    NEAR_BYTES = 1 << 22  # or past this size, if the cores share a cache
     PACKET_LIMIT = 1 << 18
     REMOTE_INLINE_BYTES = PACKET_LIMIT - 64
     POSTED_RECEIVES = 8  # kept for the ranks on other nodes that this one waits for
     PACKET_TAG = 0
     LONG_TAG = 1
-    VOTES = 4
     POLLS_PER_PROBE = 512
     ALERT_POLLS = 16  # a packet by MPI is often the first of many that overflowed a mailbox
 
@@ -150,28 +151,17 @@ cdef class MpiTransport(Transport):
 
     cdef Block take(self, Py_ssize_t size):
         """Return a block of the window, or None. Rings that were read to their end make room."""
-        while self.lingering and release_ring(self.lingering[0]):
+        while self.lingering and (<RingWriter>self.lingering[0]).drained():
             self.lingering.popleft()
         cdef Block block = self.window.take(size)
         cdef int i
         if block is None:
             for i in range(min(len(self.lingering), 64)):
                 self.lingering.rotate(-1)
-                if release_ring(self.lingering[0]):
+                if (<RingWriter>self.lingering[0]).drained():
                     self.lingering.popleft()
             block = self.window.take(size)
         return block
-
-
-cdef bint release_ring(tuple entry) except -1:
-    """Tell whether a ring was read to its end, and if so count its reader's verdict."""
-    cdef RingWriter ring = entry[0]
-    cdef MpiLink link = entry[1]
-    if not ring.drained():
-        return False
-    # Ranks may move between cores, and one timing may be disturbed.
-    link.distance = max(-VOTES, min(VOTES, link.distance + (1 if ring.found_distant() else -1)))
-    return True
 
 
 @cython.final
@@ -186,7 +176,7 @@ cdef class MpiLink(Link):
     cdef uint32_t next_out, next_in
     cdef set busy_tags
     cdef int last_tag
-    cdef int distance
+    cdef Gauge gauge
     cdef list arriving
     cdef uint64_t packets_sent
 
@@ -280,7 +270,9 @@ cdef class MpiLink(Link):
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
         cdef bint direct = mode != SNAPSHOT and body.rest() != NULL
         cdef Transfer transfer = None
-        if self.segment and (not direct or swapped or body.remaining < DIRECT_BYTES):
+        if self.outgoing.base:
+            ask_distance(&self.gauge, self.outgoing.base)
+        if self.segment and (not direct or swapped or self.ring_beats_mpi(body.remaining, mode)):
             transfer = self.open_ring(body, mode)
         route = "window" if transfer is not None else "direct" if direct else "chunked"
         self.transport.routes[route] += 1
@@ -289,6 +281,13 @@ cdef class MpiLink(Link):
                 self.transport.bodies, self.rank, self.free_tag(), self.busy_tags, body, mode, direct
             )
         return transfer
+
+    cdef bint ring_beats_mpi(self, uint64_t size, Mode mode) noexcept:
+        """Two copies through a shared cache, side by side, are faster than the kernel's one."""
+        return size < DIRECT_BYTES or (
+            size <= NEAR_BYTES and self.gauge.distance < 0 and mode == STREAM
+            and not self.transport.crowded
+        )
 
     cdef int free_tag(self) except -1:
         """Bodies are taken in any order, so no two that are under way may share a tag."""
@@ -314,13 +313,15 @@ cdef class MpiLink(Link):
         cdef RingWriter ring = RingWriter.__new__(RingWriter)
         ring.open(body, (counters, data), counters.data, data.data, data.size)
         ring.reset()
-        ring.distant = self.distance > 0
+        ring.distant = self.gauge.distance > 0
         ring.ticket.words[0] = 1 + counters.offset
         ring.ticket.words[1], ring.ticket.words[2] = data.offset, data.size
-        self.transport.lingering.append((ring, self))
+        self.transport.lingering.append(ring)
         return ring
 
     cdef Transfer receive_body(self, Ticket ticket, Cursor body):
+        if self.incoming.base:
+            answer_distance(&self.gauge, self.incoming.base)
         if ticket.words[0] == BY_MPI:
             return receive_chunks(
                 self.transport.bodies, self.rank, ticket.words[1], ticket.words[2], body
@@ -330,5 +331,4 @@ cdef class MpiLink(Link):
             body, None, self.segment + ticket.words[0] - 1, self.segment + ticket.words[1],
             ticket.words[2],
         )
-        ring.measure_distance()
         return ring

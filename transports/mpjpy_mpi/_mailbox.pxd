@@ -1,8 +1,9 @@
 # A queue of packets in the sender's segment of the window, for one receiver.
 #
-# The first cache line counts the bytes that the receiver has read. Then come records, each
+# The first word counts the bytes that the receiver has read. From FIRST on come records, each
 # starting a line: its length, its number, and the packet. A length of 0 means "not yet".
 from libc.stdint cimport uint32_t
+from libc.string cimport memset
 
 from mpjpy.comm._transport cimport acquire, release
 
@@ -13,6 +14,7 @@ cdef enum:
     MAILBOX_BYTES = 1 << 16
     LARGEST_RECORD = MAILBOX_BYTES // 4
     LINE = 64
+    FIRST = 4 * LINE
     RECORD_HEADER = 8
     WRAP = 0x7FFFFFFF
 
@@ -30,9 +32,8 @@ cdef inline uint32_t record_size(size_t packet) noexcept:
 
 cdef inline Mailbox open_mailbox(char* base, bint clear) noexcept:
     if clear:
-        release(base, 0)
-        release(base + LINE, 0)
-    return Mailbox(base, LINE, 0, 0)
+        memset(base, 0, FIRST + LINE)
+    return Mailbox(base, FIRST, 0, 0)
 
 
 cdef inline uint32_t to_skip(Mailbox* box, uint32_t needed) noexcept:
@@ -43,9 +44,9 @@ cdef inline bint is_full(Mailbox* box, size_t packet) noexcept:
     # One more line is needed, for the zero that ends the queue.
     cdef uint32_t needed = record_size(packet) + LINE
     cdef uint32_t end = box.moved + to_skip(box, needed) + needed
-    if <uint32_t>(end - box.known_read) > MAILBOX_BYTES - LINE:
+    if <uint32_t>(end - box.known_read) > MAILBOX_BYTES - FIRST:
         box.known_read = acquire(box.base)
-    return <uint32_t>(end - box.known_read) > MAILBOX_BYTES - LINE
+    return <uint32_t>(end - box.known_read) > MAILBOX_BYTES - FIRST
 
 
 cdef inline char* reserve_record(Mailbox* box, size_t packet) noexcept:
@@ -54,9 +55,9 @@ cdef inline char* reserve_record(Mailbox* box, size_t packet) noexcept:
         return NULL
     cdef uint32_t needed = record_size(packet) + LINE, skipped = to_skip(box, needed)
     if skipped:
-        release(box.base + LINE, 0)
+        release(box.base + FIRST, 0)
         release(box.base + box.position, WRAP)
-        box.position = LINE
+        box.position = FIRST
         box.moved += skipped
     release(box.base + box.position + needed - LINE, 0)
     return box.base + box.position + RECORD_HEADER
@@ -74,8 +75,8 @@ cdef inline uint32_t next_record(Mailbox* box, uint32_t number) noexcept:
     cdef uint32_t length = acquire(box.base + box.position)
     if length == WRAP:
         box.moved += MAILBOX_BYTES - box.position
-        box.position = LINE
-        length = acquire(box.base + LINE)
+        box.position = FIRST
+        length = acquire(box.base + FIRST)
     if length > LINE - RECORD_HEADER:
         prefetch(box.base + box.position + LINE)
     return length if length and acquire(box.base + box.position + 4) == number else 0
