@@ -21,6 +21,16 @@ from mpjpy.errors import WrongStateError
 
 cdef uint64_t DISAGREED = 0, EXPLAINING = 1  # no signature has these tokens
 cdef object NOTHING = np.empty(0, np.uint8)
+cdef tuple last_call = (None, None, None)
+
+
+cdef tuple sign(str name, tuple signature):
+    """A loop mostly repeats one call, and hashing its signature again would take a microsecond."""
+    global last_call
+    cdef tuple call = last_call
+    if call[0] is not name or call[1] is not signature:
+        call = last_call = name, signature, signed(name, signature)
+    return call[2]
 
 
 cdef Group start_all(Endpoint comm, int tag, sends, receives, Mode mode, finish):
@@ -121,7 +131,7 @@ cdef class Call:
 
         Every rank computes the same tree of `combine(lower, higher)`, and so gets the same bits.
         """
-        token, text = signed(self.name, signature)
+        token, text = sign(self.name, signature)
         agreed, value = self.fold(token, value, combine)
         if agreed:
             return value

@@ -112,8 +112,9 @@ def deliver(value: Any, out: Any) -> Any:
         return value
     if (
         type(out) is type(value) is np.ndarray
-        and (out.dtype, out.shape) == (value.dtype, value.shape)
-        and out.dtype.names is None
+        and (dtype := out.dtype) == value.dtype
+        and out.shape == value.shape
+        and dtype.names is None
     ):
         out[...] = value
         return out
