@@ -70,7 +70,7 @@ SIMD = _read("MPJPY_SIMD", _switch, "1")
 WINDOW = _read("MPJPY_WINDOW", _switch, "1")
 WINDOW_SIZE = _read("MPJPY_WINDOW_SIZE", parse_bytes, "32MiB")
 MAX_BUFFERED = _read("MPJPY_MAX_BUFFERED", parse_bytes, "256MiB")
-MAX_MESSAGE = _read("MPJPY_MAX_MESSAGE", parse_bytes, "1TiB")
+MAX_MESSAGE = min(_read("MPJPY_MAX_MESSAGE", parse_bytes, "1TiB"), 2**63 - 1)
 MAX_SECTIONS = _read("MPJPY_MAX_SECTIONS", _count(2**31 - 1), "10000000")
 # msgpack's own limit is 511 levels, and a level of ours can take two of them.
 MAX_DEPTH = _read("MPJPY_MAX_DEPTH", _count(250), "100")

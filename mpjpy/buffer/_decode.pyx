@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from mpjpy.buffer._destination cimport prepare
 from mpjpy.buffer._encode cimport is_buffer
 from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build, land
-from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.kernels._cursor cimport Cursor, clamped
 from mpjpy.memory._arena cimport Arena, Block
 from mpjpy.wire._headers cimport (
     ARRAY_CODE, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, Frame, aligned, array_header_size,
@@ -30,9 +30,8 @@ cimport numpy as cnp
 
 cdef Arena arena = message_arena
 cdef object STAGED = Staged
-cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
+cdef uint64_t MAX_MESSAGE = settings.MAX_MESSAGE
 cdef uint64_t MAX_SECTIONS = settings.MAX_SECTIONS
-cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
 
 
 @cython.final
@@ -103,7 +102,7 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
         if self.head_size > self.frame.body:
             raise FormatError("the description of the message is longer than the message")
         if size < self.head_size:
-            self.head = arena.take(self.head_size)
+            self.head = arena.take(clamped(self.head_size))
     except (FormatError, LimitError) as error:
         self.error, self.head_size = error, 0
     if self.error is None and self.head is None:
@@ -156,7 +155,7 @@ cdef int choose(Incoming self, const char* head) except -1:
 
 cdef int keep_whole(Incoming self, const char* head) except -1:
     reset(self)
-    self.body = arena.take(self.frame.body)
+    self.body = arena.take(clamped(self.frame.body))
     memcpy(self.body.data, head, self.head_size)
     return self.add_memory(
         self.body, self.body.data + self.head_size, self.frame.body - self.head_size
@@ -201,8 +200,7 @@ cdef int plan(
         return self.add_layout(slot.layout)
     for slot in slots:
         end = self.head_size + self.remaining
-        if end & 7:
-            self.add_bytes(PADDING[aligned(end) - end])
+        self.add_zeros(aligned(end) - end)
         self.add_bytes(slot.description)
         if present and slot.nested_big is not None:
             check_nested(head + self.head_size + self.remaining, slot)

@@ -8,10 +8,10 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport INT32_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
-from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.kernels._cursor cimport Cursor, clamped
 from mpjpy.wire._headers cimport (
-    AS_STORED, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned, header_of,
-    put_uint, wire_order, write_frame,
+    AS_STORED, FRAME_BYTES, HOST_BIG, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned,
+    header_of, put_uint, write_frame,
 )
 
 import numpy as np
@@ -30,16 +30,14 @@ cdef enum:
     LONG_BYTES = 65536  # from here on, bytes travel as a section and are not copied by msgpack
     KEPT_PACKER_BYTES = 1 << 20
 
-cdef bint NATIVE_BIG = wire_order("native")
 cdef object INDEXED = Indexed, PARTS_OF = parts_of, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
 cdef tuple STRUCTS = structs.CANDIDATES
 cdef object ARRAY_EXTENSION = int(extensions.Code.ARRAY)
 cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
-cdef uint64_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 2**63 - 1)
+cdef uint64_t MAX_MESSAGE = settings.MAX_MESSAGE
 cdef Py_ssize_t MAX_SECTIONS = settings.MAX_SECTIONS
 cdef int MAX_DEPTH = settings.MAX_DEPTH
 cdef list idle_packers = []
-cdef tuple PADDING = tuple([bytes(n) for n in range(8)])
 
 
 @cython.final
@@ -54,7 +52,7 @@ cdef class Outgoing(Cursor):
 
     def to_bytes(self):
         """Pack all that remains."""
-        cdef bytes data = PyBytes_FromStringAndSize(NULL, self.remaining)
+        cdef bytes data = PyBytes_FromStringAndSize(NULL, clamped(self.remaining))
         self.pack_to(PyBytes_AS_STRING(data), self.remaining)
         return data
 
@@ -131,7 +129,7 @@ cdef int lay_out_objects(Outgoing frame, tree, bint is_list, Walk walk, bint che
     cdef Py_ssize_t elements = len(tree) if is_list else 1
     if elements > INT32_MAX:
         raise LimitError(f"a list has at most {INT32_MAX} items; send an array instead")
-    frame.big = NATIVE_BIG if walk.order == AS_STORED else walk.order
+    frame.big = HOST_BIG if walk.order == AS_STORED else walk.order
     frame.has_objects = True
     memset(section, 0, 4)
     section[0], section[1] = OBJECT_CODE, not is_list
@@ -140,8 +138,7 @@ cdef int lay_out_objects(Outgoing frame, tree, bint is_list, Walk walk, bint che
     put_uint(section + 16, len(walk.arrays), 8, frame.big)
     memcpy(section + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
     for header, layout in walk.arrays:
-        if frame.remaining & 7:
-            frame.add_bytes(PADDING[aligned(frame.remaining) - frame.remaining])
+        frame.add_zeros(aligned(frame.remaining) - frame.remaining)
         frame.add_bytes(header)
         frame.add_layout(layout)
     write_frame(head, Frame(frame.big, checksum, False, frame.remaining - FRAME_BYTES))

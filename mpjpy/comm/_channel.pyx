@@ -56,6 +56,7 @@ cdef class Channel:
     def run(self, sends, receives, snapshot=False, timeout=None):
         """Send each (dest, payload), receive each (source, out), and return what was received."""
         cdef double limit = seconds(timeout)
+        cdef Request request
         cdef Group group = start_all(
             self.comm, self.tag, sends, receives, SNAPSHOT if snapshot else STREAM, list
         )
@@ -64,7 +65,8 @@ cdef class Channel:
                 raise timed_out(group, limit, None)
         except BaseException as error:
             group.finish = None
-            error.request = request_for(self.comm._engine, group)
+            request = request_for(self.comm._engine, group)
+            request.has_last_step, error.request = True, request
             raise
         return group.value()[:len(receives)]
 

@@ -85,9 +85,8 @@ cdef class Endpoint:
     def irecv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None):
         """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
         cdef Pending receive = checked_receive(self, source, tag, out, status)
-        cdef bint later = type(receive) is not Receive or lands_later((<Receive>receive).out)
         cdef Request request = hand_over(self, receive, receive)
-        request.has_last_step = later
+        request.has_last_step = has_last_step(receive)
         return request
 
     def sendrecv(
@@ -244,7 +243,14 @@ cdef int finish(Endpoint self, Pending pending, Pending receive, double limit) e
     except BaseException as error:
         abandon(self._engine, error, pending, receive)
         raise
-    raise timed_out(pending, limit, unfinished(self._engine, pending, receive))
+    cdef Request request = unfinished(self._engine, pending, receive)
+    if receive is not None and receive.error is None:
+        request.has_last_step = has_last_step(receive)
+    raise timed_out(pending, limit, request)
+
+
+cdef inline bint has_last_step(Pending receive) except -1:
+    return type(receive) is not Receive or lands_later((<Receive>receive).out)
 
 
 cdef inline object collect(Endpoint self, Pending part, Pending pending, Pending receive):

@@ -22,7 +22,7 @@ from mpjpy.comm._packets cimport (
 from mpjpy.comm._traffic cimport Traffic, settle
 from mpjpy.comm._transport cimport Inbox, Link, Mode, Ticket, Transfer, Transport, now
 from mpjpy.kernels._layout cimport Layout
-from mpjpy.wire._headers cimport FRAME_BYTES, OBJECT_BYTES, Frame, read_frame, wire_order
+from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES, Frame, read_frame
 
 from collections import deque
 
@@ -36,8 +36,7 @@ cdef enum:
     PREFIX_BYTES = 1 << 16  # a longer description of objects travels in the body
     TRANSFERS_PER_STEP = 16
 
-cdef double CONGESTION_SECONDS = 50e-6
-cdef bint NATIVE_BIG = wire_order("native")
+cdef double IDLE_PATIENCE = 50e-6, BUSY_PATIENCE = 2e-3  # seconds for a congested link
 
 
 cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
@@ -155,7 +154,7 @@ cdef class Engine(Inbox):
                 prefix = FRAME_BYTES + OBJECT_BYTES
             if prefix < send.nbytes:
                 frame.skip(prefix)
-                body = link.send_body(frame, mode, frame.big != NATIVE_BIG)
+                body = link.send_body(frame, mode, frame.big != HOST_BIG)
                 packet.flags |= HAS_BODY
                 ticket = TICKET_BYTES
         cdef char* room = link.reserve(PACKET_BYTES + ticket + prefix, False)
@@ -302,9 +301,12 @@ cdef int make_way(Engine self, Send send, size_t size) except -1:
 
     Its peer may be held up in the same way, so this rank takes in all that has come.
     """
-    cdef double end = now() + CONGESTION_SECONDS
+    cdef double start = now(), patience
     while send.link.is_congested(size):
-        if not self.progress(send, True) and (send.link.stalled or self.crowded or now() > end):
+        patience = 0 if send.link.stalled or self.crowded else IDLE_PATIENCE
+        if self.progress(send, True):
+            patience = BUSY_PATIENCE
+        if now() - start >= patience:
             send.link.stalled = True
             break
     return 0

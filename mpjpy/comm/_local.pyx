@@ -8,7 +8,7 @@ from mpjpy.comm._ring cimport (
     COUNTER_BYTES, LARGEST_RING, Ring, RingReader, RingWriter, ring_capacity,
 )
 from mpjpy.comm._transport cimport STREAM, Inbox, Link, Mode, Ticket, Transfer, Transport
-from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.kernels._cursor cimport Cursor, clamped
 from mpjpy.memory._arena cimport Arena, Block
 
 from collections import deque
@@ -87,7 +87,7 @@ cdef class LocalLink(Link):
         cdef Block whole
         if mode != STREAM and body.remaining > LARGEST_RING:
             # Too long for the ring's counters: pack it now, and stream from the copy.
-            whole = arena.take(body.remaining)
+            whole = arena.take(clamped(body.remaining))
             body.pack_to(whole.data, whole.size)
             body, mode = Cursor(), STREAM
             body.add_memory(whole, whole.data, whole.size)

@@ -34,7 +34,13 @@ An operation under way. It completes even if the request is dropped.
         Past `timeout` seconds it raises TimeoutError, and the request stays pending.
         """
         cdef double limit = seconds(timeout)
-        if self.state == ACTIVE and not wait(self.engine, self.pending, limit):
+        cdef bint ready
+        try:
+            ready = self.state != ACTIVE or wait(self.engine, self.pending, limit)
+        except BaseException as error:
+            error.request = self
+            raise
+        if not ready:
             raise timed_out(self.pending, limit, self)
         return outcome(self)
 

@@ -94,8 +94,13 @@ cdef int finish_orphans(Engine engine) except -1:
             try:
                 orphan.value()
             except Exception as error:
-                warnings.warn(f"a request that was dropped has failed: {error}", RuntimeWarning)
+                warn_of(error)
     return 0
+
+
+cdef void warn_of(error) noexcept:
+    """The call that happens to be waiting must not fail, even if warnings are set to raise."""
+    warnings.warn(f"a request that was dropped has failed: {error}", RuntimeWarning)
 
 
 cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:

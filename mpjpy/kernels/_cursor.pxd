@@ -1,3 +1,4 @@
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
@@ -7,8 +8,13 @@ cdef enum:
     FEW_PARTS = 2  # a header and an array, which need no allocation
 
 
+cdef inline Py_ssize_t clamped(uint64_t size) noexcept:
+    """A size that a 32-bit processor cannot hold must fail to allocate, and not wrap."""
+    return min(size, <uint64_t>PY_SSIZE_T_MAX)
+
+
 cdef struct Part:
-    PyObject* holder  # bytes, or a Layout if `constant` is NULL
+    PyObject* holder  # keeps `constant` alive, or is a Layout if that is NULL
     const char* constant
     uint64_t size
 
@@ -24,6 +30,7 @@ cdef class Cursor:
 
     cdef void clear(self) noexcept
     cdef int add_bytes(self, bytes data) except -1
+    cdef int add_zeros(self, size_t count) except -1
     cdef int add_layout(self, Layout layout) except -1
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
     cdef int pack_to(self, char* target, size_t count) except -1

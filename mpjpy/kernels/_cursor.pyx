@@ -69,6 +69,10 @@ cdef class Cursor:
     cdef int add_bytes(self, bytes data) except -1:
         return append(self, data, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
 
+    cdef int add_zeros(self, size_t count) except -1:
+        """Add padding, of less than 8 bytes."""
+        return append(self, None, b"\0\0\0\0\0\0\0", count) if count else 0
+
     cdef int add_layout(self, Layout layout) except -1:
         if layout.nbytes:
             append(self, layout, NULL, layout.nbytes)

@@ -20,7 +20,6 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
 cdef class Element:
     cdef mpj_element c
     cdef readonly Py_ssize_t nbytes
-    cdef readonly bint verbatim
 
 
 cdef class Layout:

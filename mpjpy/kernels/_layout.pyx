@@ -94,7 +94,6 @@ cdef class Element:
             self.c.pieces[i] = mpj_piece(offset, length, unit)
         if runs:
             self.c.span = max([run[0] + run[1] for run in runs]) - min([run[0] for run in runs])
-        self.verbatim = runs == [[0, self.nbytes, 1]]
 
     def __dealloc__(self):
         PyMem_Free(self.c.pieces)

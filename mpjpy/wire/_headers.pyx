@@ -9,8 +9,6 @@ from libc.string cimport memcmp, memcpy, memset
 
 from mpjpy.kernels._layout cimport Element, Layout, make_layout
 
-import sys
-
 from mpjpy.errors import FormatError, LimitError, TypeMismatchError, UnsupportedTypeError
 from mpjpy.kernels import Element as _Element
 from mpjpy.wire import dtypes
@@ -30,8 +28,7 @@ cdef enum:
     KEPT_BITS = 8
     KEPT_BYTES = 512
 
-cdef bint NATIVE_BIG = sys.byteorder == "big"
-cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(NATIVE_BIG)}
+cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(HOST_BIG)}
 cdef dict by_description = {}
 cdef dict by_dtype = {}
 cdef Element NOTHING = _Element([])
@@ -119,7 +116,7 @@ cdef tuple entry_of(dtype):
     if entry is None:
         found = described(dtypes.describe(dtype))
         big = dtypes.stored_order(dtype)
-        entry = (found, NATIVE_BIG if big is None else big)
+        entry = (found, HOST_BIG if big is None else big)
         remember(by_dtype, frozen(dtype), entry)
     if type((<WireType>entry[0]).tree) is not dict:
         last_dtype, last_entry = dtype, entry

@@ -6,10 +6,9 @@ from mpjpy.errors import LimitError
 
 def check_message_size(size: int) -> None:
     """Refuse a frame whose header and body take `size` bytes, if that passes the limit."""
-    limit = min(settings.MAX_MESSAGE, 2**63 - 1)
-    if size > limit:
+    if size > settings.MAX_MESSAGE:
         raise LimitError(
-            f"the message takes {size} bytes, and the limit is {limit}; "
+            f"the message takes {size} bytes, and the limit is {settings.MAX_MESSAGE}; "
             "raise MPJPY_MAX_MESSAGE if that is meant"
         )
 

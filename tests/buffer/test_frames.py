@@ -186,3 +186,9 @@ def test_longdouble_is_read_only_where_its_format_is_native(bits):
 def test_padding_and_odd_booleans_do_not_reach_the_frame():
     dirty = np.full(8, 255, "u1").view({"names": ["b"], "formats": ["?"], "itemsize": 4})
     assert dumps(dirty, byteorder="big") == framed(header({"b": "bool:1"}, (2,)) + b"\1\1", ">")
+
+
+@pytest.mark.skipif(np.intp(0).itemsize > 4, reason="only 32 bits can wrap")
+def test_a_frame_past_the_address_space_is_not_cut_short():
+    with pytest.raises((MemoryError, OverflowError)):
+        dumps([np.broadcast_to(np.uint8(0), 3 << 29)] * 3)

@@ -184,3 +184,13 @@ def test_below_the_highest_thread_level_other_threads_are_refused(succeeds):
                 pool.submit(mpjpy.world().send, 1, rank).result()
     """
     assert succeeds(2, source, env={"MPI4PY_RC_THREAD_LEVEL": "serialized"})
+
+
+def test_a_dropped_receive_that_fails_at_exit_holds_nobody_up(launch):
+    source = """
+    comm = mpjpy.world()
+    if rank:
+        comm.irecv(0, out=mpjpy.Indexed(np.zeros(1), [0], op="sum"))
+    """
+    job = launch(2, source, python=["-W", "error::RuntimeWarning"])
+    assert (job.returncode, "dropped has failed" in job.stderr) == (0, True)

@@ -88,7 +88,7 @@ def test_every_wait_can_be_interrupted_or_time_out(succeeds):
     if rank == 0:
         pending = comm.irecv(1, 5)
         for wait in comm.recv, comm.probe, pending.wait:
-            assert interrupt(wait) is None
+            assert interrupt(wait) is (pending if wait == pending.wait else None)
             with raises(TimeoutError, "timed out"):
                 wait(timeout=0.01)
         for wait in mpjpy.wait_all, mpjpy.wait_any:
@@ -137,5 +137,16 @@ def test_a_receive_that_is_never_resumed_is_reported_at_close(succeeds):
         with warnings.catch_warnings(record=True) as caught:
             inner.close()
         assert "never received 1 message: 1 from rank 0 with tag 4" in str(caught[0].message)
+    """
+    assert succeeds(2, CTRL_C + source)
+
+
+def test_an_interrupted_reverse_is_finished_through_its_request(succeeds):
+    source = """
+    plan, field = mpjpy.Exchange(comm, {1 - rank: [0]}, {1 - rank: [1]}), np.array([1.0, 2.0])
+    request = interrupt(plan.reverse, field) if rank else None
+    barrier()
+    request.wait() if rank else plan.reverse(field)
+    assert field.tolist() == [3, 2]
     """
     assert succeeds(2, CTRL_C + source)

@@ -236,23 +236,6 @@ def test_a_stream_may_be_longer_than_4_gib():
     assert (layout.nbytes, tail) == (2**33, row.tobytes()[-20:])
 
 
-@pytest.mark.parametrize(
-    ("pieces", "nbytes", "verbatim"),
-    [
-        ([(0, 8, 1)], 8, True),
-        ([(0, 4, 1), (4, 0, 2), (4, 4, 1)], 8, True),
-        ([(4, 4, 1), (0, 4, 1)], 8, False),
-        ([(2, 4, 1)], 4, False),
-        ([(0, 8, 8)], 8, False),
-        ([(0, 1, 0)], 1, False),
-        ([], 0, False),
-    ],
-)
-def test_only_one_plain_run_from_offset_zero_is_verbatim(pieces, nbytes, verbatim):
-    element = Element(pieces)
-    assert (element.nbytes, element.verbatim) == (nbytes, verbatim)
-
-
 def test_only_transposes_ask_for_a_grain_and_it_is_whole_rows():
     array = np.empty((2048, 100))
     assert layout_of(array).grain == layout_of(array[::2, ::3]).grain == 0

@@ -131,7 +131,7 @@ def _drain(networks: list[Network], engine: Engine) -> None:
         received = [network.transport.packets_received for network in networks]
         return MPI.Request.Testall(requests) and received == due[:, 0].tolist() and engine.idle
 
-    if wait_until(engine, drained, patience):
+    if wait_until(engine, drained, patience) and not _abort_statuses:
         for network in networks:
             network.close()
 

@@ -61,7 +61,10 @@ def _allocate(node: MPI.Intracomm, size: int) -> MPI.Win | None:
     finally:
         info.Free()
     # Only the unified model lets plain loads and stores, ordered by fences, stand in for MPI calls.
-    return win if win.Get_attr(MPI.WIN_MODEL) == MPI.WIN_UNIFIED else None
+    if win.Get_attr(MPI.WIN_MODEL) == MPI.WIN_UNIFIED:
+        return win
+    win.Free()
+    return None
 
 
 @contextlib.contextmanager
