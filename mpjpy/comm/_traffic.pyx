@@ -18,7 +18,7 @@ from mpjpy.errors import PeerError
 cdef class Traffic:
     """`events` counts all that may have ended a wait. A `silent` rank sends no control packets."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.moving = deque()
 
     cdef int control(

@@ -8,6 +8,7 @@ from mpjpy.comm._context cimport Peer, Pending, departure
 from mpjpy.comm._engine cimport Engine
 from mpjpy.comm._transport cimport now
 
+import sys
 import warnings
 
 cdef extern from "<sched.h>" nogil:
@@ -98,9 +99,13 @@ cdef int finish_orphans(Engine engine) except -1:
     return 0
 
 
-cdef void warn_of(error) noexcept:
+cdef int warn_of(error) except -1:
     """The call that happens to be waiting must not fail, even if warnings are set to raise."""
-    warnings.warn(f"a request that was dropped has failed: {error}", RuntimeWarning)
+    try:
+        warnings.warn(f"a request that was dropped has failed: {error}", RuntimeWarning)
+    except RuntimeWarning as warning:
+        print(f"RuntimeWarning: {warning}", file=sys.stderr)
+    return 0
 
 
 cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
