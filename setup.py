@@ -15,7 +15,7 @@ from setuptools import Extension, setup
 SOURCE_ROOTS = {"mpjpy": ".", "transports": "transports"}
 SANITIZE = os.environ.get("MPJPY_SANITIZE") == "1"
 SANITIZER_FLAGS = [
-    "-O1",
+    os.environ.get("OPTIMIZE") or "-O1",
     "-gline-tables-only",
     "-fno-omit-frame-pointer",
     "-fsanitize=address,undefined,fuzzer-no-link",

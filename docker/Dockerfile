@@ -37,7 +37,9 @@ RUN python3 -m venv /tools && /host/fetch /tools/bin/pip install -q --no-compile
 
 FROM tools AS extensions
 COPY --from=sources /split/compiled /compiled
-RUN cd /compiled && /tools/bin/python setup.py --quiet build_ext --build-lib /extensions
+ARG OPTIMIZE=
+RUN cd /compiled && env ${OPTIMIZE:+CFLAGS="-fwrapv $OPTIMIZE"} \
+    /tools/bin/python setup.py --quiet build_ext --build-lib /extensions
 
 FROM tools AS environment
 COPY --from=sources /split/run.txt /

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the image `mpjpy` from BASE_IMAGE and PACKAGES, and prints its ID.
+# Builds the image `mpjpy` from BASE_IMAGE, PACKAGES and OPTIMIZE, and prints its ID.
 set -eu
 root=$(cd "$(dirname "$0")/.." >/dev/null && pwd)
 
@@ -19,7 +19,7 @@ tar -c -f "$scratch/context.tar" --exclude '*.so' --exclude __pycache__ --exclud
     -C "$root" docker/Dockerfile docker/image setup.py pyproject.toml README.md LICENSE \
     mpjpy transports launch -C "$scratch" host
 
-set -- --build-arg "PACKAGES=${PACKAGES:-}"
+set -- --build-arg "PACKAGES=${PACKAGES:-}" --build-arg "OPTIMIZE=${OPTIMIZE:-}"
 [ -z "${BASE_IMAGE:-}" ] || set -- "$@" --build-arg "BASE_IMAGE=$BASE_IMAGE"
 for proxy in http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY; do
     ! printenv $proxy >/dev/null || set -- "$@" --build-arg $proxy

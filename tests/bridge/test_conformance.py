@@ -4,14 +4,15 @@ import pytest
 
 pytestmark = pytest.mark.job
 SUITE = Path(__file__).parents[1] / "conformance"
+SHORT = "test_matching or test_payloads or test_plans or test_refusals or test_requests"
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "choice",
     [
-        pytest.param("not test_flow", id="calls"),
-        pytest.param("test_flow", id="floods", marks=pytest.mark.heavy),
+        pytest.param(SHORT, id="short"),
+        pytest.param(f"not ({SHORT})", id="the rest", marks=pytest.mark.heavy),
     ],
 )
 def test_the_conformance_suite_passes_on_an_mpi_job_and_a_lone_process(bridge, choice):

@@ -153,7 +153,8 @@ def compile_extension(guest: Guest, source: Path, module: Path) -> None:
     target = guest.site / module.with_suffix(f".cpython-311-{guest.triplet}.so")
     command = [
         f"{guest.machine}-linux-gnu-gcc",
-        *("-shared", "-fPIC", "-O1", "-fwrapv", "-DNDEBUG", "-I.", f"-I{source.parent}"),
+        os.environ.get("OPTIMIZE") or "-O1",
+        *("-shared", "-fPIC", "-fwrapv", "-DNDEBUG", "-I.", f"-I{source.parent}"),
         *("-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"),
         *(f"-D{name}={value}" for name, value in extension["define_macros"]),
         f"-I{guest.include}",
