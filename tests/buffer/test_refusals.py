@@ -75,6 +75,8 @@ def test_a_damaged_buffer_is_not_passed_on_in_another_byte_order(sections):
 
 @pytest.mark.parametrize("tree", ["int[ns]:8", "datetime[0s]:8", "ml[finfo]:2", "ml[missing]:2"])
 def test_an_element_type_that_numpy_lacks_is_refused(tree):
+    if tree.startswith("ml"):
+        pytest.importorskip("ml_dtypes")
     with pytest.raises(mpjpy.UnsupportedTypeError, match="has no element type"):
         loads(framed(described(tree), "<"))
 
@@ -86,7 +88,8 @@ def test_without_ml_dtypes_its_types_are_refused_with_the_cure(monkeypatch):
 
 
 def test_an_empty_array_that_numpy_cannot_shape_is_refused():
-    with pytest.raises(mpjpy.FormatError, match=str(2**62)):
+    error = mpjpy.FormatError if sys.maxsize > 2**62 else mpjpy.LimitError
+    with pytest.raises(error, match=str(2**62)):
         loads(framed(described("int:8", (0, 2**62, 2**62)), "<"))
 
 

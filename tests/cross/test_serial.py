@@ -10,7 +10,8 @@ from jobs import run_command
 SECONDS = 3600
 SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600"
 PLUGINS = "-pmpjpy_launch.pytest_plugin", "-pcross.guest_plugin", "-pno:cacheprovider"
-SLOW = "--ignore=tests/launch/test_check_parts.py"
+# Slow under emulation, and not about bytes.
+SLOW = [f"--ignore=tests/{name}" for name in ("launch", "test_interface.py", "test_layers.py")]
 # The most cases of each parametrized test. Only s390x has to be emulated.
 CASES = {"s390x": 1, "i386": 2}
 
@@ -19,7 +20,7 @@ CASES = {"s390x": 1, "i386": 2}
 def runs(request):
     def run(guest):
         thinning = (
-            [] if request.config.getoption("--heavy") else [f"--cases={CASES[guest.name]}", SLOW]
+            [] if request.config.getoption("--heavy") else [f"--cases={CASES[guest.name]}", *SLOW]
         )
         command = [guest.python, "-m", "pytest", "-q", "--tb=short", *SERIAL, *PLUGINS, *thinning]
         env = {"PYTHONPATH": str(CHECKOUT / "tests")}

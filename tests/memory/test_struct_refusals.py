@@ -201,8 +201,11 @@ def test_a_misuse_is_named(call, error, cause):
 @pytest.mark.parametrize("protocol", ["__array_interface__", "__dlpack__"])
 def test_a_pointer_reaches_foreign_memory_without_a_copy(protocol):
     array = np.arange(3, dtype="i4")
-    names = [protocol, "__dlpack_device__"][: 1 + (protocol == "__dlpack__")]
-    foreign = type("Foreign", (), {name: getattr(array, name) for name in names})()
+    members = {
+        "__array_interface__": array.__array_interface__,
+        "__dlpack__": lambda _, **options: array.__dlpack__(**options),
+    }
+    foreign = type("Foreign", (), {protocol: members[protocol]})()
     assert int(Pointer.to(foreign)) == array.ctypes.data
 
 
