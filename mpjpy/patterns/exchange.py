@@ -12,7 +12,7 @@ from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, seconds
 from mpjpy.errors import CollectiveMismatchError, Error
 from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_comm, checked_fields
 from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
-from mpjpy.selections import Indexed, Op
+from mpjpy.selections import COMBINERS, Indexed, Op
 
 Finish = Callable[[object], None]
 
@@ -79,7 +79,7 @@ class Exchange:
         timeout: float | None = None,
     ) -> None:
         """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
-        if op not in ("sum", "min", "max"):
+        if not isinstance(op, str) or op not in COMBINERS:
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         seconds(timeout)  # a bad one is refused before anything is sent
         arrays = checked_fields(fields)
