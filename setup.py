@@ -42,7 +42,11 @@ def extension(source: Path, root: str) -> Extension:
         ".".join(source.relative_to(root).with_suffix("").parts),
         [str(source)],
         include_dirs=[".", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
+            # Without it, tracebacks mix up the included files that fail on lines of one number.
+            ("CYTHON_CLINE_IN_TRACEBACK", "1"),
+        ],
         extra_compile_args=compiler_flags(),
     )
 

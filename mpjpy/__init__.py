@@ -11,18 +11,16 @@ from mpjpy import checkout as _checkout
 _checkout.find_extensions(__path__)
 
 from mpjpy.buffer import BuddyPool, Buffer, NIOBuffer, dump, dumps, load, loads, register
-from mpjpy.comm import (
+from mpjpy.comm import Comm, run_threads, world
+from mpjpy.engine import (
     ANY_SOURCE,
     ANY_TAG,
     PROC_NULL,
-    Comm,
     PeerStats,
     Request,
     Status,
-    run_threads,
     wait_all,
     wait_any,
-    world,
 )
 from mpjpy.errors import (
     BufferOverflowError,

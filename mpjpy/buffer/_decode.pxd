@@ -15,10 +15,11 @@ cdef class Incoming(Cursor):
     cdef object root
     cdef list slots
     cdef object error
-    cdef object interrupt
+    cdef bint allocating, refused
 
     cpdef object result(self, object route=*)
 
 
 cdef Incoming receive(const char* prefix, size_t size, object out)
+cdef object unpack_familiar(const char* frame, size_t size, object out)
 cdef uint64_t head_size(const char* section, uint64_t available, bint big) except? 0

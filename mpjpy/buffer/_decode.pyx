@@ -8,12 +8,12 @@ from libc.string cimport memcpy
 
 from mpjpy.buffer._destination cimport prepare
 from mpjpy.buffer._encode cimport is_buffer
-from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build, land
+from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build, land, unpack_alike
 from mpjpy.kernels._cursor cimport Cursor, clamped
 from mpjpy.memory._arena cimport Arena, Block
 from mpjpy.wire._headers cimport (
-    ARRAY_CODE, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, Frame, aligned, array_header_size,
-    get_uint, read_array_header, read_frame,
+    ARRAY_CODE, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned,
+    array_header_size, familiar_header, get_uint, read_array_header, read_frame,
 )
 
 from mpjpy import settings
@@ -38,8 +38,8 @@ cdef uint64_t MAX_SECTIONS = settings.MAX_SECTIONS
 cdef class Incoming(Cursor):
     """The rest of a frame on its way into a destination.
 
-    Feeding it never raises: a message that does not fit goes to new memory, one that cannot be
-    read here goes to a Buffer, and failing that it is dropped. `result` raises the error.
+    A message that does not fit goes to new memory, one that cannot be read here goes to a Buffer,
+    and one that passes a limit is dropped. `result` raises the error, and is then `refused`.
     """
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:
@@ -55,7 +55,7 @@ cdef class Incoming(Cursor):
         return Cursor.unpack_from(self, source + step, count - step)
 
     cpdef object result(self, object route=None):
-        """Return the value, once all is unpacked. Call it once."""
+        """Return the value, once all is unpacked. After an interrupt it can be called again."""
         if self.body is not None:
             value = adopted(self.out if self.error is None else None, self.body, self.frame.big)
         else:
@@ -68,12 +68,14 @@ cdef class Incoming(Cursor):
             if type(self.out) is STAGED and self.error is None:
                 try:
                     return self.out.land(value)
+                except MemoryError:
+                    raise
                 except (Mismatch, Error) as unfit:
                     self.error = unfit
         if self.error is None:
             return value
         error = self.error.worded(route) if type(self.error) is Mismatch else self.error
-        error.payload = value
+        error.payload, self.refused = value, True
         raise error
 
 
@@ -86,8 +88,22 @@ cdef uint64_t head_size(const char* section, uint64_t available, bint big) excep
     raise FormatError("the frame does not start with a whole ARRAY or OBJECT section")
 
 
+cdef object unpack_familiar(const char* frame, size_t size, object out):
+    """Return the array that a peer's whole frame holds, if that needs no Python code; or None."""
+    cdef const char* section = frame + FRAME_BYTES
+    if size < FRAME_BYTES + 8 or frame[7] or section[0] != ARRAY_CODE or size > MAX_MESSAGE:
+        return None
+    cdef ArrayHeader header = familiar_header(section, size - FRAME_BYTES)
+    if header is None or FRAME_BYTES + header.size + header.nbytes != size:
+        return None
+    return unpack_alike(header, section + header.size, out)
+
+
 cdef Incoming receive(const char* prefix, size_t size, object out):
-    """Start on a frame from a peer. `prefix` is all of it, or at least its first 40 bytes."""
+    """Start on a frame from a peer. `prefix` is all of it, or at least its first 40 bytes.
+
+    If this raises, for want of memory or from a signal handler, it can be called again.
+    """
     cdef Incoming self = Incoming.__new__(Incoming)
     self.out = out
     read_frame(prefix, size, &self.frame)
@@ -101,11 +117,11 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
             self.head_size = head_size(prefix, size, self.frame.big)
         if self.head_size > self.frame.body:
             raise FormatError("the description of the message is longer than the message")
-        if size < self.head_size:
-            self.head = arena.take(clamped(self.head_size))
     except (FormatError, LimitError) as error:
         self.error, self.head_size = error, 0
-    if self.error is None and self.head is None:
+    if size < self.head_size:
+        self.head = arena.take(clamped(self.head_size))
+    elif self.error is None:
         settle(self, prefix)
         prefix += self.head_size
         size -= self.head_size
@@ -115,23 +131,16 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
 
 cdef int settle(Incoming self, const char* head) except -1:
     """Decide where the data goes, now that its description is here."""
-    while True:
-        try:
-            try:
-                choose(self, head)
-            except (UnsupportedTypeError, BufferOverflowError, WrongStateError) as error:
-                self.error = error
-                keep_whole(self, head)
-            break
-        except (Error, MemoryError) as error:
-            self.error = error if isinstance(error, Error) else LimitError("memory is exhausted")
-            reset(self)
-            break
-        except BaseException as error:
-            # A signal handler raised in the Python code above. The caller raises it when it can.
-            if self.interrupt is not None and not isinstance(error, KeyboardInterrupt):
-                raise
-            self.interrupt = error
+    try:
+        choose(self, head)
+    except (UnsupportedTypeError, BufferOverflowError, WrongStateError) as error:
+        self.error = error
+        keep_whole(self, head)
+    except Error as error:
+        if self.allocating and isinstance(error, MemoryError):
+            raise
+        self.error = error
+        reset(self)
     self.remaining = self.frame.body - self.head_size
     return 0
 
@@ -155,6 +164,7 @@ cdef int choose(Incoming self, const char* head) except -1:
 
 cdef int keep_whole(Incoming self, const char* head) except -1:
     reset(self)
+    self.allocating = True
     self.body = arena.take(clamped(self.frame.body))
     memcpy(self.body.data, head, self.head_size)
     return self.add_memory(
@@ -187,6 +197,7 @@ cdef int plan(
     if end > available or exact and end != available:
         raise FormatError(f"the sections take {end} bytes, but the frame has {available}")
     out = None if type(self.out) is STAGED else self.out
+    self.allocating = True
     try:
         if slots is None:
             bind_slot(slot, out, NULL)

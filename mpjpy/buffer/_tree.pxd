@@ -12,6 +12,7 @@ cdef class Slot:
     cdef Layout layout
     cdef object value
     cdef Target target
+    cdef bint landed
     cdef object nested_big  # the byte order of the Buffer that this array holds, or None
 
 
@@ -24,6 +25,7 @@ cdef class Tree:
 
 cdef int bind(object node, object out, const Path* path) except -1
 cdef int bind_slot(Slot slot, object out, const Path* path) except -1
+cdef object unpack_alike(ArrayHeader header, const char* data, object out)
 cdef object land(Slot slot)
 cdef object build(object node)
 cdef object adopted(object buffer, object memory, bint big)

@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from mpjpy.buffer._destination cimport Target, prepare
 from mpjpy.buffer._encode cimport Path, is_buffer, place
-from mpjpy.wire._headers cimport ARRAY_CODE, ArrayHeader, read_array_header
+from mpjpy.wire._headers cimport ARRAY_CODE, ArrayHeader, WireType, read_array_header
 
 import msgpack
 import numpy as np
@@ -264,6 +264,27 @@ cdef int bind_slot(Slot slot, object out, const Path* path) except -1:
     return 0
 
 
+cdef object unpack_alike(ArrayHeader header, const char* data, object out):
+    """Unpack into `out`, or a new array, if the last array of this type had its dtype; else None."""
+    cdef WireType element = header.wire_type
+    cdef int i
+    if out is None:
+        if element.last_dtype is not element.native or element.native is None or not header.nbytes:
+            return None
+    elif type(out) is not cnp.ndarray or <void*>cnp.PyArray_DESCR(out) != <void*>element.last_dtype:
+        return None
+    elif cnp.PyArray_NDIM(out) != header.ndim:
+        return None
+    if element.last_big != header.big:
+        return None
+    cdef cnp.ndarray array = allocate(header, element.native) if out is None else <cnp.ndarray>out
+    for i in range(header.ndim):
+        if header.extents[i] != cnp.PyArray_DIM(array, i):
+            return None
+    header.layout(array).unpack_from(data, 0, header.nbytes)
+    return array
+
+
 cdef cnp.ndarray allocate(ArrayHeader header, cnp.dtype dtype):
     cdef cnp.ndarray array
     try:
@@ -298,12 +319,13 @@ cdef object build_slot(Slot slot):
 
 cdef object land(Slot slot):
     """Store what has arrived beside its destination. Return the error if a device refuses it."""
-    if slot.target is not None and slot.target.later is not None:
+    if slot.target is not None and slot.target.later is not None and not slot.landed:
         try:
             store(slot.target.later, slot.value)
         except Error as error:
             slot.target = None
             return error
+        slot.landed = True
 
 
 cdef object build_marked(Marked node):

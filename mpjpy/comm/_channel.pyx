@@ -7,12 +7,12 @@ from libc.stdint cimport uint64_t
 from mpjpy.buffer._decode cimport Incoming, receive as start_decoding
 from mpjpy.buffer._destination cimport prepare
 from mpjpy.buffer._encode cimport encode
-from mpjpy.comm._context cimport Context, Pending, Receive
 from mpjpy.comm._endpoint cimport Endpoint
-from mpjpy.comm._matching cimport COLLECTIVE_TAG
-from mpjpy.comm._request cimport Group, Request, group_of, request_for, timed_out
-from mpjpy.comm._transport cimport SNAPSHOT, STREAM, Mode, now
-from mpjpy.comm._waiting cimport FOREVER, Condition, seconds, wait
+from mpjpy.engine._engine cimport (
+    COLLECTIVE_TAG, FOREVER, SNAPSHOT, STREAM, Condition, Context, Group, Mode, Pending, Receive,
+    Request, bind_request, group_of, hand_over, new_request, now, raise_failures, request_for,
+    seconds, start_receive, start_send, timed_out, wait,
+)
 
 import numpy as np
 
@@ -37,9 +37,11 @@ cdef Group start_all(Endpoint comm, int tag, sends, receives, Mode mode, finish)
     """Check everything, then start it. Snapshots are taken before any receive can write."""
     frames = [(dest, encode(payload, comm.order)) for dest, payload in sends]
     outs = [(source, prepare(out)) for source, out in receives]
-    started = [comm.start_send(frame, dest, tag, mode, False, 0) for dest, frame in frames]
+    started = [start_send(comm._context, frame, dest, tag, mode, False, 0) for dest, frame in frames]
     return group_of(
-        [comm.start_receive(source, tag, out, None) for source, out in outs] + started, finish
+        comm._context,
+        [start_receive(comm._context, source, tag, out, None) for source, out in outs] + started,
+        finish,
     )
 
 
@@ -56,17 +58,16 @@ cdef class Channel:
     def run(self, sends, receives, snapshot=False, timeout=None):
         """Send each (dest, payload), receive each (source, out), and return what was received."""
         cdef double limit = seconds(timeout)
-        cdef Request request
         cdef Group group = start_all(
             self.comm, self.tag, sends, receives, SNAPSHOT if snapshot else STREAM, list
         )
         try:
-            if not wait(self.comm._engine, group, limit):
+            if not wait(self.comm._context.engine, group, limit):
                 raise timed_out(group, limit, None)
+            raise_failures(self.comm._context)
         except BaseException as error:
             group.finish = None
-            request = request_for(self.comm._engine, group)
-            request.has_last_step, error.request = True, request
+            error.request = request_for(group)
             raise
         return group.value()[:len(receives)]
 
@@ -74,10 +75,9 @@ cdef class Channel:
         """Like `run`, but pack all now and return a Request, whose value is `finish(received)`."""
         count = len(receives)
         conclude = None if finish is None else lambda values: finish(values[:count])
-        cdef Group group = start_all(self.comm, self.tag, sends, receives, SNAPSHOT, conclude)
-        cdef Request request = request_for(self.comm._engine, group)
-        request.has_last_step = True
-        return request
+        cdef Request request = new_request(self.comm._context)
+        bind_request(request, start_all(self.comm, self.tag, sends, receives, SNAPSHOT, conclude))
+        return hand_over(request, self.comm, None)
 
 
 @cython.final
@@ -100,7 +100,7 @@ cdef class Call:
         self.comm, self.context, self.name, self.timeout = comm, comm._context, name, timeout
 
     def __enter__(self):
-        self.comm.check_open()
+        self.context.check_usable()
         if self.context.call is not None:
             raise WrongStateError(
                 f"{self.name} was called during {self.context.call} on the same communicator; "
@@ -126,6 +126,8 @@ cdef class Call:
                 self.context.collectives += 1
             else:
                 self.context.broken = f"its {self.name} ended with {kind.__name__}"
+        if error is None:
+            raise_failures(self.context)
         return False
 
     def agree(self, tuple signature=(), value=NOTHING, combine=None):
@@ -163,7 +165,7 @@ cdef class Call:
 
     cdef int finish(self, Pending pending) except -1:
         cdef double left = FOREVER if self.deadline < 0 else max(self.deadline - now(), 0)
-        if not wait(self.comm._engine, pending, left):
+        if not wait(self.comm._context.engine, pending, left):
             raise TimeoutError(f"{self.name} timed out after {self.timeout:g} s") from (
                 timed_out(pending, self.timeout, None)
             )
@@ -214,15 +216,14 @@ cdef class Call:
     cdef Receive swap(self, int other, uint64_t token, value, bint sends, bint receives):
         cdef Pending send = None, receive = None
         if sends:
-            send = self.comm.start_send(
-                encode(value, self.comm.order), other, COLLECTIVE_TAG, STREAM, False, token
+            send = start_send(
+                self.context, encode(value, self.comm.order), other, COLLECTIVE_TAG, STREAM, False, token
             )
         if receives:
-            receive = self.comm.start_receive(other, COLLECTIVE_TAG, None, None)
+            receive = start_receive(self.context, other, COLLECTIVE_TAG, None, None)
             self.finish(receive)
             if receive.error is not None:
                 raise receive.error
-            (<Receive>receive).count()
         if sends:
             self.finish(send)
             send.value()
@@ -231,7 +232,4 @@ cdef class Call:
 
 def start_frame(const unsigned char[::1] prefix, out):
     """Start to unpack a peer's frame, from its first bytes, into an `out` that was checked."""
-    cdef Incoming incoming = start_decoding(<const char*>&prefix[0], len(prefix), prepare(out))
-    if incoming.interrupt is not None:
-        raise incoming.interrupt
-    return incoming
+    return start_decoding(<const char*>&prefix[0], len(prefix), prepare(out))

@@ -1,5 +1,6 @@
 """The communicator."""
 
+import gc
 import importlib
 import operator
 from collections.abc import Sequence
@@ -8,18 +9,17 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from mpjpy.comm._channel import Call
-from mpjpy.comm._context import Context
-from mpjpy.comm._engine import Engine
-from mpjpy.comm._waiting import wait_until
-from mpjpy.comm.closing import report_unreceived
 from mpjpy.comm.collectives.base import Members, packed
 from mpjpy.comm.collectives.collecting import Collecting
 from mpjpy.comm.collectives.reducing import Reducing
 from mpjpy.comm.collectives.spreading import Spreading
-from mpjpy.comm.status import PeerStats
+from mpjpy.engine import Context, Engine, PeerStats, first_of, wait_until
+from mpjpy.errors import LimitError
 
 if TYPE_CHECKING:
     from mpi4py import MPI
+
+_MPI_UNDEFINED = -32766  # in MPICH, in Open MPI and in MPI 5's ABI
 
 
 class Comm(Spreading, Collecting, Reducing):
@@ -54,32 +54,56 @@ class Comm(Spreading, Collecting, Reducing):
     def split(
         self, color: int | None, key: int = 0, *, timeout: float | None = None
     ) -> "Comm | None":
-        """Return a communicator of the ranks with this `color`, ordered by `key`; None for None."""
+        """Return a communicator of the ranks with this `color`, ordered by `key`.
+
+        The color None, or `MPI.UNDEFINED`, gives None.
+        """
         return self._divide("split", color, key, timeout)
 
     def _divide(
         self, name: str, color: int | None, key: int, timeout: float | None
     ) -> "Comm | None":
-        context, comm = self._engine.new_context(), None
+        context, comm = Context(self._context.engine), None
         try:
             with Call(self, name, timeout) as call:
-                table = np.zeros((self.size, 4), "<i8")
-                number = 0 if color is None else operator.index(color)
-                table[self.rank] = color is not None, number, operator.index(key), context.number
+                table = np.zeros((self.size, 3), "<i8")
+                number = _MPI_UNDEFINED if color is None else operator.index(color)
+                table[self.rank] = number, operator.index(key), context.number
                 call.agree()
                 rows = table.reshape(-1).view(np.uint8)
-                self._members.mover.allgather(call, rows, packed([32] * self.size))
-                chosen = np.flatnonzero((table[:, 0] == 1) & (table[:, 1] == number))
-                ranks = chosen[np.argsort(table[chosen, 2], kind="stable")].tolist()
-                members = self._members.subset(call, None if color is None else ranks)
+                self._members.mover.allgather(call, rows, packed([24] * self.size))
+            chosen = np.flatnonzero((table[:, 0] == number) & (number != _MPI_UNDEFINED))
+            ranks = chosen[np.argsort(table[chosen, 1], kind="stable")].tolist()
+            numbers = table[ranks, 2].tolist()
+            members = self._subset(name, ranks, numbers, timeout)
             if members is not None:
-                numbers = table[ranks, 3].tolist()
-                comm = connect(self._engine, context, members, ranks.index(self.rank), numbers)
+                comm = connect(context, members, ranks.index(self.rank), numbers)
                 comm.byteorder = self.byteorder
         finally:
             if comm is None:
-                self._engine.close(context, "")
+                context.close("")
         return comm
+
+    def _subset(
+        self, name: str, ranks: list[int], numbers: list[int], timeout: float | None
+    ) -> Members | None:
+        """If the transport refuses on one rank, all try again without their garbage."""
+        for last in False, True:
+            members, shortage = None, ""
+            try:
+                members = self._members.subset(ranks, numbers[0]) if ranks else None
+            except LimitError as error:
+                shortage = str(error)
+            with Call(self, name, timeout) as call:
+                shortage = call.agree((), shortage, max)
+            if not shortage:
+                break
+            if members is not None:
+                members.free()
+            if last:
+                raise LimitError(shortage)
+            gc.collect()
+        return members
 
     def stats(self) -> dict[int, PeerStats]:
         """Return the messages, bytes and waiting time for each rank that this one has talked to.
@@ -99,14 +123,19 @@ class Comm(Spreading, Collecting, Reducing):
         }
 
     def close(self) -> None:
-        """Leave the communicator, without waiting for the others. What was sent still arrives."""
-        if not self._context.closed:
+        """Leave the communicator, without waiting for the others. What was sent still arrives.
+
+        It raises the error of any request that has failed unseen.
+        """
+        context = self._context
+        if not context.closed and not context.engine.inherited:
             try:
-                wait_until(self._engine, lambda: False, 0)  # to learn what has arrived
+                wait_until(context.engine, lambda: False, 0)  # to learn what has arrived
             finally:
-                dropped = self._engine.close(self._context, "has closed the communicator")
+                failures = context.close("has closed the communicator")
                 self._members.free()
-            report_unreceived(self.rank, dropped)
+            if failures:
+                raise first_of(failures)
 
     def __enter__(self) -> Self:
         return self
@@ -118,16 +147,15 @@ class Comm(Spreading, Collecting, Reducing):
         return f"<Comm: rank {self.rank} of {self.size}{', closed' * self._context.closed}>"
 
 
-def connect(
-    engine: Engine, context: Context, members: Members, rank: int, numbers: Sequence[int]
-) -> Comm:
+def connect(context: Context, members: Members, rank: int, numbers: Sequence[int]) -> Comm:
     """Return the Comm of `context`, given the number that each rank has for it."""
-    context.attach(rank, len(numbers), lambda peer: (members.link(peer), numbers[peer]))
+    link = members.link  # the context outlives a dropped Comm, and must not keep its members
+    context.attach(rank, len(numbers), lambda peer: (link(peer), numbers[peer]))
     comm = Comm.__new__(Comm)
-    comm._engine, comm._context, comm._members = engine, context, members
+    comm._context, comm._members = context, members
     return comm
 
 
 def innards(comm: Comm) -> tuple[Engine, Members]:
     """Return what a transport needs to build on `comm`."""
-    return comm._engine, comm._members
+    return comm._context.engine, comm._members

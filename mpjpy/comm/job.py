@@ -21,7 +21,7 @@ def world() -> Comm:
     """
     global _world
     with _making:
-        if _world is None or _world._context.closed:
+        if _world is None or _world._context.closed or _world._context.engine.inherited:
             bridged = settings.BRIDGE or settings.BRIDGE_JOB
             _world = importlib.import_module("mpjpy_bridge" if bridged else "mpjpy_mpi").world()
         return _world

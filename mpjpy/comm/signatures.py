@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-import itertools
 from collections.abc import Hashable
 from typing import Any
 
 import msgpack
 import numpy as np
 
+from mpjpy.engine import name_ranks
 from mpjpy.errors import CollectiveMismatchError
 from mpjpy.wire import wire_type
 
@@ -42,11 +42,3 @@ def disagreement(accounts: Accounts) -> CollectiveMismatchError:
     return CollectiveMismatchError(
         f"the ranks did not make the same collective call: {'; '.join(said[:_SHOWN])}{more}"
     )
-
-
-def name_ranks(ranks: list[int]) -> str:
-    """Return "rank 3", or "ranks 0-2, 5"."""
-    groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
-    runs = [[rank for _, rank in run] for _, run in groups]
-    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"rank{'s' * (len(ranks) > 1)} {listed}"

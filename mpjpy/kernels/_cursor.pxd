@@ -33,6 +33,7 @@ cdef class Cursor:
     cdef int add_zeros(self, size_t count) except -1
     cdef int add_layout(self, Layout layout) except -1
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
+    cdef int replace_by_copy(self, object owner, char* data) except -1
     cdef int pack_to(self, char* target, size_t count) except -1
     cdef int export_to(self, char* target, size_t count) except -1
     cdef int unpack_from(self, const char* source, size_t count) except -1

@@ -83,6 +83,14 @@ cdef class Cursor:
         cdef Py_ssize_t extent = size, stride = 1
         return self.add_layout(make_layout(owner, data, 1, &extent, &stride, BYTE, -1, None))
 
+    cdef int replace_by_copy(self, object owner, char* data) except -1:
+        """Pack all that remains to `data`, and go on from there. If this fails, nothing changes."""
+        cdef Py_ssize_t extent = self.remaining, stride = 1
+        cdef Layout copy = make_layout(owner, data, 1, &extent, &stride, BYTE, -1, None)
+        self.pack_to(data, extent)
+        self.clear()
+        return self.add_layout(copy)
+
     cdef int pack_to(self, char* target, size_t count) except -1:
         cdef size_t step
         cdef Part* part

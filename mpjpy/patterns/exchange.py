@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, seconds
+from mpjpy.comm import Call, Channel, Comm
+from mpjpy.engine import PROC_NULL, Request, seconds
 from mpjpy.errors import CollectiveMismatchError, Error
 from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_comm, checked_fields
 from mpjpy.patterns.rows import Key, Rows, place, select, store_rows

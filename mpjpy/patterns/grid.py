@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mpjpy.buffer import dumps, loads, prepare
-from mpjpy.comm import PROC_NULL, Call, Channel, Comm, Request, checked_root, deliver, seconds
+from mpjpy.comm import Call, Channel, Comm, checked_root, deliver
+from mpjpy.engine import PROC_NULL, Request, seconds
 from mpjpy.patterns.fields import (
     Array,
     Field,

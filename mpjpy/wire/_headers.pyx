@@ -266,22 +266,36 @@ cdef uint64_t array_header_size(const char* source) noexcept:
     return aligned(8 + 9 * <unsigned char>source[2] + get_uint(source + 4, 4, source[1] == BIG))
 
 
-cdef ArrayHeader read_array_header(const char* source, uint64_t available):
-    if available < 8 or array_header_size(source) > available:
-        raise FormatError("the data ends inside the header of an array section")
-    cdef size_t word, size = array_header_size(source)
+cdef inline size_t place_of(const char* source, size_t size) noexcept:
     cdef uint64_t hash = 0
-    if size > KEPT_BYTES:
-        return parse_array_header(source)
+    cdef size_t word
     for word in range(size // 8):
         hash = mixed(hash, get_uint(source + 8 * word, 8, False))
-    cdef ArrayHeader header = <ArrayHeader>parsed[hash >> (64 - KEPT_BITS)]
+    return hash >> (64 - KEPT_BITS)
+
+
+cdef ArrayHeader familiar_header(const char* source, uint64_t available):
+    """Return the header at `source`, which has 8 bytes or more, if it was read before; or None."""
+    cdef uint64_t size = array_header_size(source)
+    if size > min(available, <uint64_t>KEPT_BYTES):
+        return None
+    cdef ArrayHeader header = <ArrayHeader>parsed[place_of(source, size)]
     if header is None or header.size != size or (
         memcmp(PyBytes_AS_STRING(header.encoded), source, size)
     ):
+        return None
+    return header
+
+
+cdef ArrayHeader read_array_header(const char* source, uint64_t available):
+    if available < 8 or array_header_size(source) > available:
+        raise FormatError("the data ends inside the header of an array section")
+    cdef ArrayHeader header = familiar_header(source, available)
+    if header is None:
         header = parse_array_header(source)
-        header.encoded = source[:size]
-        parsed[hash >> (64 - KEPT_BITS)] = header
+        if header.size <= KEPT_BYTES:
+            header.encoded = source[:header.size]
+            parsed[place_of(source, header.size)] = header
     return header
 
 

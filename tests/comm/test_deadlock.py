@@ -11,7 +11,7 @@ from mpjpy import DeadlockError, run_threads
 
 PATIENCE = 0.02
 LONG = 8 * PATIENCE
-pytestmark = [pytest.mark.timeout(60), pytest.mark.filterwarnings("ignore:.*never received")]
+pytestmark = [pytest.mark.timeout(60), pytest.mark.filterwarnings("ignore:.*closed a communicator")]
 
 
 @pytest.fixture(autouse=True)
@@ -175,25 +175,6 @@ def test_a_long_collective_of_mpi_is_no_deadlock():
     assert run_threads(function, 2) == [2, 2]
 
 
-def test_another_live_thread_turns_the_error_into_a_warning(recwarn):
-    def rescue(comm):
-        while not recwarn.list:
-            time.sleep(PATIENCE)
-        comm.send(5, 1 - comm.rank)
-
-    def function(comm):
-        rescuer = threading.Thread(target=rescue, args=(comm,), daemon=True)
-        rescuer.start()
-        value = comm.recv(1 - comm.rank)
-        rescuer.join()
-        return value
-
-    assert run_threads(function, 2) == [5, 5]
-    text = str(recwarn.pop(RuntimeWarning).message)
-    assert "only another thread" in text and "rank 1 waits in recv from rank 0" in text
-
-
-@pytest.mark.filterwarnings("ignore:these ranks wait")
 def test_the_error_comes_once_the_other_thread_has_ended_without_sending():
     def function(comm):
         threading.Timer(LONG, int).start()

@@ -16,7 +16,7 @@ import mpjpy
 PATIENCE = 0.01
 WILD = 50
 LARGE = np.zeros(100_000)[::2]
-pytestmark = pytest.mark.filterwarnings("ignore:.*never received")
+pytestmark = pytest.mark.filterwarnings("ignore:.*closed a communicator")
 
 
 def generate(seed):

@@ -121,7 +121,8 @@ def test_what_was_sent_before_close_arrives_and_then_the_peer_is_gone(comm):
         for rank in others(comm):
             comm.isend(values(0, 50_000)[::2], rank)
         pending = comm.irecv(1)
-        comm.close()
+        with pytest.warns(RuntimeWarning, match="got no message"):
+            comm.close()
         for call in pending.wait, comm.recv, comm.iprobe, lambda: comm.send(1, 1):
             with pytest.raises(mpjpy.WrongStateError, match="closed"):
                 call()

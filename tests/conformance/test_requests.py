@@ -40,18 +40,6 @@ def test_a_dropped_request_still_combines_into_its_out(comm):
     assert out.tolist() == [1, 1, 7]
 
 
-def test_a_dropped_request_that_fails_in_its_last_step_warns(comm):
-    out = np.ones(3)
-    comm.irecv(comm.rank, out=mpjpy.Indexed(out, [2, 2], op="sum"))
-    for rank in range(comm.size):  # catching warnings is not safe on threads
-        if rank == comm.rank:
-            with pytest.warns(RuntimeWarning, match="dropped has failed.*int64"):
-                comm.send(np.array([2, 4], np.int64), rank)
-                comm.iprobe()
-        comm.barrier()
-    assert out.tolist() == [1, 1, 1]
-
-
 def test_only_an_unmatched_receive_can_be_cancelled(comm):
     out = np.zeros(3)
     cancelled, matched = comm.irecv(left(comm), 0, out=out), comm.irecv(left(comm), 0)

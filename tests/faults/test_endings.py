@@ -130,7 +130,7 @@ def test_unreceived_messages_are_reported_at_close_and_at_exit(launch, action):
     print(*[warning.message for warning in seen])
     """
     job = launch(2, source, python=["-W", f"{action}::RuntimeWarning"])
-    assert job.returncode == 0
+    assert job.returncode == (action == "error")
     assert "never received 2 messages: 2 from rank 1 with tag 5" in job.stdout
     assert "never received 1 message: 1 from rank 1 with tag 6" in job.stderr
 
@@ -186,11 +186,17 @@ def test_below_the_highest_thread_level_other_threads_are_refused(succeeds):
     assert succeeds(2, source, env={"MPI4PY_RC_THREAD_LEVEL": "serialized"})
 
 
-def test_a_dropped_receive_that_fails_at_exit_holds_nobody_up(launch):
-    source = """
+@pytest.mark.parametrize("keep", ["", "held = "])
+def test_an_error_that_no_call_has_raised_fails_the_exit_and_holds_nobody_up(launch, keep):
+    source = f"""
     comm = mpjpy.world()
     if rank:
-        comm.irecv(0, out=mpjpy.Indexed(np.zeros(1), [0], op="sum"))
+        {keep}comm.irecv(0, out=np.zeros(100_000))
+    else:
+        comm.send(np.zeros(100_000, np.int64), 1, sync=True)
+        print("done")
+    barrier()
     """
-    job = launch(2, source, python=["-W", "error::RuntimeWarning"])
-    assert (job.returncode, "dropped has failed" in job.stderr) == (0, True)
+    job = launch(2, source)
+    assert (job.returncode, job.stdout.split()[0]) == (1, "done")
+    assert "TypeMismatchError: rank 1 expected float64" in job.stderr

@@ -4,6 +4,8 @@ import pytest
 
 pytestmark = pytest.mark.job
 
+# At this level no thread advances a transfer, so one can be made to stand still.
+UNATTENDED = {"MPI4PY_RC_THREAD_LEVEL": "serialized"}
 CTRL_C = """
     comm = mpjpy.world()
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -50,7 +52,7 @@ def test_a_large_message_interrupted_on_both_sides_arrives_once(succeeds, window
                 with raises(mpjpy.WrongStateError, "later receive"):
                     stale.wait()
     """
-    assert succeeds(2, CTRL_C + source, WINDOW=window)
+    assert succeeds(2, CTRL_C + source, WINDOW=window, env=UNATTENDED)
 
 
 def test_an_interrupt_in_the_last_step_of_a_receive_does_not_lose_its_result(succeeds):
@@ -138,7 +140,7 @@ def test_a_receive_that_is_never_resumed_is_reported_at_close(succeeds):
             inner.close()
         assert "never received 1 message: 1 from rank 0 with tag 4" in str(caught[0].message)
     """
-    assert succeeds(2, CTRL_C + source)
+    assert succeeds(2, CTRL_C + source, env=UNATTENDED)
 
 
 def test_an_interrupted_reverse_is_finished_through_its_request(succeeds):

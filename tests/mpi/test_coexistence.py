@@ -87,3 +87,43 @@ def test_mpi4pys_objects_are_told_from_mpjpys(mpi):
             make(mpi.COMM_WORLD)
     with pytest.raises(ValueError, match=r"mpjpy's requests, but one is <mpi4py"):
         mpjpy.wait_all([mpi.REQUEST_NULL])
+
+
+@pytest.mark.parametrize("count", [*COUNTS, 2_000_000])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_posted_receive_advances_while_its_rank_sits_in_mpi4py(comm, count, step):
+    data, out = values(0, count)[::step], np.zeros(count)[::-1]
+    request = comm.irecv(0, out={"a": out}) if comm.rank == 1 else None
+    if comm.rank == 0:
+        comm.send({"a": data}, 1, sync=True)
+    comm.mpi.Barrier()
+    if request is not None:
+        assert_same(request.wait()["a"].copy(), data)
+
+    send, receive = comm.isend(data, right(comm), sync=True), comm.irecv(left(comm))
+    comm.mpi.Barrier()
+    if comm.rank == 0:
+        send.wait()
+    comm.mpi.Barrier()
+    assert_same(mpjpy.wait_all([send, receive]), [None, data])
+
+
+def test_a_send_that_timed_out_goes_on_while_its_rank_sits_in_mpi4py(comm):
+    data = values(0, 2_000_000)[::2]
+    if comm.rank == 0:
+        with pytest.raises(TimeoutError):
+            comm.send(data, 1, sync=True, timeout=0)
+    comm.mpi.Barrier()
+    if comm.rank == 1:
+        assert_same(comm.recv(0), data)
+    comm.mpi.Barrier()
+
+
+def test_a_started_exchange_advances_while_its_rank_sits_in_mpi4py(comm):
+    grid = mpjpy.Grid(comm, (2 * comm.size, 200_000), dims=(comm.size, 1), halo=(1, 0))
+    field = np.full(grid.local_shape, comm.rank, float)
+    request = grid.start_exchange(field) if comm.rank else grid.exchange(field)
+    comm.mpi.Barrier()
+    if comm.rank:
+        request.wait()
+        assert (field[0] == comm.rank - 1).all()

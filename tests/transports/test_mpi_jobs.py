@@ -16,6 +16,8 @@ WINDOWS = {
     "off": {"MPJPY_WINDOW": "0"},
     "tiny": {"MPJPY_WINDOW": "1", "MPJPY_WINDOW_SIZE": "256k"},
 }
+# At this level no thread advances a transfer, so one can be made to stand still.
+UNATTENDED = {"MPI4PY_RC_THREAD_LEVEL": "serialized"}
 IMPORTS = """
     import resource, sys
     import numpy as np
@@ -41,14 +43,15 @@ def output(ranks, source, *arguments, **options):
 def test_each_message_takes_its_route(window, routes):
     source = """
     comm = mpjpy.world()
-    routes, data = comm._members.network.transport.routes, np.arange(400_000.0)
+    transport, data = comm._members.network.transport, np.arange(400_000.0)
     for send, payload in [
         (comm.send, data[:100]), (comm.send, data), (comm.isend, data[:4000:2]),
         (comm.isend, data[::2]), (comm.send, data[::2]),
     ]:
         if comm.rank == 0:
-            before = dict(routes)
+            before = transport.routes
             send(payload, 1)
+            routes = transport.routes
             print(*[name for name in routes if routes[name] > before[name]] or ["packet"])
         else:
             assert np.array_equal(comm.recv(0), payload)
@@ -60,9 +63,9 @@ def test_each_message_takes_its_route(window, routes):
 def test_a_full_window_falls_back_to_chunks_and_is_used_again():
     source = """
     comm = mpjpy.world()
-    routes, data = comm._members.network.transport.routes, np.arange(4000.0)[::2]
+    transport, data = comm._members.network.transport, np.arange(4000.0)[::2]
     for _ in range(2):
-        routes.update(dict.fromkeys(routes, 0))
+        before = transport.routes
         sends = [comm.isend(data + n, 1 - comm.rank, n, byteorder="big") for n in range(40)]
         sends += [comm.isend(data[::-1], 1 - comm.rank, 40) for _ in range(40)]
         comm.mpi.Barrier()
@@ -71,7 +74,7 @@ def test_a_full_window_falls_back_to_chunks_and_is_used_again():
         mpjpy.wait_all(sends)
         comm.mpi.Barrier()
         if comm.rank == 0:
-            print(routes["window"] > 0 and routes["chunked"] > 0)
+            print(all(transport.routes[name] > before[name] for name in ("window", "chunked")))
     """
     assert output(2, source, env=WINDOWS["tiny"]) == ["True", "True"]
 
@@ -162,7 +165,7 @@ def test_a_transfer_that_stands_still_times_out_with_its_request(window):
             comm.mpi.Barrier()
             print(np.array_equal(error.request.wait(), data))
     """
-    assert output(2, source, env=WINDOWS[window]) == ["True"]
+    assert output(2, source, env=WINDOWS[window] | UNATTENDED) == ["True"]
 
 
 @pytest.mark.heavy
@@ -241,7 +244,8 @@ def test_interrupted_receives_lose_no_message(window):
         comm.mpi.Barrier()
         print(np.array_equal(comm.recv(0, out=np.zeros(data.size)), data), comm.recv(0))
     """
-    assert output(2, source, env=WINDOWS[window]) == ["False", "True", "True", "after"]
+    env = WINDOWS[window] | UNATTENDED
+    assert output(2, source, env=env) == ["False", "True", "True", "after"]
 
 
 def test_a_body_that_waits_keeps_its_mpi_tag_from_later_ones():

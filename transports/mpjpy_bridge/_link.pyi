@@ -2,7 +2,7 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any, Final, final
 
-from mpjpy.comm import Link, Transport
+from mpjpy.engine import Link, Transport
 
 PACKET: Final[int]
 CHUNK: Final[int]

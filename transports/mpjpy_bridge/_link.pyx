@@ -4,11 +4,12 @@ A body travels in chunks, and the courier sends one only when the receiver has g
 """
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport uint64_t
 from posix.unistd cimport write
 
-from mpjpy.comm._transport cimport STREAM, Inbox, Link, Mode, Ticket, Transfer, Transport
-from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.engine._engine cimport Inbox, Link, Mode, Ticket, Transfer, Transport, streams
+from mpjpy.kernels._cursor cimport Cursor, clamped
 from mpjpy.memory._arena cimport Arena, Block
 
 from collections import deque
@@ -52,19 +53,24 @@ cdef class BridgeTransport(Transport):
         return write(self.rope, b"!", 1) > 0  # a full pipe has woken the courier already
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
-        cdef const unsigned char[::1] packet
+        cdef Py_buffer packet
         if not self.inbox:
             return False
-        rank, kind, body, data = self.inbox.popleft()
+        pop = self.inbox.popleft
+        rank, kind, body, data = self.inbox[0]
         cdef BridgeLink link = self.links[rank]
         if kind is None:
-            link.lost = data
             inbox.lose(link)
+            link.lost = data
         elif kind == CHUNK:
             link.arriving[body].append(data)
         else:
-            packet = data
-            inbox.deliver(link, <const char*>&packet[0], len(packet))
+            PyObject_GetBuffer(data, &packet, PyBUF_SIMPLE)
+            try:
+                inbox.deliver(link, <const char*>packet.buf, packet.len)
+            finally:
+                PyBuffer_Release(&packet)
+        pop()
         return True
 
 
@@ -87,74 +93,81 @@ cdef class BridgeLink(Link):
         cdef Outflow flow = None
         if not self.control:
             flow = Outflow.__new__(Outflow)
-            flow.link, flow.body, flow.queued = self, Cursor(), 1
+            flow.link, flow.queued = self, 1
         self.transport.post((self.rank, PACKET, 0, 0, self.packet, flow))
         self.packet = None
         return flow
 
     cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
         cdef Outflow flow = Outflow.__new__(Outflow)
+        cdef uint64_t room = CHUNKS_QUEUED * CHUNK_BYTES if streams(mode) else body.remaining
+        flow.staging = arena.take(clamped(min(room, body.remaining)))
         self.bodies += 1
-        flow.link, flow.body, flow.bounded = self, body, mode == STREAM
+        flow.link, flow.body, flow.size = self, body, body.remaining
         flow.ticket.words[0] = self.bodies
         return flow
 
     cdef Transfer receive_body(self, Ticket ticket, Cursor body):
         cdef Inflow flow = Inflow.__new__(Inflow)
-        flow.link, flow.body, flow.ticket = self, body, ticket
+        flow.link, flow.body, flow.key, flow.owed = self, body, ticket.words[0], CHUNKS_GRANTED
         flow.ungranted = (body.remaining + CHUNK_BYTES - 1) // CHUNK_BYTES
-        flow.chunks = self.arriving[ticket.words[0]] = deque()
-        flow.grant(CHUNKS_GRANTED)
+        flow.chunks = self.arriving[flow.key] = deque()
         return flow
 
 
 @cython.final
 @cython.internal
 cdef class Outflow(Transfer):
+    """Chunks take turns in `staging`. The courier sends them in order, and copies them to do so."""
+
     cdef BridgeLink link
-    cdef Cursor body
-    cdef bint bounded
+    cdef Block staging
+    cdef uint64_t size, packed, posted
     cdef public Py_ssize_t queued  # chunks, or the packet, that the courier holds back
 
     cdef bint advance(self) except -1:
-        cdef Block chunk
-        cdef bint moved = False
-        self.failed = self.link.lost is not None and (self.queued or self.body.remaining)
-        while self.body.remaining and not (self.failed or self.bounded and self.queued >= CHUNKS_QUEUED):
-            chunk = arena.take(min(self.body.remaining, <uint64_t>CHUNK_BYTES))
-            self.body.pack_to(chunk.data, chunk.size)
-            self.queued += 1
+        cdef uint64_t before = self.posted, room = self.staging.size if self.size else 0
+        cdef Py_ssize_t length, start
+        self.failed = self.link.lost is not None and (self.queued or self.posted < self.size)
+        while self.packed < self.size and not self.failed and (
+            room == self.size or self.packed - self.posted + self.queued * CHUNK_BYTES < room
+        ):
+            length = min(self.size - self.packed, <uint64_t>CHUNK_BYTES)
+            self.body.pack_to(self.staging.data + self.packed % room, length)
+            self.packed += length
+        while self.posted < self.packed and not self.failed:
+            start, length = self.posted % room, min(self.size - self.posted, <uint64_t>CHUNK_BYTES)
+            chunk = memoryview(self.staging)[start:start + length]
             self.link.transport.post((self.link.rank, CHUNK, self.ticket.words[0], 0, chunk, self))
-            moved = True
-        self.done = self.failed or not (self.queued or self.body.remaining)
-        return moved or self.done
+            self.queued += 1
+            self.posted += length
+        self.done = self.failed or not self.queued and self.posted == self.size
+        return self.done or self.posted > before
 
 
 @cython.final
 @cython.internal
 cdef class Inflow(Transfer):
     cdef BridgeLink link
-    cdef Cursor body
-    cdef object chunks
-    cdef uint64_t ungranted
-
-    cdef int grant(self, uint64_t count) except -1:
-        count = min(count, self.ungranted)
-        self.ungranted -= count
-        if count:
-            self.link.transport.post((self.link.rank, GRANT, self.ticket.words[0], count, b"", None))
-        return 0
+    cdef object key, chunks
+    cdef uint64_t ungranted, owed
 
     cdef bint advance(self) except -1:
-        cdef const unsigned char[::1] chunk
-        cdef uint64_t taken = 0
+        cdef Py_buffer chunk
+        cdef bint moved = bool(self.chunks)
+        pop = self.chunks.popleft
         while self.chunks:
-            chunk = self.chunks.popleft()
-            self.body.unpack_from(<const char*>&chunk[0], min(<uint64_t>len(chunk), self.body.remaining))
-            taken += 1
-        self.grant(taken)
+            PyObject_GetBuffer(self.chunks[0], &chunk, PyBUF_SIMPLE)
+            self.body.unpack_from(<const char*>chunk.buf, min(<uint64_t>chunk.len, self.body.remaining))
+            PyBuffer_Release(&chunk)
+            pop()
+            self.owed += 1
+        cdef uint64_t grant = min(self.owed, self.ungranted)
+        if grant:
+            self.link.transport.post((self.link.rank, GRANT, self.key, grant, b"", None))
+            self.ungranted, self.owed = self.ungranted - grant, 0
         self.failed = self.body.remaining and self.link.lost is not None
         self.done = self.failed or not self.body.remaining
         if self.done:
-            del self.link.arriving[self.ticket.words[0]]
-        return taken or self.done
+            del self.link.arriving[self.key]
+        return moved or self.done

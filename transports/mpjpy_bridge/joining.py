@@ -5,7 +5,6 @@ import contextlib
 import functools
 import importlib
 import itertools
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,15 +13,14 @@ from typing import Any
 import zmq
 
 from mpjpy import settings
-from mpjpy.comm import (
+from mpjpy.comm import Comm, connect, innards
+from mpjpy.engine import (
     OWN_THREADS,
-    Comm,
+    Context,
     Engine,
     LocalTransport,
-    connect,
-    innards,
     leave,
-    report_unreceived,
+    report_at_exit,
     wait_until,
 )
 from mpjpy.errors import LaunchError
@@ -46,7 +44,8 @@ def loopback(port: int, job: int, key_file: str) -> Iterator[Comm]:
     try:
         yield joining.whole
     finally:
-        _part(joining.engine, joining.courier, os.getpid())
+        _part(joining.engine, joining.courier)
+        joining.engine.stop()
 
 
 def _own_job() -> Comm:
@@ -59,8 +58,8 @@ def _own_job() -> Comm:
 def _lone_job() -> Comm:
     engine = Engine(LocalTransport((0, time.time_ns()), True))
     members = BridgeMembers(lambda _: engine.local.link(engine.local), [0], 0)
-    context = engine.new_context()
-    return connect(engine, context, members, 0, [context.number])
+    context = Context(engine)
+    return connect(context, members, 0, [context.number])
 
 
 def _together(job: Comm, step: Callable[[], Any]) -> list[Any]:
@@ -81,7 +80,7 @@ class _Joining:
     def __init__(self, job: Comm, read_options: Callable[[], Options]) -> None:
         self.read_options = read_options
         self.job, (self.engine, self.neighbours) = job, innards(job)
-        self.context = self.engine.new_context()
+        self.context = Context(self.engine)
         self.desk: Desk | None = None
 
     def listen(self) -> Card:
@@ -122,7 +121,7 @@ class _Joining:
             self.engine.rank,
         )
         numbers = [card[2] for card in cards]
-        self.whole = connect(self.engine, self.context, members, self.engine.rank, numbers)
+        self.whole = connect(self.context, members, self.engine.rank, numbers)
         self.engine.add_transport(courier.transport, False)
         OWN_THREADS.add(courier)
         courier.start()
@@ -161,16 +160,16 @@ def _join(job: Comm, read_options: Callable[[], Options]) -> _Joining:
 @functools.cache
 def _whole() -> Comm:
     joining = _join(_own_job(), Options.read)
-    atexit.register(_part, joining.engine, joining.courier, os.getpid())
+    atexit.register(_part, joining.engine, joining.courier)
     return joining.whole
 
 
-def _part(engine: Engine, courier: Courier, process: int) -> None:
+def _part(engine: Engine, courier: Courier) -> None:
     """Stay until the other jobs have ended too, so that nothing on its way is cut off."""
-    if os.getpid() != process:
+    if engine.inherited:
         return
     failed = settings.ABORT and hasattr(sys, "last_value")
-    if engine.traffic.silent:  # the program has finalized MPI, and the engine has left
+    if engine.silent:  # the program has finalized MPI, and the engine has left
         courier.say_goodbye()
         while courier.staying:
             time.sleep(0.01)
@@ -179,6 +178,7 @@ def _part(engine: Engine, courier: Courier, process: int) -> None:
         wait_until(engine, lambda: engine.idle)
         courier.say_goodbye()
         wait_until(engine, lambda: not (courier.staying or courier.transport.inbox))
-        report_unreceived(engine.rank, engine.late)
-        engine.late.clear()
+        report_at_exit(engine)
+    if not settings.under_launcher():  # otherwise MPI's transport still needs it
+        engine.stop()
     courier.stop()

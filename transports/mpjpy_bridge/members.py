@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from mpjpy.comm import Call, Link, TreeMover
+from mpjpy.comm import TreeMover
+from mpjpy.engine import Link
 
 
 class BridgeMembers:
@@ -19,9 +20,7 @@ class BridgeMembers:
     def link(self, rank: int) -> Link:
         return self.link_to(self.ranks[rank])
 
-    def subset(self, call: Call, ranks: Sequence[int] | None) -> "BridgeMembers | None":
-        if ranks is None:
-            return None
+    def subset(self, ranks: Sequence[int], number: int) -> "BridgeMembers":
         return BridgeMembers(self.link_to, [self.ranks[rank] for rank in ranks], self.own)
 
     def free(self) -> None:

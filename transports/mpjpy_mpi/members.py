@@ -1,66 +1,74 @@
 """The ranks of a communicator on the MPI transport."""
 
+import functools
 from collections.abc import Sequence
 from typing import Final
 
 from mpi4py import MPI
 
 from mpjpy import settings
-from mpjpy.comm import Call, Comm, Link, connect, wait_until
-from mpjpy.errors import WrongStateError
+from mpjpy.comm import Comm, connect
+from mpjpy.engine import Context, Link, wait_until
+from mpjpy.errors import LimitError, WrongStateError
+from mpjpy_mpi.forks import check_not_forked
 from mpjpy_mpi.guards import abort_on_exception
 from mpjpy_mpi.launchers import check_lone_rank
 from mpjpy_mpi.mover import MpiMover
-from mpjpy_mpi.network import Network, network_for, private_copy, process_engine
+from mpjpy_mpi.network import Network, covering_network, new_network, process_engine
+
+_dropped: list[MPI.Intracomm] = []
+"""The communicators of dropped Comms. A finalizer may run on any thread, so it leaves them here."""
+
+
+def _link(network: Network, ranks: Sequence[int], rank: int) -> Link:
+    return network.link(ranks[rank])
 
 
 class MpiMembers:
-    """`mpi` is for the user's own calls, and the mover has a private copy of it."""
+    """`ranks` are the network's. `mpi` is for the program's own calls, and we may have made it."""
 
     byteorder: Final = "="
 
     def __init__(
-        self,
-        network: Network,
-        ranks: Sequence[int],
-        mpi: MPI.Intracomm,
-        private: MPI.Intracomm,
-        owns_mpi: bool,
+        self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owns_mpi: bool, tag: int
     ) -> None:
-        self.network, self.ranks, self.mpi, self.mover = network, ranks, mpi, MpiMover(private)
-        self.owns_mpi = owns_mpi
+        self.network, self.ranks, self._mpi, self.owns_mpi = network, ranks, mpi, owns_mpi
+        self.link, self.lent = functools.partial(_link, network, ranks), False
+        self.mover = MpiMover(network.communicator(ranks, tag))
 
-    def link(self, rank: int) -> Link:
-        return self.network.link(self.ranks[rank])
+    @property
+    def mpi(self) -> MPI.Intracomm:
+        self.lent = True
+        return self._mpi
 
-    def subset(self, call: Call, ranks: Sequence[int] | None) -> "MpiMembers | None":
-        parent = self.mover.comm
-        if ranks == list(range(parent.size)):
-            private = self._copy(call, parent)
-        else:
-            # MPI has no nonblocking split, but every rank is known to be in this call.
-            color, key = (
-                (MPI.UNDEFINED, 0) if ranks is None else (ranks[0], ranks.index(parent.rank))
-            )
-            private = MPI.Intracomm(parent.Split(color, key))
-        if ranks is None:
-            return None
+    def subset(self, ranks: Sequence[int], number: int) -> "MpiMembers":
+        while _dropped:
+            _dropped.pop(0).Free()
         chosen = [self.ranks[rank] for rank in ranks]
-        return MpiMembers(self.network, chosen, self._copy(call, private), private, True)
-
-    def _copy(self, call: Call, comm: MPI.Intracomm) -> MPI.Intracomm:
-        copy, request = comm.Idup()
-        self.mover.finish(call, request, copy)
-        return copy
+        try:
+            mpi = self.network.communicator(chosen, number)
+            return MpiMembers(self.network, chosen, mpi, True, number)
+        except MPI.Exception as error:
+            raise LimitError(
+                "MPI could make no more communicators; close those that are no longer needed"
+            ) from error
 
     def free(self) -> None:
         if not MPI.Is_finalized() and not self.mover.stuck:
             self.mover.comm.Free()
-            if self.owns_mpi and self.mpi:
-                self.mpi.Free()
+            if self.owns_mpi and self._mpi:
+                self._mpi.Free()
+
+    def __del__(self) -> None:
+        # Once the program has seen it, C or Fortran code may hold its bare handle.
+        if self.owns_mpi and not self.lent and self._mpi:
+            _dropped.append(self._mpi)
+        if hasattr(self, "mover") and self.mover.comm and not self.mover.stuck:
+            _dropped.append(self.mover.comm)
 
 
 def _check_running() -> None:
+    check_not_forked()
     if not MPI.Is_initialized() or MPI.Is_finalized():
         raise WrongStateError("MPI is not running: it was never initialized, or is finalized")
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE and not MPI.Is_thread_main():
@@ -76,13 +84,17 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
         raise ValueError(f"expected an mpi4py intracommunicator that is not null, not {mpi_comm!r}")
     _check_running()
     engine = process_engine()
-    # The calls below block, and a rank may need this one's requests to advance to get here.
-    wait_until(engine, mpi_comm.Ibarrier().Test)
-    network, ranks = network_for(mpi_comm, engine)
-    members = MpiMembers(network, ranks, mpi_comm, private_copy(mpi_comm), False)
-    context = engine.new_context()
-    numbers = members.mover.comm.allgather(context.number)
-    return connect(engine, context, members, mpi_comm.rank, numbers)
+    # MPI's calls below block, and a rank may need this one's requests to advance to get here.
+    if covering := covering_network(mpi_comm):
+        network, ranks = covering
+        network.gather_in_lobby(ranks)
+    else:
+        wait_until(engine, mpi_comm.Ibarrier().Test)
+        network, ranks = new_network(mpi_comm, engine), range(mpi_comm.size)
+    context = Context(engine)
+    numbers = mpi_comm.allgather(context.number)
+    members = MpiMembers(network, ranks, mpi_comm, False, numbers[0])
+    return connect(context, members, mpi_comm.rank, numbers)
 
 
 def world() -> Comm:

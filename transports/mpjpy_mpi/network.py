@@ -13,8 +13,10 @@ from collections.abc import Sequence
 import numpy as np
 from mpi4py import MPI
 
-from mpjpy.comm import Engine, Link, LocalTransport, leave, report_unreceived, wait_until
-from mpjpy_mpi._links import MpiTransport
+from mpjpy.comm import connect
+from mpjpy.engine import Context, Engine, Link, LocalTransport, leave, report_at_exit, wait_until
+from mpjpy_mpi._transport import MpiTransport
+from mpjpy_mpi.forks import is_forked, skip_finalize
 from mpjpy_mpi.window import open_window
 
 # Under `python -m mpi4py` a failed rank aborts the job only after the exit hooks have run.
@@ -26,14 +28,34 @@ class Network:
 
     def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
         self.engine = engine
-        self.packets, bodies = private_copy(comm), private_copy(comm)
+        self.packets, bodies, self.parent = (private_copy(comm) for _ in range(3))
         self.group = self.packets.Get_group()
         self.window, crowded = open_window(self.packets)
         tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         assert isinstance(tags, int)
-        identities = self.packets.allgather(engine.local.identity)
+        self.tags = tags
+        lobby = Context(engine)
+        lobby.purpose = "from_mpi"
+        cards = self.packets.allgather((engine.local.identity, lobby.number))
+        identities, numbers = zip(*cards, strict=True)
         self.transport = MpiTransport(self.packets, bodies, self.window, identities, tags, crowded)
         engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
+        self.lobby = connect(lobby, self, comm.rank, numbers)
+
+    def gather_in_lobby(self, ranks: Sequence[int]) -> None:
+        """Return once all of `ranks` are here. Unlike MPI's barrier, it can find a deadlock."""
+        seat, tag = ranks.index(self.packets.rank), hash(tuple(ranks)) % 2**31
+        for level in range((len(ranks) - 1).bit_length()):
+            ahead, behind = (ranks[(seat + (step << level)) % len(ranks)] for step in (1, -1))
+            self.lobby.sendrecv(None, ahead, behind, sendtag=tag, recvtag=tag)
+
+    def communicator(self, ranks: Sequence[int], number: int) -> MPI.Intracomm:
+        """Return a new communicator of `ranks`, which are all known to call this with `number`."""
+        group = self.group.Incl(list(ranks))
+        try:
+            return MPI.Intracomm(self.parent.Create_group(group, number % self.tags))
+        finally:
+            group.Free()
 
     def link(self, rank: int) -> Link:
         if rank == self.packets.rank:
@@ -73,18 +95,23 @@ def process_engine() -> Engine:
     return Engine(LocalTransport((MPI.COMM_WORLD.rank, time.time_ns())))
 
 
-def network_for(comm: MPI.Intracomm, engine: Engine) -> tuple[Network, Sequence[int]]:
-    """Collective. Return a network that covers `comm`, and the rank there of each of its ranks."""
+def covering_network(comm: MPI.Intracomm) -> tuple[Network, Sequence[int]] | None:
+    """Return a network that covers `comm`, and the rank there of each of its ranks; or None."""
     for network in _networks:
         if (ranks := network.ranks_of(comm)) is not None:
             return network, ranks
+    return None
+
+
+def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
+    """Collective."""
     if not _networks:
         atexit.register(_shut_down)
         _watch_for_abort()
         # MPI deletes the attributes of COMM_SELF first when the user calls Finalize.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _shut_down()), True)
     _networks.append(Network(comm, engine))
-    return _networks[-1], range(comm.size)
+    return _networks[-1]
 
 
 def _watch_for_abort() -> None:
@@ -102,6 +129,8 @@ def _watch_for_abort() -> None:
 
 def _shut_down() -> None:
     """Say farewell, finish what is on its way, and leave MPI no message that nobody took."""
+    if is_forked():
+        return skip_finalize()
     if not _networks or MPI.Is_finalized():
         return
     networks, engine = _networks[:], _networks[0].engine
@@ -109,16 +138,17 @@ def _shut_down() -> None:
     keep_for_ever(networks)
     try:
         leave(engine)
-    finally:  # its warnings can be set to raise, and the other ranks count on this one
         _drain(networks, engine)
-    report_unreceived(MPI.COMM_WORLD.rank, engine.late)
+        report_at_exit(engine)
+    finally:
+        engine.stop()
 
 
 def _drain(networks: list[Network], engine: Engine) -> None:
     patience = _PATIENCE_BEFORE_ABORT if _abort_statuses else None
     if not wait_until(engine, lambda: engine.idle, patience):
         return
-    engine.traffic.silent = True
+    engine.silent = True
     sent = [np.array(network.transport.packets_sent(), np.int64) for network in networks]
     due = np.zeros((len(networks), 1), np.int64)
     requests = [

@@ -11,7 +11,7 @@ from typing import IO
 from mpi4py import MPI
 
 from mpjpy import settings
-from mpjpy_mpi._window import ALIGNMENT, Window
+from mpjpy_mpi._transport import ALIGNMENT, Window
 
 _SMALLEST, _LARGEST = 1 << 18, 1 << 30
 _SHARE_OF_FREE_SPACE = 4  # MPI itself and other programs need /dev/shm too

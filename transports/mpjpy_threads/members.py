@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Final
 
-from mpjpy.comm import Call, Link, LocalTransport, TreeMover
+from mpjpy.comm import TreeMover
+from mpjpy.engine import Link, LocalTransport
 
 
 class ThreadMembers:
@@ -17,8 +18,8 @@ class ThreadMembers:
     def link(self, rank: int) -> Link:
         return self.own.link(self.ends[rank])
 
-    def subset(self, call: Call, ranks: Sequence[int] | None) -> "ThreadMembers | None":
-        return None if ranks is None else ThreadMembers([self.ends[r] for r in ranks], self.own)
+    def subset(self, ranks: Sequence[int], number: int) -> "ThreadMembers":
+        return ThreadMembers([self.ends[r] for r in ranks], self.own)
 
     def free(self) -> None:
         """Threads hold nothing for a communicator."""

@@ -4,14 +4,15 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from mpjpy.comm import (
+from mpjpy.comm import Comm, connect
+from mpjpy.engine import (
     RANK_THREADS,
-    Comm,
+    Context,
     Engine,
     LocalTransport,
-    connect,
+    first_of,
+    last_failures,
     leave,
-    report_unreceived,
     wait_until,
 )
 from mpjpy.errors import CollectiveMismatchError, PeerError
@@ -33,7 +34,7 @@ class _Job:
         self.function = function
         self.ends = [LocalTransport((rank, 0), True) for rank in range(size)]
         self.engines = [Engine(end) for end in self.ends]
-        self.contexts = [engine.new_context() for engine in self.engines]
+        self.contexts = [Context(engine) for engine in self.engines]
         self.results: list[Any] = [None] * size
         self.errors: list[BaseException] = []
         self.running = set(range(size))
@@ -43,7 +44,7 @@ class _Job:
         engine, numbers = self.engines[rank], [context.number for context in self.contexts]
         members = ThreadMembers(self.ends, self.ends[rank])
         try:
-            comm = connect(engine, self.contexts[rank], members, rank, numbers)
+            comm = connect(self.contexts[rank], members, rank, numbers)
             self.results[rank] = self.function(comm)
             leave(engine)
             wait_until(engine, lambda: engine.idle)
@@ -53,13 +54,15 @@ class _Job:
             # The others may still send here, and must be able to finish.
             wait_until(engine, lambda: not self.running)
             wait_until(engine, lambda: False, 0)
-            report_unreceived(rank, engine.late)
+            if failures := last_failures(engine):
+                raise first_of(failures)
         except _Ended:
             pass
         except BaseException as error:
             error.add_note(f"This was raised on rank {rank} of {len(self.ends)}.")
             self.fail(error)
         finally:
+            engine.stop()
             self.ended.set()
 
     def fail(self, error: BaseException) -> None:

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import pytest
 
 import mpjpy
-from mpjpy.comm import has_ended, innards, name_ranks
+from mpjpy.comm import innards
+from mpjpy.engine import has_ended, name_ranks
 from mpjpy_launch.pytest_plugin.outcomes import RELEASED, Failures, Outcome, Weight, heaviest
 
 _OUTCOME = 0

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pytest
 
 import mpjpy
-from mpjpy.comm import name_ranks
+from mpjpy.engine import name_ranks
 
 RELEASED = "the test has ended on another rank"
 IDLE = "the test does not need this rank"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mpjpy.buffer import dumps, loads
 from mpjpy.comm._channel import Call
 from mpjpy.comm._endpoint import Endpoint
-from mpjpy.comm._transport import Link
+from mpjpy.engine import Link
 from mpjpy.memory.arenas import message_arena
 from mpjpy.selections import Indexed, as_selection, on_device
 
@@ -46,8 +46,8 @@ class Members(Protocol):
         """The NumPy byte order in which all ranks hold the plain bytes of a reduction."""
 
     def link(self, rank: int) -> Link: ...
-    def subset(self, call: Call, ranks: Sequence[int] | None) -> "Members | None":
-        """Collective. Return the members of a new communicator that has `ranks` of this one."""
+    def subset(self, ranks: Sequence[int], number: int) -> "Members":
+        """Return the members of a new communicator. All its `ranks` call this with one `number`."""
 
     def free(self) -> None: ...
 

@@ -1,6 +1,0 @@
-from typing import final
-
-from mpjpy.comm._request import Group
-
-@final
-class Takeover(Group): ...

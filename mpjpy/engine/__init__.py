@@ -1,0 +1,51 @@
+"""One rank's engine: matching, flow control, waiting and deadlock detection, above any transport.
+
+Private: import the public names from `mpjpy`.
+"""
+
+from mpjpy.engine._engine import (
+    ANY_SOURCE,
+    ANY_TAG,
+    PROC_NULL,
+    Context,
+    Engine,
+    Link,
+    LocalTransport,
+    Request,
+    Transport,
+    has_ended,
+    seconds,
+    wait_all,
+    wait_any,
+    wait_until,
+)
+from mpjpy.engine.bystanders import OWN_THREADS, RANK_THREADS
+from mpjpy.engine.closing import last_failures, leave, report_at_exit
+from mpjpy.engine.reports import first_of, name_ranks
+from mpjpy.engine.status import PeerStats, Status
+
+__all__ = [
+    "ANY_SOURCE",
+    "ANY_TAG",
+    "OWN_THREADS",
+    "PROC_NULL",
+    "RANK_THREADS",
+    "Context",
+    "Engine",
+    "Link",
+    "LocalTransport",
+    "PeerStats",
+    "Request",
+    "Status",
+    "Transport",
+    "first_of",
+    "has_ended",
+    "last_failures",
+    "leave",
+    "name_ranks",
+    "report_at_exit",
+    "seconds",
+    "wait_all",
+    "wait_any",
+    "wait_until",
+]

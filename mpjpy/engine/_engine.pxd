@@ -1,0 +1,386 @@
+# The engine's types, and what other extensions may call. Each .pxi file explains its own.
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from libc.stdint cimport uint32_t, uint64_t
+
+from mpjpy.buffer._decode cimport Incoming
+from mpjpy.buffer._encode cimport Outgoing
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.memory._arena cimport Block
+
+cdef extern from "mpjpy/engine/platform.h" nogil:
+    ctypedef struct Bell "mpj_bell":
+        uint32_t count
+    ctypedef unsigned long pthread_t
+    uint32_t acquire "mpj_acquire"(const char* word)
+    void release "mpj_release"(char* word, uint32_t value)
+    uint32_t increment "mpj_increment"(char* word)
+    void fence "mpj_fence"()
+    double now "mpj_now"()
+    void bell_init "mpj_bell_init"(Bell* bell)
+    void bell_ring "mpj_bell_ring"(Bell* bell)
+    void bell_wait "mpj_bell_wait"(Bell* bell, uint32_t heard, double seconds)
+
+cdef enum:
+    # Not -1 and -2, which the MPIs use in opposite senses and which `rank - 1` gives by mistake.
+    ANY_RANK = -101
+    NO_RANK = -102
+    EVERY_TAG = -1
+    COLLECTIVE_TAG = -2  # plans take the tags below it
+    FOREVER = -1
+    COUNTER_BYTES = 256
+    RING_BYTES = 1 << 20
+    LARGEST_RING = 1 << 30
+
+cdef enum Mode:
+    STREAM  # pack as the receiver takes it, in bounded memory, or send the memory as it lies
+    DETACHABLE  # the same, but never lend the memory to MPI, which would not give it back
+    EAGER  # pack everything at once, or send the memory as it lies
+    SNAPSHOT  # pack everything at once
+
+
+# Chains are lists that need no allocation, so entering or leaving one cannot fail.
+
+cdef struct Chain:
+    PyObject* first
+    PyObject* last
+    Py_ssize_t length
+    bint borrows  # it does not keep its members alive
+
+
+cdef class Chained:
+    cdef Chain* chain
+    cdef PyObject* before
+    cdef PyObject* after
+
+
+cdef inline void enlist(Chain* chain, Chained member, bint in_front=False) noexcept:
+    if not chain.borrows:
+        Py_INCREF(member)
+    delist(member)
+    member.chain = chain
+    member.before = NULL if in_front else chain.last
+    member.after = chain.first if in_front else NULL
+    if member.before:
+        (<Chained>member.before).after = <PyObject*>member
+    else:
+        chain.first = <PyObject*>member
+    if member.after:
+        (<Chained>member.after).before = <PyObject*>member
+    else:
+        chain.last = <PyObject*>member
+    chain.length += 1
+
+
+cdef inline void delist(Chained member) noexcept:
+    cdef Chain* chain = member.chain
+    if not chain:
+        return
+    if member.before:
+        (<Chained>member.before).after = member.after
+    else:
+        chain.first = member.after
+    if member.after:
+        (<Chained>member.after).before = member.before
+    else:
+        chain.last = member.before
+    chain.length -= 1
+    member.chain = NULL
+    if not chain.borrows:
+        Py_XDECREF(<PyObject*>member)
+
+
+# transport.pxi
+
+cdef struct Ticket:
+    # What the receiving link needs to find a body. The words' meaning is the transport's own.
+    uint64_t size
+    uint64_t words[3]
+
+
+cdef class Transfer(Chained):
+    cdef Ticket ticket
+    cdef Cursor body
+    cdef bint done, failed
+    cdef bint lends
+    cdef object owner
+
+    cdef bint advance(self) except -1
+    cdef void withdraw(self) noexcept
+
+
+cdef class Link(Chained):
+    cdef readonly object identity
+    cdef readonly uint64_t sent, received
+    cdef str lost
+    cdef bint wakes, stalled
+    cdef size_t packed_inline, contiguous_inline
+    cdef Py_ssize_t spent, owed
+    cdef dict unanswered
+
+    cdef bint is_congested(self, size_t size) noexcept
+    cdef char* reserve(self, size_t size, bint control) except NULL
+    cdef Transfer commit(self)
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped)
+    cdef Transfer receive_body(self, Ticket ticket, Cursor body)
+
+
+cdef class Inbox:
+    cdef int deliver(self, Link link, const char* packet, size_t size) except -1
+    cdef int lose(self, Link link) except -1
+
+
+cdef class Transport:
+    cdef readonly bint crowded
+
+    cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1
+
+
+cdef inline bint streams(Mode mode) noexcept:
+    return mode == STREAM or mode == DETACHABLE
+
+cdef int detach(Cursor body) except -1
+
+
+# rings.pxi and local.pxi
+
+cdef class Ring(Transfer):
+    cdef Block counter_memory, data_memory
+    cdef char* counters
+    cdef char* data
+    cdef size_t capacity, position, piece
+    cdef uint32_t moved
+
+    cdef void open(self, Cursor body, char* counters, char* data, size_t capacity) noexcept
+
+
+cdef class RingWriter(Ring):
+    cdef bint distant
+
+    cdef bint drained(self) noexcept
+
+
+cdef class RingReader(Ring):
+    pass
+
+
+cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept
+cdef RingWriter ring_writer(Cursor body, Block counters, Block data)
+
+
+cdef class LocalTransport(Transport):
+    cdef readonly object identity
+    cdef dict links
+    cdef object packets
+    cdef Bell bell
+    cdef bint rung
+    cdef int sleepers
+
+    cpdef Link link(self, LocalTransport other)
+    cpdef void wake(self) noexcept
+    cdef void doze(self, double seconds) noexcept
+
+
+# matching.pxi
+
+cdef struct Node:
+    # An entry's place in the circular line of those that have its key.
+    uint64_t key
+    Node* before
+    Node* after
+    Node* next_line  # in the same bucket; only a line's first node has it
+    PyObject* entry
+
+
+cdef class Entry(Chained):
+    cdef readonly int peer, tag
+    cdef uint64_t number
+    cdef Node node
+
+
+cdef class Queue:
+    cdef Node* few[8]
+    cdef Node** buckets
+    cdef int bits
+    cdef Py_ssize_t lines, length, wildcards
+    cdef uint64_t count
+
+    cpdef list entries(self)
+
+
+# contexts.pxi and engine.pxi
+
+cdef class Engine
+
+
+cdef class Peer:
+    cdef readonly Link link
+    cdef uint32_t context
+    cdef readonly uint64_t messages_sent, bytes_sent, messages_received, bytes_received
+    cdef readonly double wait_seconds
+
+
+cdef class Context(Chained):
+    cdef readonly Engine engine
+    cdef readonly uint32_t number
+    cdef readonly int rank, size
+    cdef readonly list peers
+    cdef object connect
+    cdef Queue posted
+    cdef readonly Queue unexpected
+    cdef list abandoned, failures
+    cdef readonly dict gone
+    cdef dict refused
+    cdef set probed_in_vain
+    cdef Py_ssize_t losses
+    cdef bint has_dropped
+    cdef readonly bint closed
+    cdef readonly object broken
+    cdef public object call, purpose
+    cdef readonly uint64_t collectives
+
+    cpdef Peer peer(self, int rank)
+    cdef int check_usable(self) except -1
+    cdef void forsake(self) noexcept
+
+
+cdef struct Attendant:
+    pthread_t thread
+    Bell bell
+    bint started, armed, stopped
+    double pause
+
+
+cdef class Engine(Inbox):
+    cdef readonly LocalTransport local
+    cdef list transports
+    cdef readonly dict contexts
+    cdef Context recent
+    cdef uint32_t last_context
+    cdef public int rank
+    cdef unsigned forks
+    cdef bint crowded
+    cdef public bint silent  # it sends no more control packets
+    cdef public object watchdog  # called between the steps of every wait, which it may end by raising
+    cdef readonly uint64_t events  # counts all that may have ended a wait
+    # The lock.
+    cdef uint32_t tickets, serving
+    cdef unsigned long holder, only_thread
+    # What is under way.
+    cdef Chain moving, claimed, unadmitted, unwanted
+    cdef Py_ssize_t listening, opening
+    cdef readonly Py_ssize_t held
+    cdef set indebted
+    cdef int shortages
+    # Requests that have ended.
+    cdef Chain ended, chosen
+    cdef uint64_t choices_ended
+    # What is done at the end of a wait.
+    cdef bint chores
+    cdef Chain dropped, forsaken
+    cdef readonly list late, failures
+    # Departures and deadlocks.
+    cdef list lost
+    cdef bint departures
+    cdef readonly object notes
+    cdef object detector
+    cdef double patience, vain_since
+    cdef uint64_t vain_events
+    # The thread that works while the program is elsewhere.
+    cdef Attendant attendant
+    cdef unsigned visits
+    cdef int waiters
+
+    cdef int lock(self) except -1
+    cdef void unlock(self) noexcept
+
+
+# operations.pxi
+
+cdef class Pending(Entry):
+    cdef readonly Context context
+    cdef readonly bint done
+    cdef object error
+    cdef Link link
+    cdef Transfer transfer
+    cdef uint64_t steps
+    cdef Pending whole
+    cdef PyObject* request
+    cdef bint dropped, told
+    cdef object communicator
+
+    cdef bint ready(self) except -1
+    cdef int review(self) except -1
+    cdef object value(self)
+
+
+cdef class Send(Pending):
+    cdef int outstanding
+    cdef uint64_t serial
+    cdef readonly uint64_t nbytes
+    cdef readonly bint sync
+
+
+cdef class Message(Entry):
+    cdef Node wild[3]
+    cdef Link link
+    cdef uint64_t serial, token, size
+    cdef int flags
+    cdef Ticket head, body
+    cdef bytes prefix, longer_prefix
+    cdef Block staged
+    cdef int staging
+    cdef Py_ssize_t held
+    cdef Pending claimant
+
+
+cdef class Receive(Pending):
+    cdef object out, status, result
+    cdef readonly bint matched
+    cdef bint superseded, has_result
+    cdef int mishaps
+    cdef Message message
+    cdef Incoming incoming
+    cdef bytes prefix
+    cdef uint64_t token, nbytes
+
+
+cdef class Group(Pending):
+    cdef list members
+    cdef Py_ssize_t finished, outstanding
+    cdef object finish
+
+
+cdef class Condition(Pending):
+    cdef object check
+
+
+cdef class Request(Chained):
+    cdef Engine engine
+    cdef Pending pending
+    cdef int state
+    cdef bint reported
+    cdef Py_ssize_t position, among
+    cdef object outcome
+    cdef object __weakref__
+
+
+cdef Send start_send(
+    Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync, uint64_t token,
+    Request request=*,
+)
+cdef Pending start_receive(
+    Context context, int source, int tag, object out, object status, Request request=*
+)
+cdef Group group_of(Context context, list members, object finish)
+cdef Request new_request(Context context)
+cdef void bind_request(Request request, Pending pending) noexcept
+cdef Request request_for(Pending pending)
+cdef object hand_over(Request request, object communicator, Pending receive)
+cdef object exchange(Pending send, int source, int tag, object out, object status, double timeout)
+cdef object complete(Pending pending, Pending receive, double timeout)
+cdef object probe(Context context, int source, int tag, double timeout)
+cdef object iprobe(Context context, int source, int tag)
+cdef int raise_failures(Context context) except -1
+cdef object timed_out(Pending pending, double timeout, Request request)
+cpdef double seconds(object timeout) except? -2
+cdef bint wait(Engine engine, Pending pending, double timeout) except -1

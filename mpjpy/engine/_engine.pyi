@@ -1,0 +1,114 @@
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Final, final
+
+from typing_extensions import disjoint_base
+
+ANY_SOURCE: Final[int]
+"""As a `source`, matches a message from any rank."""
+ANY_TAG: Final[int]
+"""As the `tag` of a receive, matches any tag."""
+PROC_NULL: Final[int]
+"""As a `dest` or a `source`, no rank: the call ends at once, and a receive returns its `out`."""
+
+@disjoint_base
+class Link:
+    identity: Hashable
+
+@disjoint_base
+class Transport:
+    crowded: bool
+
+@final
+class LocalTransport(Transport):
+    identity: Hashable
+    def __init__(self, identity: tuple[int, int], crowded: bool = False) -> None: ...
+    def link(self, other: LocalTransport) -> Link: ...
+    def wake(self) -> None: ...
+
+@final
+class Engine:
+    local: LocalTransport
+    contexts: dict[int, Context]
+    rank: int
+    silent: bool
+    watchdog: Callable[[], object] | None
+    late: list[tuple[int, int]]
+    failures: list[Exception]
+    notes: deque[tuple[Link, bytes]]
+    def __init__(self, local: LocalTransport) -> None: ...
+    def add_transport(self, transport: Transport, one_thread: bool) -> None: ...
+    @property
+    def idle(self) -> bool: ...
+    @property
+    def inherited(self) -> bool: ...
+    def send_note(self, link: Link, note: bytes) -> None: ...
+    def is_receiving(self, link: Link) -> bool: ...
+    def stop(self) -> None: ...
+
+@final
+class Peer:
+    link: Link
+    messages_sent: int
+    bytes_sent: int
+    messages_received: int
+    bytes_received: int
+    wait_seconds: float
+
+@final
+class Context:
+    engine: Engine
+    number: int
+    rank: int
+    size: int
+    peers: list[Peer | None]
+    closed: bool
+    purpose: str | None
+    def __init__(self, engine: Engine) -> None: ...
+    def attach(self, rank: int, size: int, connect: Callable[[int], tuple[Link, int]]) -> None: ...
+    def peer(self, rank: int) -> Peer: ...
+    def close(self, reason: str) -> list[Exception]: ...
+
+@final
+class Request:
+    """An operation under way. It completes even if the request is dropped.
+
+    Until then its `out` must stay unread. If a dropped request fails, the next call that waits on
+    its communicator raises the error.
+    """
+
+    def wait(self, timeout: float | None = None) -> Any:
+        """Wait for the end, and return the value received, or None. A second call repeats that.
+
+        Past `timeout` seconds it raises TimeoutError, and the request stays pending.
+        """
+
+    def test(self) -> bool:
+        """Advance without waiting, and tell whether it has ended. If it has failed, raise that."""
+
+    def cancel(self) -> bool:
+        """Withdraw a receive that is not yet matched, and tell whether that was possible.
+
+        After that, `wait` returns None.
+        """
+
+def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:
+    """Wait for all of `requests`, and return their values in order.
+
+    If some failed, the first one's error is raised once all have ended, with the others as notes;
+    `wait` still gives each of the other values.
+    """
+
+def wait_any(requests: Iterable[Request], timeout: float | None = None) -> tuple[int, Any]:
+    """Wait for one of `requests`, and return (its index, its value).
+
+    Requests whose value was already returned are passed over, so a loop gets each one once.
+    """
+
+def has_ended(request: Request) -> bool: ...
+def seconds(timeout: float | None) -> float: ...
+def wait_until(
+    engine: Engine, check: Callable[[], object], timeout: float | None = None
+) -> bool: ...
+def unseen_failures(engine: Engine, context: Context | None = None) -> list[Exception]: ...
+def fail_at_exit() -> None: ...

@@ -1,0 +1,65 @@
+# The state of one communicator on one rank.
+
+
+@cython.final
+cdef class Peer:
+    """Another rank of a communicator: the way there, and the traffic so far."""
+
+
+@cython.final
+cdef class Context(Chained):
+    """Each rank numbers its own contexts, so a number that it does not know is a closed one.
+
+    `gone` maps each rank that has closed its end to its `Farewell`. `failures` are the errors of
+    dropped requests, which the next call that waits will raise. A context that is not a Comm's
+    has a `purpose`, which reports name.
+    """
+
+    def __init__(self, Engine engine not None):
+        engine.last_context += 1
+        self.engine, self.number = engine, engine.last_context
+        self.gone, self.refused, self.abandoned, self.failures = {}, {}, [], []
+        self.posted, self.unexpected, self.probed_in_vain = Queue(), Queue(), set()
+        engine.contexts[self.number] = self
+
+    def attach(self, int rank, int size, connect):
+        """Set the members. `connect(rank)` gives that rank's link and context number."""
+        self.peers = [None] * size
+        self.rank, self.size, self.connect = rank, size, connect
+
+    cpdef Peer peer(self, int rank):
+        cdef Peer peer = <Peer>self.peers[rank]
+        if peer is None:
+            peer = Peer.__new__(Peer)
+            peer.link, peer.context = self.connect(rank)
+            if self.peers[rank] is None:  # another thread may have been faster
+                self.peers[rank] = peer
+            peer = self.peers[rank]
+        return peer
+
+    cdef int check_usable(self) except -1:
+        if self.engine.forks != forks:
+            raise forked()
+        if self.closed:
+            raise WrongStateError("the communicator is closed")
+        if self.broken is not None:
+            raise WrongStateError(f"the communicator is broken: {self.broken}")
+        return 0
+
+    cdef void forsake(self) noexcept:
+        """Have the context closed at the end of the next wait. A destructor may call this."""
+        if not self.closed:
+            enlist(&self.engine.forsaken, self)
+            self.engine.chores = True
+
+    def close(self, str reason):
+        """Leave, tell the other ranks, warn of what was never received, and return the errors
+        that no call has raised."""
+        return close_context(self, reason)
+
+
+cdef object forked():
+    return WrongStateError(
+        "this process was forked from a rank, and only the process that made a Comm may use it; "
+        "hand the result to the parent, and let that send it"
+    )

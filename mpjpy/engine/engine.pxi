@@ -1,0 +1,169 @@
+# A rank's engine: its lock, and one step of progress on everything.
+
+cdef enum:
+    TRANSFERS_PER_STEP = 16
+    YIELDS_FOR_LOCK = 200
+
+
+@cython.final
+cdef class Engine(Inbox):
+    """All the communication of one rank."""
+
+    def __init__(self, LocalTransport local):
+        self.local, self.transports, self.crowded = local, [local], local.crowded
+        self.contexts, self.indebted, self.notes = {}, set(), deque(maxlen=1 << 16)
+        self.late, self.failures, self.lost = [], [], []
+        self.ended.borrows = self.chosen.borrows = True
+        self.rank, self.forks, self.patience = local.identity[0], forks, settings.DEADLOCK_AFTER
+        self.detector = Detector(self)
+        bell_init(&self.attendant.bell)
+
+    def add_transport(self, Transport transport, bint one_thread):
+        """Poll `transport` from now on. With `one_thread`, only this thread may communicate."""
+        self.transports = [*self.transports, transport]
+        self.crowded |= transport.crowded
+        if one_thread:
+            self.only_thread = PyThread_get_thread_ident()
+        hire_attendant(self)
+
+    @property
+    def idle(self):
+        """Whether no packet or body is on its way."""
+        return not (self.moving.length or self.claimed.length or self.opening or self.unwanted.length)
+
+    @property
+    def inherited(self):
+        """Whether this process was forked from the one that made the engine."""
+        return self.forks != forks
+
+    cdef int lock(self) except -1:
+        """Threads get the lock in the order in which they ask, so none can starve another."""
+        global thread_is_known
+        cdef unsigned long thread = PyThread_get_thread_ident()
+        cdef uint32_t ticket
+        cdef int tries = 0
+        if self.holder == thread or self.only_thread and thread != self.only_thread or (
+            self.forks != forks
+        ):
+            raise refusal_of_lock(self, thread)
+        if not thread_is_known:
+            bystanders.CALLERS.add(get_native_id())
+            thread_is_known = True
+        ticket = increment(<char*>&self.tickets)
+        if acquire(<char*>&self.serving) != ticket:
+            with nogil:
+                while acquire(<char*>&self.serving) != ticket:
+                    tries += 1
+                    if tries < YIELDS_FOR_LOCK:
+                        sched_yield()
+                    else:
+                        usleep(50)
+        self.holder = thread
+        return 0
+
+    cdef void unlock(self) noexcept:
+        self.holder = 0
+        release(<char*>&self.serving, self.serving + 1)
+
+    cdef int deliver(self, Link link, const char* data, size_t size) except -1:
+        cdef Packet packet = read_packet(data)
+        data += PACKET_BYTES
+        size -= PACKET_BYTES
+        if packet.kind == MESSAGE:
+            arrive(self, link, packet, data, size)
+        elif packet.kind == CREDIT:
+            link.spent -= packet.token
+        elif packet.kind == ANSWER:
+            settle(link.unanswered.pop(packet.token))
+        elif packet.kind == FAREWELL:
+            hear_farewell(self, packet, data[:size])
+        else:
+            self.notes.append((link, data[:size]))
+            return 0
+        self.events += 1
+        return 0
+
+    cdef int lose(self, Link link) except -1:
+        self.lost.append(link)
+        self.departures = self.chores = True
+        return 0
+
+    def send_note(self, Link link, bytes note):
+        self.lock()
+        try:
+            control(self, link, NOTE, 0, note)
+        finally:
+            self.unlock()
+
+    def is_receiving(self, Link link):
+        """Tell whether a message from `link` is being taken in."""
+        cdef PyObject* transfer = self.moving.first
+        while transfer:
+            owner = (<Transfer>transfer).owner
+            if isinstance(owner, Receive) and (<Receive>owner).link is link or (
+                type(owner) is Message and (<Message>owner).link is link
+            ):
+                return True
+            transfer = (<Transfer>transfer).after
+        return bool(self.claimed.length or self.opening)
+
+    def stop(self):
+        """End the attendant, and let go of all that still waits. The engine is not used again."""
+        dismiss_attendant(self)
+        self.lock()
+        try:
+            self.silent = True
+            for context in self.contexts.values():
+                forget(context)
+            empty(&self.moving)
+            empty(&self.claimed)
+            empty(&self.unwanted)
+            empty(&self.dropped)
+        finally:
+            self.unlock()
+
+
+cdef void empty(Chain* chain) noexcept:
+    while chain.first:
+        delist(<Chained>chain.first)
+
+
+cdef object refusal_of_lock(Engine engine, unsigned long thread):
+    if engine.forks != forks:
+        return forked()
+    if engine.holder == thread:
+        return WrongStateError("mpjpy was called from a finalizer that ran inside it")
+    return WrongStateError(
+        "only MPI's main thread may communicate, since MPI was started below the thread "
+        'level "multiple"; see mpi4py.rc.thread_level'
+    )
+
+
+cdef inline bint is_contended(Engine engine) noexcept:
+    return engine.tickets != engine.serving
+
+
+cdef bint progress(Engine engine, Link link, Transfer transfer, bint thorough) except -1:
+    """Take one step on everything, with the lock, and tell whether anything moved.
+
+    `link` and `transfer` are what the caller waits for, or None.
+    """
+    cdef bint moved = False
+    cdef Py_ssize_t i
+    if transfer is not None and not transfer.done:
+        moved = step_transfer(engine, transfer)
+        if transfer.done:
+            return True
+    for i in range(len(engine.transports)):
+        moved |= (<Transport>engine.transports[i]).poll(engine, link, thorough)
+    if engine.unwanted.first:
+        drain_message(engine, <Message>engine.unwanted.first)
+        moved = True
+    if engine.moving.length > (transfer is not None):
+        moved |= rotate(engine, TRANSFERS_PER_STEP)
+    return moved
+
+
+def fail_at_exit():
+    """Make the process end with status 1, if it would otherwise end with 0."""
+    mpj_fail_at_exit()

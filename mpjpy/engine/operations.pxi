@@ -1,0 +1,204 @@
+# What a rank can wait for.
+
+
+cdef class Pending(Entry):
+    """An operation. It may be part of a `whole`, or have a `request`, which may be `dropped`.
+
+    It was `told` if a timeout or an interrupt has already said that it did not end as hoped.
+    `communicator` is kept until the end, since a Comm that is dropped closes.
+    """
+
+    either = False  # whether one of the unfinished parts would be enough
+
+    cdef bint ready(self) except -1:
+        return self.done
+
+    cdef int review(self) except -1:
+        """End with PeerError if a rank that has left makes the wait hopeless. Takes the lock."""
+        return 0
+
+    cdef object value(self):
+        """Return the result or raise the error, once ready. Runs without the lock."""
+        if self.error is not None:
+            raise self.error
+
+    def unfinished(self):
+        """Return the sends, receives and probes that are still to end."""
+        return [] if self.done else [self]
+
+
+cdef void end(Pending pending, object error) noexcept:
+    cdef Engine engine = pending.context.engine
+    cdef Group whole = <Group>pending.whole
+    if pending.done:
+        return
+    pending.done, pending.error = True, error
+    pending.transfer = pending.whole = pending.communicator = None
+    engine.events += 1
+    if whole is not None:
+        whole.outstanding -= 1
+        if not whole.outstanding:
+            end(whole, None)
+    if pending.request:
+        list_as_ended(<Request>pending.request)
+    elif pending.dropped:
+        enlist(&engine.dropped, pending)
+        engine.chores = True
+
+
+cdef int end_in_vain(Pending pending, error) except -1:
+    """End an operation whose peer has left, unless another thread has ended or matched it."""
+    cdef Engine engine = pending.context.engine
+    engine.lock()
+    if not isinstance(pending, Receive):
+        end(pending, error)
+    elif not (pending.done or (<Receive>pending).matched):
+        unpost(pending)
+        end(pending, error)
+    engine.unlock()
+    return 0
+
+
+@cython.final
+cdef class Send(Pending):
+    kind = "send"
+
+    cdef int review(self) except -1:
+        cdef Farewell farewell = None if self.done else self.context.gone.get(self.peer)
+        if farewell is not None and (
+            self.serial > farewell.received or self.serial in farewell.refused
+        ):
+            end_in_vain(self, PeerError(
+                f"rank {self.peer} {farewell.reason} without receiving the message that rank "
+                f"{self.context.rank} sent it" + (f" with tag {self.tag}" if self.tag >= 0 else "")
+            ))
+        return 0
+
+
+cdef void settle(Send send) noexcept:
+    """Count off one of the things that `send` waits for."""
+    send.outstanding -= 1
+    if not send.outstanding:
+        end(send, None)
+
+
+@cython.final
+cdef class Message(Entry):
+    """A message from its arrival until a receive has started to take its data.
+
+    `prefix` is the part of its frame that is here, and `staged` the rest if that was taken in
+    early. `staging` counts the transfers that fetch those. `held` is what it counts in flow control.
+    """
+
+
+cdef class Receive(Pending):
+    """It is `matched` with a `message`, which it opens outside the lock to get its `incoming`."""
+
+    kind = "recv"
+
+    cdef int review(self) except -1:
+        if not (self.done or self.matched) and self.context.gone:
+            error = departure(self.context, self.peer, self.tag)
+            if error is not None:
+                end_in_vain(self, error)
+        return 0
+
+    cdef object value(self):
+        if self.error is not None:
+            if self.message is not None:
+                put_back(self)
+            raise self.error
+        if self.superseded:
+            raise WrongStateError("a later receive has taken this interrupted one's message")
+        if self.status is not None:
+            fill_status(self.status, self.peer, self.tag, self.prefix)
+        if self.peer == NO_RANK:
+            return given(self.out)
+        count_received(self)
+        try:
+            if not self.has_result:
+                self.result = self.incoming.result((self.context.rank, self.peer, self.tag))
+                self.has_result, self.incoming = True, None
+        finally:
+            if self.context.abandoned and self in self.context.abandoned:
+                self.context.abandoned.remove(self)
+        return self.result
+
+    def unfinished(self):
+        return [] if self.done and self.matched else [self]
+
+
+cdef inline int count_received(Receive receive) except -1:
+    """Enter the message in the statistics, once."""
+    cdef Peer peer = receive.context.peer(receive.peer)
+    peer.messages_received += receive.nbytes > 0
+    peer.bytes_received += receive.nbytes
+    receive.nbytes = 0
+    return 0
+
+
+cdef class Group(Pending):
+    """Ready when all its members are. Its value is `finish(their values)`."""
+
+    cdef bint ready(self) except -1:
+        cdef Pending member
+        while self.finished < len(self.members):
+            member = <Pending>self.members[self.finished]
+            if not member.ready():
+                self.context, self.peer = member.context, member.peer
+                self.link, self.transfer = member.link, member.transfer
+                return False
+            self.finished += 1
+        return True
+
+    cdef int review(self) except -1:
+        for member in self.members[self.finished:]:
+            (<Pending>member).review()
+        return 0
+
+    cdef object value(self):
+        values, errors = [], []
+        for member in self.members:
+            try:
+                values.append((<Pending>member).value())
+            except Error as error:
+                errors.append(error)
+        if errors:
+            raise reports.first_of(errors)
+        return None if self.finish is None else self.finish(values)
+
+    def unfinished(self):
+        return [part for member in self.members for part in member.unfinished()]
+
+
+cdef Group group_of(Context context, list members, object finish):
+    """Return the whole of `members`, which must have no requests of their own."""
+    cdef Group group = Group.__new__(Group)
+    cdef Pending member
+    group.context, group.peer, group.members, group.finish = context, NO_RANK, members, finish
+    for member in members:
+        if not member.done:
+            member.whole = group
+            group.outstanding += 1
+    group.done = not group.outstanding
+    return group
+
+
+@cython.final
+cdef class Condition(Pending):
+    """Ready once `check()` is true: for waits on something that is not a message of ours."""
+
+    kind = "condition"
+
+    def __init__(self, check):
+        self.check, self.peer = check, NO_RANK
+
+    cdef bint ready(self) except -1:
+        self.done = self.done or self.check()
+        return self.done
+
+    cdef int review(self) except -1:
+        if self.context is not None and not self.done:
+            self.error = departure(self.context, self.peer, self.tag)
+            self.done = self.error is not None
+        return 0

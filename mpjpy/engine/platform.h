@@ -1,0 +1,70 @@
+/* What the engine needs from the processor and the system. */
+#ifndef MPJ_PLATFORM_H
+#define MPJ_PLATFORM_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <time.h>
+
+#include <pthread.h>
+
+/* Counters are 32 bits wide, which every processor updates without a lock, and they wrap. */
+static inline uint32_t mpj_acquire(const char *word) {
+    return atomic_load_explicit((_Atomic uint32_t *)word, memory_order_acquire);
+}
+
+static inline void mpj_release(char *word, uint32_t value) {
+    atomic_store_explicit((_Atomic uint32_t *)word, value, memory_order_release);
+}
+
+/* Returns the value before the increment. */
+static inline uint32_t mpj_increment(char *word) {
+    return atomic_fetch_add_explicit((_Atomic uint32_t *)word, 1, memory_order_relaxed);
+}
+
+static inline void mpj_fence(void) { atomic_thread_fence(memory_order_seq_cst); }
+
+static inline double mpj_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* Threads sleep on a bell, which counts how often it was rung. Unlike Python's events, it
+   allocates nothing and needs no GIL. */
+typedef struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t rung;
+    uint32_t count;
+} mpj_bell;
+
+static inline void mpj_bell_init(mpj_bell *bell) {
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&bell->rung, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&bell->mutex, NULL);
+    bell->count = 0;
+}
+
+static inline void mpj_bell_ring(mpj_bell *bell) {
+    pthread_mutex_lock(&bell->mutex);
+    bell->count++;
+    pthread_mutex_unlock(&bell->mutex);
+    pthread_cond_broadcast(&bell->rung);
+}
+
+/* Returns when the count is no longer `heard`, or after `seconds` unless that is negative. */
+static inline void mpj_bell_wait(mpj_bell *bell, uint32_t heard, double seconds) {
+    double end = mpj_now() + seconds;
+    struct timespec until = {(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
+    int late = 0;
+    pthread_mutex_lock(&bell->mutex);
+    while (bell->count == heard && !late)
+        late = seconds < 0 ? pthread_cond_wait(&bell->rung, &bell->mutex)
+                           : pthread_cond_timedwait(&bell->rung, &bell->mutex, &until);
+    pthread_mutex_unlock(&bell->mutex);
+}
+
+#endif

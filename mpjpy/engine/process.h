@@ -1,0 +1,40 @@
+/* What the engine needs to know of its process and its threads. */
+#ifndef MPJ_PROCESS_H
+#define MPJ_PROCESS_H
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+/* The number of forks between the first process and this one. */
+static unsigned mpj_forks;
+
+static void mpj_count_fork(void) { mpj_forks++; }
+static void mpj_count_forks(void) { pthread_atfork(NULL, NULL, mpj_count_fork); }
+
+/* Whether this thread has used an engine. */
+static _Thread_local int mpj_thread_is_known;
+
+/* Starts a thread that takes no signals, and returns 0 or an errno. */
+static int mpj_start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+/* Python's exit hooks cannot change the status. glibc lets one of C's call exit again, and then
+   runs the remaining hooks. */
+#ifdef __GLIBC__
+static void mpj_fail(int status, void *unused) {
+    if (!status) exit(1);
+}
+static void mpj_fail_at_exit(void) { on_exit(mpj_fail, NULL); }
+#else
+static void mpj_fail(void) { _Exit(1); }
+static void mpj_fail_at_exit(void) { atexit(mpj_fail); }
+#endif
+
+#endif

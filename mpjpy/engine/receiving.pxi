@@ -1,0 +1,238 @@
+# Brings messages and receives together.
+#
+# A small array of a familiar form is unpacked as it arrives. Any other message is claimed under
+# the lock, and opened outside it, since finding its place in `out` can run Python code. Until it
+# is opened nothing is taken from it, so a receive that finds no memory gives it back.
+
+cdef enum:
+    LATE_MESSAGES = 1000
+
+
+cdef Pending start_receive(
+    Context context, int source, int tag, object out, object status, Request request=None
+):
+    """Post a receive into the prepared `out`, for `request` if there is one."""
+    cdef Receive receive = Receive.__new__(Receive)
+    cdef Pending pending = receive
+    context.check_usable()
+    receive.context, receive.peer, receive.tag = context, source, tag
+    receive.out, receive.status = out, status
+    earlier = abandoned(context, source, tag) if context.abandoned else None
+    if source == NO_RANK:
+        receive.done, receive.tag = True, EVERY_TAG
+    elif earlier is not None:
+        pending = take_over(earlier, out, status)
+    else:
+        post(receive)
+    if request is not None:
+        bind_request(request, pending)
+    return pending
+
+
+cdef int post(Receive receive) except -1:
+    """Match `receive` with the oldest message that fits, or let it wait for one."""
+    cdef Context context = receive.context
+    cdef Engine engine = context.engine
+    if receive.peer >= 0:
+        receive.link = context.peer(receive.peer).link
+    engine.lock()
+    cdef Message message = find_message(context.unexpected, receive.peer, receive.tag)
+    try:
+        if message is None:
+            add_receive(context.posted, receive)
+            engine.listening += 1
+        elif not message.flags and not message.body.size and not message.head.size and take_at_once(
+            receive, PyBytes_AS_STRING(message.prefix), message.size
+        ):
+            remove_message(context.unexpected, message)
+            match(receive, message.link, message.peer, message.tag, message.token, message.size)
+            finish_at_once(receive)
+            let_go(engine, message)
+        else:
+            remove_message(context.unexpected, message)
+            claim(engine, receive, message)
+    finally:
+        engine.unlock()
+    return 0
+
+
+cdef inline void unpost(Receive receive) noexcept:
+    remove_receive(receive.context.posted, receive)
+    receive.context.engine.listening -= 1
+
+
+cdef bint withdraw(Receive receive, object error) except -1:
+    """End a receive with `error` if it is not yet matched, and tell whether it was."""
+    if not receive.done:
+        end_in_vain(receive, error)
+    return receive.error is error
+
+
+cdef inline Context context_of(Engine engine, uint32_t number):
+    """Return the open context of that number, or None."""
+    if engine.recent is None or engine.recent.number != number:
+        engine.recent = engine.contexts.get(number)
+    return None if engine.recent is None or engine.recent.closed else engine.recent
+
+
+cdef int arrive(Engine engine, Link link, Packet packet, const char* data, size_t size) except -1:
+    cdef Context context = context_of(engine, packet.context)
+    cdef Receive receive = None
+    cdef Message message
+    if context is not None and context.posted.length:
+        receive = <Receive>find_receive(context.posted, packet.source, packet.tag)
+    if receive is not None and not packet.flags and take_at_once(receive, data, size):
+        link.received += 1
+        unpost(receive)
+        match(receive, link, packet.source, packet.tag, packet.token, size)
+        finish_at_once(receive)
+        return owe(engine, link, size)
+    message = read_message(link, packet, data, size)
+    if context is None:
+        discard(engine, message)
+    else:
+        context.unexpected.count += 1
+        message.number = context.unexpected.count
+        if receive is None:
+            add_message(context.unexpected, message)
+            hold(engine, message)
+        else:
+            unpost(receive)
+            claim(engine, receive, message)
+    link.received += 1
+    return owe(engine, link, message.size)
+
+
+cdef Message read_message(Link link, Packet packet, const char* data, size_t size):
+    cdef Message message = Message.__new__(Message)
+    cdef const char* last = data + size
+    message.peer, message.tag, message.token = packet.source, packet.tag, packet.token
+    message.link, message.serial, message.flags = link, link.received + 1, packet.flags
+    if packet.flags & HAS_HEAD:
+        copy_ticket(&message.head, data)
+        data += TICKET_BYTES
+    if packet.flags & HAS_BODY:
+        copy_ticket(&message.body, data)
+        data += TICKET_BYTES
+    message.prefix = PyBytes_FromStringAndSize(data, last - data)
+    message.size = (last - data) + message.head.size + message.body.size
+    return message
+
+
+cdef inline bint take_at_once(Receive receive, const char* frame, size_t size) except -1:
+    if receive.status is None:
+        try:
+            receive.result = unpack_familiar(frame, size, receive.out)
+        except MemoryError:
+            return False
+    return receive.result is not None
+
+
+cdef inline void finish_at_once(Receive receive) noexcept:
+    receive.has_result = True
+    end(receive, None)
+
+
+cdef inline void match(
+    Receive receive, Link link, int source, int tag, uint64_t token, uint64_t size
+) noexcept:
+    receive.matched, receive.link, receive.token = True, link, token
+    receive.peer, receive.tag, receive.nbytes = source, tag, size
+
+
+cdef void claim(Engine engine, Receive receive, Message message) noexcept:
+    match(receive, message.link, message.peer, message.tag, message.token, message.size)
+    delist(message)
+    receive.message, receive.prefix, message.claimant = message, message.prefix, receive
+    engine.events += 1
+    if not message.staging:
+        enlist(&engine.claimed, receive)
+
+
+cdef int open_claimed(Engine engine) except -1:
+    """Start to take every message that is claimed. The caller does not hold the lock."""
+    cdef Receive receive
+    while engine.claimed.first:
+        receive = <Receive>engine.claimed.first
+        delist(receive)
+        engine.opening += 1
+        try:
+            open_message(engine, receive)
+        except BaseException as error:
+            receive.mishaps += 1
+            if isinstance(error, MemoryError) or isinstance(error, Exception) and receive.mishaps > 2:
+                receive.message.claimant = None
+                end(receive, reports.kept_message(error))
+            else:  # from a signal handler
+                enlist(&engine.claimed, receive, True)
+                raise
+        finally:
+            engine.opening -= 1
+    return 0
+
+
+cdef int open_message(Engine engine, Receive receive) except -1:
+    cdef Message message = receive.message
+    cdef Incoming incoming = None
+    cdef Transfer transfer = None
+    if not message.flags & (HAS_HEAD | CUT_OFF):
+        incoming = start_decoding(message.prefix, len(message.prefix), receive.out)
+        if message.staged is not None:
+            incoming.unpack_from(message.staged.data, message.staged.size)
+    engine.lock()
+    try:
+        if message.flags & CUT_OFF:
+            end(receive, cut_off(receive))
+        elif incoming is None:
+            return fetch_head(engine, message)
+        else:
+            answer(engine, message)
+            if message.flags & HAS_BODY:
+                transfer = message.link.receive_body(message.body, incoming)
+        receive.incoming, receive.message, message.claimant = incoming, None, None
+        let_go(engine, message)
+        if transfer is None:
+            end(receive, None)
+        else:
+            receive.transfer = transfer
+            begin(engine, transfer, receive)
+    finally:
+        engine.unlock()
+    return 0
+
+
+cdef int put_back(Receive receive) except -1:
+    """Return the message that `receive` could not open, now that the program learns of that.
+
+    Any sooner, a receive that was meant for the next message could take it.
+    """
+    cdef Engine engine = receive.context.engine
+    engine.lock()
+    try:
+        if receive.context.closed:
+            discard(engine, receive.message)
+        else:
+            add_message(receive.context.unexpected, receive.message)
+        receive.message = None
+    finally:
+        engine.unlock()
+    return 0
+
+
+cdef int drain_message(Engine engine, Message message) except -1:
+    if message.flags & HAS_HEAD:
+        drain(engine, message.link, message.head)
+        message.flags &= ~HAS_HEAD
+    if message.flags & HAS_BODY:
+        drain(engine, message.link, message.body)
+        message.flags &= ~HAS_BODY
+    delist(message)
+    return let_go(engine, message)
+
+
+cdef int discard(Engine engine, Message message) except -1:
+    """Drop a message for a context that is closed, and note it for the report at exit."""
+    if message.tag >= 0 and len(engine.late) < LATE_MESSAGES:
+        engine.late.append((message.peer, message.tag))
+    enlist(&engine.unwanted, message)
+    return 0

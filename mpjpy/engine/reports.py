@@ -1,0 +1,144 @@
+"""Puts waits and their failures into words, for errors, warnings and deadlock reports."""
+
+import itertools
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+from mpjpy import settings
+from mpjpy.errors import LimitError
+
+_ANY_TAG, _COLLECTIVE_TAG = -1, -2
+_SHOWN = 3
+
+
+def first_of(errors: Sequence[Exception]) -> Exception:
+    """Return the first error, with a note of the others."""
+    first, *others = dict.fromkeys(errors)
+    notes = [f"Another failed too: {type(error).__name__}: {error}" for error in others[:_SHOWN]]
+    notes += [f"And so did {len(others) - _SHOWN} more."] * (len(others) > _SHOWN)
+    for note in notes:
+        if note not in getattr(first, "__notes__", ()):
+            first.add_note(note)
+    return first
+
+
+def kept_message(cause: BaseException) -> BaseException:
+    """Return the error of a receive that could not open its message."""
+    error = cause
+    if isinstance(cause, MemoryError) and not isinstance(cause, LimitError):
+        error = LimitError("this rank has no memory left for the message")
+    error.add_note("The message was not taken: the next receive that matches it will get it.")
+    return error
+
+
+def name_ranks(ranks: Sequence[int]) -> str:
+    """Return "rank 3", or "ranks 0-2, 5"."""
+    groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
+    runs = [[rank for _, rank in run] for _, run in groups]
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"rank{'s' * (len(ranks) > 1)} {listed}"
+
+
+def warn_of_leftovers(
+    rank: int, messages: list[tuple[int, int]], receives: list[tuple[int, int]]
+) -> None:
+    """Warn of the messages and the receives, each a (source, tag), that never met."""
+    facts = []
+    if messages:
+        facts.append(f"never received {_counted(messages, 'message')}")
+    if receives:
+        facts.append(f"got no message for {_counted(receives, 'receive')}")
+    if facts:
+        frame = _users_frame()
+        warnings.warn_explicit(
+            f"rank {rank} closed a communicator and {'; and it '.join(facts)}",
+            RuntimeWarning,
+            frame.f_code.co_filename,
+            frame.f_lineno,
+            frame.f_globals.get("__name__"),
+        )
+
+
+def _counted(entries: list[tuple[int, int]], noun: str) -> str:
+    kinds = Counter(entries).most_common(5)
+    listed = ", ".join(f"{n} from {_rank(source)} with {_tag(tag)}" for (source, tag), n in kinds)
+    return f"{len(entries)} {noun}{'s' * (len(entries) > 1)}: {listed}"
+
+
+def _rank(rank: int) -> str:
+    return "any rank" if rank < 0 else f"rank {rank}"
+
+
+def _tag(tag: int) -> str:
+    return "any tag" if tag == _ANY_TAG else f"tag {tag}"
+
+
+def describe_wait(pending: Any) -> str:
+    """Return a phrase such as "recv from rank 1 with tag 7"."""
+    parts = pending.unfinished()
+    more = f" (and {len(parts) - _SHOWN} more)" if len(parts) > _SHOWN else ""
+    waits = (" or " if pending.either else " and ").join(map(_describe, parts[:_SHOWN]))
+    return waits + more or "a call that has just ended"
+
+
+def _describe(part: Any) -> str:
+    if part.kind == "condition":
+        return "a collective of MPI"
+    if part.context.call is not None and part.tag == _COLLECTIVE_TAG or part.context.purpose:
+        return f"{part.context.purpose or part.context.call} with {_rank(part.peer)}"
+    if part.tag <= _COLLECTIVE_TAG:
+        return f"a plan's exchange with {_rank(part.peer)}"
+    if part.kind == "send":
+        return f"{'sync ' * part.sync}send to {_rank(part.peer)} with {_tag(part.tag)}"
+    return f"{part.kind} from {_rank(part.peer)} with {_tag(part.tag)}"
+
+
+def describe_stuck(engine: Any, pending: Any, verb: str, doubt: str) -> str:
+    """Return one rank's lines of a deadlock report: its call, its place, and the likely cause."""
+    parts = pending.unfinished()[:_SHOWN]  # none if another thread has just ended the wait
+    who = f"rank {engine.rank}"
+    if parts and parts[0].context.rank != engine.rank and not parts[0].context.purpose:
+        who += f" (rank {parts[0].context.rank} of the communicator that it uses)"
+    frame = _users_frame()
+    lines = [f"{who} {verb} {describe_wait(pending)}, at {frame.f_code.co_filename}:{frame.f_lineno}"]
+    lines += dict.fromkeys(hint for part in parts for hint in _hints(engine, part))
+    return "\n    ".join(lines + [doubt] * bool(doubt))
+
+
+def _hints(engine: Any, part: Any) -> Iterator[str]:
+    if part.kind == "send":
+        if not part.sync:
+            yield (
+                f"the receiver has no room for these {part.nbytes} bytes before it asks for "
+                f"them: MPJPY_MAX_BUFFERED is {settings.MAX_BUFFERED}; receive first, or use "
+                "isend or sendrecv"
+            )
+        return
+    near = Counter(
+        (message.peer, message.tag, context is not part.context)
+        for context in list(engine.contexts.values())
+        for message in context.unexpected.entries()
+        if message.tag >= 0
+        and not context.purpose
+        and (part.peer < 0 or message.peer == part.peer or message.tag == part.tag)
+    )
+    for (source, tag, elsewhere), count in near.most_common(_SHOWN):
+        yield (
+            f"rank {source} sent tag {tag}{' on another communicator' * elsewhere}"
+            f"{f' {count} times' * (count > 1)}, which has arrived and does not match"
+        )
+
+
+def _users_frame() -> FrameType:
+    frame: FrameType = sys._getframe()
+    while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return frame
+
+
+def _is_library(module: str) -> bool:
+    return module.startswith(("mpjpy.", "mpjpy_mpi.")) and not module.startswith("mpjpy.app")

@@ -1,0 +1,251 @@
+# Requests: the handles of operations that have started. No error of one stays unseen.
+
+cdef enum:
+    ACTIVE
+    RETURNED
+    RAISED
+
+
+@cython.final
+cdef class Request(Chained):
+    """Request()
+--
+
+An operation under way. It completes even if the request is dropped.
+
+    Until then its `out` must stay unread. If a dropped request fails, the next call that waits on
+    its communicator raises the error.
+    """
+
+    def __init__(self):
+        raise TypeError("a Request comes from isend, irecv or a plan's start")
+
+    def wait(self, timeout=None):
+        """Wait for the end, and return the value received, or None. A second call repeats that.
+
+        Past `timeout` seconds it raises TimeoutError, and the request stays pending.
+        """
+        cdef double limit = seconds(timeout)
+        cdef Pending pending = self.pending
+        cdef bint ready = True
+        if self.state == ACTIVE:
+            try:
+                ready = wait(self.engine, pending, limit)
+                raise_failures(pending.context)
+            except BaseException as error:
+                pending.told, error.request = True, self
+                leave_message(pending, error)
+                raise
+        if not ready:
+            raise timed_out(pending, limit, self)
+        return outcome(self)
+
+    def test(self):
+        """Advance without waiting, and tell whether it has ended. If it has failed, raise that."""
+        cdef Pending pending = self.pending
+        try:
+            if self.state == ACTIVE and poll(self.engine, pending):
+                raise_failures(pending.context)
+                conclude(self)
+        except MemoryError as error:
+            pending.told = True
+            leave_message(pending, error)
+            raise
+        if self.state == RAISED:
+            raise self.outcome
+        return self.state == RETURNED
+
+    def cancel(self):
+        """Withdraw a receive that is not yet matched, and tell whether that was possible.
+
+        After that, `wait` returns None.
+        """
+        if self.state != ACTIVE or type(self.pending) is not Receive or not withdraw(
+            self.pending, WrongStateError("the receive was cancelled")
+        ):
+            return False
+        unbind_request(self, RETURNED)
+        return True
+
+    def __del__(self):
+        cdef Pending pending = self.pending
+        delist(self)
+        if pending is None:
+            return
+        pending.request = NULL
+        if pending.done and type(pending) is Send and pending.error is None:
+            return
+        pending.dropped = True
+        pending.context.has_dropped |= not pending.done
+        if pending.done or pending.context.gone and not pending.chain:
+            enlist(&self.engine.dropped, pending)
+            self.engine.chores = True
+
+    def __repr__(self):
+        state = reports.describe_wait(self.pending) if self.state == ACTIVE else "complete"
+        return f"<Request: {state}>"
+
+
+def has_ended(Request request not None):
+    """Like `Request.test`, but it advances nothing, so an engine's watchdog may call it."""
+    return request.state != ACTIVE or request.pending.done
+
+
+cdef Request new_request(Context context):
+    """Return a request for an operation that is yet to start, since that must not fail later."""
+    cdef Request request = Request.__new__(Request)
+    context.check_usable()
+    request.engine, request.position = context.engine, -1
+    if not context.engine.attendant.started:
+        hire_attendant(context.engine)
+    return request
+
+
+cdef void bind_request(Request request, Pending pending) noexcept:
+    request.pending, pending.request, pending.dropped = pending, <PyObject*>request, False
+    if pending.done:
+        list_as_ended(request)
+    call_attendant(request.engine)
+
+
+cdef void unbind_request(Request request, int state) noexcept:
+    if request.pending is not None:
+        request.pending.request = NULL
+    request.state, request.pending = state, None
+
+
+cdef Request request_for(Pending pending):
+    """Return a request for what a blocking call leaves unfinished."""
+    cdef Request request = Request.__new__(Request)
+    request.engine, request.position = pending.context.engine, -1
+    hire_attendant(request.engine)
+    bind_request(request, pending)
+    pending.told = True
+    return request
+
+
+cdef void list_as_ended(Request request) noexcept:
+    cdef Engine engine = request.engine
+    enlist(&engine.ended if request.position < 0 else &engine.chosen, request)
+    engine.choices_ended += request.position >= 0
+
+
+cdef int conclude(Request request) except -1:
+    """Take the value or the error. After an interrupt or a shortage, it can be called again."""
+    cdef Pending pending = request.pending
+    if request.state == ACTIVE:
+        try:
+            request.outcome = pending.value()
+        except Exception as error:
+            if isinstance(error, MemoryError) and keep_for_later(pending):
+                raise
+            request.outcome = error
+            unbind_request(request, RAISED)
+        else:
+            unbind_request(request, RETURNED)
+    return 0
+
+
+cdef int leave_message(Pending pending, error) except -1:
+    """After a shortage, a program may well try a new receive, which must get this one's message."""
+    if isinstance(error, MemoryError) and (type(pending) is not Receive or not withdraw(pending, error)):
+        keep_for_later(pending)
+    return 0
+
+
+cdef object outcome(Request request):
+    conclude(request)
+    request.reported = True
+    delist(request)
+    if request.state == RAISED:
+        raise request.outcome
+    return request.outcome
+
+
+cdef object timed_out(Pending pending, double timeout, Request request):
+    error = TimeoutError(f"{reports.describe_wait(pending)} timed out after {timeout:g} s")
+    error.request = request
+    if request is not None and request.pending is not None:
+        request.pending.told = True
+    return error
+
+
+cdef int do_chores(Engine engine) except -1:
+    """Finish the requests and close the communicators that the program has dropped."""
+    cdef Pending pending
+    cdef Context context
+    if engine.forks != forks:
+        return 0
+    engine.chores = False
+    try:
+        if engine.lost:
+            mark_losses(engine)
+        while engine.dropped.first:
+            pending = <Pending>engine.dropped.first
+            delist(pending)
+            finish_dropped(pending)
+        while engine.forsaken.first:
+            context = <Context>engine.forsaken.first
+            engine.failures += close_context(context, "has dropped the communicator")
+    except BaseException:
+        engine.chores = True
+        raise
+    return 0
+
+
+cdef int finish_dropped(Pending pending) except -1:
+    cdef Context context = pending.context
+    if not pending.done:
+        # A receive that was to fill nothing may have been for a message that never had to come.
+        if type(pending) is not Receive or (<Receive>pending).out is not None:
+            pending.review()
+    elif not (context.abandoned and is_resumable(pending)):
+        try:
+            pending.value()
+        except Exception as error:
+            if is_news(pending, error):
+                error.add_note("It ended a request that the program had dropped.")
+                (context.engine.failures if context.closed else context.failures).append(error)
+        except BaseException:
+            enlist(&context.engine.dropped, pending)
+            raise
+    return 0
+
+
+cdef inline bint is_news(Pending pending, error) except -1:
+    """That a rank has left is no news once a wait for it has timed out."""
+    return not (pending.told and isinstance(error, (PeerError, WrongStateError, MemoryError)))
+
+
+cdef int raise_failures(Context context) except -1:
+    """Raise the errors of the requests on `context` that the program has dropped."""
+    if context.engine.chores:
+        do_chores(context.engine)
+    if context.failures:
+        error = reports.first_of(context.failures)
+        context.failures = []
+        raise error
+    return 0
+
+
+def unseen_failures(Engine engine, Context context=None):
+    """Return the errors of the requests that have ended, but were never tested or waited for."""
+    cdef Request request
+    cdef Pending pending
+    cdef list failures = [], requests = []
+    cdef PyObject* member
+    cdef int which
+    do_chores(engine)
+    for which in range(2):
+        member = engine.chosen.first if which else engine.ended.first
+        while member:
+            requests.append(<Request>member)
+            member = (<Request>member).after
+    for request in requests:
+        pending = request.pending
+        if pending is not None and context in (None, pending.context) and not is_resumable(pending):
+            conclude(request)
+            if request.state == RAISED and is_news(pending, request.outcome):
+                request.outcome.add_note("It ended a request that the program never waited for.")
+                failures.append(request.outcome)
+    return failures

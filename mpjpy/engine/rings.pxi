@@ -1,0 +1,91 @@
+# A ring of bytes that one rank packs into while another unpacks from it.
+#
+# Two counters, in different cache lines, say how many bytes were written and how many were read.
+# Between `distant` cores, which share no cache, bytes pass through main memory faster than from
+# cache to cache; between near cores that is the slower way.
+
+cdef enum:
+    READ = 128  # past the line that a processor may fetch along with the first
+    SMALLEST_PIECE = 1 << 12
+    LARGEST_PIECE = 1 << 16
+
+
+cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept:
+    """Return the size of the ring for `body`: all of it, or few enough bytes to stay in cache."""
+    return min(body.remaining, <uint64_t>RING_BYTES) if streams(mode) else body.remaining
+
+
+cdef class Ring(Transfer):
+    cdef void open(self, Cursor body, char* counters, char* data, size_t capacity) noexcept:
+        self.body, self.counters, self.data, self.capacity = body, counters, data, capacity
+        self.piece = SMALLEST_PIECE
+        while self.piece < LARGEST_PIECE and self.piece * 16 <= body.remaining:
+            self.piece *= 2
+
+
+cdef inline size_t next_step(Ring ring, size_t available) noexcept:
+    """Return how much to move now, or 0 to wait until a transpose has enough rows."""
+    cdef uint64_t wanted = min(ring.body.remaining, <uint64_t>(ring.capacity - ring.position))
+    cdef uint64_t grain = min(ring.body.grain, <uint64_t>ring.capacity // 2)
+    if available < min(wanted, grain):
+        return 0
+    return min(wanted, <uint64_t>available, max(<uint64_t>ring.piece, grain))
+
+
+cdef inline void publish(Ring ring, char* counter, size_t step) noexcept:
+    ring.moved += step
+    release(counter, ring.moved)
+    ring.position = (ring.position + step) % ring.capacity
+    if not ring.body.remaining:
+        ring.done, ring.body = True, None
+
+
+cdef RingWriter ring_writer(Cursor body, Block counters, Block data):
+    cdef RingWriter ring = RingWriter.__new__(RingWriter)
+    ring.counter_memory, ring.data_memory = counters, data
+    ring.open(body, counters.data, data.data, data.size)
+    release(ring.counters, 0)
+    release(ring.counters + READ, 0)
+    return ring
+
+
+@cython.final
+cdef class RingWriter(Ring):
+    cdef void withdraw(self) noexcept:
+        self.done, self.body = True, None
+
+    cdef bint advance(self) except -1:
+        cdef size_t step, total = 0, room = 0
+        while not self.done and total < self.capacity:
+            step = next_step(self, room)
+            if step < self.piece:
+                room = self.capacity - <uint32_t>(self.moved - acquire(self.counters + READ))
+                step = next_step(self, room)
+                if not step:
+                    break
+            if self.distant:
+                self.body.export_to(self.data + self.position, step)
+            else:
+                self.body.pack_to(self.data + self.position, step)
+            publish(self, self.counters, step)
+            total += step
+            room -= step
+        return total > 0
+
+    cdef bint drained(self) noexcept:
+        """Tell whether the reader has finished with the memory."""
+        return self.done and acquire(self.counters + READ) == self.moved
+
+
+@cython.final
+cdef class RingReader(Ring):
+    cdef bint advance(self) except -1:
+        cdef size_t step, total = 0
+        while not self.done and total < self.capacity:
+            step = next_step(self, <uint32_t>(acquire(self.counters) - self.moved))
+            if not step:
+                break
+            self.body.unpack_from(self.data + self.position, step)
+            publish(self, self.counters + READ, step)
+            total += step
+        return total > 0

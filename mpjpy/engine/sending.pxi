@@ -1,0 +1,160 @@
+# Starts a send: all of it, or nothing.
+
+cdef enum:
+    OVERDRAWN_INLINE_BYTES = 256
+    PREFIX_BYTES = 1 << 16  # a longer description of objects travels as a body of its own
+
+cdef double IDLE_PATIENCE = 50e-6, BUSY_PATIENCE = 2e-3  # seconds for a congested link
+
+
+cdef Send start_send(
+    Context context, Outgoing frame, int dest, int tag, Mode mode, bint sync, uint64_t token,
+    Request request=None,
+):
+    """Send `frame`, for `request` if there is one. If this raises, nothing was sent."""
+    cdef Engine engine = context.engine
+    cdef Send send = Send.__new__(Send)
+    context.check_usable()
+    send.context, send.peer, send.tag = context, dest, tag
+    if dest == NO_RANK:
+        send.done = True
+    else:
+        send.sync, send.nbytes, send.link = sync, frame.remaining, context.peer(dest).link
+        engine.lock()
+        try:
+            transmit(engine, send, frame, mode, token)
+        finally:
+            engine.unlock()
+    if request is not None:
+        bind_request(request, send)
+    return send
+
+
+cdef inline bint goes_inline(Link link, Cursor frame, bint overdrawn) noexcept:
+    if overdrawn:
+        return frame.remaining <= OVERDRAWN_INLINE_BYTES
+    if frame.remaining <= link.contiguous_inline:
+        return True
+    return frame.remaining <= link.packed_inline and not (
+        frame.count == 2 and not frame.parts[1].constant
+        and (<Layout>frame.parts[1].holder).contiguous
+    )
+
+
+cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t token) except -1:
+    cdef Context context = send.context
+    cdef Peer peer = <Peer>context.peers[send.peer]
+    cdef Link link = send.link
+    cdef Packet packet = Packet(
+        MESSAGE, SYNC * send.sync, 0, peer.context, context.rank, send.tag, token
+    )
+    cdef size_t prefix = frame.remaining, tickets = 0
+    cdef Transfer head = None, body = None, header
+    cdef char* room
+    if link.is_congested(PACKET_BYTES + prefix):
+        make_way(engine, link, PACKET_BYTES + prefix)
+    else:
+        link.stalled = False
+    while not has_credit(link, send.nbytes):
+        if not progress(engine, link, None, True):  # no more credit has come
+            packet.flags |= OVERDRAWN
+            break
+    if send.tag >= 0 and (link.lost is not None or context.gone and send.peer in context.gone):
+        raise PeerError(
+            f"rank {context.rank} cannot send to rank {send.peer}, which "
+            f"{link.lost or context.gone[send.peer].reason}"
+        )
+    send.serial = link.sent + 1
+    serial = send.serial if packet.flags & (SYNC | OVERDRAWN) else None
+    cdef Part description = frame.parts[0]
+    owner = <object>description.holder
+    try:
+        if not goes_inline(link, frame, packet.flags & OVERDRAWN):
+            prefix = description.size
+            frame.skip(prefix)
+            if prefix > PREFIX_BYTES and frame.has_objects:
+                prefix = FRAME_BYTES + OBJECT_BYTES
+                head = send_head(link, owner, description.constant + prefix, description.size - prefix)
+                packet.flags |= HAS_HEAD
+                tickets += TICKET_BYTES
+            if frame.remaining:
+                body = link.send_body(frame, mode, frame.big != HOST_BIG)
+                body.ticket.size = send.nbytes - description.size
+                packet.flags |= HAS_BODY
+                tickets += TICKET_BYTES
+        if serial is not None:
+            link.unanswered[serial] = send
+        room = link.reserve(PACKET_BYTES + tickets + prefix, False)
+        write_packet(room, packet)
+        room += PACKET_BYTES
+        if head is not None:
+            copy_ticket(room, &head.ticket)
+        if body is not None:
+            copy_ticket(room + tickets - TICKET_BYTES, &body.ticket)
+        if frame.remaining == send.nbytes and not tickets:
+            frame.pack_to(room, prefix)
+        else:
+            memcpy(room + tickets, description.constant, prefix)
+        header = link.commit()
+    except BaseException:
+        if head is not None:
+            head.withdraw()
+        if body is not None:
+            body.withdraw()
+        link.unanswered.pop(serial, None)
+        raise
+    link.sent += 1
+    link.spent += cost(send.nbytes)
+    peer.messages_sent += 1
+    peer.bytes_sent += send.nbytes
+    engine.events += 1
+    send.outstanding = (
+        (serial is not None) + (header is not None) + (head is not None) + (body is not None)
+    )
+    send.done = not send.outstanding
+    carry(engine, header, send)
+    carry(engine, head, send)
+    return carry(engine, body, send)
+
+
+cdef inline int carry(Engine engine, Transfer transfer, Send send) except -1:
+    if transfer is None:
+        return 0
+    send.transfer = transfer
+    return begin(engine, transfer, send)
+
+
+cdef Transfer send_head(Link link, owner, const char* data, size_t size):
+    cdef Cursor cursor = Cursor.__new__(Cursor)
+    cursor.add_memory(owner, <char*>data, size)
+    cdef Transfer transfer = link.send_body(cursor, EAGER, False)
+    transfer.ticket.size = size
+    return transfer
+
+
+cdef int make_way(Engine engine, Link link, size_t size) except -1:
+    """Give a congested link a moment, unless the last one was in vain.
+
+    Its peer may be held up in the same way, so this rank takes in all that has come.
+    """
+    cdef double start = now(), patience
+    while link.is_congested(size):
+        patience = 0 if link.stalled or engine.crowded else IDLE_PATIENCE
+        if progress(engine, link, None, True):
+            patience = BUSY_PATIENCE
+        if now() - start >= patience:
+            link.stalled = True
+            break
+    return 0
+
+
+cdef int take_snapshot(Send send) except -1:
+    """Copy what a send that is left pending has yet to read, so that its payload may change."""
+    cdef Engine engine = send.context.engine
+    engine.lock()
+    try:
+        if send.transfer is not None and send.transfer.body is not None and not send.transfer.lends:
+            detach(send.transfer.body)
+    finally:
+        engine.unlock()
+    return 0

@@ -1,0 +1,89 @@
+# What a transport provides. It moves packets and bodies; it knows nothing of tags or matching.
+#
+# The engine calls all of these with its lock held, and none of them may block. One that raises
+# MemoryError must be fit to be called again.
+
+
+cdef class Chained:
+    """A member of at most one Chain."""
+
+
+cdef class Transfer(Chained):
+    """Bytes on their way, from or into `body`. It is `failed`, and done, if its link is lost.
+
+    If it `lends`, another library reads the body's memory. `owner` is the engine's.
+    """
+
+    cdef bint advance(self) except -1:
+        """Do what can be done now, set `done` at the end, and tell whether anything moved."""
+        raise NotImplementedError
+
+    cdef void withdraw(self) noexcept:
+        """Undo `send_body`, for a body whose packet was never sent."""
+
+
+cdef class Link(Chained):
+    """The way to one other rank. Packets arrive reliably and in order.
+
+    `identity` names that rank among all links of this one. The counters are the engine's. A frame
+    of up to `packed_inline` bytes goes whole in a packet, or `contiguous_inline` if its data could
+    be sent as it lies; a longer one has a body. `lost` says why a link has ended. If it `wakes`,
+    all that arrives wakes a sleeping rank.
+    """
+
+    def __cinit__(self):
+        self.unanswered = {}
+        self.packed_inline = self.contiguous_inline = 8192
+
+    cdef bint is_congested(self, size_t size) noexcept:
+        """Tell whether a packet would take a slower way now than after the peer has caught up."""
+        return False
+
+    cdef char* reserve(self, size_t size, bint control) except NULL:
+        """Return room for the next packet. A `control` packet is not worth a lasting buffer."""
+        raise NotImplementedError
+
+    cdef Transfer commit(self):
+        """Send the reserved packet. Return None if it needs nothing more from this rank."""
+        raise NotImplementedError
+
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+        """Take all the memory that sending the rest of `body` needs. The ticket goes in a packet.
+
+        Unless `mode` streams, the first `advance` at the latest packs everything, and cannot fail
+        before that. `swapped` says that a receiver like this rank will have to swap the bytes.
+        """
+        raise NotImplementedError
+
+    cdef Transfer receive_body(self, Ticket ticket, Cursor body):
+        """Take all the memory that receiving a body needs. Until then, its sender may wait."""
+        raise NotImplementedError
+
+
+cdef class Inbox:
+    """Takes the packets that a transport has received."""
+
+    cdef int deliver(self, Link link, const char* packet, size_t size) except -1:
+        """If this raises, the packet was not taken, and must be delivered again."""
+        raise NotImplementedError
+
+    cdef int lose(self, Link link) except -1:
+        """Learn that nothing more will come over `link`."""
+        raise NotImplementedError
+
+
+cdef class Transport:
+    """A source of packets. If it is `crowded`, ranks share cores, and spinning only delays them."""
+
+    cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
+        """Deliver a few packets, and tell whether there were any.
+
+        Unless `thorough`, slow sources other than `awaited` may be passed over.
+        """
+        raise NotImplementedError
+
+
+cdef int detach(Cursor body) except -1:
+    """Pack all that remains of `body`, and go on from that copy."""
+    cdef Block copy = arena.take(clamped(body.remaining))
+    return body.replace_by_copy(copy, copy.data)

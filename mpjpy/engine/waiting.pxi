@@ -1,0 +1,181 @@
+# The one loop in which a rank waits. It spins, then yields its core, then sleeps.
+
+cdef enum:
+    SPINS_PER_LOOK = 32  # between looks at the clock, at signals and at other threads
+    STEPS_PER_TEST = 1024
+    SHORTAGES = 8  # allocations that may fail before anything has moved again
+
+# Seconds since anything last moved.
+cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
+cdef double LONGEST_SLEEP = 2e-3
+
+
+cpdef double seconds(object timeout) except? -2:
+    """Return a checked timeout as a number, which is negative for None."""
+    if timeout is None:
+        return FOREVER
+    try:
+        if timeout >= 0:
+            return timeout
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"timeout must be None or seconds from 0 up, not {timeout!r}")
+
+
+cdef bint step(Engine engine, Pending pending, bint thorough, bint takes_in) except -1:
+    """Advance everything once, and tell whether anything moved. `takes_in` what nobody asked for."""
+    cdef bint moved
+    try:
+        engine.lock()
+        try:
+            moved = progress(engine, pending.link, pending.transfer, thorough)
+            if takes_in and not moved and engine.unadmitted.first and not pending.done:
+                moved = admit(engine)
+        finally:
+            engine.unlock()
+        if engine.claimed.first:
+            open_claimed(engine)
+            moved = True
+        if thorough and not moved and engine.departures:
+            if engine.lost:
+                mark_losses(engine)
+            pending.review()
+    except MemoryError:
+        engine.shortages += 1  # nothing has changed, so the next step tries again
+        if engine.shortages % SHORTAGES == 0:
+            raise
+        return True
+    if moved:
+        engine.shortages = 0
+    return moved
+
+
+cdef int check_signals(Engine engine, Pending pending) except -1:
+    if engine.watchdog is not None:
+        engine.watchdog()
+    if engine.chores:
+        do_chores(engine)
+    if pending.context is not None and pending.context.failures and pending.context.call is None:
+        raise_failures(pending.context)
+    return PyErr_CheckSignals()
+
+
+cdef inline int leave_engine(Engine engine) except -1:
+    """Do what is due before a call that has waited returns to the program."""
+    engine.visits += 1
+    if (engine.moving.first or engine.unwanted.first) and not engine.attendant.armed:
+        call_attendant(engine)
+    return do_chores(engine) if engine.chores else 0
+
+
+cdef bint test(Engine engine, Pending pending) except -1:
+    """Do what can be done without waiting, and tell whether `pending` is ready."""
+    cdef int i
+    for i in range(STEPS_PER_TEST):
+        if pending.ready() or not step(engine, pending, True, True):
+            break
+    leave_engine(engine)
+    if pending.ready():
+        return True
+    check_signals(engine, pending)
+    if engine.crowded or is_contended(engine):
+        with nogil:
+            sched_yield()
+    return False
+
+
+cdef bint poll(Engine engine, Pending pending) except -1:
+    """Like `test`, for the program's own polling, which may be one side of a deadlock."""
+    if test(engine, pending):
+        return True
+    if engine.vain_events != engine.events + 1:
+        engine.vain_events, engine.vain_since = engine.events + 1, now()
+    elif 0 < engine.patience < now() - engine.vain_since:
+        engine.detector.poll(pending)
+    return False
+
+
+cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
+    """Advance everything until `pending` is ready. Return False if `timeout` passes first."""
+    cdef bint ready = pending.ready()
+    if not ready:
+        engine.waiters += 1
+        try:
+            ready = keep_waiting(engine, pending, timeout)
+        except BaseException:
+            call_attendant(engine)
+            raise
+        finally:
+            engine.waiters -= 1
+    leave_engine(engine)
+    return ready
+
+
+cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
+    cdef double start = 0, clock = 0, last_move = 0, quiet = 0
+    cdef bint moved = False, patient = engine.crowded
+    cdef Py_ssize_t spins = 0, idle_steps = 0
+    cdef Vigil vigil = Vigil(0, 0, 0, 0, 0)
+    cdef Peer peer
+    watch = None
+    try:
+        while True:
+            moved |= step(engine, pending, patient, quiet > ADMIT or engine.local.crowded)
+            if pending.ready():
+                return True
+            spins += 1
+            if not patient and spins % SPINS_PER_LOOK:
+                continue
+            clock = now()
+            if not start:
+                start = last_move = clock
+            idle_steps += 1
+            if moved:
+                last_move, idle_steps = clock, 0
+            quiet = clock - last_move
+            # Each step gives only a few transfers their turn.
+            settled = quiet > ADMIT and idle_steps * TRANSFERS_PER_STEP >= engine.moving.length
+            if quiet > SPIN:
+                weigh_step(&vigil, clock)
+            check_signals(engine, pending)
+            if 0 <= timeout <= clock - start:
+                return test(engine, pending)
+            if watch is not None:
+                watch.step(settled)
+            elif 0 < engine.patience < clock - start:
+                watch = engine.detector.watch(pending, timeout)
+            patient = engine.crowded or quiet > SPIN or watch is not None
+            if is_contended(engine) or not moved and patient:
+                give_way(engine, pending, quiet, clock < vigil.awake_until, &vigil)
+            moved = False
+    finally:
+        if watch is not None:
+            watch.close()
+        if start and pending.peer >= 0 and pending.context is not None:
+            peer = pending.context.peer(pending.peer)
+            peer.wait_seconds += now() - start
+
+
+cdef struct Vigil:
+    double step_start, fastest, awake_until, spent, slept
+
+
+cdef void weigh_step(Vigil* vigil, double clock) noexcept:
+    pass
+
+
+cdef void give_way(Engine engine, Pending pending, double quiet, bint awake, Vigil* vigil) noexcept:
+    if pending.link is not None and pending.link.wakes:
+        engine.local.doze(min(quiet / 4 + 2e-4, LONGEST_SLEEP))
+    elif engine.local.crowded:
+        engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
+    elif quiet > YIELD and not awake:
+        engine.local.doze(min(quiet / 50, LONGEST_SLEEP))
+    else:
+        with nogil:
+            sched_yield()
+
+
+def wait_until(Engine engine, check, timeout=None):
+    """Advance everything until `check()` is true. Return False if `timeout` passes first."""
+    return wait(engine, Condition(check), seconds(timeout))

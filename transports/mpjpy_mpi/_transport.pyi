@@ -1,0 +1,32 @@
+from collections.abc import Hashable, Sequence
+from typing import Final, final
+
+from mpi4py import MPI
+
+from mpjpy.engine import Link, Transport
+
+ALIGNMENT: Final[int]
+
+@final
+class Window:
+    win: MPI.Win
+    size: int
+    def __init__(self, win: MPI.Win, node_ranks: dict[int, int], rank: int, size: int) -> None: ...
+
+@final
+class MpiTransport(Transport):
+    packets_received: int
+    def __init__(
+        self,
+        packets: MPI.Intracomm,
+        bodies: MPI.Intracomm,
+        window: Window | None,
+        identities: Sequence[Hashable],
+        tags: int,
+        crowded: bool,
+    ) -> None: ...
+    @property
+    def routes(self) -> dict[str, int]: ...
+    def link(self, rank: int) -> Link: ...
+    def packets_sent(self) -> list[int]: ...
+    def close(self) -> None: ...

@@ -1,0 +1,32 @@
+"""The links of an MPI communicator: mailboxes and rings in the shared window, and MPI messages."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_WRITE
+from cpython.memoryview cimport PyMemoryView_FromMemory
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.string cimport memset
+from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open as open_file
+from posix.unistd cimport read
+
+from mpjpy.engine._engine cimport (
+    COUNTER_BYTES, DETACHABLE, EAGER, LARGEST_RING, RING_BYTES, SNAPSHOT, STREAM, Chain, Chained,
+    Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, delist, detach,
+    enlist, fence, now, release, ring_capacity, ring_writer, streams,
+)
+from mpjpy.kernels._cursor cimport Cursor
+from mpjpy.memory._arena cimport Arena, Block
+
+from mpi4py import MPI
+
+from mpjpy.errors import LimitError, WrongStateError
+from mpjpy.memory.arenas import message_arena
+
+cdef Arena arena = message_arena
+cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE
+
+include "window.pxi"
+include "mailbox.pxi"
+include "distance.pxi"
+include "chunks.pxi"
+include "links.pxi"
