@@ -5,12 +5,9 @@ import contextlib
 import io
 import sys
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 import mpjpy
-from mpjpy.app import inputs, job, outputs, plot, report, smoothing, terminal
+from mpjpy.app import inputs, job, outputs, plot, report, results, smoothing, terminal
 
 
 def _step_count(text: str) -> int:
@@ -33,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="INPUT",
         help="a 1-D to 4-D array in a .npy, .npz or FITS file (default: a generated field)",
     )
-    add("-o", "--output", type=Path, metavar="OUT.npy", help="write the result here")
+    add("-o", "--output", type=Path, metavar="OUT", help="write the result: .npy, .npz or .fits")
     add("--key", metavar="NAME", help="the array of a .npz file, or the HDU of a FITS file")
     add("--steps", type=_step_count, default=10, metavar="N", help="(default: %(default)s)")
     add(
@@ -61,19 +58,21 @@ def _complain(problem: object) -> int:
     return 1
 
 
-def _prepare(options: argparse.Namespace) -> NDArray[Any]:
+def _prepare(options: argparse.Namespace) -> inputs.Input:
     """Return the input, having checked everything that could fail after the work is done."""
     outputs.check_writable(*(path for path in (options.output, options.plot) if path))
     if options.plot:
         plot.check(options.plot)
-    if options.input:
-        return inputs.read(options.input, options.key)
-    if options.key is not None:
+    if options.key is not None and not options.input:
         raise ValueError("--key names an array in a file, but there is no INPUT")
-    return inputs.generate()
+    loaded = inputs.read(options.input, options.key) if options.input else inputs.generate()
+    if options.output:
+        results.check(options.output, options.input, loaded.fits_header)
+    return loaded
 
 
-def _conclude(options: argparse.Namespace, field: NDArray[Any], outcome: job.Outcome) -> int:
+def _conclude(options: argparse.Namespace, loaded: inputs.Input, outcome: job.Outcome) -> int:
+    field, header = loaded
     mismatches = None
     if options.verify:
         mismatches = smoothing.count_mismatches(
@@ -81,7 +80,7 @@ def _conclude(options: argparse.Namespace, field: NDArray[Any], outcome: job.Out
         )
     files: dict[Path, outputs.Writer] = {}
     if options.output and not mismatches:
-        files[options.output] = outputs.npy_writer(outcome.result)
+        files[options.output] = results.writer(options.output, outcome.result, header)
     if options.plot and not mismatches:
         files[options.plot] = plot.writer(options.plot, field, outcome)
     try:
@@ -101,11 +100,11 @@ def main(argv: list[str] | None = None) -> int:
         return _complain(error)
     options = _parse(argv, comm.rank)
 
-    field = shape = None
+    loaded = field = shape = None
     if comm.rank == 0:
         try:
-            field = _prepare(options)
-            shape = field.shape
+            loaded = _prepare(options)
+            field, shape = loaded.field, loaded.field.shape
         except (OSError, ValueError) as error:
             _complain(error)
     shape = comm.bcast(shape)
@@ -114,6 +113,6 @@ def main(argv: list[str] | None = None) -> int:
 
     with terminal.progress("smoothing", options.steps, shown=comm.rank == 0) as advance:
         outcome = job.run(comm, field, shape, options.steps, options.byteorder, advance)
-    if field is None or outcome is None:
+    if loaded is None or outcome is None:
         return 0
-    return _conclude(options, field, outcome)
+    return _conclude(options, loaded, outcome)

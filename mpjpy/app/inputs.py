@@ -1,89 +1,126 @@
 """Reads the main job's input. Every failure is a ValueError that names the file and the cause."""
 
+import gzip
+import io
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.app import fits_images, smoothing
+
 MAX_AXES = 4
+_NPY, _ZIP, _FITS, _GZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06"), b"SIMPLE ", b"\x1f\x8b"
 
 
-def generate() -> NDArray[np.float32]:
+class Input(NamedTuple):
+    field: NDArray[Any]
+    fits_header: Any = None
+
+
+def generate() -> Input:
     """Return noisy waves, the same on every run."""
     y, x = np.ogrid[0:1:768j, 0:1:1024j]
     waves = np.sin(6 * np.pi * x + 2 * np.sin(2 * np.pi * y)) * np.cos(4 * np.pi * y)
     noise = np.random.default_rng(0).normal(scale=0.5, size=waves.shape)
-    return np.asarray(waves + noise, np.float32)
+    return Input(np.asarray(waves + noise, np.float32))
 
 
-def _read_npy(path: Path, key: str | None) -> Any:
+def _read_npy(file: io.BufferedReader, key: str | None) -> Input:
     if key is not None:
         raise ValueError("a .npy file holds one unnamed array; leave out --key")
-    return np.load(path)
+    array = np.load(file)
+    if file.read(len(_NPY)) == _NPY:
+        raise ValueError("it holds several arrays, one after another; save them with np.savez")
+    return Input(array)
 
 
-def _read_npz(path: Path, key: str | None) -> Any:
-    with path.open("rb") as file, np.load(file) as archive:
-        names = ", ".join(archive.files)
+def _read_npz(file: io.BufferedReader, key: str | None) -> Input:
+    with np.load(file) as archive:
+        members = archive.zip.namelist()
+        names = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
+        if not names:
+            raise ValueError("it is a zip archive with no .npy array in it; unpack it first")
         if key is None:
-            if len(archive.files) > 1:
-                raise ValueError(f"it holds several arrays; choose one with --key: {names}")
-            key = archive.files[0]
-        if key not in archive.files:
-            raise ValueError(f"it has no array {key!r}; --key can be: {names}")
-        return archive[key]
+            if len(names) > 1:
+                raise ValueError(
+                    f"it holds several arrays; choose one with --key: {', '.join(names)}"
+                )
+            key = names[0]
+        if key not in names:
+            raise ValueError(f"it has no array {key!r}; --key can be: {', '.join(names)}")
+        if names.count(key) > 1:
+            raise ValueError(f"{names.count(key)} arrays are named {key!r}; save them apart")
+        return Input(archive[f"{key}.npy"])
 
 
-def _read_fits(path: Path, key: str | None) -> Any:
-    try:
-        from astropy.io import fits
-    except ImportError:
-        raise ValueError('FITS files need astropy; run `pip install "mpjpy[fits]"`') from None
-    with fits.open(path, memmap=False) as hdus:
-        images = [(str(n), hdu) for n, hdu in enumerate(hdus) if hdu.is_image and hdu.shape]
-        if not images:
-            raise ValueError("it holds no image")
-        for number, hdu in images:
-            if key is None or key.upper() in (number, hdu.name.upper()):
-                return hdu.data
-        names = ", ".join(hdu.name or number for number, hdu in images)
-        raise ValueError(f"it has no image {key!r}; --key can be: {names}")
+def _read_gzip(file: io.BufferedReader, key: str | None) -> Input:
+    with gzip.open(file) as unpacked:
+        start = unpacked.read(8)
+        if start.startswith((_NPY, *_ZIP)):
+            raise ValueError("it is a NumPy file compressed with gzip; unpack it with gunzip")
+        if not start.startswith(_FITS):
+            raise ValueError("it is compressed with gzip, and what it holds is not a FITS file")
+        return Input(*fits_images.read(unpacked, key))
 
 
-_READERS = {
-    b"\x93NUMPY": _read_npy,
-    b"PK\x03\x04": _read_npz,
-    b"SIMPLE ": _read_fits,
-    b"\x1f\x8b": _read_fits,  # gzip
-}
-
-
-def _load(path: Path, key: str | None) -> NDArray[Any]:
+def _load(path: Path, key: str | None) -> Input:
     with path.open("rb") as file:
         start = file.read(8)
-    for magic, reader in _READERS.items():
-        if start.startswith(magic):
-            return np.asarray(reader(path, key))
-    raise ValueError("it is not a .npy, .npz or FITS file" if start else "it is empty")
+        file.seek(0)
+        if start.startswith(_NPY):
+            return _read_npy(file, key)
+        if start.startswith(_ZIP):
+            return _read_npz(file, key)
+        if start.startswith(_FITS):
+            return Input(*fits_images.read(file, key))
+        if start.startswith(_GZIP):
+            return _read_gzip(file, key)
+    if not start:
+        raise ValueError("it is empty")
+    raise ValueError(
+        "it is not a .npy, .npz or FITS file; unpack it if it is compressed, or convert it with "
+        "np.save"
+    )
 
 
-def read(path: Path, key: str | None) -> NDArray[Any]:
+@np.errstate(invalid="ignore")
+def _check_exact(path: Path, array: NDArray[Any]) -> None:
+    """Refuse values that float64 would round, as it can 64-bit integers and long doubles."""
+    if array.itemsize < 8 or array.dtype.str.endswith("f8"):
+        return
+    rounded = smoothing.as_float64(array)
+    lost = (rounded.astype(array.dtype) != array) & ~np.isnan(array)
+    if array.dtype.kind != "f":
+        # The largest integers round up out of range, and some processors cast that back.
+        lost |= rounded >= float(np.iinfo(array.dtype).max)
+    if lost.any():
+        cell = [int(index) for index in np.unravel_index(lost.argmax(), array.shape)]
+        raise ValueError(
+            f"{path} holds {array[*cell]!s} at {cell}, which float64, in which the job computes, "
+            "cannot hold; subtract an offset, or accept the rounding with astype(float)"
+        )
+
+
+def read(path: Path, key: str | None) -> Input:
     """Return the array in a file, in the file's own dtype, layout and byte order."""
     with warnings.catch_warnings(record=True) as warned:
         try:
-            array = _load(path, key)
+            loaded = _load(path, key)
         # On a damaged file, NumPy, zipfile, zlib and astropy each raise types of their own.
         except Exception as error:
-            # Astropy names a truncation only in a warning, and then fails obscurely.
+            # Astropy names a broken header only in a warning, and then fails obscurely.
             causes = [str(warning.message) for warning in warned[:1]]
             causes.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
             raise ValueError(f"cannot read {path}: {'; '.join(causes)}") from error
+    array = loaded.field
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{path} holds {array.dtype}; expected integers or real numbers")
     if not 1 <= array.ndim <= MAX_AXES:
         raise ValueError(f"{path} holds a {array.ndim}-D array; expected 1-D to {MAX_AXES}-D")
     if not array.size:
         raise ValueError(f"{path} holds an array of shape {array.shape}, which has no cells")
-    return array
+    _check_exact(path, array)
+    return loaded

@@ -4,10 +4,7 @@ import os
 import secrets
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import BinaryIO
 
 Writer = Callable[[BinaryIO], object]
 
@@ -27,11 +24,6 @@ def check_writable(*paths: Path) -> None:
         else:
             continue
         raise ValueError(f"cannot write {path}: {problem}")
-
-
-def npy_writer(array: NDArray[Any]) -> Writer:
-    """Return a writer of `array` in .npy format."""
-    return lambda file: np.save(file, array)
 
 
 def write_all(files: Mapping[Path, Writer]) -> None:

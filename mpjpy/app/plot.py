@@ -12,6 +12,8 @@ from mpjpy.app.job import Outcome
 from mpjpy.app.outputs import Writer
 
 _SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
+# Near the limit of float64, where marks for missing data lie, matplotlib's scales overflow.
+_LARGEST_DRAWN = 1e300
 
 
 def check(path: Path) -> None:
@@ -28,8 +30,10 @@ def writer(path: Path, field: NDArray[Any], outcome: Outcome) -> Writer:
 
     plane = tuple(length // 2 for length in field.shape[:-2])
     where = f" [{', '.join(map(str, plane))}, :, :]" if plane else ""
-    before = np.ma.masked_invalid(smoothing.as_float64(field[plane]))
-    after = np.ma.masked_invalid(outcome.result[plane])
+    before, after = (
+        np.where(abs(cells) < _LARGEST_DRAWN, cells, np.nan)
+        for cells in (smoothing.as_float64(field[plane]), outcome.result[plane])
+    )
 
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)

@@ -1,11 +1,13 @@
 """The main job's report, as a table or as JSON."""
 
 import json
+import math
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from rich import box, filesize
 from rich.table import Table
@@ -24,6 +26,10 @@ class Summary:
     steps: int
     dims: tuple[int, ...]
     ranks: list[RankReport]
+    nan_in: int
+    nan_out: int
+    inf_in: int
+    inf_out: int
     verified: bool | None
     mismatches: int | None
     written: list[str]
@@ -45,6 +51,10 @@ def summarize(
         steps=steps,
         dims=outcome.dims,
         ranks=outcome.ranks,
+        nan_in=int(np.isnan(field).sum()),
+        nan_out=int(np.isnan(outcome.result).sum()),
+        inf_in=int(np.isinf(field).sum()),
+        inf_out=int(np.isinf(outcome.result).sum()),
         verified=None if mismatches is None else not mismatches,
         mismatches=mismatches,
         written=[str(path) for path in written],
@@ -86,6 +96,16 @@ def print_table(summary: Summary) -> None:
         f"blocks: {dims}; steps: {summary.steps}"
     )
     console.print(_table(summary.ranks))
+    for kind, before, after in [
+        ("NaN", summary.nan_in, summary.nan_out),
+        ("Infinite", summary.inf_in, summary.inf_out),
+    ]:
+        if before or after:
+            console.print(
+                f"{kind} cells: {before} in the input, {after} in the result, "
+                f"of {math.prod(summary.shape)}.",
+                style="yellow",
+            )
     if summary.verified is None:
         console.print("Not verified (--no-verify).", style="yellow")
     elif summary.verified:

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from matplotlib import cbook, image
 
 from jobs import launcher, run_job, run_script
@@ -50,6 +51,30 @@ def test_with_no_launcher_and_no_input_it_shows_a_table_and_draws_a_plot(tmp_pat
     assert image.imread(tmp_path / "field.png").std() > 0.1
 
 
+def test_a_scaled_fits_image_with_a_blank_keeps_its_values_and_cards(tmp_path):
+    stored = np.arange(30, dtype="i2").reshape(5, 6)
+    hdu = fits.PrimaryHDU(stored)
+    hdu.header.update(BZERO=2451545, BSCALE=1e-4, BLANK=0, DATAMAX=2451545.003, BUNIT="d")
+    hdu.writeto(tmp_path / "in.fits", checksum=True)
+    job = run_app(2, "in.fits", "-o", "out.fits", "--steps", 1, cwd=tmp_path)
+    assert job.returncode == 0, job.stderr
+    assert "NaN cells: 1 in the input, 9 in the result, of 30." in job.stdout
+
+    days = np.where(stored, 2451545 + 1e-4 * stored, np.nan)
+    boxes = [np.roll(days, (y, x), (0, 1)) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+    with fits.open(tmp_path / "out.fits") as (image,):
+        assert image.verify_checksum() == 1
+        np.testing.assert_allclose(image.data, np.mean(boxes, axis=0), rtol=0, atol=1e-8)
+        assert image.header["BUNIT"] == "d"
+        assert not {"BZERO", "BSCALE", "BLANK", "DATAMAX"} & {*image.header}
+
+
+def test_the_largest_values_do_not_stop_the_plot(tmp_path):
+    np.save(tmp_path / "in.npy", [[np.finfo(float).min, 1], [2, np.finfo(float).max]])
+    assert report_of(None, "in.npy", "--plot", "a.pdf", cwd=tmp_path)["written"] == ["a.pdf"]
+    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_more_ranks_than_cells_leave_some_blocks_empty(tmp_path):
     np.save(tmp_path / "in.npy", np.array([3, 9], ">u2"))
     report = report_of(4, "in.npy", "-o", "out.npy", "--steps", 1, cwd=tmp_path)
@@ -65,6 +90,9 @@ def test_nans_and_infinities_in_a_fortran_ordered_4d_array_verify(tmp_path):
     ranks = report["ranks"]
     assert report["verified"] is True
     assert report["dims"] == [2, 2, 1, 1]
+    # Each spreads 2 cells to either side, and along the last axis they all meet.
+    counts = [report[key] for key in ("nan_in", "nan_out", "inf_in", "inf_out")]
+    assert counts == [1, 5**3 * 6, 2, 0]
     assert {rank["byteorder"] for rank in ranks} == {"big"}
     assert sum(r["bytes_sent"] for r in ranks) == sum(r["bytes_received"] for r in ranks) > 0
 
@@ -74,11 +102,12 @@ def test_nans_and_infinities_in_a_fortran_ordered_4d_array_verify(tmp_path):
     [
         (["absent.npy"], "cannot read absent.npy: No such file"),
         (["--plot", "no/plot.png"], "cannot write no/plot.png"),
+        (["-o", "out.csv"], "cannot write out.csv: its name must end in"),
         (["--steps", "-1"], "expected a whole number"),
     ],
 )
 def test_bad_input_ends_every_rank_with_one_line_and_no_file(tmp_path, args, cause):
-    job = run_app(3, *args, "-o", "out.npy", cwd=tmp_path)
+    job = run_app(3, "-o", "out.npy", *args, cwd=tmp_path)
     assert job.returncode != 0
     assert job.stderr.count(cause) == 1
     assert "Traceback" not in job.stderr

@@ -1,0 +1,146 @@
+"""Reads and writes FITS images. Needs the `fits` extra."""
+
+from io import SEEK_END, BufferedIOBase, BytesIO
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_CHUNK_BYTES = 1 << 24
+# Beside those that astropy strips, the cards that are true only of the input's own cells.
+_STALE_CARDS = ("BLANK", "CHECKSUM", "DATASUM", "DATAMIN", "DATAMAX")
+
+
+def _astropy_fits() -> Any:
+    try:
+        from astropy.io import fits
+    except ImportError:
+        raise ValueError('FITS files need astropy; run `pip install "mpjpy[fits]"`') from None
+    return fits
+
+
+def _ones_complement_sum(file: BufferedIOBase, start: int, stop: int) -> int:
+    """Sum the 32-bit words. Zero stands for both of that arithmetic's zeros."""
+    file.seek(start)
+    total = 0
+    for position in range(start, stop, _CHUNK_BYTES):
+        length = min(_CHUNK_BYTES, stop - position)
+        total += int(np.frombuffer(file.read(length).ljust(length, b"\0"), ">u4").sum(dtype="u8"))
+    return total % 0xFFFFFFFF
+
+
+def _check_intact(file: BufferedIOBase) -> None:
+    """Astropy's own check sums each header as it would write it, and not as it lies in the file."""
+    fits = _astropy_fits()
+    # Reaching the end also makes gzip check its CRC, an error that astropy would pass over.
+    size = file.seek(0, SEEK_END)
+    file.seek(0)
+    hdus = fits.open(file, memmap=False, lazy_load_hdus=False, disable_image_compression=True)
+    for number, hdu in enumerate(hdus):
+        place = hdu.fileinfo()
+        if place["datLoc"] + hdu.size > size:
+            raise ValueError(f"it ends in the middle of HDU {number}; fetch the file again")
+        # By the standard, a blank value says that the sum is unknown.
+        checksum, datasum = (str(hdu.header.get(k) or "").strip() for k in ("CHECKSUM", "DATASUM"))
+        if not (checksum or datasum):
+            continue
+        of_header = _ones_complement_sum(file, place["hdrLoc"], place["datLoc"])
+        of_data = _ones_complement_sum(file, place["datLoc"], place["datLoc"] + place["datSpan"])
+        if datasum and not (datasum.isdecimal() and int(datasum) % 0xFFFFFFFF == of_data):
+            wrong = "DATASUM"
+        elif checksum and (of_header + of_data) % 0xFFFFFFFF:
+            wrong = "CHECKSUM"
+        else:
+            continue
+        raise ValueError(
+            f"HDU {number} does not match its {wrong}, so it was damaged or edited; fetch the file "
+            "again, or accept it as it is with `fitscheck --force --write`"
+        )
+
+
+def _choose(hdus: Any, key: str | None) -> Any:
+    images = {str(number): hdu for number, hdu in enumerate(hdus) if hdu.is_image and hdu.shape}
+    if not images:
+        raise ValueError("it holds no image")
+    if key is None:
+        return next(iter(images.values()))
+    if key in images:
+        return images[key]
+    named = {number: hdu for number, hdu in images.items() if hdu.name.upper() == key.upper()}
+    if len(named) == 1:
+        return named.popitem()[1]
+    choices = ", ".join(
+        f"{number} ({hdu.name})" if hdu.name else number
+        for number, hdu in (named or images).items()
+    )
+    problem = f"{len(named)} images are named {key!r}" if named else f"it has no image {key!r}"
+    raise ValueError(f"{problem}; --key can be: {choices}")
+
+
+def _number(header: Any, card: str, default: int) -> Any:
+    value = header.get(card, default)
+    if type(value) not in (int, float):
+        raise ValueError(f"its {card} is {value!r}; expected a number")
+    return value
+
+
+@np.errstate(all="ignore")
+def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
+    """Apply BSCALE, BZERO and BLANK. Astropy would do it in float32 for most types."""
+    scale, zero = _number(header, "BSCALE", 1), _number(header, "BZERO", 0)
+    integers = stored.dtype.kind in "iu"
+    blank = np.zeros(stored.shape, bool)
+    if integers and "BLANK" in header:
+        blank = stored == _number(header, "BLANK", 0)
+
+    # FITS has unsigned integers, and signed bytes, only as an offset of half the range.
+    if integers and scale == 1:
+        other = np.dtype(f"{'u' if stored.dtype.kind == 'i' else 'i'}{stored.itemsize}")
+        if zero == np.iinfo(other).min - np.iinfo(stored.dtype).min:
+            stored, zero = stored.astype(other) ^ np.array(int(zero), other), 0
+    if (scale, zero) == (1, 0) and not blank.any():
+        return stored
+
+    values = stored.astype(np.float64) * float(scale) + float(zero)
+    if integers:
+        kept = np.rint((values - float(zero)) / float(scale)).astype(stored.dtype) == stored
+    else:
+        kept = np.isfinite(values) == np.isfinite(stored)
+    if not np.all(kept | blank):
+        raise ValueError(
+            f"float64, in which the job computes, cannot hold its values, which are {zero} + "
+            f"{scale} x the stored ones; save them with a smaller offset or fewer digits"
+        )
+    values[blank] = np.nan
+    return values
+
+
+def read(file: BufferedIOBase, key: str | None) -> tuple[NDArray[Any], Any]:
+    """Return the physical values of an image, and the cards that hold for a result too."""
+    fits = _astropy_fits()
+    _check_intact(file)
+    file.seek(0)
+    hdu = _choose(fits.open(file, memmap=False, do_not_scale_image_data=True), key)
+    header = hdu.header.copy(strip=True)
+    for card in _STALE_CARDS:
+        header.remove(card, ignore_missing=True, remove_all=True)
+    return _physical_values(hdu.data, hdu.header), header
+
+
+def check_header(header: Any) -> None:
+    """Raise ValueError now for a card that would stop `encode` after a long run."""
+    fits = _astropy_fits()
+    try:
+        encode(np.zeros(1), header)
+    except (ValueError, fits.VerifyError) as error:
+        raise ValueError(
+            f"a card of the input cannot go into a FITS file ({error}); mend it, or write .npy"
+        ) from error
+
+
+def encode(array: NDArray[Any], header: Any) -> bytes:
+    """Return a file of one image. Cards that break the standard are mended or passed on."""
+    fits = _astropy_fits()
+    file = BytesIO()
+    fits.PrimaryHDU(array, header).writeto(file, output_verify="silentfix+ignore", checksum=True)
+    return file.getvalue()

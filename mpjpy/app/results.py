@@ -1,0 +1,64 @@
+"""Writes the main job's result in the format that the file's name promises."""
+
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.app import fits_images
+from mpjpy.app.outputs import Writer
+
+_Format = Callable[[BinaryIO, NDArray[Any], Any], None]
+
+
+def _npy(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
+    np.save(file, result)
+
+
+def _npz(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
+    np.savez(file, result=result)
+
+
+def _fits(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
+    file.write(fits_images.encode(result, header))
+
+
+def _gzipped_fits(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
+    file.write(gzip.compress(fits_images.encode(result, header)))
+
+
+_FORMATS: dict[str, _Format] = {
+    ".npy": _npy,
+    ".npz": _npz,
+    **dict.fromkeys((".fits", ".fit", ".fts"), _fits),
+    ".fits.gz": _gzipped_fits,
+}
+
+
+def _format_of(path: Path) -> _Format:
+    for ending, write in _FORMATS.items():
+        if path.name.lower().endswith(ending):
+            return write
+    if "." not in path.name:
+        return _npy
+    raise ValueError(f"cannot write {path}: its name must end in one of {', '.join(_FORMATS)}")
+
+
+def check(path: Path, source: Path | None, header: Any) -> None:
+    """Raise ValueError unless a result of this name can be written, and takes nothing away."""
+    write = _format_of(path)
+    if write in (_fits, _gzipped_fits):
+        fits_images.check_header(header)
+    if write is not _npy and source and source.resolve() == path.resolve():
+        raise ValueError(
+            f"cannot write {path}: it is the input, and whatever else it holds would be lost; "
+            "choose another name"
+        )
+
+
+def writer(path: Path, result: NDArray[Any], header: Any) -> Writer:
+    """Return a writer of the result. `header` is the input's, if that was a FITS image."""
+    return lambda file: _format_of(path)(file, result, header)

@@ -1,0 +1,103 @@
+"""Expected values come from the standard: physical = BZERO + BSCALE x stored."""
+
+import gzip
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.io.fits.scripts import fitscheck
+
+from mpjpy.app.inputs import read
+
+STORED = np.arange(12).reshape(3, 4)
+
+
+def save(path, stored, kind=fits.ImageHDU, **cards):
+    hdu = kind(stored)
+    hdu.header.update(cards)
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(path, checksum=True)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [
+        *((dtype, fits.ImageHDU) for dtype in ("u1", "i2", "i4", "i8", "f4", "f8")),
+        ("i2", fits.CompImageHDU),
+    ],
+)
+def test_scaled_values_are_worked_out_in_float64(tmp_path, dtype, kind):
+    path = save(tmp_path / "a.fits", STORED.astype(dtype), kind, BZERO=2451545, BSCALE=1e-4)
+    np.testing.assert_array_equal(read(path, None).field, 2451545 + 1e-4 * STORED, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "u4", "u8"])
+def test_integers_that_are_stored_with_an_offset_keep_their_type(tmp_path, dtype):
+    array = np.array([np.iinfo(dtype).min, 1, min(np.iinfo(dtype).max, 2**63)], dtype)
+    field = read(save(tmp_path / "a.fits", array), None).field
+    np.testing.assert_array_equal(field, array, strict=True)
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+@pytest.mark.parametrize(("blank", "zero"), [(0, 0), (5, 32768), (5, 0.5)])
+def test_blank_names_a_stored_value_that_means_nan(tmp_path, kind, blank, zero):
+    path = save(tmp_path / "a.fits", STORED.astype("i2"), kind, BLANK=blank, BZERO=zero)
+    expected = np.where(np.equal(STORED, blank), np.nan, STORED + zero)
+    np.testing.assert_array_equal(read(path, None).field, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("stored", "cards", "cause"),
+    [
+        (STORED, {"BZERO": 1e18, "BSCALE": 1e-4}, "float64.*cannot hold"),
+        (STORED + 2**60, {"BZERO": -(2**60)}, "float64.*cannot hold"),
+        (STORED + 2**60, {"BLANK": 2**60}, "float64.*cannot hold"),
+        (STORED * 1e300, {"BSCALE": 1e300}, "float64.*cannot hold"),
+        (STORED, {"BSCALE": "2"}, "BSCALE is '2'; expected a number"),
+    ],
+)
+def test_a_scaling_that_would_lose_the_values_is_refused(tmp_path, stored, cards, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(save(tmp_path / "a.fits", stored, **cards), None)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+def test_a_file_that_was_changed_or_cut_is_refused(tmp_path, kind, pack):
+    path = save(tmp_path / "a.fits", STORED.astype("i2"), kind, OBJECT="M13")
+    content = path.read_bytes()
+    path.write_bytes(pack(content))
+    np.testing.assert_array_equal(read(path, None).field, STORED)
+    for damaged, cause in [
+        (content[:-2870] + b"\x7f" + content[-2869:], "HDU 1 does not match its DATASUM"),
+        (content.replace(b"'M13 ", b"'M31 "), "HDU 1 does not match its CHECKSUM"),
+        (content.replace(b"conforms", b"confirms"), "HDU 0 does not match its CHECKSUM"),
+        (content[:-2875], "ends in the middle of HDU 1"),
+    ]:
+        path.write_bytes(pack(damaged))
+        with pytest.raises(ValueError, match=cause):
+            read(path, None)
+
+
+def test_the_advice_for_an_edited_file_works(tmp_path, recwarn):
+    path = save(tmp_path / "a.fits", STORED.astype("i2"), OBJECT="M13", BZERO=2451545, BSCALE=1e-4)
+    path.write_bytes(path.read_bytes().replace(b"'M13 ", b"'M31 "))
+    with pytest.raises(ValueError, match="fitscheck --force --write"):
+        read(path, None)
+    fitscheck.main(["--force", "--write", str(path)])
+    np.testing.assert_array_equal(read(path, None).field, 2451545 + 1e-4 * STORED)
+
+
+def test_a_blank_sum_is_no_claim(tmp_path):
+    fits.writeto(tmp_path / "a.fits", STORED, fits.Header({"CHECKSUM": " ", "DATASUM": " "}))
+    np.testing.assert_array_equal(read(tmp_path / "a.fits", None).field, STORED)
+
+
+def test_images_of_one_name_are_told_apart_by_number(tmp_path):
+    images = [fits.ImageHDU(STORED + n, name=name) for n, name in enumerate(["SCI", "3", "SCI"], 1)]
+    fits.HDUList([fits.PrimaryHDU(), *images]).writeto(path := tmp_path / "a.fits")
+    with pytest.raises(ValueError, match=r"2 images are named 'sci'.*: 1 \(SCI\), 3 \(SCI\)$"):
+        read(path, "sci")
+    with pytest.raises(ValueError, match=r"no image 'ERR'.*: 1 \(SCI\), 2 \(3\), 3 \(SCI\)$"):
+        read(path, "ERR")
+    np.testing.assert_array_equal(read(path, "3").field, STORED + 3)
