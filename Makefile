@@ -6,6 +6,7 @@
 #   make cluster NODES=3 SCRIPT=job.py DATA=.   in containers; needs only Docker (docs/containers.md)
 #   make test-sanitized TESTS=tests/kernels     under ASan and UBSan; needs clang
 #   make fuzz FUZZ_SECONDS=1200 FUZZ_SEED=7     the same, shared between the harnesses of tests/fuzz
+#   make test-bare                              run and test in a container with only the README's needs
 #   make coverage                               of all ranks and subprocesses; needs gcc
 
 PYTHON ?= python3
@@ -18,6 +19,7 @@ JOB_SECONDS ?= 600
 ARGS ?=
 PYTEST_ARGS ?=
 TESTS ?= tests/kernels tests/memory tests/native tests/selections tests/buffer tests/fuzz
+BARE_USER ?= user
 FUZZ_SECONDS ?= 60
 # 0 draws a seed, which the fuzzer prints.
 FUZZ_SEED ?= 0
@@ -25,6 +27,7 @@ FUZZ_SEED ?= 0
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 MPIEXEC ?= $(if $(MPI),$(BIN)/)mpiexec
+MPJPY := $(BIN)/python -m mpjpy_launch
 ROOTS := mpjpy transports launch
 COMPILED := $(shell find $(ROOTS) -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 STUBBED := $(subst /,.,$(patsubst transports/%,%,$(basename $(filter %.pyx,$(COMPILED)))))
@@ -52,14 +55,14 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 .PHONY: soak run bench test test-all test-serial test-jobs test-mpi lint clean
 .PHONY: sanitized test-sanitized fuzz test-cross
 .PHONY: coverage coverage-build coverage-test coverage-report
-.PHONY: cluster cluster-base cluster-test-image test-cluster
+.PHONY: cluster cluster-base cluster-test-image test-cluster bare-image test-bare
 .NOTPARALLEL:
 
 run: $(BUILT) $(VENV)/installed
-	$(MPIEXEC) -n $(RANKS) $(BIN)/python -m mpjpy.app $(ARGS)
+	$(MPJPY) run -n $(RANKS) -m mpjpy.app $(ARGS)
 
 bench: $(BUILT) $(VENV)/installed
-	$(BIN)/python -m mpjpy_launch bench $(ARGS)
+	$(MPJPY) bench $(ARGS)
 
 # The script reads NODES, DATA and the rest from the environment, where make puts its command line.
 cluster:
@@ -98,6 +101,15 @@ cluster-test-image: cluster-base
 
 test-cluster: $(BUILT) $(VENV)/installed-test cluster-test-image
 	$(BIN)/python -m pytest -q -rfEs tests/cluster/test_*.py $(PYTEST_ARGS)
+
+bare-image: cluster-base
+	BASE_IMAGE=mpjpy-base docker/build.sh bare
+
+# With Docker's defaults: its seccomp profile, and 64 MB of /dev/shm.
+test-bare: bare-image
+	docker run --rm --user root mpjpy-bare make run
+	docker run --rm --user $(BARE_USER) --env PYTEST_ARGS --env TEST_RANKS --env TEST_WINDOWS \
+		mpjpy-bare make run test
 
 sanitized: $(VENV)/installed-fuzz
 	mkdir -p $(SANITIZED)
@@ -152,8 +164,8 @@ SOAK_SEED ?= 0
 soak: $(BUILT) $(VENV)/installed
 	@set -e; for window in 1 0; do \
 		echo "== MPJPY_WINDOW=$$window"; \
-		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$$(($(SOAK_SECONDS) + 120)) OMPI_MCA_mpi_yield_when_idle=1 \
-			$(MPIEXEC) -n 4 $(BIN)/python tests/soak/storm.py $(SOAK_SECONDS) $(SOAK_SEED); \
+		MPJPY_WINDOW=$$window MPIEXEC_TIMEOUT=$$(($(SOAK_SECONDS) + 120)) \
+			$(MPJPY) run -n 4 tests/soak/storm.py $(SOAK_SECONDS) $(SOAK_SEED); \
 	done
 
 lint: $(BUILT) $(VENV)/installed-dev
@@ -168,10 +180,23 @@ clean:
 	rm -rf build dist *.egg-info
 	find $(ROOTS) -name '*.so' -delete
 
-$(BIN)/python:
+# $(call need,COMMAND,WHAT,PACKAGES) stops the build unless COMMAND succeeds.
+need = @$(1) >/dev/null 2>&1 || { echo "mpjpy needs $(2)." \
+	$(if $(3),"On Debian and Ubuntu: apt install $(3)") >&2; exit 1; }
+sysconfig = $$($(PYTHON) -c "import sysconfig; print(sysconfig.$(1))")
+COMPILER = $${CC:-$(call sysconfig,get_config_var('CC'))}
+
+# pip comes last, so an environment that was left half made is made again.
+$(BIN)/pip:
+	$(call need,$(PYTHON) -c "import sys; sys.exit(sys.hexversion < 0x030B0000)",Python \
+		3.11 or later; '$(PYTHON)' is older or missing; PYTHON names another)
+	$(call need,$(PYTHON) -c "import ensurepip",Python's venv with pip,python3-venv)
+	$(call need,echo '#include <stdio.h>' | $(COMPILER) -E -,the C compiler '$(COMPILER)' \
+		and the C library's headers; CC names another compiler,gcc libc6-dev)
+	$(call need,test -f "$(call sysconfig,get_path('include'))/Python.h",Python's headers,python3-dev)
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-build: pyproject.toml | $(BIN)/python
+$(VENV)/installed-build: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -c "import tomllib; project = tomllib.load(open('$<', 'rb')); \
 		print(*project['build-system']['requires'], sep='\n')" > $@.txt
 	$(PIP) -r $@.txt

@@ -1,7 +1,16 @@
 """Options and profiles for the whole suite. pyproject.toml describes the markers."""
 
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from mpjpy_launch.run.machine import forbids_cma
+
+# The tests use a plain mpiexec, so they take the step that `mpjpy run` takes in a container. This
+# spelling of the variable yields to MPIR_CVAR_CH4_CMA_ENABLE, which some tests set or look for.
+if forbids_cma():
+    os.environ["MPICH_CH4_CMA_ENABLE"] = "0"
 
 # Derandomized, so that every run and every rank of a job draws the same examples.
 # Choose a profile with --hypothesis-profile.

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from jobs import run_job
+from system import require_pocl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,6 +49,8 @@ def links(page):
 @pytest.mark.job
 @each([page for page in PAGES if program(page)])
 def test_a_page_runs_as_one_program_on_two_ranks(page, tmp_path):
+    if "pyopencl" in program(page):
+        require_pocl()
     script = tmp_path / f"page-{page.stem}.py"
     script.write_text(program(page), "utf-8")
     job = run_job(2, script, cwd=tmp_path)

@@ -1,20 +1,13 @@
-"""The tests run on PoCL, which is a real OpenCL platform whose device is the CPU."""
-
 import pytest
 
-from system import require
+from system import require_pocl
 
 
 @pytest.fixture(scope="session")
 def context():
     import pyopencl as cl
 
-    try:
-        platforms = [each for each in cl.get_platforms() if "Portable" in each.name]
-    except cl.Error:
-        platforms = []
-    require(platforms, "pocl-opencl-icd")
-    return cl.Context(platforms[0].get_devices()[:1])
+    return cl.Context(require_pocl().get_devices()[:1])
 
 
 @pytest.fixture
