@@ -47,7 +47,11 @@ def test_a_missing_job_0_is_named(bridge):
     [
         (["0/3", "1/3", "1/3"], "", "two jobs have the number 1"),
         (["0/2", "1/3"], "", "job 1 counts 3 jobs, but job 0 counts 2"),
-        (["0/2", "1/2"], "from mpjpy_bridge import meeting; meeting.PROTOCOL = 99\n", "version 99"),
+        (
+            ["0/2", "1/2"],
+            "from mpjpy_bridge import address_exchange as a; a.PROTOCOL = 99\n",
+            "version 99",
+        ),
     ],
     ids=["number", "count", "version"],
 )

@@ -14,7 +14,7 @@ from mpjpy import LaunchError
 zmq = pytest.importorskip("zmq")
 
 from mpjpy_bridge import write_key  # noqa: E402
-from mpjpy_bridge.keys import Key  # noqa: E402
+from mpjpy_bridge.keys import CurveKeyPair  # noqa: E402
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 CURVE_GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x01CURVE").ljust(64, b"\0")  # ZMTP 3.1
@@ -31,15 +31,15 @@ def test_keygen_makes_a_private_key_without_showing_it_and_never_replaces_one(tm
     assert "exists" in again.stderr
     assert "Traceback" not in again.stderr
     assert path.stat().st_mode & 0o777 == 0o600
-    assert Key.read(path).secret.decode() == secret
-    assert secret not in made.stdout + made.stderr + again.stderr + repr(Key.read(path))
+    assert CurveKeyPair.read(path).secret.decode() == secret
+    assert secret not in made.stdout + made.stderr + again.stderr + repr(CurveKeyPair.read(path))
 
 
 @pytest.mark.parametrize("form", [b"%s", b"%s\r\n", b"\xef\xbb\xbf%s\n", b"\n  %s \n\n"])
 def test_a_key_survives_an_editor(bridge, form):
     secret = bridge.key_file.read_bytes().strip()
     bridge.key_file.write_bytes(form % secret)
-    assert Key.read(bridge.key_file).public == zmq.curve_public(secret)
+    assert CurveKeyPair.read(bridge.key_file).public == zmq.curve_public(secret)
 
 
 @pytest.mark.parametrize(
@@ -48,16 +48,16 @@ def test_a_key_survives_an_editor(bridge, form):
 def test_a_file_without_a_key_is_refused(bridge, text):
     bridge.key_file.write_bytes(text)
     with pytest.raises(LaunchError, match="holds no key"):
-        Key.read(bridge.key_file)
+        CurveKeyPair.read(bridge.key_file)
 
 
 def test_a_key_file_that_is_missing_or_open_to_others_is_refused(bridge):
     bridge.key_file.chmod(0o640)
     with pytest.raises(LaunchError, match="chmod 600"):
-        Key.read(bridge.key_file)
+        CurveKeyPair.read(bridge.key_file)
     for path in bridge.folder, bridge.folder / "missing":
         with pytest.raises(LaunchError, match="cannot read the key file"):
-            Key.read(path)
+            CurveKeyPair.read(path)
 
 
 def listening(job):
@@ -115,7 +115,7 @@ def test_only_the_needed_ports_are_open_and_strangers_get_nothing_from_them(brid
         input()
         assert comm.allgather(comm.rank) == [0, 1]
     """
-    key, first = Key.read(bridge.key_file), bridge.start("0/2", program)
+    key, first = CurveKeyPair.read(bridge.key_file), bridge.start("0/2", program)
     first.until(lambda: len(listening(first)) == 2)
     addresses = listening(first)
     assert [host for host, _ in addresses] == ["127.0.0.1"] * 2

@@ -19,8 +19,8 @@ import zmq
 
 from mpjpy import settings
 from mpjpy_bridge._link import CHUNK, GRANT, PACKET, BridgeTransport
+from mpjpy_bridge.address_exchange import Desk
 from mpjpy_bridge.keys import FRAME_BYTES, Sockets
-from mpjpy_bridge.meeting import Desk
 
 _HELLO, _PING, _BYE, _PART = range(10, 14)
 _LABEL = struct.Struct("<QQQ")  # the kind, a body's number, a count of chunks

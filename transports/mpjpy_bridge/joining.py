@@ -24,9 +24,9 @@ from mpjpy.engine import (
     wait_until,
 )
 from mpjpy.errors import LaunchError
+from mpjpy_bridge.address_exchange import Card, Desk, attend
 from mpjpy_bridge.courier import Courier
-from mpjpy_bridge.keys import Key, Sockets
-from mpjpy_bridge.meeting import Card, Desk, attend
+from mpjpy_bridge.keys import CurveKeyPair, Sockets
 from mpjpy_bridge.members import BridgeMembers
 from mpjpy_bridge.options import Options
 
@@ -39,7 +39,7 @@ def world() -> Comm:
 @contextlib.contextmanager
 def loopback(port: int, job: int, key_file: str) -> Iterator[Comm]:
     """Join this process, as job 0 or 1, to one other on this host, whatever the settings say."""
-    options = Options("127.0.0.1", port, job, 2, Key.read(key_file))
+    options = Options("127.0.0.1", port, job, 2, CurveKeyPair.read(key_file))
     joining = _join(_lone_job(), lambda: options)
     try:
         yield joining.whole

@@ -32,14 +32,14 @@ def write_key(path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Key:
+class CurveKeyPair:
     """One CURVE key pair. Both ends of every link prove that they hold its secret half."""
 
     secret: bytes = field(repr=False)
     public: bytes = field(repr=False)
 
     @classmethod
-    def read(cls, path: str) -> Key:
+    def read(cls, path: str) -> CurveKeyPair:
         try:
             with open(path, encoding="utf-8-sig") as file:
                 mode, text = os.fstat(file.fileno()).st_mode, file.read(1024).strip()
@@ -63,7 +63,7 @@ class Key:
 class Sockets:
     """Makes sockets that are always encrypted, and admits only clients that hold the key."""
 
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: CurveKeyPair) -> None:
         self.key, self.context = key, zmq.Context()
         self.context.setsockopt(zmq.LINGER, 0)
         self.gate = self.context.socket(zmq.REP)

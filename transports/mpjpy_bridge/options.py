@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mpjpy import settings
 from mpjpy.errors import LaunchError
-from mpjpy_bridge.keys import Key
+from mpjpy_bridge.keys import CurveKeyPair
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Options:
     port: int
     job: int
     jobs: int
-    key: Key
+    key: CurveKeyPair
 
     @classmethod
     def read(cls) -> "Options":
@@ -42,7 +42,7 @@ class Options:
             raise LaunchError(f"MPJPY_BRIDGE: cannot find the host {address[1]}: {error}") from None
         if host == "0.0.0.0":
             raise LaunchError("MPJPY_BRIDGE must name one address of job 0's host, not 0.0.0.0")
-        key = Key.read(settings.BRIDGE_KEY_FILE)
+        key = CurveKeyPair.read(settings.BRIDGE_KEY_FILE)
         return cls(host, int(address[2]), int(job[1]), int(job[2]), key)
 
     @property
