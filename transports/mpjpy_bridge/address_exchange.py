@@ -12,9 +12,10 @@ import zmq
 from mpjpy import settings
 from mpjpy.errors import LaunchError
 from mpjpy_bridge.keys import Sockets
+from mpjpy_bridge.liveness import Liveness
 from mpjpy_bridge.options import Options
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Jobs must agree on it. It covers the packets of the engine and everything in this package."""
 
 Card = tuple[str, tuple[int, int], int]
@@ -33,23 +34,32 @@ def _wait(sockets: Sockets, socket: zmq.Socket[bytes], deadline: float) -> bool:
 
 def attend(sockets: Sockets, options: Options, cards: list[Card]) -> list[list[Card]]:
     """Return the cards of every job, on the first rank of a job other than 0."""
-    patience = settings.BRIDGE_TIMEOUT
     with sockets.client(zmq.DEALER) as socket:
         socket.connect(options.address)
         with contextlib.suppress(zmq.Again):  # refused already; a plain send would never return
             socket.send(msgpack.packb([PROTOCOL, options.job, options.jobs, cards]), zmq.NOBLOCK)
+        if not _wait(sockets, socket, time.monotonic() + settings.BRIDGE_TIMEOUT):
+            raise LaunchError(
+                f"job 0 gave no answer at {options.address} within {settings.BRIDGE_TIMEOUT:g} s: "
+                "it is not running, cannot be reached, or has another key"
+            )
         # Job 0 acknowledges at once, and then answers within its own time limit.
-        while _wait(sockets, socket, time.monotonic() + patience):
-            answer: Any = msgpack.unpackb(socket.recv(), use_list=False)
-            if isinstance(answer, str):
-                raise LaunchError(answer)
-            if not isinstance(answer, float):
-                return list(answer)
-            patience = answer + settings.BRIDGE_SILENCE
-    raise LaunchError(
-        f"job 0 gave no answer at {options.address} within {patience:g} s: it is not running, "
-        "cannot be reached, or has another key"
-    )
+        first = socket.recv(copy=False)
+        answer: Any = msgpack.unpackb(first.bytes, use_list=False)
+        if answer is None:
+            liveness = Liveness()
+            if liveness.watch(0, first.get(zmq.SRCFD)):
+                while not socket.poll(int(1000 * liveness.interval) + 1) and not liveness.look():
+                    pass
+            if not socket.poll(0):
+                raise LaunchError(
+                    f"job 0 at {options.address} was lost before all jobs had joined: its process "
+                    f"has ended, or its link was silent for {settings.BRIDGE_SILENCE:g} s"
+                )
+            answer = msgpack.unpackb(socket.recv(), use_list=False)
+    if isinstance(answer, str):
+        raise LaunchError(answer)
+    return list(answer)
 
 
 class Desk:
@@ -73,7 +83,7 @@ class Desk:
         problem = None
         while len(self.cards) < self.options.jobs and not problem:
             if _wait(self.sockets, self.socket, deadline):
-                problem = self.receive(deadline - time.monotonic())
+                problem = self.receive()
             else:
                 missing = [str(job) for job in range(self.options.jobs) if job not in self.cards]
                 problem = (
@@ -89,13 +99,13 @@ class Desk:
             raise LaunchError(problem)
         return table
 
-    def receive(self, left: float = 0.0) -> str | None:
+    def receive(self) -> str | None:
         """Take one job's greeting, and return what is wrong with it."""
         guest, *_, greeting = self.socket.recv_multipart()
         problem = self._enter(greeting)
         if not problem:
             self.guests.append(guest)
-        self._answer(guest, problem or float(left))
+        self._answer(guest, problem)
         return problem
 
     def _enter(self, greeting: bytes) -> str | None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 import zmq
 
@@ -21,11 +22,12 @@ from mpjpy import settings
 from mpjpy_bridge._link import CHUNK, GRANT, PACKET, BridgeTransport
 from mpjpy_bridge.address_exchange import Desk
 from mpjpy_bridge.keys import FRAME_BYTES, Sockets
+from mpjpy_bridge.liveness import LinkingTimeout, Liveness
 
-_HELLO, _PING, _BYE, _PART = range(10, 14)
+_HELLO, _END, _BYE, _PART = range(10, 14)
 _LABEL = struct.Struct("<QQQ")  # the kind, a body's number, a count of chunks
 _PART_BYTES = FRAME_BYTES // 2
-_PING_SECONDS = 0.5
+_INTERRUPTED_SECONDS = 1.0
 _BATCH = 64
 _NEVER_MILLISECONDS = 1 << 29
 
@@ -61,7 +63,11 @@ class Courier(threading.Thread):
         self.waiting: dict[tuple[int, int], deque[tuple[Any, Any]]] = {}
         self.parts: dict[int, list[memoryview]] = {}
         self.broken: set[int] = set()
-        self.stopping = False
+        self.liveness = Liveness()
+        self.linking = LinkingTimeout(
+            {host for address in addresses.values() if (host := urlsplit(address).hostname)},
+            urlsplit(server.getsockopt_string(zmq.LAST_ENDPOINT)).port or 0,
+        )
         self.client = sockets.client(zmq.ROUTER)
         # With reconnection switched off, ZeroMQ would drop what has come but is still unread.
         self.client.routing_id, self.client.reconnect_ivl = b"%d" % rank, _NEVER_MILLISECONDS
@@ -79,9 +85,12 @@ class Courier(threading.Thread):
             self.transport.post((peer, _BYE, 0, 0, b"", None))
 
     def stop(self) -> None:
-        self.stopping = True
+        """End the links, once all that was sent on them has arrived or they are lost."""
+        for peer in list(self.alive):
+            self.transport.post((peer, _END, 0, 0, b"", None))
         self.transport.post(None)
-        self.join()
+        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        self.join(_INTERRUPTED_SECONDS if interrupted else None)
 
     def run(self) -> None:
         try:
@@ -91,7 +100,7 @@ class Courier(threading.Thread):
                 self._lose(peer, "can no longer be reached: this rank's bridge has stopped")
             self.wake()
             self.client.disable_monitor()
-            self.sockets.context.destroy(linger=1000)
+            self.sockets.context.destroy()
 
     def _serve(self) -> None:
         poller = zmq.Poller()
@@ -105,14 +114,15 @@ class Courier(threading.Thread):
             *desks,
         ):
             poller.register(source, zmq.POLLIN)
-        next_ping = 0.0
-        while not (self.stopping and not self.transport.outbox):
-            ready = dict(poller.poll(int(1000 * _PING_SECONDS)))
+        while not self.liveness.leaving or self.liveness.links:
+            ready = dict(poller.poll(int(1000 * self.liveness.interval) + 1))
             if self.bell in ready:
                 os.read(self.bell, 4096)
             posted = bool(self.transport.outbox)
             while self.transport.outbox:
-                if (item := self.transport.outbox.popleft()) is not None:
+                if (item := self.transport.outbox.popleft()) is None:
+                    self.liveness.leave()
+                else:
                     self._dispatch(*item)
             if self.sockets.gate in ready:
                 self.sockets.judge()
@@ -123,12 +133,9 @@ class Courier(threading.Thread):
                     self._receive(socket)
             if self.monitor in ready:
                 self._hang_up(self.monitor.recv_multipart()[1].decode())
-            if time.monotonic() > next_ping:
-                # A send is the only way to learn from a listening socket which peer has gone.
-                next_ping = time.monotonic() + _PING_SECONDS
-                for peer in self.alive - self.silent:
-                    if peer > self.rank:
-                        self._send(peer, _PING)
+            self.broken.update(self.liveness.look())
+            if self.silent & self.alive and self.linking.has_passed():
+                self.broken |= self.silent
             while self.broken:
                 self._give_up(min(self.broken))
             if ready or posted or self.transport.inbox:
@@ -205,8 +212,20 @@ class Courier(threading.Thread):
             name, frame = frames[0].bytes, frames[1].buffer
             if name.isdigit() and len(frame) >= _LABEL.size:
                 kind, body, count = _LABEL.unpack_from(frame)
-                self._take(int(name), kind, body, count, frame[_LABEL.size :])
+                if kind == _HELLO:
+                    self._greet(int(name), frames[1].get(zmq.SRCFD))
+                else:
+                    self._take(int(name), kind, body, count, frame[_LABEL.size :])
         return True
+
+    def _greet(self, peer: int, descriptor: int) -> None:
+        if peer not in self.alive:
+            return
+        if peer > self.rank:
+            self._send(peer, _HELLO)
+        if not self.liveness.watch(peer, descriptor):
+            self.broken.add(peer)
+        self.silent.discard(peer)
 
     def _take(self, peer: int, kind: int, body: int, count: int, data: memoryview) -> None:
         if peer not in self.alive:
@@ -221,13 +240,12 @@ class Courier(threading.Thread):
             self._release(peer, body, count)
         elif kind == _BYE:
             self.staying.discard(peer)
-        elif kind == _HELLO:
-            if peer > self.rank:
-                self._send(peer, _HELLO)
-            self.silent.discard(peer)
+        elif kind == _END:
+            self.broken.add(peer)
 
     def _lose(self, peer: int, reason: str) -> None:
         self.broken.discard(peer)
+        self.liveness.hang_up(peer)
         if peer in self.alive:
             self.alive.discard(peer)
             self.staying.discard(peer)

@@ -13,6 +13,8 @@ from zmq.utils import z85
 
 from mpjpy import settings
 from mpjpy.errors import LaunchError
+from mpjpy_bridge import tcp
+from mpjpy_bridge.liveness import BEATS_PER_SILENCE, TCP_PATIENCE
 
 _Z85_LENGTH = 40
 FRAME_BYTES = 1 << 22
@@ -85,11 +87,12 @@ class Sockets:
         socket.curve_secretkey, socket.curve_publickey = self.key.secret, self.key.public
         # The engine's credit bounds the queues; ZeroMQ's own limits would drop or block.
         socket.sndhwm = socket.rcvhwm = 0
-        # ZeroMQ's own thread answers these, however long the program computes.
-        socket.heartbeat_timeout = int(min(1000 * settings.BRIDGE_SILENCE, 2**31 - 1))
-        socket.heartbeat_ivl = socket.heartbeat_timeout // 8
-        # A heartbeat's clock starts when it is sent, which is never if the link is clogged.
-        socket.tcp_maxrt = socket.heartbeat_timeout
+        silence = int(1000 * settings.BRIDGE_SILENCE)
+        socket.heartbeat_ivl = silence // BEATS_PER_SILENCE
+        # These limits take a slow link for a dead one, so they serve only where Liveness is blind.
+        # The first starts when a heartbeat is sent, which is never if the link is clogged.
+        socket.heartbeat_timeout = socket.tcp_maxrt = 0 if tcp.COUNTED else silence
+        socket.handshake_ivl = int(1000 * TCP_PATIENCE)
         if kind == zmq.ROUTER:
             socket.router_mandatory = True
         return socket
