@@ -4,10 +4,12 @@ import contextlib
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +49,21 @@ class Job:
     def says(self, text):
         self.until(lambda: text in self.output)
 
+    def listening(self):
+        """Return the (host, port) of each TCP socket on which the job's own process listens."""
+        process, own, found = Path(f"/proc/{self.process.pid}"), set(), []
+        for descriptor in (process / "fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                own.add(os.readlink(descriptor))
+        for table in (process / "net").glob("tcp*"):
+            for row in map(str.split, table.read_text().splitlines()[1:]):
+                if row[3] == "0A" and f"socket:[{row[9]}]" in own:
+                    host, port = row[1].split(":")
+                    found.append(
+                        (socket.inet_ntoa(struct.pack("=I", int(host, 16))), int(port, 16))
+                    )
+        return found
+
     def resume(self):
         """Let the job's `input()` return."""
         self.process.stdin.write(b"\n")
@@ -75,6 +92,7 @@ class Job:
 class Bridge:
     def __init__(self, folder):
         self.folder, self.jobs, self.key_file = folder, [], folder / "key"
+        self.wrapper = []  # a command that starts each job
         pytest.importorskip("zmq")
         from mpjpy_bridge import write_key
 
@@ -95,7 +113,7 @@ class Bridge:
         env = os.environ | {f"MPJPY_{name}": str(value) for name, value in settings.items()}
         prefix = [*launcher(), "-n", str(ranks)] if ranks else []
         log = self.folder / f"job{len(self.jobs)}.log"
-        self.jobs.append(Job([*prefix, sys.executable, "-u", *program], env, log))
+        self.jobs.append(Job([*self.wrapper, *prefix, sys.executable, "-u", *program], env, log))
         return self.jobs[-1]
 
     def pair(self, program, **settings):

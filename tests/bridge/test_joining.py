@@ -1,4 +1,5 @@
 import itertools
+import signal
 
 import pytest
 
@@ -35,6 +36,30 @@ def test_a_missing_job_is_named_on_every_rank(bridge):
     job = bridge.start("0/3", program, ranks=2, BRIDGE_TIMEOUT=0.2)
     job.succeeds()
     assert job.output.count("job 1, 2 of 3 did not join") == 2
+
+
+def test_a_job_that_waits_for_the_others_learns_that_job_0_is_lost(bridge):
+    program = """
+        from mpjpy_bridge.liveness import Liveness
+        sys.setprofile(lambda frame, *_: frame.f_code is Liveness.look.__code__ and print("waits"))
+        mpjpy.world()
+    """
+    first, second = bridge.start("0/3", JOIN), bridge.start("1/3", program, BRIDGE_SILENCE=1.5)
+    second.says("waits")
+    first.process.send_signal(signal.SIGSTOP)
+    second.fails_with("LaunchError", "was lost before all jobs had joined")
+
+
+def test_a_rank_that_cannot_be_reached_is_named(bridge):
+    program = """
+        import socket, zmq
+        mute = socket.create_server(("127.0.0.1", 0))
+        zmq.Socket.getsockopt_string = lambda *_: "tcp://{}:{}".format(*mute.getsockname())
+        mpjpy.world()
+    """
+    first = bridge.start("0/2", program)
+    first.until(lambda: len(first.listening()) == 3)
+    bridge.start("1/2", JOIN, BRIDGE_TIMEOUT=2).fails_with("rank 1 got no link to rank 0")
 
 
 def test_a_missing_job_0_is_named(bridge):

@@ -1,5 +1,4 @@
 import contextlib
-import os
 import random
 import socket
 import struct
@@ -60,20 +59,6 @@ def test_a_key_file_that_is_missing_or_open_to_others_is_refused(bridge):
             CurveKeyPair.read(path)
 
 
-def listening(job):
-    """Return the (host, port) of each TCP socket on which the job's own process listens."""
-    process, own, found = Path(f"/proc/{job.process.pid}"), set(), []
-    for descriptor in (process / "fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            own.add(os.readlink(descriptor))
-    for table in (process / "net").glob("tcp*"):
-        for row in map(str.split, table.read_text().splitlines()[1:]):
-            if row[3] == "0A" and f"socket:[{row[9]}]" in own:
-                host, port = row[1].split(":")
-                found.append((socket.inet_ntoa(struct.pack("=I", int(host, 16))), int(port, 16)))
-    return found
-
-
 def send_junk(address):
     noise = random.Random(0).randbytes(100_000)
     endless_frame = CURVE_GREETING + b"\x06" + struct.pack(">Q", 1 << 30)
@@ -116,8 +101,8 @@ def test_only_the_needed_ports_are_open_and_strangers_get_nothing_from_them(brid
         assert comm.allgather(comm.rank) == [0, 1]
     """
     key, first = CurveKeyPair.read(bridge.key_file), bridge.start("0/2", program)
-    first.until(lambda: len(listening(first)) == 2)
-    addresses = listening(first)
+    first.until(lambda: len(first.listening()) == 2)
+    addresses = first.listening()
     assert [host for host, _ in addresses] == ["127.0.0.1"] * 2
 
     def pester():
@@ -135,7 +120,7 @@ def test_only_the_needed_ports_are_open_and_strangers_get_nothing_from_them(brid
         second = bridge.start("1/2", program)
         second.says("joined")
         pester()
-        assert listening(second) == []
+        assert second.listening() == []
         for job, part in (first, "cmdline"), (first, "environ"), (second, "environ"):
             assert key.secret not in Path(f"/proc/{job.process.pid}/{part}").read_bytes()
         first.resume()

@@ -161,6 +161,20 @@ def test_a_killed_or_cut_off_peer_is_a_peer_error(bridge, story, ending, rank):
     jobs[1 - rank].fails_with("PeerError", f"rank {rank}", "was lost")
 
 
+def test_a_stopped_peer_is_a_peer_error_where_tcp_has_no_counters(bridge):
+    program = """
+        from mpjpy_bridge import tcp
+        tcp.COUNTED = False
+        comm = mpjpy.world()
+        if comm.rank:
+            comm.recv(0)
+            os.kill(os.getpid(), signal.SIGSTOP)
+        comm.sendrecv(None, 1)
+    """
+    jobs = [bridge.start(f"{job}/2", program, BRIDGE_SILENCE=1.5) for job in range(2)]
+    jobs[0].fails_with("PeerError", "rank 1", "was lost")
+
+
 def test_the_survivors_of_a_killed_job_go_on_talking(bridge):
     program = """
         comm = mpjpy.world()

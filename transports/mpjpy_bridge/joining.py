@@ -125,12 +125,8 @@ class _Joining:
         self.engine.add_transport(courier.transport, False)
         OWN_THREADS.add(courier)
         courier.start()
-        wait_until(
-            self.engine,
-            lambda: not courier.silent or not courier.silent <= courier.alive,
-            settings.BRIDGE_TIMEOUT,
-        )
-        if missing := courier.silent - courier.alive or courier.silent.copy():
+        wait_until(self.engine, lambda: not courier.silent or not courier.silent <= courier.alive)
+        if missing := courier.silent - courier.alive:
             raise LaunchError(
                 f"rank {self.engine.rank} got no link to rank {min(missing)} (it waits up to "
                 f"{settings.BRIDGE_TIMEOUT:g} s); every job must still run, and each rank must "

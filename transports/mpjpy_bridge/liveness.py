@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from mpjpy import settings
 from mpjpy_bridge import tcp
 
-BEATS_PER_SILENCE = 8
+BEATS_PER_SILENCE = 4
 TCP_PATIENCE = 900.0
 """About the seconds after which Linux itself gives up on a connection."""
 
@@ -77,7 +77,7 @@ class Liveness:
     """Watches the connections to some peers. Call `look` at least every `interval` seconds."""
 
     def __init__(self) -> None:
-        self.interval = min(settings.BRIDGE_SILENCE / BEATS_PER_SILENCE, _LOOK)
+        self.interval = min(settings.BRIDGE_SILENCE / BEATS_PER_SILENCE / 2, _LOOK)
         self.links: dict[int, _Link] = {}
         self.hosts: dict[str, _Silence] = {}
         self.survey = tcp.Survey()
@@ -157,7 +157,7 @@ class LinkingTimeout:
 
     def has_passed(self) -> bool:
         now = time.monotonic()
-        if _LOOK < now - self.last_look and now - self.start < TCP_PATIENCE:
+        if now - self.last_look > _LOOK and now - self.start < TCP_PATIENCE:
             changes, self.last_look = self.survey.changes(self.hosts, self.port), now
             self.hosts.update(change.host for change in changes)
             if any(map(_congested, changes)):
