@@ -21,7 +21,7 @@ HOST = socket.gethostname()
 # Runs the check after FAULT, which may change what a rank does.
 FAULTY = """
 import os, signal, sys, time
-from mpjpy_launch.check import cases, meeting
+from mpjpy_launch.check import cases, pair
 from mpjpy_launch.cli import main
 rank = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
 payload = cases.Case.payload
@@ -97,9 +97,9 @@ def test_a_rank_that_never_joins_does_not_hang_the_others():
 @pytest.mark.heavy
 def test_the_links_of_a_slowed_rank_are_marked(tmp_path):
     fault = """
-take = meeting.Meeting._take
+take = pair.PairCheck._take
 if rank == 3:
-    meeting.Meeting._take = lambda self, out: (time.sleep(0.05), take(self, out))
+    pair.PairCheck._take = lambda self, out: (time.sleep(0.05), take(self, out))
 """
     job = run_faulty(4, fault, "--json", tmp_path / "links.json")
     assert job.returncode == 0, job.stderr

@@ -11,7 +11,7 @@ from typing import Any
 
 from mpjpy import Comm, Error, PeerError, settings
 from mpjpy_launch.check import values
-from mpjpy_launch.check.meeting import Meeting, Outcome
+from mpjpy_launch.check.pair import Outcome, PairCheck
 from mpjpy_launch.check.results import Failure, Member, Pair, Results
 from mpjpy_launch.check.watchdog import Watchdog
 
@@ -46,7 +46,7 @@ class Player:
         self.me = Member(platform.node(), settings.BRIDGE_JOB, list(values.dtypes()))
         self.results = Results([_UNKNOWN] * comm.size)
         self.results.members[comm.rank] = self.me
-        self._meeting: Meeting | None = None
+        self._pair: PairCheck | None = None
         self._begin(LEAST_START_SECONDS)
 
     def _begin(self, at_least: float = 0) -> None:
@@ -57,8 +57,8 @@ class Player:
 
     def _stuck(self) -> str:
         text = f"{self.results.name(self.comm.rank)} is stuck in a call of its transport"
-        if meeting := self._meeting:
-            text += f", with {self.results.name(meeting.peer)}: {meeting.case}"
+        if pair := self._pair:
+            text += f", with {self.results.name(pair.peer)}: {pair.case}"
         return text
 
     def _take(self, source: int, deadline: float) -> Any:
@@ -68,9 +68,9 @@ class Player:
     def _meet(self, peer: int, verify: bool) -> Outcome:
         theirs = self.results.members[peer].dtypes
         shared = sorted(name for name in self.me.dtypes if verify and name in theirs)
-        self._meeting = Meeting(self.comm, peer, self.timeout)
-        outcome = self._meeting.hold(shared)
-        self._meeting = None
+        self._pair = PairCheck(self.comm, peer, self.timeout)
+        outcome = self._pair.run(shared)
+        self._pair = None
         return outcome
 
     def _lost(self, rank: int, case: str, error: Exception) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from mpjpy_launch.pytest_plugin.opening import JOB, Opening, takes_comm
+from mpjpy_launch.pytest_plugin.collection import JOB, Collection, takes_comm
 from mpjpy_launch.pytest_plugin.threads import ThreadRanks
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "--with-mpi the first ranks of the job",
     )
     if _with_mpi(config):
-        config.pluginmanager.register(Opening(config))
+        config.pluginmanager.register(Collection(config))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -11,9 +11,9 @@ import pytest
 
 import mpjpy
 from mpjpy.comm import innards
-from mpjpy_launch.pytest_plugin.meeting import Meeting
-from mpjpy_launch.pytest_plugin.opening import takes_comm
+from mpjpy_launch.pytest_plugin.collection import takes_comm
 from mpjpy_launch.pytest_plugin.outcomes import IDLE, Outcome, Weight, heaviest, merge, outcome_of
+from mpjpy_launch.pytest_plugin.phase import Phase
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ class Job:
             raise pytest.UsageError(str(error)) from None
         self.rank = self.control.rank
         self.numbers = itertools.count()
-        self.meeting: Meeting | None = None
+        self.phase: Phase | None = None
         self.comm: mpjpy.Comm | None = None
         self.idle = self.troubled = self.due = False
         self.failed_subtest: pytest.TestReport | None = None
@@ -91,34 +91,34 @@ class Job:
             with _exiting_on_loss():
                 self.comm = self.control.split(None if self.idle else 0)
 
-    def _phase(self, item: pytest.Item) -> Generator[None, Any, Any]:
+    def _run_phase(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
-        if self.meeting is not None:
-            self.meeting.resume_timer()
-        self.meeting = Meeting(self.control, next(self.numbers), item.nodeid, self.patience)
+        if self.phase is not None:
+            self.phase.resume_timer()
+        self.phase = Phase(self.control, next(self.numbers), item.nodeid, self.patience)
         self.failed_subtest = None
         try:
             try:
                 return (yield)
             finally:
-                self.meeting.hold_timer()
+                self.phase.hold_timer()
                 self.due = True
         except (KeyboardInterrupt, pytest.exit.Exception) as stop:
             text = f"rank {self.rank} has stopped: {stop!r}"
             with contextlib.suppress(mpjpy.PeerError):
-                self.meeting.share(Outcome(Weight.STOPPED.value, "failed", text, text))
+                self.phase.share(Outcome(Weight.STOPPED.value, "failed", text, text))
             raise
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
         self._prepare(item)
-        return (yield from self._phase(item))
+        return (yield from self._run_phase(item))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
-        phase = self._phase(item)
+        phase = self._run_phase(item)
         if self.idle:
             next(phase)
             phase.throw(pytest.skip.Exception(IDLE))
@@ -127,14 +127,14 @@ class Job:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
-        return (yield from self._phase(item))
+        return (yield from self._run_phase(item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if not self.due or self.meeting is None:  # a subtest's report, in the middle of a phase
+        if not self.due or self.phase is None:  # a subtest's report, in the middle of a phase
             if report.failed and self.rank:
                 self.failed_subtest = self.failed_subtest or report
             return report
@@ -143,7 +143,7 @@ class Job:
         if self.failed_subtest is not None and own.weight < Weight.FAILED:
             own = outcome_of(self.failed_subtest, AssertionError(), False)
         with _exiting_on_loss():
-            outcomes = self.meeting.share(own)
+            outcomes = self.phase.share(own)
         worst = next(iter(heaviest(outcomes).values()))
         if worst.weight == Weight.STOPPED:
             pytest.exit(worst.summary, pytest.ExitCode.INTERRUPTED)
@@ -185,7 +185,7 @@ class Job:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         innards(self.control)[0].watchdog = None
-        if self.meeting is not None:
-            self.meeting.resume_timer()
+        if self.phase is not None:
+            self.phase.resume_timer()
         _close_quietly(self.comm)
         _close_quietly(self.control)

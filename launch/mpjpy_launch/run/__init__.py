@@ -1,1 +1,1 @@
-"""`mpjpy run`. Every rank's keeper imports this file, so it imports nothing."""
+"""`mpjpy run`. Every rank's monitor imports this file, so it imports nothing."""

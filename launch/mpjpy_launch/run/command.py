@@ -15,7 +15,7 @@ from typing import Any
 from mpjpy import LaunchError, settings
 from mpjpy_launch.run import hosts
 from mpjpy_launch.run.bridging import bridge_variables
-from mpjpy_launch.run.planning import Wish, placement, plan
+from mpjpy_launch.run.planning import JobOptions, placement, plan
 from mpjpy_launch.run.supervisor import supervise
 
 _EXAMPLES = """\
@@ -30,18 +30,18 @@ examples:
 
 
 class _ForJob(argparse.Action):
-    """Keeps `wishes`: what holds for all jobs, then one for each `--job`."""
+    """Keeps `per_job`: what holds for all jobs, then one for each `--job`."""
 
     def __call__(self, _: Any, options: argparse.Namespace, value: Any, flag: Any = None) -> None:
-        *earlier, last = options.wishes
+        *earlier, last = options.per_job
         if self.dest == "job":
-            options.wishes = [*options.wishes, options.wishes[0]]
+            options.per_job = [*options.per_job, options.per_job[0]]
             return
         if self.dest == "launcher_args":
             value = [*last.launcher_args, *value]
         elif self.dest == "hosts" and last.hosts is not (earlier[0].hosts if earlier else None):
             raise argparse.ArgumentError(self, "a job takes only one --hosts or --hostfile")
-        options.wishes = [*earlier, replace(last, **{self.dest: value})]
+        options.per_job = [*earlier, replace(last, **{self.dest: value})]
 
 
 def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy run`."""
     parser.usage = "%(prog)s [OPTION ...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
     parser.epilog = _EXAMPLES
-    parser.set_defaults(wishes=[Wish()], kind=[], refuse=parser.error)
+    parser.set_defaults(per_job=[JobOptions()], kind=[], refuse=parser.error)
     add = parser.add_argument
     add("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     add("-m", dest="kind", action="store_const", const=["-m"], help="the program is a module")
@@ -110,9 +110,9 @@ def run(options: argparse.Namespace) -> int:
         options.refuse("expected a program: SCRIPT, -m MODULE or -c CODE")
     if settings.under_launcher():
         raise LaunchError("this is a rank already; start `mpjpy run` without mpiexec or srun")
-    bridged = len(options.wishes) > 1
-    wishes = options.wishes[1:] or options.wishes
-    placements = [placement(wish) for wish in wishes]
+    bridged = len(options.per_job) > 1
+    per_job = options.per_job[1:] or options.per_job
+    placements = [placement(asked) for asked in per_job]
     if not options.kind:
         if words[0].startswith("-"):
             words[0] = os.path.join(os.curdir, words[0])
@@ -122,7 +122,7 @@ def run(options: argparse.Namespace) -> int:
         if bridged:
             names = [list(placed) for placed in placements]
             bridge = stack.enter_context(bridge_variables(names, dry_run=options.dry_run))
-        jobs = plan(wishes, placements, options.kind + words, label=options.label, bridge=bridge)
+        jobs = plan(per_job, placements, options.kind + words, label=options.label, bridge=bridge)
         if not options.dry_run:
             return supervise(jobs)
     sys.stdout.buffer.write(os.fsencode(" &\n".join(map(str, jobs)) + "\n"))

@@ -1,4 +1,4 @@
-"""What this machine has and allows. Keepers ask too, so this imports nothing slow."""
+"""What this machine has and allows. Monitors ask too, so this imports nothing slow."""
 
 import ctypes
 import os

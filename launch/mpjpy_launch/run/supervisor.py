@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mpjpy import LaunchError
-from mpjpy_launch.run.feeding import Feeder
-from mpjpy_launch.run.keeper import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
+from mpjpy_launch.run.monitor import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
+from mpjpy_launch.run.standard_input import InputSource
 
 _FAILURE_SECONDS = 1  # for the other jobs to say what they saw, and end by themselves
 _KILL_SECONDS = 5
@@ -85,7 +85,7 @@ class _Supervisor:
     def __init__(self, jobs: Sequence[Job], stack: contextlib.ExitStack) -> None:
         self.jobs, self.stack = jobs, stack
         self.processes: list[subprocess.Popen[bytes]] = []
-        self.keepers: list[list[socket.socket]] = [[] for _ in jobs]
+        self.monitors: list[list[socket.socket]] = [[] for _ in jobs]
         self.events = stack.enter_context(selectors.DefaultSelector())
         self.events.register(stack.enter_context(_signals()), selectors.EVENT_READ, self._signalled)
         self.status, self.interrupted = 0, False
@@ -96,15 +96,15 @@ class _Supervisor:
         folder = self.stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
         patience = _HOSTS_SECONDS if self.jobs[0].names_hosts else _LOCAL_SECONDS
         terminals = [] if self.jobs[0].own_options else list(filter(os.isatty, (1, 2)))
-        feeder = Feeder(os.path.join(folder, "0"), terminals)
+        source = InputSource(os.path.join(folder, "0"), terminals)
         for number, job in enumerate(self.jobs):
             address = os.path.join(folder, str(number))
-            self._listen(address, self.keepers[number])
+            self._listen(address, self.monitors[number])
             try:
                 # In a session of its own, so that a terminal's signals reach the ranks only once.
                 process = subprocess.Popen(
                     job.command,
-                    stdin=subprocess.DEVNULL if number else feeder.launcher_input,
+                    stdin=subprocess.DEVNULL if number else source.launcher_input,
                     env={**os.environ, **job.variables, SOCKET_VARIABLE: address},
                     start_new_session=True,
                     preexec_fn=_follow_parent,
@@ -112,20 +112,20 @@ class _Supervisor:
             except OSError as error:
                 raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
             self.processes.append(process)
-        feeder.start(patience, lossy=self.jobs[0].loses_input)
-        self.stack.callback(feeder.warn)
+        source.start(patience, lossy=self.jobs[0].loses_input)
+        self.stack.callback(source.warn)
 
-    def _listen(self, address: str, keepers: list[socket.socket]) -> None:
-        def accept(door: socket.socket) -> None:
-            keepers.append(self.stack.enter_context(door.accept()[0]))
-            self.events.register(keepers[-1], selectors.EVENT_READ, self._reported)
+    def _listen(self, address: str, monitors: list[socket.socket]) -> None:
+        def accept(listener: socket.socket) -> None:
+            monitors.append(self.stack.enter_context(listener.accept()[0]))
+            self.events.register(monitors[-1], selectors.EVENT_READ, self._reported)
 
-        door = self.stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener = self.stack.enter_context(socket.socket(socket.AF_UNIX))
         # Where the path is too long for a socket, the ranks are treated as if on other hosts.
         with contextlib.suppress(OSError):
-            door.bind(address)
-            door.listen(socket.SOMAXCONN)
-            self.events.register(door, selectors.EVENT_READ, accept)
+            listener.bind(address)
+            listener.listen(socket.SOMAXCONN)
+            self.events.register(listener, selectors.EVENT_READ, accept)
 
     def watch(self) -> int:
         while True:
@@ -149,22 +149,22 @@ class _Supervisor:
             if not self.interrupted:
                 print(f"mpjpy run: job {job} failed, which ends all jobs", file=sys.stderr)
 
-    def _reported(self, keeper: socket.socket) -> None:
+    def _reported(self, monitor: socket.socket) -> None:
         # MPICH's launcher would combine the ranks' statuses, bit by bit.
         with contextlib.suppress(ConnectionError):
-            if report := keeper.recv(1):
+            if report := monitor.recv(1):
                 self.status = self.status or report[0]
-        self.events.unregister(keeper)
+        self.events.unregister(monitor)
 
     def _signalled(self, signals: socket.socket) -> None:
         for number in signals.recv(64):
             if number == signal.SIGTSTP:
-                self._tell_keepers(signal.SIGSTOP)
+                self._tell_monitors(signal.SIGSTOP)
                 signal.raise_signal(signal.SIGSTOP)
-                self._tell_keepers(signal.SIGCONT)
+                self._tell_monitors(signal.SIGCONT)
             elif number == signal.SIGINT and self.interrupted:
                 self.status = self.status or 128 + number
-                self._tell_keepers(signal.SIGKILL)
+                self._tell_monitors(signal.SIGKILL)
                 self._end(self.next_ending)
             elif number in (*ENDING_SIGNALS, *USER_SIGNALS):
                 self.interrupted |= number in ENDING_SIGNALS
@@ -172,8 +172,8 @@ class _Supervisor:
                     self._pass_on(job, number)
 
     def _pass_on(self, job: int, number: int) -> None:
-        if len(self.keepers[job]) == self.jobs[job].ranks:
-            self._tell_keepers(number, job)
+        if len(self.monitors[job]) == self.jobs[job].ranks:
+            self._tell_monitors(number, job)
         elif number in ENDING_SIGNALS:
             # Launchers answer these with a status of their own, even 0.
             self.status = self.status or 128 + number
@@ -184,14 +184,14 @@ class _Supervisor:
             name = signal.Signals(number).name
             print(f"mpjpy run: this launcher cannot pass {name} to other hosts", file=sys.stderr)
 
-    def _tell_keepers(self, number: int, job: int | None = None) -> None:
-        for keepers in self.keepers if job is None else [self.keepers[job]]:
-            for keeper in keepers:
+    def _tell_monitors(self, number: int, job: int | None = None) -> None:
+        for monitors in self.monitors if job is None else [self.monitors[job]]:
+            for monitor in monitors:
                 with contextlib.suppress(OSError):  # its rank has ended
-                    keeper.send(bytes([number]))
+                    monitor.send(bytes([number]))
 
     def _end(self, ending: signal.Signals) -> None:
-        self._tell_keepers(ending)
+        self._tell_monitors(ending)
         for process in self.processes:
             if process.poll() is None:
                 with contextlib.suppress(ProcessLookupError):

@@ -26,22 +26,22 @@ _LOSSY = (
 )
 
 
-def _door(address: str) -> str:
+def _address(address: str) -> str:
     return f"{address}-input"
 
 
-class Feeder:
+class InputSource:
     """The side of `mpjpy run`. `launcher_input` is for the launcher of rank 0."""
 
     def __init__(self, address: str, terminals: list[int]) -> None:
         self.files, self.unserved = [0, *terminals], False
         self.launcher_input, self.pipe = os.pipe()
-        self.door = socket.socket(socket.AF_UNIX)
+        self.listener = socket.socket(socket.AF_UNIX)
         try:
-            self.door.bind(_door(address))
-            self.door.listen()
+            self.listener.bind(_address(address))
+            self.listener.listen()
         except OSError:  # the path is too long
-            self.door.close()
+            self.listener.close()
 
     def start(self, patience: float, *, lossy: bool) -> None:
         """After `patience`, rank 0 is taken to be elsewhere. A `lossy` launcher gets no input."""
@@ -55,15 +55,15 @@ class Feeder:
             os.write(2, _LOSSY)
 
     def _serve(self, patience: float | None) -> bool:
-        if self.door.fileno() < 0 or not select.select([self.door], [], [], patience)[0]:
+        if self.listener.fileno() < 0 or not select.select([self.listener], [], [], patience)[0]:
             return False
         self.unserved = False
-        with self.door.accept()[0] as keeper:
-            socket.send_fds(keeper, [bytes(self.files)], self.files)
+        with self.listener.accept()[0] as monitor:
+            socket.send_fds(monitor, [bytes(self.files)], self.files)
         return True
 
     def _feed(self, patience: float, lossy: bool) -> None:
-        with contextlib.suppress(OSError), self.door, open(self.pipe, "wb") as pipe:
+        with contextlib.suppress(OSError), self.listener, open(self.pipe, "wb") as pipe:
             self.unserved = lossy
             if self._serve(patience):
                 return
@@ -73,7 +73,7 @@ class Feeder:
                 self.warn()
                 self._serve(None)
                 return
-            self.door.close()
+            self.listener.close()
             while data := _read_input():
                 pipe.write(data)
                 pipe.flush()
@@ -99,11 +99,11 @@ def _read_input() -> bytes:
 
 
 def take_input(rank: int, address: str) -> int:
-    """The keeper's side. Return the standard input for its rank."""
+    """The monitor's side. Return the standard input for its rank."""
     if rank:
         return subprocess.DEVNULL
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
-        line.connect(_door(address))
+        line.connect(_address(address))
         numbers, files, *_ = socket.recv_fds(line, 3, 3)
         for number, file in zip(numbers, files, strict=True):
             os.dup(number)  # the launcher is not to see its end yet

@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     failures: list[Any]
 
 
-class Meeting:
+class PairCheck:
     """Both ranks make the same calls, and neither waits past `timeout` from now."""
 
     def __init__(self, comm: Comm, peer: int, timeout: float) -> None:
@@ -35,7 +35,7 @@ class Meeting:
         self._messages = 0
         self._failures: list[Failure] = []
 
-    def hold(self, dtypes: list[str]) -> Outcome:
+    def run(self, dtypes: list[str]) -> Outcome:
         """Exchange the cases of these element types, if there are any, and time the link."""
         latency = bandwidth = None
         own = values.dtypes()

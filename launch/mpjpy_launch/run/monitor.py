@@ -18,8 +18,8 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote_to_bytes
 
 from mpjpy_launch.run import machine
-from mpjpy_launch.run.feeding import take_input
-from mpjpy_launch.run.relaying import relay_output
+from mpjpy_launch.run.output import relay_output
+from mpjpy_launch.run.standard_input import take_input
 
 SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -28,11 +28,11 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID")
 _LAST_WORDS_SECONDS = 0.5  # for ranks that fail together to print why
 
 
-def keeper_words(python: str, program: Sequence[str], first_rank: int, label: bool) -> list[str]:
+def monitor_words(python: str, program: Sequence[str], first_rank: int, label: bool) -> list[str]:
     """Return the command for a launcher to start, so that each rank runs `python *program`."""
     mode = "labelled" if label else "plain"
     escaped = map(_escape, [python, *program])
-    return [python, "-P", "-m", "mpjpy_launch.run.keeper", mode, str(first_rank), *escaped]
+    return [python, "-P", "-m", "mpjpy_launch.run.monitor", mode, str(first_rank), *escaped]
 
 
 def _escape(word: str) -> str:

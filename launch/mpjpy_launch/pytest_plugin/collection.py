@@ -36,7 +36,7 @@ def _on_any_rank(truth: bool) -> bool:
     return bool(flag[0])
 
 
-class Opening:
+class Collection:
     """Holds the output back until it is known whether only one rank is to speak."""
 
     def __init__(self, config: pytest.Config) -> None:

@@ -19,7 +19,7 @@ _OUTCOME = 0
 _TURN_SECONDS = 2.0
 
 
-class Meeting:
+class Phase:
     """One phase. While it runs, an alarm from another rank ends every mpjpy wait of this one."""
 
     def __init__(self, comm: mpjpy.Comm, number: int, name: str, patience: float) -> None:
