@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mpjpy import settings
+from mpjpy import settings, world
 
 
 def started_alone() -> bool:
@@ -17,6 +17,8 @@ def started_alone() -> bool:
 
 def relaunch(ranks: int, argv: Sequence[str]) -> NoReturn:
     """Replace this process by `mpjpy *argv` on `ranks` ranks."""
+    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":
+        world()  # raises if srun has started several tasks that MPI cannot join
     if (mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_initialized():
         mpi.Finalize()
     tool = ["-m", "mpjpy_launch"]

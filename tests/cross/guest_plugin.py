@@ -8,7 +8,7 @@ import pytest
 
 ABSENT = re.compile(
     r"No module named "
-    r"'(astropy|atheris|cffi|hostlist|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
+    r"'(astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
     # mpjpy is copied to the guests, not installed.
     r"|No (package metadata) was found for mpjpy"
     # ctypes.util.find_library sees the host's libraries.

@@ -45,6 +45,21 @@ def test_every_spelling_of_a_hostfile_gives_the_same_hosts(read, content):
     assert read(content) == [("n01", 2), ("n02", 2)]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("node[01-03,7]", "node01 node02 node03 node7"),
+        ("n[8-11]", "n8 n9 n10 n11"),
+        ("n[098-100,0]", "n098 n099 n100 n0"),
+        ("n[01-3]", "n01 n02 n03"),
+        ("r[2,1]-[0-1].lan", "r2-0.lan r2-1.lan r1-0.lan r1-1.lan"),
+        ("[1-2]a[5][6]", "1a56 2a56"),
+    ],
+)
+def test_a_range_stands_for_its_names_in_order(pattern, names):
+    assert list(parse_list(pattern)) == names.split()
+
+
 def test_a_list_keeps_its_order_and_the_width_of_its_ranges():
     placed = place(parse_list("z,r[1-2]n[09-10]:2,10.0.0.[7,9],a.b_c-d:3"), None)
     assert list(placed.items()) == [
@@ -80,7 +95,18 @@ def test_a_list_keeps_its_order_and_the_width_of_its_ranges():
         ("a[1-99999999999]", "more than 100000 hosts"),
         ("a[" + "1-99999," * 5000 + "1]", "more than 100000 hosts"),
         ("a" + "[1-2]" * 2000, "more than 100000 hosts"),
-        ("a[1-999][1-999]", "too large"),
+        ("a[1-999][1-999]", "more than 100000 hosts"),
+        ("a[1-" + "9" * 90 + "]", "more than 100000 hosts"),
+        ("a[10-9]", "runs backwards"),
+        ("a[1-04]", "pad both ends"),
+        ("a[1,]", "not a range"),
+        *[
+            (line, "neither a host name nor an IPv4 address; write NAME, NAME:4")
+            for line in ("node01,4", "a, 4", "a,4.0", "a:2,b,4", "n[1-2],8", "n1,3-4", "4", "4,a")
+        ],
+        *[(line, "nor an IPv4") for line in ("10.0.7", "10.0.0.256", "10.0.0.[08-10]", "[1-2]")],
+        ("a;4", "not a host name"),
+        ("a,slots=4", "not a host name"),
         ("a[1-60000],b[1-60000]", "more than 100000 hosts"),
     ],
     ids=lambda text: ascii(text[:20]),
@@ -89,7 +115,8 @@ def test_a_bad_line_is_refused_with_its_number(read, line, cause):
     with pytest.raises(LaunchError, match="machines, line 4: ") as error:
         read(f"# hosts\r\n\r\ngood\r\n{line}\r\n")
     assert cause in str(error.value)
-    assert len(str(error.value).partition("line 4")[2]) < 250
+    assert len(str(error.value).partition("line 4")[2]) < 320
+    assert ascii(line[:20])[:-1] in str(error.value)
     with pytest.raises(LaunchError, match=r"^--hosts: "):
         parse_list(line)
 

@@ -23,7 +23,11 @@ RANK = "import os, sys, time; rank = int(os.getenv('PMI_RANK') or os.getenv('PMI
 ECHO = """
 import os, sys, time, zlib
 time.sleep(0.3)
-print(ascii([sys.argv[1:], os.environ["GREETING"], zlib.crc32(sys.stdin.buffer.read())]))
+try:
+    checksum = zlib.crc32(sys.stdin.buffer.read())
+except OSError:
+    checksum = None
+print(ascii([sys.argv[1:], os.environ["GREETING"], checksum]))
 """
 GREETING = "a b;c='d',$e"
 LISTENER = """
@@ -124,9 +128,9 @@ def test_they_reach_other_hosts_too(tmp_path, remote, capfd):
     data = random.Random(1).randbytes(20_000) + b"\0"
     (hostfile := tmp_path / "machines").write_text("127.0.0.[2-3]\n")
     checksum = echo(tmp_path, data, "--hostfile", hostfile, env=remote)
-    warned = "rank 0 gets no standard input" in capfd.readouterr().err
+    warned = "rank 0 cannot read standard input" in capfd.readouterr().err
     lossy = "(Open MPI) 5" in run_command([launcher()[0], "--version"]).stdout
-    assert (checksum, warned) == ((0, True) if lossy else (zlib.crc32(data), False))
+    assert (checksum, warned) == ((None, True) if lossy else (zlib.crc32(data), False))
 
 
 @pytest.mark.heavy
@@ -200,6 +204,14 @@ def test_a_failed_rank_ends_the_job_with_its_status(code, status, said):
 def test_a_rank_that_fails_on_another_host_ends_the_job_with_its_status(remote):
     code = RANK + "rank and sys.exit(3)\ntime.sleep(99)"
     assert run("--hosts", "127.0.0.[2-3]", "-c", code, env=remote, timeout=30).returncode == 3
+
+
+@pytest.mark.heavy
+def test_ranks_of_other_hosts_that_never_start_mpi_fail_only_a_job_that_does(remote):
+    hosts = ["--hosts", "127.0.0.[2-3]:2", "-c"]
+    assert run(*hosts, RANK + "time.sleep(rank / 4)", env=remote).returncode == 0
+    code = RANK + "rank == 3 and sys.exit(0)\ntime.sleep(0.5)\nfrom mpi4py import MPI"
+    assert run(*hosts, code, env=remote).returncode != 0
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,18 @@
 """mpjpy's transport over MPI. Importing it starts MPI. Private: use `mpjpy.world`."""
 
-from mpjpy_mpi.launchers import check_before_start
+from mpjpy_mpi.children import disconnect_children, refuse_child
+from mpjpy_mpi.launchers import check_before_start, check_lone_rank
 
+refuse_child()
 check_before_start()
 
+from mpi4py import MPI  # noqa: E402
+
 from mpjpy_mpi.members import from_mpi, world  # noqa: E402
+
+if MPI.Is_initialized():
+    if MPI.COMM_WORLD.size == 1:
+        check_lone_rank(MPI.get_vendor()[0])
+    disconnect_children()
 
 __all__ = ["from_mpi", "world"]

@@ -1,6 +1,9 @@
 """What `world` does for the whole process: it ends a job that has failed."""
 
+import atexit
 import contextlib
+import gc
+import io
 import os
 import sys
 import time
@@ -10,13 +13,16 @@ from types import TracebackType
 from mpi4py import MPI
 
 from mpjpy.errors import PeerError
+from mpjpy_mpi import network
 
 _FORWARDING_SECONDS = 0.2  # for the launcher to pass on what was printed
 _TURNS = 5
+_hooked, _aborts = False, True
 
 
 def abort_on_exception() -> None:
     """Make an uncaught exception end every rank, so that none is left waiting."""
+    global _hooked
     earlier, rank, size = sys.excepthook, MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
     process = os.getpid()
 
@@ -25,8 +31,7 @@ def abort_on_exception() -> None:
             earlier(kind, error, trace)
             return
         try:
-            with contextlib.suppress(OSError, ValueError):
-                sys.stdout.flush()
+            _flush_files()
             # When many ranks fail together, the lowest speaks and ends the others. A PeerError
             # comes last, since the peer may have left because of an exception of its own.
             turn = min(rank, _TURNS - 1) + _TURNS * issubclass(kind, PeerError)
@@ -37,9 +42,33 @@ def abort_on_exception() -> None:
             print(text, end="", file=sys.stderr, flush=True)
             if earlier is not sys.__excepthook__:
                 earlier(kind, error, trace)
-            time.sleep(_FORWARDING_SECONDS)
         finally:
-            MPI.COMM_WORLD.Abort(130 if issubclass(kind, KeyboardInterrupt) else 1)
+            if _aborts:
+                time.sleep(_FORWARDING_SECONDS)
+                MPI.COMM_WORLD.Abort(130 if issubclass(kind, KeyboardInterrupt) else 1)
 
     if size > 1 and earlier.__module__ != __name__:
-        sys.excepthook = hook
+        sys.excepthook, _hooked = hook, True
+
+
+def leave_abort_to_caller() -> bool:
+    """For `mpjpy run`, which ends the job after the rank's own exit. Tell if there is a hook."""
+    global _aborts
+    _aborts = False
+    return _hooked
+
+
+def skip_farewells() -> None:
+    """For `mpjpy run`: keep the exit of this process from waiting for the other ranks."""
+    network.keep_for_ever(network._networks[:])
+    atexit.unregister(network._shut_down)
+
+
+def _flush_files() -> None:
+    """An abort runs no clean-up, on this rank or on the others that fail with it."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    for each in gc.get_objects():
+        if issubclass(type(each), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+            with contextlib.suppress(Exception):
+                each.flush()

@@ -1,4 +1,4 @@
-"""Notices a job that the other MPI's launcher has started. Importing this starts no MPI."""
+"""Notices a launcher whose ranks this MPI cannot join. Importing this starts no MPI."""
 
 import ctypes
 import importlib.util
@@ -6,30 +6,66 @@ import os
 import sys
 
 from mpjpy.errors import LaunchError
+from mpjpy_mpi.children import descends_from_rank
 
 _VERSION_BYTES = 1 << 16  # MPI_MAX_LIBRARY_VERSION_STRING is at most 8192
+# Each launcher's variable, and its value in a job of one. Those that can run inside another come
+# first, since their ranks inherit its variables.
+_LAUNCHERS = {
+    "OMPI_COMM_WORLD_SIZE": ("Open MPI's launcher", 1),
+    "MV2_COMM_WORLD_SIZE": ("MVAPICH's launcher", 1),
+    "FLUX_JOB_SIZE": ("flux", 1),
+    "PMI_SIZE": ("MPICH's launcher", 1),
+    "JSM_NAMESPACE_SIZE": ("jsrun", 1),
+    "PALS_RANKID": ("Cray's mpiexec", 0),
+    "ALPS_APP_PE": ("aprun", 0),
+    "SLURM_STEP_NUM_TASKS": ("srun", 1),
+    "PMIX_RANK": ("a PMIx launcher", 0),
+}
 
 
 def check_before_start() -> None:
-    """Raise LaunchError where MPI itself would abort: an MPICH without PMIx, under Open MPI."""
-    if "OMPI_COMM_WORLD_SIZE" in os.environ and "mpi4py.MPI" not in sys.modules:
-        version = _library_version()
-        if version.startswith("MPICH") and "pmix" not in version.lower():
+    """Raise LaunchError where MPI itself would abort: an MPICH without PMIx, under PMIx."""
+    under_pmix = "PMIX_RANK" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ
+    if under_pmix and "PMI_FD" not in os.environ and "mpi4py.MPI" not in sys.modules:
+        version = _library_version().lower()
+        if version.startswith("mpich") and "pmix" not in version:
             check_lone_rank("MPICH")
 
 
 def check_lone_rank(vendor: str) -> None:
     """Raise LaunchError if a launcher started several ranks, which `vendor` cannot join."""
-    variable, launcher = (
-        ("PMI_SIZE", "MPICH") if vendor == "Open MPI" else ("OMPI_COMM_WORLD_SIZE", "Open MPI")
-    )
-    started = os.environ.get(variable, "1")
-    if started.isdecimal() and int(started) > 1:
+    if descends_from_rank() or _in_slurm_terminal():
+        return
+    for variable, (launcher, alone) in _LAUNCHERS.items():
+        value = os.environ.get(variable, "")
+        # srun --mpi=pmi2 sets PMI_SIZE as MPICH's launcher does, and PMI_JOBID too.
+        by_srun = variable == "PMI_SIZE" and {"PMI_JOBID", "SLURM_STEP_ID"} <= os.environ.keys()
+        if not value.isdecimal() or by_srun:
+            continue
+        if int(value) <= alone:
+            return
         raise LaunchError(
-            f"{launcher}'s launcher started {started} ranks, but mpi4py has loaded {vendor}, "
-            f"which cannot join them; use the mpiexec that belongs to {vendor}, which "
-            "`mpjpy run` finds by itself"
+            f"{launcher} started {value if alone else 'several'} ranks, but mpi4py has loaded "
+            f"{vendor}, which cannot join them; {_cure(launcher, vendor)}"
         )
+
+
+def _in_slurm_terminal() -> bool:
+    """Tell whether this was started from the one shell of `srun -n 4 --pty bash`."""
+    return "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_TASK_PID") != str(os.getpid())
+
+
+def _cure(launcher: str, vendor: str) -> str:
+    pmix = vendor == "Open MPI"
+    if launcher == "srun":
+        return (
+            f"use `srun --mpi={'pmix' if pmix else 'pmi2'}`, or `mpjpy run` in place of srun. For "
+            "tasks that are meant to run alone, put `env -u SLURM_STEP_NUM_TASKS` before python"
+        )
+    if launcher == "flux":
+        return f"use `flux run -o pmi={'pmix' if pmix else 'simple'}`"
+    return f"use the mpiexec that belongs to {vendor}, which `mpjpy run` finds by itself"
 
 
 def _library_version() -> str:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from mpjpy_launch.pytest_plugin.collection import JOB, Collection, takes_comm
+from mpjpy_launch.pytest_plugin.collection import JOB, Collection
+from mpjpy_launch.pytest_plugin.fixture_use import takes_comm
 from mpjpy_launch.pytest_plugin.threads import ThreadRanks
 
 if TYPE_CHECKING:

@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import io
-import os
 import sys
 from typing import Any
 
 import pytest
 
+from mpjpy_launch.pytest_plugin.fixture_use import takes_comm
+
 JOB = "mpjpy-job"
-
-
-def takes_comm(item: pytest.Item) -> bool:
-    """Tell whether `item` uses this plugin's `comm`, and not a project's own of that name."""
-    fixtures = getattr(item, "_fixtureinfo", None)
-    definitions = fixtures.name2fixturedefs.get("comm") if fixtures else None
-    for definition in reversed(definitions or ()):
-        if definition.func.__module__ == __name__.rpartition(".")[0]:
-            return True
-        if "comm" not in definition.argnames:
-            break
-    return False
 
 
 def _on_any_rank(truth: bool) -> bool:
@@ -64,6 +53,7 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not _on_any_rank(self.used or "mpjpy" in sys.modules):
             return self.speak()
+        # It loads mpjpy, which the other projects of an environment are spared.
         from mpjpy_launch.pytest_plugin.job import Job
 
         plugins, job = session.config.pluginmanager, Job(session.config)
@@ -72,11 +62,9 @@ class Collection:
             self.speak()
         else:
             self.terminal = None
-            for name, plugin in plugins.list_name_plugin():
-                if name in ("lfplugin", "nfplugin"):  # they write pytest's cache
-                    plugins.unregister(plugin)
-                elif type(plugin).__name__ == "LogXML":
-                    vars(plugin)["logfile"] = os.devnull
+            for name in "lfplugin", "nfplugin":  # they write pytest's cache
+                if plugins.has_plugin(name):
+                    plugins.unregister(name=name)
         job.compare_collections([item.nodeid for item in session.items], self.errors)
 
     pytest_unconfigure = speak

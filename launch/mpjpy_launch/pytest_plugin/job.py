@@ -11,9 +11,11 @@ import pytest
 
 import mpjpy
 from mpjpy.comm import innards
-from mpjpy_launch.pytest_plugin.collection import takes_comm
+from mpjpy_launch.pytest_plugin.abort import Abort
+from mpjpy_launch.pytest_plugin.fixture_use import request_comm_last, takes_comm
 from mpjpy_launch.pytest_plugin.outcomes import IDLE, Outcome, Weight, heaviest, merge, outcome_of
 from mpjpy_launch.pytest_plugin.phase import Phase
+from mpjpy_launch.pytest_plugin.shared_paths import SharedPaths
 
 
 @contextlib.contextmanager
@@ -43,6 +45,10 @@ class Job:
         except mpjpy.LaunchError as error:
             raise pytest.UsageError(str(error)) from None
         self.rank = self.control.rank
+        self.from_rank_0 = self.control.dup()
+        self.abort = Abort(config, self.control, self.patience)
+        config.pluginmanager.register(self.abort)
+        config.pluginmanager.register(SharedPaths(self.from_rank_0))
         self.numbers = itertools.count()
         self.phase: Phase | None = None
         self.comm: mpjpy.Comm | None = None
@@ -87,6 +93,8 @@ class Job:
             size = parameters.get("comm", self.control.size)
             if size > self.control.size:
                 pytest.skip(f"needs {size} ranks, and the job has {self.control.size}")
+            if size < self.control.size:
+                request_comm_last(item)
             self.idle = self.rank >= size
             with _exiting_on_loss():
                 self.comm = self.control.split(None if self.idle else 0)
@@ -95,7 +103,7 @@ class Job:
         __tracebackhide__ = True
         if self.phase is not None:
             self.phase.resume_timer()
-        self.phase = Phase(self.control, next(self.numbers), item.nodeid, self.patience)
+        self.phase = Phase(self.control, next(self.numbers), item, self.abort)
         self.failed_subtest = None
         try:
             try:
@@ -189,3 +197,11 @@ class Job:
             self.phase.resume_timer()
         _close_quietly(self.comm)
         _close_quietly(self.control)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        """Stay until rank 0 has reported, since an exit with a failure may end the job."""
+        if self.rank:
+            with contextlib.suppress(mpjpy.Error, TimeoutError):
+                self.from_rank_0.probe(0, 0, timeout=self.patience)  # ends with its close
+        _close_quietly(self.from_rank_0)

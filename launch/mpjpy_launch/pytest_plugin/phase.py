@@ -1,11 +1,8 @@
 """Brings the ranks together after a phase of a test, however it has ended on each."""
 
 import contextlib
-import os
 import signal
-import sys
 import threading
-import time
 from typing import Any, NoReturn
 
 import pytest
@@ -13,17 +10,17 @@ import pytest
 import mpjpy
 from mpjpy.comm import innards
 from mpjpy.engine import has_ended, name_ranks
+from mpjpy_launch.pytest_plugin.abort import Abort
 from mpjpy_launch.pytest_plugin.outcomes import RELEASED, Failures, Outcome, Weight, heaviest
 
 _OUTCOME = 0
-_TURN_SECONDS = 2.0
 
 
 class Phase:
     """One phase. While it runs, an alarm from another rank ends every mpjpy wait of this one."""
 
-    def __init__(self, comm: mpjpy.Comm, number: int, name: str, patience: float) -> None:
-        self.comm, self.name, self.patience = comm, name, patience
+    def __init__(self, comm: mpjpy.Comm, number: int, item: pytest.Item, abort: Abort) -> None:
+        self.comm, self.item, self.abort = comm, item, abort
         self.others = [rank for rank in range(comm.size) if rank != comm.rank]
         self.overdue = False
         self.timer: Any = None
@@ -63,7 +60,7 @@ class Phase:
         if own.weight < Weight.RELEASED:
             self._wait_for_the_slow(list(requests.values()))
         with contextlib.suppress(TimeoutError):
-            mpjpy.wait_all(requests.values(), self.patience)
+            mpjpy.wait_all(requests.values(), self.abort.patience)
         outcomes = {rank: Outcome(*got.wait()) for rank, got in requests.items() if got.test()}
         alarms = sum(outcome.weight >= Weight.ECHO for outcome in outcomes.values())
         outcomes[self.comm.rank] = own
@@ -87,20 +84,7 @@ class Phase:
             self.engine.watchdog = None
 
     def _end_job(self, outcomes: dict[int, Outcome]) -> NoReturn:
-        time.sleep(_TURN_SECONDS * sorted(outcomes).index(self.comm.rank))  # the lowest speaks
         missing = name_ranks([rank for rank in self.others if rank not in outcomes])
         ended = {rank: one for rank, one in heaviest(outcomes).items() if one.longrepr}
-        print(
-            f"\nFAILED {self.name}",
-            Failures(ended, self.comm.size) if ended else "The test's timeout has passed.",
-            f"{missing} did not leave the test within {self.patience:g} s of that, which ends "
-            "the job. A blocking mpi4py call cannot be interrupted; for a rank that only "
-            "computes, raise the option mpjpy_patience.",
-            sep="\n",
-            file=sys.stderr,
-            flush=True,
-        )
-        time.sleep(_TURN_SECONDS / 4)  # for the launcher to pass that on
-        if self.comm.mpi is not None:
-            self.comm.mpi.Abort(pytest.ExitCode.TESTS_FAILED)
-        os._exit(pytest.ExitCode.TESTS_FAILED)
+        cause = str(Failures(ended, self.comm.size)) if ended else "The test's timeout has passed."
+        self.abort.end_job(self.item, cause, missing, sorted(outcomes).index(self.comm.rank))

@@ -7,15 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import hostlist
-
 from mpjpy import LaunchError
+from mpjpy_launch.run.host_names import FORMS, MOST_HOSTS, expand, shown
 
-MOST_HOSTS = 100_000
 MOST_RANKS = 2**31 - 1
 _MOST_BYTES = 1 << 24
-# Launchers hand a name to ssh and to a shell, so nothing that either gives a meaning to.
-_NAME = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
 _FIELDS = {
     "slots": "slots",
     "cpu": "slots",
@@ -23,7 +19,6 @@ _FIELDS = {
     "max_slots": "limit",
     "max-slots": "limit",
 }
-_FORMS = "write NAME, NAME:4 or NAME slots=4"
 
 
 @dataclass
@@ -64,7 +59,9 @@ def read_file(path: Path) -> Hosts:
         try:
             _add_line(hosts, line.removeprefix("\ufeff").partition("#")[0])
         except ValueError as error:
-            raise LaunchError(f"{path}, line {number}: {error}") from None
+            raise LaunchError(
+                f"{path}, line {number}: {error}; the line is {shown(line)}"
+            ) from None
     if not hosts:
         raise LaunchError(f"{path} names no host")
     return hosts
@@ -90,12 +87,8 @@ def place(hosts: Hosts, ranks: int | None) -> dict[str, int]:
 def parse_count(text: str) -> int:
     """Read a number of ranks or slots."""
     if not re.fullmatch(r"\d{1,10}", text, re.ASCII) or not 1 <= int(text) <= MOST_RANKS:
-        raise ValueError(f"expected a whole number from 1 to {MOST_RANKS}, not {_shown(text)}")
+        raise ValueError(f"expected a whole number from 1 to {MOST_RANKS}, not {shown(text)}")
     return int(text)
-
-
-def _shown(text: str) -> str:
-    return ascii(text if len(text) <= 60 else f"{text[:60]}...")
 
 
 def _add_line(hosts: Hosts, line: str) -> None:
@@ -106,10 +99,10 @@ def _add_line(hosts: Hosts, line: str) -> None:
     for item in _items(words[0]):
         pattern, colon, count = item.partition(":")
         if ":" in count:
-            raise ValueError(f"{_shown(item)} has several colons; {_FORMS}, and no IPv6 address")
-        names = _expand(pattern)
+            raise ValueError(f"{shown(item)} has several colons; {FORMS}, and no IPv6 address")
+        names = expand(pattern)
         if colon and "slots" in fields:
-            raise ValueError(f"{_shown(item)} is given its slots twice")
+            raise ValueError(f"{shown(item)} is given its slots twice")
         slots = parse_count(count) if colon else fields.get("slots", fields.get("limit", 1))
         limit = fields.get("limit", math.inf)
         if slots > limit:
@@ -127,11 +120,9 @@ def _fields(words: list[str]) -> dict[str, int]:
     for word in words:
         key, equals, value = word.lower().partition("=")
         if equals and key in ("user", "username", "port"):
-            raise ValueError(f"{_shown(word)} is not supported; set it in ~/.ssh/config")
+            raise ValueError(f"{shown(word)} is not supported; set it in ~/.ssh/config")
         if not equals or key not in _FIELDS:
-            raise ValueError(
-                f"{_shown(word)} cannot follow a host; {_FORMS}, and join hosts by ','"
-            )
+            raise ValueError(f"{shown(word)} cannot follow a host; {FORMS}, and join hosts by ','")
         if _FIELDS[key] in fields:
             raise ValueError(f"{key} is given twice")
         fields[_FIELDS[key]] = parse_count(value)
@@ -141,26 +132,3 @@ def _fields(words: list[str]) -> dict[str, int]:
 def _items(text: str) -> Iterator[str]:
     """Split at the commas outside brackets."""
     return (match[0] for match in re.finditer(r"(?:\[[^][]*\]|[^,])+", text))
-
-
-def _expand(pattern: str) -> list[str]:
-    if "@" in pattern:
-        raise ValueError(f"{_shown(pattern)} is not a host name; set a user in ~/.ssh/config")
-    # hostlist limits each range, but builds a bracket's ranges before it counts them together.
-    size = sum(
-        abs(int(high) - int(low))
-        for low, high in re.findall(r"(\d{1,99})-(\d{1,99})(?=[],])", pattern)
-    )
-    if size > MOST_HOSTS or pattern.count("[") > 16:
-        raise ValueError(f"{_shown(pattern)} stands for more than {MOST_HOSTS} hosts")
-    try:
-        names: list[str] = hostlist.expand_hostlist(pattern, allow_duplicates=True)
-    except hostlist.BadHostlist as error:
-        raise ValueError(f"{_shown(pattern)} is not a range like node[01-04]: {error}") from None
-    for name in names or [pattern]:
-        if not _NAME.fullmatch(name):
-            raise ValueError(
-                f"{_shown(name)} is not a host name, which has up to 253 ASCII letters, digits, "
-                "'.', '-' and '_', and starts with neither '.' nor '-'"
-            )
-    return names

@@ -7,17 +7,17 @@ signals, and ends the job when its rank fails. It starts no MPI, and imports not
 import contextlib
 import os
 import re
-import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from urllib.parse import quote, unquote_to_bytes
 
-from mpjpy_launch.run import machine
+from mpjpy_launch.run import machine, rank_main
+from mpjpy_launch.run.failure import FailureWatch
+from mpjpy_launch.run.launcher_line import PmiLine, stay_for_open_mpi
 from mpjpy_launch.run.output import relay_output
 from mpjpy_launch.run.standard_input import take_input
 
@@ -25,7 +25,6 @@ SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID")
-_LAST_WORDS_SECONDS = 0.5  # for ranks that fail together to print why
 
 
 def monitor_words(python: str, program: Sequence[str], first_rank: int, label: bool) -> list[str]:
@@ -57,62 +56,88 @@ def _connect(address: str) -> socket.socket | None:
     return line
 
 
-def _deliver_signals(line: socket.socket, rank: subprocess.Popen[bytes], seen: set[int]) -> None:
-    with contextlib.suppress(OSError):
-        while number := line.recv(1):
-            seen.add(number[0])
-            rank.send_signal(number[0])
+class _Monitor:
+    def __init__(self, number: int) -> None:
+        self.number, self.seen = number, set[int]()
+        self.address = os.environ.pop(SOCKET_VARIABLE, os.devnull)
+        for caught in (*ENDING_SIGNALS, *USER_SIGNALS):
+            # Launchers signal the process group, so the rank gets these too.
+            if caught != signal.SIGHUP or signal.getsignal(caught) != signal.SIG_IGN:
+                signal.signal(caught, lambda received, _: self.seen.add(received))
+        self.pmi = PmiLine() if "PMI_FD" in os.environ else None
+        self.failure = FailureWatch()
 
+    def start(self, python: bytes, *program: bytes) -> None:
+        os.environ.setdefault("PYTHONUNBUFFERED", "1")
+        # Decided here, since the hosts of a job may differ from the one that starts it.
+        if "PMI_RANK" in os.environ and machine.forbids_cma():
+            os.environ.setdefault(machine.CMA_VARIABLE, "0")
+        self.rank = subprocess.Popen(
+            [python, rank_main.__file__, str(self.failure.rank_end.fileno()), *program],
+            stdin=take_input(self.number, self.address),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            close_fds=False,  # the rank is handed sockets
+        )
+        self.supervisor = _connect(self.address)
+        if self.supervisor:
+            threading.Thread(target=self._deliver, args=[self.supervisor], daemon=True).start()
+        self.failure.start(self.rank, self._stopping, self._report)
 
-def _abort(status: int) -> None:
-    """MPICH's launcher lets the others wait forever for a rank that fails before MPI_Init."""
-    with contextlib.suppress(KeyError, OSError, ValueError):
-        pmi = int(os.environ["PMI_FD"])
-        os.write(pmi, b"cmd=abort exitcode=%d\n" % status)  # fails after MPI_Finalize
-        select.select([pmi], [], [], 5)
+    def _deliver(self, signals: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while number := signals.recv(1):
+                self.seen.add(number[0])
+                self.rank.send_signal(number[0])
+
+    def _stopping(self) -> bool:
+        return any(number in self.seen for number in ENDING_SIGNALS)
+
+    def _report(self, status: int) -> None:
+        if self.supervisor and not self._stopping():
+            with contextlib.suppress(OSError):
+                self.supervisor.send(bytes([status]))
+
+    def _say(self, news: str) -> None:
+        if not self._stopping():
+            with contextlib.suppress(OSError):
+                where = f"rank {self.number} on {socket.gethostname()}"
+                os.write(2, f"mpjpy run: {where} {news}\n".encode())
+
+    def wait(self, labelled: bool) -> int:
+        """Return the rank's status as a shell would give it, or end the job with it."""
+        try:
+            relay_output(self.rank, b"[%d] " % self.number if labelled else b"")
+        except OSError:  # nobody reads the output any more
+            self.rank.send_signal(signal.SIGKILL)
+            self.seen.add(signal.SIGHUP)
+        code = self.rank.wait()
+        status = self.failure.status or (code if code >= 0 else 128 - code)
+        if self.failure.cut_short:
+            self._say("failed, and was killed since a thread or an exit hook kept it from ending")
+        elif code < 0 and status == 128 - code:
+            self._say(f"was ended by signal {-code} ({signal.strsignal(-code)})")
+        elif not status and self.pmi and (fault := self.pmi.fault()):
+            self._say(fault)
+            status = 1
+        if not status:
+            stay_for_open_mpi(self._stopping)
+            return 0
+        if not self.failure.status:
+            self._report(status)
+        self.failure.wait_for_others()
+        self._report(status)
+        if self.pmi:
+            self.pmi.abort(status)
+        return status
 
 
 def main(mode: str, first_rank: str, *words: str) -> int:
-    """Run the rank, and return its status as a shell would give it."""
-    number = int(first_rank)
-    number += next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
-    address, seen = os.environ.pop(SOCKET_VARIABLE, os.devnull), set[int]()
-    for caught in (*ENDING_SIGNALS, *USER_SIGNALS):
-        # Launchers signal the process group, so the rank gets these too.
-        if caught != signal.SIGHUP or signal.getsignal(caught) != signal.SIG_IGN:
-            signal.signal(caught, lambda received, _: seen.add(received))
-    os.environ.setdefault("PYTHONUNBUFFERED", "1")
-    # Decided here, since the hosts of a job may differ from the one that starts it.
-    if "PMI_RANK" in os.environ and machine.forbids_cma():
-        os.environ.setdefault(machine.CMA_VARIABLE, "0")
-    rank = subprocess.Popen(
-        [_unescape(word) for word in words],
-        stdin=take_input(number, address),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        close_fds=False,  # MPICH's launcher hands the rank a socket
-    )
-    if line := _connect(address):
-        threading.Thread(target=_deliver_signals, args=(line, rank, seen), daemon=True).start()
-    try:
-        relay_output(rank, b"[%d] " % number if mode == "labelled" else b"")
-    except OSError:  # nobody reads the output any more
-        rank.send_signal(signal.SIGKILL)
-        seen.add(signal.SIGHUP)
-    code = rank.wait()
-    status = code if code >= 0 else 128 - code
-    if status:
-        if seen.isdisjoint(ENDING_SIGNALS):
-            with contextlib.suppress(OSError):
-                if line:
-                    line.send(bytes([status]))
-                if code < 0:
-                    cause = f"signal {-code} ({signal.strsignal(-code)})"
-                    where = f"rank {number} on {socket.gethostname()}"
-                    os.write(2, f"mpjpy run: {where} was ended by {cause}\n".encode())
-        time.sleep(_LAST_WORDS_SECONDS)
-        _abort(status)
-    return status
+    """Run the rank, and return its status."""
+    number = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+    monitor = _Monitor(int(first_rank) + number)
+    monitor.start(*map(_unescape, words))
+    return monitor.wait(mode == "labelled")
 
 
 if __name__ == "__main__":

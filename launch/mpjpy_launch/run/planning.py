@@ -14,6 +14,7 @@ from mpjpy_launch.run.launcher import find_launcher
 from mpjpy_launch.run.library import find_library
 from mpjpy_launch.run.machine import cores
 from mpjpy_launch.run.monitor import USER_SIGNALS, monitor_words
+from mpjpy_launch.run.standard_input import WITHHELD_VARIABLE, may_have_input
 from mpjpy_launch.run.supervisor import Job
 from mpjpy_launch.run.tuning import launcher_words, library_settings
 
@@ -66,6 +67,8 @@ def plan(
         launcher = find_launcher(library, python, asked.launcher)
         job.variables |= library_settings(library, len(placed))
         job.loses_input = launcher.open_mpi and int(launcher.version.partition(".")[0]) >= 5
+        if job.loses_input and job.names_hosts and not number and may_have_input():
+            job.variables[WITHHELD_VARIABLE] = "1"
         job.own_options = bool(asked.launcher_args)
         job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
         job.command[:0] = launcher_words(

@@ -2,7 +2,8 @@
 
 Open MPI 5.0's launcher may never pass on the end of the input, and MPICH's fails when the rank
 reads slowly. So a rank 0 on this host is handed the file itself. For one elsewhere the input goes
-through the launcher, followed by a mark; but not through Open MPI 5, which drops parts of it.
+through the launcher, followed by a mark. But Open MPI 5 drops parts of it, so there the rank gets
+an input that cannot be read, since an empty one would pass for the real one.
 
 Open MPI also holds back a prompt until its line ends, so that rank gets the terminal as well.
 """
@@ -14,16 +15,23 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import termios
 import threading
 import time
 
+WITHHELD_VARIABLE = "_MPJPY_RUN_WITHHOLDS_INPUT"
 _END = bytes.fromhex("00 9d51c7e2f84b6a13 b0d47e258cf1693a 5e87a2dc41f9b376")
 _CHUNK = 1 << 16
 _LOSSY = (
-    b"mpjpy run: warning: rank 0 gets no standard input on another host, since Open MPI 5 can "
-    b"lose it on the way; name this host first, or have the program read a file\n"
+    b"mpjpy run: warning: rank 0 cannot read standard input on another host, since Open MPI 5 "
+    b"can lose it on the way; name this host first, or have the program read a file\n"
 )
+
+
+def may_have_input() -> bool:
+    """Tell whether the standard input of this process is anything but /dev/null."""
+    return sys.stdin is not None and not os.path.samestat(os.fstat(0), os.stat(os.devnull))
 
 
 def _address(address: str) -> str:
@@ -48,10 +56,10 @@ class InputSource:
         os.close(self.launcher_input)
         threading.Thread(target=self._feed, args=[patience, lossy], daemon=True).start()
 
-    def warn(self) -> None:
-        """Say once that there was input which rank 0 did not get."""
-        unserved, self.unserved = self.unserved, False
-        if unserved and not os.isatty(0) and _has_input():
+    def warn(self, *, failed: bool = False) -> None:
+        """Say once that rank 0 was refused its input, if there is some or the job has failed."""
+        if self.unserved and ((failed and may_have_input()) or _has_input()):
+            self.unserved = False
             os.write(2, _LOSSY)
 
     def _serve(self, patience: float | None) -> bool:
@@ -82,7 +90,7 @@ class InputSource:
 
 def _has_input() -> bool:
     with contextlib.suppress(OSError):
-        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     return False
 
 
@@ -100,6 +108,7 @@ def _read_input() -> bytes:
 
 def take_input(rank: int, address: str) -> int:
     """The monitor's side. Return the standard input for its rank."""
+    withheld = os.environ.pop(WITHHELD_VARIABLE, None)
     if rank:
         return subprocess.DEVNULL
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
@@ -111,6 +120,8 @@ def take_input(rank: int, address: str) -> int:
             os.close(file)
         if files:
             return 0
+    if withheld:
+        return os.open(os.devnull, os.O_WRONLY)
     reader, writer = os.pipe()
     threading.Thread(target=_copy_to_mark, args=[writer], daemon=True).start()
     return reader

@@ -113,7 +113,7 @@ class _Supervisor:
                 raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
             self.processes.append(process)
         source.start(patience, lossy=self.jobs[0].loses_input)
-        self.stack.callback(source.warn)
+        self.stack.callback(lambda: source.warn(failed=bool(self.status)))
 
     def _listen(self, address: str, monitors: list[socket.socket]) -> None:
         def accept(listener: socket.socket) -> None:

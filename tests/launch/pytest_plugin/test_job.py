@@ -94,6 +94,24 @@ def test_fails_in_a_subtest(comm, subtests):
 def test_takes_the_first_ranks(comm, synchronised):
     assert comm.allgather(mpjpy.world().rank) == [0, 1]
 
+@pytest.fixture
+def counted(request):
+    return mpjpy.world().mpi.bcast(request.node.name)
+
+@pytest.mark.ranks(2)
+def test_shares_paths_among_some(comm, mpi_tmp_path, mpi_tmpdir, counted, request):
+    name = request.getfixturevalue("mpi_file_name")
+    assert len(set(comm.allgather(f"{mpi_tmp_path} {mpi_tmpdir} {name}"))) == 1
+
+@pytest.mark.skipif(mpjpy.world().rank == 3, reason="not on three")
+def test_skips_before_the_paths(mpi_tmp_path, mpi_tmpdir, mpi_file_name):
+    pass
+
+def test_shares_paths_among_all(comm, mpi_tmp_path, mpi_tmpdir, mpi_file_name, counted, tmp_path):
+    own = comm.bcast(str(tmp_path))
+    assert str(mpi_tmp_path) == mpi_tmpdir.strpath == os.path.dirname(mpi_file_name) == own
+    assert counted == "test_shares_paths_among_all"
+
 def test_leaves_a_message(comm):
     if comm.rank == 0:
         comm.send(1, 2, 5)
@@ -120,6 +138,9 @@ EXPECTED = {
     "test_fails_in_a_subtest": ("failure", "rank 2: assert 2 != 2"),
     "test_takes_the_first_ranks[ranks2]": None,
     "test_takes_the_first_ranks[ranks5]": ("skipped", "needs 5 ranks, and the job has 4"),
+    "test_shares_paths_among_some[ranks2]": None,
+    "test_skips_before_the_paths": ("skipped", "not on three (on rank 3)"),
+    "test_shares_paths_among_all": None,
     "test_leaves_a_message": None,
     "test_starts_fresh": None,
 }
@@ -135,7 +156,14 @@ def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeyp
     monkeypatch.setenv("MPJPY_DEADLOCK_AFTER", "0.3")
     if not hasattr(pytest, "Subtests"):
         pytest.skip("needs pytest 9")
-    result = run(pytester, PREAMBLE + OUTCOMES, "--junitxml=report.xml", "--tb=short", ranks=4)
+    result = run(
+        pytester,
+        PREAMBLE + OUTCOMES,
+        "--junitxml=report.xml",
+        "--tb=short",
+        "--timeout=90",
+        ranks=4,
+    )
     cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")
     assert [case.get("name") for case in cases] == list(EXPECTED)
     for case, expected in zip(cases, EXPECTED.values(), strict=True):
@@ -143,7 +171,7 @@ def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeyp
         assert not expected or expected[1] in case[0].get("message"), case.attrib
     output = result.stdout.str()
     assert result.ret == 1
-    assert output.count("test session starts") == output.count("3 passed") == 1
+    assert output.count("test session starts") == output.count("5 passed") == 1
     for line in 'raise KeyError("same")', "# odd", "# even", "# the cause":
         assert output.count(line) == 1, line
     assert "printed by 2" in output and "printed by 0" not in output
@@ -165,13 +193,46 @@ def test_all_ranks_stop_at_the_first_failure_if_asked(pytester):
     result.stdout.fnmatch_lines(["*stopping after 1 failures*", "*= 1 failed in *"])
 
 
-@pytest.mark.heavy
-def test_a_rank_in_a_blocking_mpi_call_ends_the_job_with_the_failure_shown(pytester):
-    source = "def test_it(comm):\n    assert comm.rank == 0\n    comm.mpi.Barrier()"
-    result = run(pytester, source, "-o", "mpjpy_patience=0.5")
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        pytest.param(
+            "assert comm.rank == 0; comm.mpi.Barrier()",
+            ["on rank 1 of 2:", "E *assert 1 == 0"],
+            id="rank 0",
+            marks=pytest.mark.heavy,
+        ),
+        pytest.param("comm.mpi.recv()", ["*timeout has passed.", "*comm.mpi.recv()"], id="all"),
+    ],
+)
+def test_ranks_blocked_in_mpi4py_end_the_job_with_every_result_saved(pytester, body, lines):
+    source = f"""
+        import pytest
+        def test_passes(comm): pass
+        def test_fails(): raise KeyError("earlier")
+        @pytest.mark.timeout(2)
+        def test_it(comm): {body}
+    """
+    result = run(pytester, source, "-o", "mpjpy_patience=1.5", "--junitxml=report.xml")
     assert result.ret != 0
-    lines = ["FAILED test_it.py::test_it", "on rank 1 of 2:", "E *assert 1 == 0", "rank 0 did not*"]
-    result.stderr.fnmatch_lines(lines)
+    result.stderr.fnmatch_lines(["E *'earlier'", "FAILED *::test_it", *lines, "rank 0 did not*"])
+    cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")
+    found = {case.get("name"): [child.tag for child in case] for case in cases}
+    assert found == {"test_passes": [], "test_fails": ["failure"], "test_it": ["failure"]}
+
+
+@pytest.mark.heavy
+def test_under_mpjpy_run_a_failure_waits_for_a_slow_report(pytester):
+    pytester.makeconftest("""
+        import time, mpjpy
+        def pytest_terminal_summary():
+            time.sleep(0 if mpjpy.world().rank else 2)
+    """)
+    pytester.makepyfile("def test_it(comm): assert not comm.rank")
+    command = ["-m", "mpjpy_launch", "run", "-n", "2", "-m", "pytest", "--with-mpi"]
+    result = pytester.run(sys.executable, *command, timeout=100)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*= 1 failed in *"])
 
 
 @pytest.mark.parametrize(
