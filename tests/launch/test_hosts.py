@@ -30,6 +30,8 @@ def read(tmp_path):
         "n[01-02]:2\n",
         "n0[1,2] slots=2\n",
         "n01:2, n02:2\n",
+        '"n01:2"\r\n"n02 slots=2"\r\n',
+        "n01:2,\nn02:2,\n,\n",
         "# rack 1\n\n  n01 : 2  # fast\n \t\nn02\tSLOTS = 2#slow\n",
         "n01\u00a0slots=2\nn02:2\n",
         "n01:2\r\nn02:2\r\n",

@@ -181,7 +181,14 @@ def test_labels_mark_whole_lines_of_both_streams():
 @pytest.mark.parametrize(
     ("code", "status", "said"),
     [
-        pytest.param("time.sleep(0.3 * rank); sys.exit(rank + 1)", 1, "", marks=pytest.mark.heavy),
+        pytest.param(
+            "import atexit; rank or atexit.register(os.mkdir, 'failed')\n"
+            "while rank and not os.path.exists('failed'): time.sleep(0.01)\n"
+            "sys.exit(rank + 1)",
+            1,
+            "",
+            marks=pytest.mark.heavy,
+        ),
         ("rank and sys.exit(3)\nfrom mpi4py import MPI", 3, ""),
         pytest.param(
             "from mpi4py import MPI\nrank and MPI.COMM_WORLD.Abort(5)\ntime.sleep(99)",
@@ -193,8 +200,8 @@ def test_labels_mark_whole_lines_of_both_streams():
     ],
     ids=["the first of two", "before MPI_Init", "abort", "killed"],
 )
-def test_a_failed_rank_ends_the_job_with_its_status(code, status, said):
-    job = run("-n", 2, "-c", RANK + code, timeout=30)
+def test_a_failed_rank_ends_the_job_with_its_status(code, status, said, tmp_path):
+    job = run("-n", 2, "-c", RANK + code, timeout=30, cwd=tmp_path)
     assert job.returncode == status
     assert said in job.stderr
     assert ("so far" in job.stdout) == ("so far" in code)

@@ -7,6 +7,7 @@ import signal
 import stat
 import sys
 import time
+from pathlib import Path
 from types import TracebackType
 
 from mpjpy import settings
@@ -33,10 +34,8 @@ def disconnect_children() -> None:
         os.environ[_RANK_PROCESS] = str(os.getpid())
 
 
-def refuse_child() -> None:
-    """Raise LaunchError if this process has only inherited the environment of a rank."""
-    if not settings.under_launcher():
-        return
+def refuse_worker() -> None:
+    """Raise LaunchError if multiprocessing has started this process, other than by a plain fork."""
     if any(word.startswith(_WORKER_CODE) for word in sys.orig_argv[1:]):
         error = LaunchError(
             "a multiprocessing worker of a rank cannot join the job. Workers import the main "
@@ -45,6 +44,13 @@ def refuse_child() -> None:
         )
         _stop_pool_if_fatal(error)
         raise error
+
+
+def refuse_child() -> None:
+    """Raise LaunchError if this process has only inherited the environment of a rank."""
+    if not settings.under_launcher():
+        return
+    refuse_worker()
     if (_RANK_PROCESS in os.environ and not _connection()) or _socket_is_closed():
         raise LaunchError(
             "this process was started by a rank, and cannot join the job in its place. To run it "
@@ -86,7 +92,10 @@ def _stop_pool_if_fatal(error: LaunchError) -> None:
 
     def hook(kind: type[BaseException], seen: BaseException, trace: TracebackType | None) -> None:
         earlier(kind, seen, trace)
-        _interrupt(int(os.environ.get(_RANK_PROCESS, os.getppid())), error)
+        owner = os.getppid()
+        if current_process().name.startswith("ForkServer"):  # the server's parent
+            owner = int(Path(f"/proc/{owner}/stat").read_bytes().rpartition(b")")[2].split()[1])
+        _interrupt(owner, error)
 
     sys.excepthook = hook
 

@@ -92,6 +92,7 @@ def parse_count(text: str) -> int:
 
 
 def _add_line(hosts: Hosts, line: str) -> None:
+    line = re.sub(r'^"([^"]*)"$', r"\1", line.strip())  # as a spreadsheet saves a cell
     words = re.sub(r" ?([=:,]) ?", r"\1", " ".join(line.split())).split()
     if not words:
         return
