@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 
 from mpjpy.buffer._encode cimport Path, is_buffer, place
+from mpjpy.memory._metadata cimport has_metadata
 
 import numpy as np
 
@@ -36,9 +37,15 @@ cpdef object prepare(object out):
 
     If a struct in it cannot take its data in place, return all of `out` as one Staged.
     """
-    if out is None or type(out) is cnp.ndarray and is_writable(out):
+    if out is None or is_ready(out):
         return out
     return visit(out, NULL, 0)
+
+
+cdef inline bint is_ready(out) except -1:
+    return type(out) is cnp.ndarray and is_writable(out) and (
+        not has_metadata(<cnp.dtype>cnp.PyArray_DESCR(out))
+    )
 
 
 cdef bint is_writable(cnp.ndarray array) noexcept:
@@ -51,7 +58,7 @@ cdef bint is_writable(cnp.ndarray array) noexcept:
 
 cdef object visit(out, const Path* path, int depth):
     cdef Target target
-    if out is None or type(out) is cnp.ndarray and is_writable(out):
+    if out is None or is_ready(out):
         return out
     if depth > MAX_DEPTH:
         raise LimitError(f"out is nested more than {MAX_DEPTH} deep, or contains itself")
@@ -88,7 +95,7 @@ cdef object visit(out, const Path* path, int depth):
         try:
             target.array = as_destination(out, where)
         except UnsupportedTypeError as error:
-            raise UnsupportedTypeError(f"{error}; put None where you want a new value") from None
+            raise UnsupportedTypeError(f"{error}; or put None where you want a new value") from None
     return target
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from mpjpy.kernels import Element, Layout
 from mpjpy.memory.arenas import message_arena
 from mpjpy.memory.sizes import checked_size
+from mpjpy.selections import host_indexes
 
 _BATCH = 1 << 16
 
@@ -90,7 +91,7 @@ class Picked(Region):
 
     def __init__(self, length: int, indexes: ArrayLike) -> None:
         # The kernels trust these, and a scatter could overwrite the caller's own copy.
-        picked = np.array(indexes)
+        picked = np.array(host_indexes(indexes, "the indexes"))
         if picked.ndim != 1:
             raise ValueError(f"expected 1-D indexes, but got the shape {picked.shape}")
         if picked.size:

@@ -1,4 +1,4 @@
-"""Python objects as memory that C can walk, and addresses as arguments for ctypes."""
+"""The one door for foreign memory, and addresses as arguments for ctypes."""
 
 import ctypes
 import functools
@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mpjpy.errors import UnsupportedTypeError
+from mpjpy.errors import UnsupportedTypeError, WrongStateError
+from mpjpy.memory.layouts import unwrapped
+from mpjpy.memory.meaning import BY_PARTS, check_dtype, check_meaning, declares, is_plain_array
 from mpjpy.memory.owner import Extent, address_of
 
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_EXPORT_ERRORS = (BufferError, RuntimeError, TypeError, ValueError)
 
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -22,13 +25,17 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         raise UnsupportedTypeError(
             f"a pointer's elements must be scalars or records of plain bytes, not {plain}"
         )
+    check_dtype(plain, "the dtype")
     return plain
 
 
 def refuse_gpu_memory(memory: Any, where: str) -> None:
     """Raise if `memory` says, by DLPack or CUDA's array interface, that the CPU cannot read it."""
     if hasattr(memory, "__dlpack_device__"):
-        kind = int(memory.__dlpack_device__()[0])
+        try:
+            kind = int(memory.__dlpack_device__()[0])
+        except _EXPORT_ERRORS as error:
+            raise _no_memory(memory, where, error) from error
         platform = None if kind in _DLPACK_HOST else "CUDA" if kind in _DLPACK_CUDA else "a GPU's"
     else:
         platform = "CUDA" if hasattr(memory, "__cuda_array_interface__") else None
@@ -39,41 +46,93 @@ def refuse_gpu_memory(memory: Any, where: str) -> None:
         )
 
 
-def from_dlpack(source: Any) -> NDArray[Any]:
-    """Return an array over the memory of `source`. It is writable only if it is surely no copy."""
+def exported(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
+    """Return a plain array that means what `source` does, or raise UnsupportedTypeError.
+
+    It is writable only if it lies over the memory of `source`. `where` names that in errors, and
+    `in_place` says that it may get written.
+    """
+    if is_plain_array(source):
+        plain: NDArray[Any] = source
+        return plain
+    if isinstance(source, type):  # an array class has the protocols' attributes too
+        raise UnsupportedTypeError(f"{where} is the class {source.__name__}, not an instance")
+    check_meaning(source, where, in_place)
+    refuse_gpu_memory(source, where)
     try:
-        return np.from_dlpack(source, copy=False)
-    except (TypeError, BufferError):  # an older NumPy or exporter, or one that must copy
-        array = np.from_dlpack(source)
-        array.flags.writeable = False
-        return array
+        array = _by_protocol(source)
+    except WrongStateError:
+        raise
+    except _EXPORT_ERRORS as error:
+        raise _no_memory(source, where, error) from error
+    if array is None:
+        raise UnsupportedTypeError(
+            f"{where} is a {type(source).__name__}, which is neither an array nor exposes memory "
+            f"of its own; {'use a NumPy array' if in_place else BY_PARTS}"
+        )
+    check_dtype(array.dtype, f"the dtype of {where}")
+    return array
 
 
-def exported(source: Any) -> NDArray[Any]:
-    """Return an array over the memory of `source`, never a copy."""
-    if type(source) is np.ndarray:
-        return source
-    if not isinstance(source, np.generic | type):
-        refuse_gpu_memory(source, "the memory")
-        if hasattr(source, "__array_interface__"):
-            return np.asarray(source)
-        if hasattr(source, "__dlpack__"):
-            return from_dlpack(source)
+def pointable(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
+    """Like `exported`, but ctypes' structs, characters and addresses are plain bytes, as to C."""
+    if hasattr(type(source), "_b_base_"):
+        view = memoryview(source)
+        if view.format.lstrip("<>") not in tuple("?bBhHiIlLqQfdO"):
+            return np.frombuffer(view, np.uint8)
+    return exported(source, where, in_place)
+
+
+def _by_protocol(source: Any) -> NDArray[Any] | None:
+    if isinstance(source, np.generic):
+        return _read_only(np.asarray(source))
+    if isinstance(source, np.ndarray):
+        return np.asarray(source)
+    if declares(source, "__array_interface__"):
+        if source.__array_interface__.get("mask") is not None:
+            raise ValueError("its mask would be lost")
+        return np.asarray(source)
+    if declares(source, "__dlpack__"):
+        return _from_dlpack(source)
+    if hasattr(type(source), "_b_base_"):
+        return _from_ctypes(source)
     try:
         view = memoryview(source)
     except TypeError:
-        raise UnsupportedTypeError(
-            f"expected an array, a buffer or a Pointer, but got a {type(source).__name__}"
-        ) from None
-    # The formats that ctypes gives for structs and pointers are beyond NumPy.
-    if hasattr(source, "_b_base_") and view.format.lstrip("<>") not in tuple("?bBhHiIlLqQfdO"):
-        return np.frombuffer(view, np.uint8)
+        return None
     return np.asarray(view)
+
+
+def _from_dlpack(source: Any) -> NDArray[Any]:
+    # Given a null address, NumPy would return new memory with undefined contents.
+    if hasattr(source, "_is_zerotensor") and source._is_zerotensor():
+        raise ValueError("torch does not store its zeros; pass `value.clone()`")
+    try:
+        return np.from_dlpack(source, copy=False)
+    except (TypeError, BufferError):  # an older NumPy or exporter, or one that must copy
+        return _read_only(np.from_dlpack(source))
+
+
+def _from_ctypes(source: Any) -> NDArray[Any]:
+    if issubclass(unwrapped(type(source))[0], ctypes.py_object):
+        raise TypeError("it holds Python objects")
+    return np.ndarray((), np.dtype(type(source)), source)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeError:
+    return UnsupportedTypeError(
+        f"{where} is a {type(source).__name__} that gave NumPy no memory: {cause}"
+    )
 
 
 def pinned(source: Any) -> tuple[Extent, np.dtype[Any]]:
     """Return the memory of `source`, which cannot move while the extent lives, and its type."""
-    array = root = exported(source)
+    array = root = pointable(source, "the memory", in_place=True)
     dtype = plain_dtype(array.dtype)
     if not (array.flags.c_contiguous or array.flags.f_contiguous):
         raise ValueError(

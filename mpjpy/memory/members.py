@@ -18,6 +18,7 @@ from mpjpy.memory.layouts import (
     pointee,
     unwrapped,
 )
+from mpjpy.memory.meaning import check_assigned
 
 if TYPE_CHECKING:
     from mpjpy.memory.structs import Struct
@@ -93,6 +94,7 @@ def _items(member: Member) -> Iterator[Member]:
 
 def _converted(value: Any, dtype: np.dtype[Any], where: str) -> NDArray[Any]:
     """Return `value` as an array of `dtype`, where C would silently cut it."""
+    check_assigned(value, f"the value for {where}")
     base = dtype.base
     if base.kind in "iu":
         # As objects, so that integers on both sides of 2**63 stay exact.

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.errors import TypeMismatchError, WrongStateError
 from mpjpy.memory.arenas import take
-from mpjpy.memory.exports import c_argument, exported, pinned, plain_dtype
+from mpjpy.memory.exports import c_argument, pinned, plain_dtype, pointable
+from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, Extent, Origin, Owner, address_of
 from mpjpy.memory.sizes import checked_byte, checked_size
 
@@ -197,7 +198,7 @@ class Pointer:
 
         The element types must agree, unless one of them is plain bytes.
         """
-        array = exported(source)
+        array = pointable(source, "source")
         alike = np.can_cast(plain_dtype(array.dtype), self._dtype, "equiv")
         if not alike and BYTE not in (array.dtype, self._dtype):
             raise TypeMismatchError(
@@ -278,7 +279,9 @@ class Pointer:
             slot = self._element(key)
             slot[0] = int(value)
             self._live().entries[address_of(slot)] = value, value._live()
-        elif isinstance(key, slice):
+            return
+        check_assigned(value, "the value")
+        if isinstance(key, slice):
             self._elements()[key] = value
         else:
             self._element(key)[0] = value

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.memory import addresses
+from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.placement import Structs
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class StructArray(Structs, Generic[_S]):
 
     def __setitem__(self, key: int | slice | str, value: Any) -> None:
         if isinstance(key, str):
+            check_assigned(value, f"the value for {key}")
             self[key][...] = value
         else:
             self[key].set(value)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mpjpy.memory.meaning import is_plain_array
 from mpjpy.selections.arrays import array_or_device, as_array, fetched
 from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.structs import StructSelection, is_structs, select_structs
@@ -178,8 +179,9 @@ def as_selection(value: Any, where: str) -> NDArray[Any] | Indexed:
 
     That is a view; but a copy of device memory, and of some structs, as `Records`.
     """
-    if type(value) is np.ndarray:
-        return value
+    if is_plain_array(value):
+        plain: NDArray[Any] = value
+        return plain
     if (array := on_device(value, where)) is not None:
         return array.download()
     structs = structs_in(value, where)
@@ -209,7 +211,12 @@ def _check_op(op: str, dtype: np.dtype[Any]) -> None:
 
 
 def host_indexes(indexes: Any, where: str) -> Any:
-    """Return `indexes`, copied to the host if they lie on a device."""
+    """Return `indexes`, copied to the host if they lie on a device. None may be masked."""
+    if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
+        raise IndexError(
+            f"some of {where} are masked; to leave those out, pass `value.filled(False)` for "
+            "booleans, or `np.ma.compressed(value)` for positions"
+        )
     copy = fetched(indexes, where)
     if copy is indexes or copy.dtype != np.int8:
         return copy
@@ -221,8 +228,6 @@ def host_indexes(indexes: Any, where: str) -> Any:
 def _checked(indexes: ArrayLike, length: int, axis: int) -> NDArray[np.intp]:
     if type(indexes) is not np.ndarray and not isinstance(indexes, list):
         indexes = host_indexes(indexes, "indexes")
-    if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
-        raise IndexError("some indexes are masked; pass indexes.compressed() or indexes.filled()")
     given = np.asarray(indexes)
     if given.ndim != 1:
         raise IndexError(f"indexes must be 1-D, but have shape {given.shape}")

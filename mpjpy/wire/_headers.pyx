@@ -8,9 +8,11 @@ from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from mpjpy.kernels._layout cimport Element, Layout, make_layout
+from mpjpy.memory._metadata cimport has_metadata
 
 from mpjpy.errors import FormatError, LimitError, TypeMismatchError, UnsupportedTypeError
 from mpjpy.kernels import Element as _Element
+from mpjpy.memory.meaning import check_dtype
 from mpjpy.wire import dtypes
 
 cnp.import_array()
@@ -112,6 +114,8 @@ cdef tuple entry_of(dtype):
     global last_dtype, last_entry
     if dtype is last_dtype:
         return last_entry
+    if has_metadata(<cnp.dtype>dtype):
+        check_dtype(dtype, "the dtype")
     entry = by_dtype.get(dtype)
     if entry is None:
         found = described(dtypes.describe(dtype))

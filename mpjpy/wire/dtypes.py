@@ -137,7 +137,7 @@ def _native(tree: Tree) -> np.dtype[Any]:
         if detail != _LONG_FORMAT:
             raise UnsupportedTypeError(
                 f"the message holds longdouble in the {detail} format, but this rank's is "
-                f"{_LONG_FORMAT}; send float64 instead"
+                f"{_LONG_FORMAT}; send float64 if that is precise enough"
             )
         return np.dtype(name)
     code = f"{_KINDS[name]}{size // 4 if name == 'text' else size}"

@@ -216,7 +216,7 @@ def test_what_is_not_a_sound_array_is_refused(queue, put):
         dumps(Array(queue, 5, "f8", data=data))
     with pytest.raises(ValueError, match="broadcast"):
         loads(dumps(np.zeros(3)), out=Array(queue, 3, "f8", data=data, strides=(0,)))
-    with pytest.raises(mpjpy.UnsupportedTypeError, match="expected an array, a buffer"):
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="neither an array nor exposes memory"):
         mpjpy.memory.Pointer.to(put(np.zeros(4)))
 
 
@@ -234,3 +234,12 @@ def test_a_comparison_on_the_device_is_a_mask(put):
     assert loads(dumps(Indexed(array, array > 0))).tolist() == [30, 40]
     with pytest.raises(IndexError, match="int8 on a device"):
         Indexed(array, put(np.arange(5, dtype="i1")))
+
+
+def test_a_subclass_with_behaviour_or_a_dtype_with_metadata_is_refused(queue):
+    scaled = type("Scaled", (Array,), {"factor": 1000})(queue, 2, "f4")
+    named = Array(queue, 2, np.dtype("i4", metadata={"enum": {"red": 0}}))
+    for value in scaled, named:
+        for use in dumps, lambda out: loads(dumps(np.zeros(2, out.dtype.str)), out=out):
+            with pytest.raises(mpjpy.UnsupportedTypeError, match="would be lost"):
+                use(value)

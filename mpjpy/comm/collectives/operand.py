@@ -10,9 +10,11 @@ import numpy as np
 from mpjpy.buffer import prepare
 from mpjpy.comm.collectives.base import deliver
 from mpjpy.comm.collectives.operators import LOCATED, LOGICAL, named
+from mpjpy.memory.meaning import check_assigned, is_plain_array
 from mpjpy.selections import Indexed, as_array, on_device
 
 Op = str | Callable[[Any, Any], Any]
+_Plan = tuple[tuple[Hashable, ...], Callable[..., Any]]
 _NUMBERS = {
     bool: np.dtype("?"),
     int: np.dtype("i8"),
@@ -22,11 +24,13 @@ _NUMBERS = {
 _SMALL = 1 << 16
 
 
-@functools.lru_cache(maxsize=256)
-def small_plan(
-    op: str, dtype: np.dtype[Any], shape: tuple[int, ...]
-) -> tuple[tuple[Hashable, ...], Callable[..., Any]] | None:
+def small_plan(op: Op, dtype: np.dtype[Any], shape: tuple[int, ...]) -> _Plan | None:
     """Return the signature and the combiner, if such an array needs no conversion and is small."""
+    return None if dtype.metadata else _small_plan(op, dtype, shape)  # the cache ignores metadata
+
+
+@functools.lru_cache(maxsize=256)
+def _small_plan(op: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> _Plan | None:
     if op not in ("sum", "prod", "min", "max") or dtype.kind not in "iuf" or not dtype.isnative:
         return None
     if not shape or math.prod(shape) * dtype.itemsize > _SMALL:
@@ -73,14 +77,14 @@ class Operand:
 
     def _from_array(self, given: Any, op: Op, rank: int) -> None:
         self.scalar = isinstance(given, np.generic)
-        if type(given) is np.ndarray:
+        if is_plain_array(given):
             array = given
         elif type(given) is Indexed:
             array = given.array.take(given.indexes, given.axis)
         elif not self.scalar and (selection := on_device(given, "the array to reduce")) is not None:
             array = selection.download()
         else:
-            array = np.asarray(given) if self.scalar else as_array(given, "the array to reduce")
+            array = as_array(given, "the array to reduce")
         dtype = array.dtype
         # NumPy's loops round differently by layout, so this must lie as the peers' copies do.
         if not (dtype.isnative and (flags := array.flags).c_contiguous and flags.aligned):
@@ -130,6 +134,7 @@ class Operand:
 def _checked_number(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def combine(lower: Any, higher: Any) -> Any:
         result = function(lower, higher)
+        check_assigned(result, "the result of op")
         if isinstance(result, np.generic | np.ndarray) and not result.shape:
             result = result.item()
         if type(result) not in _NUMBERS:
@@ -144,7 +149,9 @@ def _checked(
 ) -> Callable[[Any, Any], Any]:
     def combine(lower: Any, higher: Any) -> Any:
         # Copies, since the function may work in place and one of these may be the caller's array.
-        result = np.asarray(function(lower.reshape(shape).copy(), higher.reshape(shape).copy()))
+        result = function(lower.reshape(shape).copy(), higher.reshape(shape).copy())
+        check_assigned(result, "the result of op")
+        result = np.asarray(result)
         if result.shape != shape:
             raise ValueError(f"op must return the shape {shape}, but gave {result.shape}")
         return result.astype(dtype, casting="same_kind", copy=False).reshape(lower.shape)

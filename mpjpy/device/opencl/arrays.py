@@ -9,6 +9,7 @@ from pyopencl.array import Array
 from mpjpy.device.opencl.buffers import BufferMemory
 from mpjpy.device.opencl.images import Image, as_device_array
 from mpjpy.errors import UnsupportedTypeError
+from mpjpy.memory.meaning import check_dtype, check_meaning
 from mpjpy.selections import DeviceArray
 
 
@@ -28,6 +29,8 @@ def adopt(value: Any, where: str) -> DeviceArray | None:
         )
     if not isinstance(value, Array):
         return None
+    check_meaning(value, where, in_place=True)
+    check_dtype(value.dtype, f"the dtype of {where}")
     shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.strides))
     context: Any = value.context
     memory = BufferMemory(value.base_data, value.queue or cl.CommandQueue(context), value.events)

@@ -1,0 +1,4 @@
+cimport numpy as cnp
+
+
+cpdef bint has_metadata(cnp.dtype dtype) except -1

@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def has_metadata(dtype: np.dtype[Any]) -> bool: ...
+def is_plain_array(value: object) -> bool: ...
