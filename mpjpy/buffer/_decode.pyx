@@ -258,3 +258,23 @@ def read_payload(const unsigned char[::1] sections, bint big, out=None, bint exa
     plan(self, head, len(sections), exact, True)
     self.unpack_from(head + self.head_size, self.remaining)
     return self.result()
+
+
+def payload_head_size(const unsigned char[::1] start, bint big):
+    """Return the bytes that describe a payload, from the first 24 of its first section."""
+    return head_size(<const char*>&start[0] if len(start) else NULL, len(start), big)
+
+
+def plan_payload(const unsigned char[::1] head, uint64_t size, bint big, out):
+    """Start on a payload of `size` bytes, from all of its description. Nothing is written yet.
+
+    Return what unpacks the rest, and for each array of a container: its header, the bytes of its
+    data, and the byte order of the Buffer that it holds or else None.
+    """
+    cdef Incoming self = Incoming.__new__(Incoming)
+    cdef Slot slot
+    self.out, self.frame.big, self.head_size = prepare(out), big, len(head)
+    plan(self, <const char*>&head[0], size, True, False)
+    return self, [
+        (slot.description, slot.header.nbytes, slot.nested_big) for slot in self.slots or ()
+    ]

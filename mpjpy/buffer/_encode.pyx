@@ -14,6 +14,8 @@ from mpjpy.wire._headers cimport (
     header_of, put_uint, write_frame,
 )
 
+import zlib
+
 import numpy as np
 from msgpack import ExtType, Packer
 
@@ -54,6 +56,14 @@ cdef class Outgoing(Cursor):
         """Pack all that remains."""
         cdef bytes data = PyBytes_FromStringAndSize(NULL, clamped(self.remaining))
         self.pack_to(PyBytes_AS_STRING(data), self.remaining)
+        return data
+
+    def to_checked_bytes(self):
+        """Pack the whole frame and its checksum, which would cost a copy to append."""
+        cdef uint64_t size = self.remaining
+        cdef bytes data = PyBytes_FromStringAndSize(NULL, clamped(size + 4))
+        self.pack_to(PyBytes_AS_STRING(data), size)
+        put_uint(PyBytes_AS_STRING(data) + size, zlib.crc32(memoryview(data)[:size]), 4, self.big)
         return data
 
 
@@ -284,9 +294,7 @@ cdef class Walk:
             try:
                 return as_array(value, where)
             except UnsupportedTypeError as error:
-                if isinstance(value, np.ndarray):
-                    raise
-                raise UnsupportedTypeError(f"{error}; convert it, or see mpjpy.register") from None
+                raise UnsupportedTypeError(f"{error}; or see mpjpy.register") from None
         raise UnsupportedTypeError(
             f"{where} is a {type(value).__name__}, a subclass of a built-in type; convert it, or "
             "give its class to mpjpy.register"

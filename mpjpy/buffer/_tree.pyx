@@ -7,6 +7,7 @@ there `land` and `build` make the value. Only they run users' code or call a dev
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBUF_READ
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.string cimport memset
@@ -205,12 +206,24 @@ cdef int bind_marked(Marked node, out, const Path* path) except -1:
             raise mismatch(ShapeMismatchError, node, out, path)
         out._check_room((<Slot>node.parts[0]).header.nbytes)
     node.out = out
+    if node.mark is Mark.BYTES:
+        return bind_bytes(node, path)
     if node.mark is Mark.REGISTERED and node.parts[0] not in BY_NAME:
         raise UnsupportedTypeError(
             f"the message holds a {node.parts[0]!r}, a name that is not registered here; "
             "call mpjpy.register on the receiver too"
         )
     return bind(node.parts, None, path)
+
+
+cdef int bind_bytes(Marked node, const Path* path) except -1:
+    """Let the data land in the new bytes object, which nobody sees before it is full."""
+    cdef Slot slot = node.parts[0]
+    try:
+        node.out = PyBytes_FromStringAndSize(NULL, slot.header.extents[0])
+    except (MemoryError, OverflowError):
+        raise LimitError(f"this rank has no memory for {slot.header.nbytes} bytes") from None
+    return bind_slot(slot, np.frombuffer(node.out, np.uint8), path)
 
 
 cdef int bind_structs(Marked node, out, const Path* path) except -1:
@@ -334,7 +347,7 @@ cdef object build_marked(Marked node):
             return build(node.parts[1][1])
         return BY_NAME[node.parts[0]].decode(build(node.parts[1]))
     if node.mark is Mark.BYTES:
-        return build(node.parts[0]).tobytes()
+        return node.out
     return adopted(node.out, build(node.parts[0]), node.parts[1])
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mpjpy.buffer.registry import BY_CLASS
-from mpjpy.selections import Indexed, on_device, structs_in
+from mpjpy.errors import UnsupportedTypeError
+from mpjpy.selections import Indexed, as_array, on_device, structs_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _MOST_PAIRS = 10_000
@@ -15,7 +16,8 @@ _MOST_PAIRS = 10_000
 def overlap(payload: Any, out: Any) -> bool:
     """Return False only if no array of `payload` can share memory with one of `out`."""
     sources, targets = list(_memories(payload)), list(_memories(out))
-    return len(sources) * len(targets) > _MOST_PAIRS or any(
+    # The pairs of one array cost no more than listing the others did.
+    return (len(sources) - 1) * len(targets) > _MOST_PAIRS or any(
         source is None or target is None or np.may_share_memory(source, target)
         for source in sources
         for target in targets
@@ -36,4 +38,13 @@ def _memories(value: Any) -> Iterator[Any]:
     elif isinstance(value, Indexed):
         yield value.array
     elif not isinstance(value, _PLAIN):
-        yield value if isinstance(value, np.ndarray) else None
+        yield _viewed(value)
+
+
+def _viewed(value: Any) -> Any:
+    if type(value) in BY_CLASS:
+        return value if isinstance(value, np.ndarray) else None
+    try:
+        return as_array(value, "an array")
+    except UnsupportedTypeError:
+        return None

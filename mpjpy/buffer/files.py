@@ -12,15 +12,9 @@ from typing import IO, Any
 
 from mpjpy.buffer._destination import prepare
 from mpjpy.buffer._encode import Outgoing
-from mpjpy.buffer.frames import checksum_bytes, frame_size, loads, stored_frame
-from mpjpy.errors import FormatError
-from mpjpy.wire import FRAME_HEADER_SIZE, check_message_size, read_frame_header
-
-_STEP = 1 << 20
-
-
-class _EndOfFrames(FormatError, EOFError):
-    """The file has no further frame. A loop over its frames catches this as EOFError."""
+from mpjpy.buffer.bodies import STEP
+from mpjpy.buffer.frames import checksum_bytes, stored_frame
+from mpjpy.buffer.loading import load_next
 
 
 def dump(
@@ -51,34 +45,9 @@ def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None) -> Any:
     """
     prepare(out)
     if not isinstance(file, str | os.PathLike):
-        return loads(read_frame(_binary(file)), out=out)
+        return load_next(_binary(file), out)
     with open(file, "rb") as opened:
-        return loads(read_frame(opened), out=out)
-
-
-def read_frame(file: IO[bytes]) -> bytearray:
-    """Return the bytes of the next frame, in memory that grows only as they arrive."""
-    frame = bytearray()
-    _extend(frame, file, FRAME_HEADER_SIZE)
-    if not frame:
-        raise _EndOfFrames("the file has no further frame")
-    size = frame_size(bytes(frame))
-    if size > _STEP and isinstance(file, io.BufferedReader | io.BytesIO) and file.seekable():
-        here = file.tell()
-        left = file.seek(0, os.SEEK_END) - file.seek(here)
-        if left < size - len(frame):
-            raise FormatError(
-                f"the frame is truncated: it declares {size} bytes, "
-                f"and {left + len(frame)} are here"
-            )
-    check_message_size(FRAME_HEADER_SIZE + read_frame_header(bytes(frame))[0])
-    _extend(frame, file, size)
-    return frame
-
-
-def _extend(frame: bytearray, file: IO[bytes], size: int) -> None:
-    while len(frame) < size and (more := file.read(min(size - len(frame), _STEP))):
-        frame += more
+        return load_next(opened, out)
 
 
 def _binary(file: Any) -> IO[bytes]:
@@ -108,7 +77,7 @@ def _replace(path: Path, frame: Outgoing, checksum: bool) -> None:
 def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
     crc = 0
     while frame.remaining:
-        step = bytearray(min(frame.remaining, _STEP))
+        step = bytearray(min(frame.remaining, STEP))
         frame.pack(step)
         crc = zlib.crc32(step, crc) if checksum else 0
         _write_all(file, step)

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,8 +33,7 @@ def dumps(payload: Any, *, byteorder: str | None = None, checksum: bool = False)
     one, equal values give equal bytes on every platform. `checksum` appends a CRC-32.
     """
     frame = stored_frame(payload, byteorder, checksum)
-    data = frame.to_bytes()
-    return data + checksum_bytes(zlib.crc32(data), frame.big) if checksum else data
+    return frame.to_checked_bytes() if checksum else frame.to_bytes()
 
 
 def loads(data: Any, *, out: Any = None) -> Any:
@@ -45,30 +45,38 @@ def loads(data: Any, *, out: Any = None) -> Any:
 
     prepare(out)
     body, big, is_buffer = open_frame(data)
+    if is_buffer or isinstance(out, Buffer):
+        return as_buffer([body], len(body), big, out)
     try:
-        if isinstance(out, Buffer):
-            return _copied_into(out, body, big)
-        if not is_buffer:
-            if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
-                body = memoryview(bytes(body))
-            return read_payload(body, big, out, True)
+        if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
+            body = memoryview(bytes(body))
+        return read_payload(body, big, out, True)
     except (UnsupportedTypeError, BufferOverflowError) as error:
-        error.payload = _copied_into(Buffer(), body, big)
+        error.payload = as_buffer([body], len(body), big)
         raise
-    buffer = _copied_into(Buffer(), body, big)
-    if out is None:
+
+
+def as_buffer(steps: Iterable[Any], size: int, big: bool, out: Any = None) -> "Buffer":
+    """Copy a body of `size` bytes into the Buffer `out`, or a new one. Another `out` is refused."""
+    from mpjpy.buffer.message import Buffer
+
+    buffer = out if isinstance(out, Buffer) else Buffer()
+    try:
+        buffer._check_room(size)
+    except BufferOverflowError as error:
+        error.payload = as_buffer(steps, size, big)
+        raise
+    block = message_arena.take(size)
+    room = memoryview(block)
+    for step in steps:
+        room[: len(step)] = step
+        room = room[len(step) :]
+    buffer._adopt(block, big)
+    if out is None or out is buffer:
         return buffer
     mismatch = Mismatch(ShapeMismatchError, "arrays", "out", "a Buffer").worded(None)
     mismatch.payload = buffer
     raise mismatch
-
-
-def _copied_into(buffer: "Buffer", body: memoryview, big: bool) -> "Buffer":
-    buffer._check_room(len(body))
-    block = message_arena.take(len(body))
-    memoryview(block)[:] = body
-    buffer._adopt(block, big)
-    return buffer
 
 
 def stored_frame(payload: Any, byteorder: str | None, checksum: bool) -> Outgoing:
@@ -79,27 +87,41 @@ def checksum_bytes(crc: int, big: bool) -> bytes:
     return struct.pack(">I" if big else "<I", crc)
 
 
+def check_checksum(crc: int, big: bool, stored: bytearray | memoryview) -> None:
+    if checksum_bytes(crc, big) != bytes(stored):
+        raise FormatError("the frame is damaged: its checksum does not match")
+
+
+def size_error(declared: int, present: int) -> FormatError:
+    fault = "is truncated" if present < declared else "has bytes after its end"
+    return FormatError(f"the frame {fault}: it declares {declared} bytes, and {present} are here")
+
+
 def frame_size(header: bytes) -> int:
     """Return the bytes of the whole frame that starts with `header`."""
     body, _, _, checksum = read_frame_header(header)
     return FRAME_HEADER_SIZE + body + CHECKSUM_SIZE * checksum
 
 
+def bytes_in(data: Any) -> memoryview:
+    """Return the bytes of any buffer, copied only if they are not contiguous."""
+    try:
+        view = memoryview(data)
+    except TypeError:
+        raise TypeError(f"data must be bytes or the like, not {type(data).__name__}") from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+
+
 def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
     """Check a frame's size and checksum, and return (its body, big-endian?, a Buffer's?)."""
-    try:
-        frame = memoryview(data)
-    except TypeError:
-        raise TypeError(f"a frame is bytes or the like, not {type(data).__name__}") from None
-    frame = frame.cast("B") if frame.c_contiguous and frame.nbytes else memoryview(frame.tobytes())
+    frame = bytes_in(data)
     header = bytes(frame[:FRAME_HEADER_SIZE])
     size = frame_size(header)
     if len(frame) != size:
-        fault = "is truncated" if len(frame) < size else "has bytes after its end"
-        raise FormatError(f"the frame {fault}: it declares {size} bytes, and {len(frame)} are here")
+        raise size_error(size, len(frame))
     body, big, is_buffer, checksum = read_frame_header(header)
     end = FRAME_HEADER_SIZE + body
     check_message_size(end)
-    if checksum and checksum_bytes(zlib.crc32(frame[:end]), big) != frame[end:]:
-        raise FormatError("the frame is damaged: its checksum does not match")
+    if checksum:
+        check_checksum(zlib.crc32(frame[:end]), big, frame[end:])
     return frame[FRAME_HEADER_SIZE:end], big, is_buffer

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from mpjpy.buffer import mpjbuf
-from mpjpy.buffer.frames import dumps, loads
+from mpjpy.buffer.frames import bytes_in, dumps, loads
 from mpjpy.buffer.pool import BuddyPool
 from mpjpy.buffer.reader import SectionReader
 from mpjpy.buffer.regions import Picked, Run, Strided
@@ -194,7 +194,7 @@ class Buffer:
     def from_mpjbuf(cls, data: Any, byteorder: _ByteOrder = "big") -> Self:
         """Return a committed buffer from MPJ Express's bytes, which do not record their order."""
         buffer = cls(byteorder=byteorder)
-        body = mpjbuf.from_java(memoryview(memoryview(data).tobytes()), buffer._big)
+        body = mpjbuf.from_java(bytes_in(data), buffer._big)
         buffer._state = SectionReader(body, buffer._big)
         return buffer
 

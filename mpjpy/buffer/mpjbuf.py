@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mpjpy.buffer.transcode import transcode
-from mpjpy.errors import UnsupportedTypeError
+from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.wire import JAVA_DTYPES, Section, Type, read_section
 
 _REFUSED = {
@@ -22,7 +22,11 @@ def to_java(body: memoryview, big: bool) -> bytes:
 
 def from_java(message: memoryview, big: bool) -> memoryview:
     """Return a checked copy of a Java buffer's bytes, less the stale data in its padding."""
-    return transcode(message, _java_sections(message, big), big)
+    try:
+        return transcode(message, _java_sections(message, big), big)
+    except FormatError as error:
+        other = "little" if big else "big"
+        raise FormatError(f'{error}; if these bytes are {other}-endian, pass "{other}"') from None
 
 
 def _java_sections(body: memoryview, big: bool) -> Iterator[Section]:

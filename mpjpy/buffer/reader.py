@@ -2,19 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from mpjpy.buffer._decode import read_payload
-from mpjpy.buffer.regions import Region, Run
+from mpjpy.buffer._decode import plan_payload, read_payload
+from mpjpy.buffer.regions import Region
 from mpjpy.buffer.sections import element_for, packed_elements
-from mpjpy.errors import (
-    BufferUnderflowError,
-    SectionSizeMismatchError,
-    TypeMismatchError,
-    WrongStateError,
-)
-from mpjpy.memory.arenas import message_arena
-from mpjpy.selections import check_writable
+from mpjpy.errors import BufferUnderflowError, SectionSizeMismatchError, WrongStateError
 from mpjpy.wire import ArrayHeader, Section, Type, read_section
 
 
@@ -83,22 +74,11 @@ class SectionReader:
         if section.wire_type is None or section.type is Type.ARRAY:
             return read_payload(self.body[section.start : section.end], section.big, out, True)
         data, count = self.body[section.data : section.end], section.elements
-        if out is None and data:
-            out = np.zeros(count, section.wire_type.dtype)
-        if type(out) is np.ndarray and out.shape == (count,):
-            check_writable(out, "out")
-            try:
-                element = section.wire_type.element(out.dtype, section.big)
-            except TypeMismatchError:
-                pass
-            else:
-                Run(count, 0, count).unpack(out, element, data)
-                return out
-        # As an ARRAY section it meets the codec's other destinations, and its errors.
+        # As an ARRAY section it meets the codec's destinations, and its errors.
         header = ArrayHeader(section.wire_type, (count,), section.big).to_bytes()
-        shaped = memoryview(message_arena.take(len(header) + len(data)))
-        shaped[: len(header)], shaped[len(header) :] = header, data
-        return read_payload(shaped, section.big, out, True)
+        incoming, _ = plan_payload(header, len(header) + len(data), section.big, out)
+        incoming.unpack(data)
+        return incoming.result()
 
     def _check_remaining(self, count: int) -> None:
         if count > self.remaining:

@@ -5,6 +5,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from mpjpy.buffer._decode import payload_head_size
 from mpjpy.buffer._encode import Outgoing, encode
 from mpjpy.buffer.regions import Region
 from mpjpy.buffer.sections import element_for, objects_header, packed_objects, plain_header
@@ -88,12 +89,17 @@ class SectionWriter:
 
     def put_nested(self, buffer: Any) -> None:
         """Append a Buffer as one value. At the top of a frame it would dissolve into sections."""
-        body = self._listed([buffer])
-        section = read_section(body, 0, self.big)
-        item, array = packed_objects(body, section)[len(_list_header(1)) :], section.arrays[0]
+        frame, header = self._encoded([buffer]), bytearray(OBJECT_HEADER_SIZE)
+        frame.pack(header)
+        packed = bytearray(payload_head_size(header, self.big) - len(header))
+        frame.pack(packed)
+        frame.pack(bytearray(-len(packed) % 8))
+        item = packed[len(_list_header(1)) :]
         head = objects_header(1, len(item), 1, self.big, single=True) + item
-        start, end = self._next_span(_aligned(len(head)) + array.end - array.start)
-        self._lay(start, [head, body[array.start : array.end]])
+        head += bytes(-len(head) % 8)
+        start, end = self._next_span(len(head) + frame.remaining)
+        self._lay(start, [head])
+        frame.pack(self._memory[start + len(head) : end])
         self.size = end
 
     def finish(self) -> memoryview:
@@ -141,15 +147,11 @@ class SectionWriter:
         frame.pack(bytearray(FRAME_HEADER_SIZE))
         return frame
 
-    def _listed(self, items: list[Any]) -> memoryview:
+    def _add_items(self, items: list[Any]) -> None:
         frame = self._encoded(items)
         check_capacity(frame.remaining, self._capacity)
         body = memoryview(self._arena.take(frame.remaining))
         frame.pack(body)
-        return body
-
-    def _add_items(self, items: list[Any]) -> None:
-        body = self._listed(items)
         section = read_section(body, 0, self.big)
         packed = packed_objects(body, section)[len(_list_header(len(items))) :]
         count, arrays_size = self._count + len(items), self._arrays_size

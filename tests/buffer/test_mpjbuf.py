@@ -76,3 +76,10 @@ def test_our_own_sections_are_refused_by_name(name, method, argument):
     buffer.commit()
     with pytest.raises(UnsupportedTypeError, match=f"type {name};"):
         buffer.to_mpjbuf()
+
+
+def test_bytes_of_the_other_order_are_refused_with_the_cure():
+    little = bytes.fromhex("0400000001000000 07000000")
+    with pytest.raises(FormatError, match='pass "little"'):
+        Buffer.from_mpjbuf(little)
+    assert Buffer.from_mpjbuf(little, "little").get().tolist() == [7]
