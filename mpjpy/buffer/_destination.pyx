@@ -42,7 +42,7 @@ cpdef object prepare(object out):
     return visit(out, NULL, 0)
 
 
-cdef inline bint is_ready(out) except -1:
+cdef inline bint is_ready(out) noexcept:
     return type(out) is cnp.ndarray and is_writable(out) and (
         not has_metadata(<cnp.dtype>cnp.PyArray_DESCR(out))
     )

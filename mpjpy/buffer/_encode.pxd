@@ -17,4 +17,4 @@ cdef class Outgoing(Cursor):
 
 cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*)
 cdef str place(str root, const Path* path, int most=*)
-cdef bint is_buffer(object value) except -1
+cpdef bint is_buffer(object value) except -1

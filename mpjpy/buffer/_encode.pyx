@@ -95,7 +95,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
 
 cdef object buffer_type = None
 
-cdef bint is_buffer(value) except -1:
+cpdef bint is_buffer(value) except -1:
     global buffer_type
     if buffer_type is None:  # Buffer itself packs with this module
         from mpjpy.buffer.message import Buffer

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpjpy.buffer._decode import read_payload
 from mpjpy.buffer._destination import prepare
-from mpjpy.buffer._encode import Outgoing, encode
+from mpjpy.buffer._encode import Outgoing, encode, is_buffer
 from mpjpy.buffer.aliasing import overlap
 from mpjpy.buffer.mismatch import Mismatch
 from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
@@ -41,11 +41,9 @@ def loads(data: Any, *, out: Any = None) -> Any:
 
     A damaged frame raises FormatError before `out` changes.
     """
-    from mpjpy.buffer.message import Buffer
-
     prepare(out)
-    body, big, is_buffer = open_frame(data)
-    if is_buffer or isinstance(out, Buffer):
+    body, big, of_buffer = open_frame(data)
+    if of_buffer or is_buffer(out):
         return as_buffer([body], len(body), big, out)
     try:
         if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
@@ -119,9 +117,9 @@ def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
     size = frame_size(header)
     if len(frame) != size:
         raise size_error(size, len(frame))
-    body, big, is_buffer, checksum = read_frame_header(header)
+    body, big, of_buffer, checksum = read_frame_header(header)
     end = FRAME_HEADER_SIZE + body
     check_message_size(end)
     if checksum:
         check_checksum(zlib.crc32(frame[:end]), big, frame[end:])
-    return frame[FRAME_HEADER_SIZE:end], big, is_buffer
+    return frame[FRAME_HEADER_SIZE:end], big, of_buffer

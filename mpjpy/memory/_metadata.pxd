@@ -1,4 +1,4 @@
 cimport numpy as cnp
 
 
-cpdef bint has_metadata(cnp.dtype dtype) except -1
+cpdef bint has_metadata(cnp.dtype dtype) noexcept

@@ -1,35 +1,56 @@
 """Finds a dtype's `metadata`. Equality and hashing ignore it, so no cache can hold the answer."""
 
 cimport numpy as cnp
+from cpython.dict cimport PyDict_Next
 from cpython.ref cimport PyObject
 
 cnp.import_array()
 
+# On borrowed references, since every message of records pays for this walk.
+cdef extern from *:
+    """
+    #define METADATA_OF(dtype) PyDataType_METADATA((PyArray_Descr *)(dtype))
+    #define FIELDS_OF(dtype) PyDataType_FIELDS((PyArray_Descr *)(dtype))
+    #define SUBARRAY_OF(dtype) PyDataType_SUBARRAY((PyArray_Descr *)(dtype))
+    #define IS_VOID(dtype) (((PyArray_Descr *)(dtype))->type_num == NPY_VOID)
+    """
+    ctypedef struct Subarray "PyArray_ArrayDescr":
+        void* base
+    PyObject* METADATA_OF(PyObject* dtype)
+    PyObject* FIELDS_OF(PyObject* dtype)
+    Subarray* SUBARRAY_OF(PyObject* dtype)
+    bint IS_VOID(PyObject* dtype)
+    bint PyDict_Check(PyObject* value)
+    Py_ssize_t PyDict_GET_SIZE(PyObject* entries)
+    PyObject* PyTuple_GET_ITEM(PyObject* items, Py_ssize_t index)
 
-cdef inline bint has_own(cnp.dtype dtype) except -1:
-    cdef PyObject* metadata = cnp.PyDataType_METADATA(dtype)
-    return metadata != NULL and bool(<object>metadata)
+cdef enum:
+    MAX_NESTING = 64  # it bounds the C stack; the format refuses records half as deep
 
 
-cpdef bint has_metadata(cnp.dtype dtype) except -1:
-    """Tell whether `dtype`, or the type of a field at any depth, has metadata."""
-    cdef list pending
-    if dtype.type_num != cnp.NPY_VOID:
-        return has_own(dtype)
-    # A list and not recursion, since nothing bounds how deep records nest.
-    pending = [dtype]
-    while pending:
-        dtype = pending.pop()
-        if has_own(dtype):
-            return True
-        if cnp.PyDataType_HASSUBARRAY(dtype):
-            pending.append(dtype.base)
-        elif cnp.PyDataType_HASFIELDS(dtype):
-            for field in (<dict>cnp.PyDataType_FIELDS(dtype)).values():
-                pending.append((<tuple>field)[0])
+cdef bint found_in(PyObject* dtype, int depth) noexcept:
+    cdef PyObject* entries = METADATA_OF(dtype)
+    cdef PyObject* field
+    cdef Py_ssize_t position = 0
+    if entries != NULL and PyDict_Check(entries) and PyDict_GET_SIZE(entries) > 0:
+        return True
+    if not IS_VOID(dtype) or depth > MAX_NESTING:
+        return False
+    if SUBARRAY_OF(dtype):
+        return found_in(<PyObject*>SUBARRAY_OF(dtype).base, depth + 1)
+    entries = FIELDS_OF(dtype)
+    if entries != NULL and PyDict_Check(entries):
+        while PyDict_Next(<object>entries, &position, NULL, &field):
+            if found_in(PyTuple_GET_ITEM(field, 0), depth + 1):
+                return True
     return False
+
+
+cpdef bint has_metadata(cnp.dtype dtype) noexcept:
+    """Tell whether `dtype`, or the type of a field at any depth, has metadata."""
+    return found_in(<PyObject*>dtype, 0)
 
 
 def is_plain_array(value):
     """Tell whether `value` is a NumPy array that means no more than its elements."""
-    return type(value) is cnp.ndarray and not has_metadata(<cnp.dtype>cnp.PyArray_DESCR(value))
+    return type(value) is cnp.ndarray and not found_in(<PyObject*>cnp.PyArray_DESCR(value), 0)

@@ -81,7 +81,9 @@ class Operand:
             array = given
         elif type(given) is Indexed:
             array = given.array.take(given.indexes, given.axis)
-        elif not self.scalar and (selection := on_device(given, "the array to reduce")) is not None:
+        elif self.scalar and type(given) is given.dtype.type and given.dtype.names is None:
+            array = np.asarray(given)
+        elif (selection := on_device(given, "the array to reduce")) is not None:
             array = selection.download()
         else:
             array = as_array(given, "the array to reduce")
