@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import pytest
 
 import mpjpy
-from mpjpy.comm import OWN_THREADS
+from mpjpy.engine import OWN_THREADS
 
 _TURN_SECONDS = 2.0
 
