@@ -80,11 +80,11 @@ def test_cython_files_keep_to_the_layers():
 @pytest.mark.parametrize(
     "source",
     [
-        "from mpjpy.comm._engine cimport Engine",
+        "from mpjpy.engine._engine cimport Engine",
         "cimport mpjpy.buffer._encode as encode",
         "from mpjpy import (\n    errors,\n    buffer,\n)",
         "from mpjpy import Buffer",
-        "from ..comm cimport _matching",
+        "from ..comm cimport _endpoint",
         "def late():\n    import mpjpy_mpi",
         "import sys, pickle",
     ],

@@ -4,6 +4,7 @@ Private: import the public names from `mpjpy`.
 """
 
 from mpjpy.comm._channel import Call, Channel
+from mpjpy.comm._endpoint import endpoint_of
 from mpjpy.comm.collectives.base import Bytes, Cuts, checked_root, deliver
 from mpjpy.comm.collectives.trees import TreeMover
 from mpjpy.comm.communicator import Comm, connect, innards
@@ -19,6 +20,7 @@ __all__ = [
     "checked_root",
     "connect",
     "deliver",
+    "endpoint_of",
     "innards",
     "run_threads",
     "world",

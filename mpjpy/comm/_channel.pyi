@@ -4,7 +4,7 @@ from typing import Any, Literal, Self, TypeAlias, final
 
 from mpjpy.buffer import Incoming
 from mpjpy.comm._endpoint import Endpoint
-from mpjpy.comm._request import Request
+from mpjpy.engine import Request
 
 _Messages: TypeAlias = Sequence[tuple[int, Any]]
 

@@ -4,14 +4,14 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from mpjpy.buffer._decode cimport Incoming, receive as start_decoding
+from mpjpy.buffer._decode cimport receive as start_decoding
 from mpjpy.buffer._destination cimport prepare
 from mpjpy.buffer._encode cimport encode
 from mpjpy.comm._endpoint cimport Endpoint
 from mpjpy.engine._engine cimport (
-    COLLECTIVE_TAG, FOREVER, SNAPSHOT, STREAM, Condition, Context, Group, Mode, Pending, Receive,
-    Request, bind_request, group_of, hand_over, new_request, now, raise_failures, request_for,
-    seconds, start_receive, start_send, timed_out, wait,
+    COLLECTIVE_TAG, DETACHABLE, FOREVER, SNAPSHOT, STREAM, Condition, Context, Group, Mode, Pending,
+    Receive, Request, bind_request, give_up, group_of, hand_over, keep_payload, new_request, now,
+    raise_failures, request_for, seconds, start_receive, start_send, timed_out, wait,
 )
 
 import numpy as np
@@ -58,15 +58,16 @@ cdef class Channel:
     def run(self, sends, receives, snapshot=False, timeout=None):
         """Send each (dest, payload), receive each (source, out), and return what was received."""
         cdef double limit = seconds(timeout)
-        cdef Group group = start_all(
-            self.comm, self.tag, sends, receives, SNAPSHOT if snapshot else STREAM, list
-        )
+        cdef Mode mode = SNAPSHOT if snapshot else STREAM if limit < 0 else DETACHABLE
+        cdef Group group = start_all(self.comm, self.tag, sends, receives, mode, list)
         try:
             if not wait(self.comm._context.engine, group, limit):
                 raise timed_out(group, limit, None)
             raise_failures(self.comm._context)
         except BaseException as error:
             group.finish = None
+            for send in group.members[len(receives):]:
+                keep_payload(send)
             error.request = request_for(group)
             raise
         return group.value()[:len(receives)]
@@ -125,7 +126,7 @@ cdef class Call:
             if error is None or self.settled:
                 self.context.collectives += 1
             else:
-                self.context.broken = f"its {self.name} ended with {kind.__name__}"
+                give_up(self.context, f"its {self.name} ended with {kind.__name__}")
         if error is None:
             raise_failures(self.context)
         return False
@@ -153,6 +154,7 @@ cdef class Call:
     def exchange(self, sends, receives):
         """Send each (dest, payload), receive each (source, out), and return what was received."""
         cdef Group group = start_all(self.comm, COLLECTIVE_TAG, sends, receives, STREAM, list)
+        group.tag = COLLECTIVE_TAG
         self.finish(group)
         return group.value()[:len(receives)]
 

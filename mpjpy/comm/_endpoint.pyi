@@ -1,22 +1,11 @@
-from typing import Any, Final, final
+from typing import Any
 
 from typing_extensions import disjoint_base
 
-from mpjpy.comm._context import Context, Pending
-from mpjpy.comm._engine import Engine
-from mpjpy.comm._request import Request
-from mpjpy.comm.status import Status
-
-ANY_SOURCE: Final[int]
-"""As a `source`, matches a message from any rank."""
-ANY_TAG: Final[int]
-"""As the `tag` of a receive, matches any tag."""
-PROC_NULL: Final[int]
-"""As a `dest` or a `source`, no rank: the call ends at once, and a receive returns its `out`."""
+from mpjpy.engine import ANY_SOURCE, ANY_TAG, Context, Request, Status
 
 @disjoint_base
 class Endpoint:
-    _engine: Engine
     _context: Context
     byteorder: str | None
     """The default for this rank's sends, collectives and plans. None: as it lies in memory."""
@@ -50,10 +39,15 @@ class Endpoint:
         dest: int,
         tag: int = 0,
         *,
+        copy: bool = True,
         byteorder: str | None = None,
         sync: bool = False,
     ) -> Request:
-        """Start a send, and return its Request. All packing is done when this returns."""
+        """Start to send the values that `payload` has now, and return the Request.
+
+        With `copy=False` it may be sent from where it lies, and must stay unchanged until the
+        request ends.
+        """
 
     def recv(
         self,
@@ -77,7 +71,7 @@ class Endpoint:
         out: Any = None,
         status: Status | None = None,
     ) -> Request:
-        """Start a receive of any size, and return its Request. It advances in mpjpy's calls."""
+        """Start a receive of any size, and return its Request."""
 
     def sendrecv(
         self,
@@ -100,7 +94,9 @@ class Endpoint:
         """Wait until a matching message has arrived, and return its Status without taking it."""
 
     def iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Status | None:
-        """Return the Status of a matching message that has arrived, or else None."""
+        """Return the Status of a matching message that has arrived, or else None.
 
-@final
-class Probe(Pending): ...
+        Once none can come any more it returns None one last time, and then raises PeerError.
+        """
+
+def endpoint_of(context: Context) -> Endpoint: ...

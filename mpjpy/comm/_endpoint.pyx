@@ -126,6 +126,13 @@ cdef class Endpoint:
         return iprobe(self._context, rank_of(self, source, "source", True), tag_of(tag, True))
 
 
+def endpoint_of(Context context not None):
+    """Return the point-to-point calls of a context that is not a Comm's."""
+    cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
+    endpoint._context = context
+    return endpoint
+
+
 cdef inline int order_of(Endpoint self, byteorder) except -2:
     return self.order if byteorder is None else wire_order(byteorder)
 

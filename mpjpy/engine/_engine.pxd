@@ -16,6 +16,7 @@ cdef extern from "mpjpy/engine/platform.h" nogil:
     uint32_t increment "mpj_increment"(char* word)
     void fence "mpj_fence"()
     double now "mpj_now"()
+    long count_switches "mpj_count_switches"()
     void bell_init "mpj_bell_init"(Bell* bell)
     void bell_ring "mpj_bell_ring"(Bell* bell)
     void bell_wait "mpj_bell_wait"(Bell* bell, uint32_t heard, double seconds)
@@ -110,7 +111,7 @@ cdef class Transfer(Chained):
 
 cdef class Link(Chained):
     cdef readonly object identity
-    cdef readonly uint64_t sent, received
+    cdef uint64_t sent, received
     cdef str lost
     cdef bint wakes, stalled
     cdef size_t packed_inline, contiguous_inline
@@ -131,6 +132,7 @@ cdef class Inbox:
 
 cdef class Transport:
     cdef readonly bint crowded
+    cdef double hidden_work
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1
 
@@ -234,9 +236,10 @@ cdef class Context(Chained):
     cdef Py_ssize_t losses
     cdef bint has_dropped
     cdef readonly bint closed
-    cdef readonly object broken
+    cdef object broken
+    cdef tuple given_up
     cdef public object call, purpose
-    cdef readonly uint64_t collectives
+    cdef uint64_t collectives
 
     cpdef Peer peer(self, int rank)
     cdef int check_usable(self) except -1
@@ -268,7 +271,7 @@ cdef class Engine(Inbox):
     # What is under way.
     cdef Chain moving, claimed, unadmitted, unwanted
     cdef Py_ssize_t listening, opening
-    cdef readonly Py_ssize_t held
+    cdef Py_ssize_t held
     cdef set indebted
     cdef int shortages
     # Requests that have ended.
@@ -380,6 +383,8 @@ cdef object exchange(Pending send, int source, int tag, object out, object statu
 cdef object complete(Pending pending, Pending receive, double timeout)
 cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)
+cdef int keep_payload(Send send) except -1
+cdef int give_up(Context context, str reason) except -1
 cdef int raise_failures(Context context) except -1
 cdef object timed_out(Pending pending, double timeout, Request request)
 cpdef double seconds(object timeout) except? -2

@@ -21,7 +21,7 @@ class Transport:
 
 @final
 class LocalTransport(Transport):
-    identity: Hashable
+    identity: tuple[int, int]
     def __init__(self, identity: tuple[int, int], crowded: bool = False) -> None: ...
     def link(self, other: LocalTransport) -> Link: ...
     def wake(self) -> None: ...
@@ -31,6 +31,7 @@ class Engine:
     local: LocalTransport
     contexts: dict[int, Context]
     rank: int
+    events: int
     silent: bool
     watchdog: Callable[[], object] | None
     late: list[tuple[int, int]]
@@ -64,6 +65,9 @@ class Context:
     peers: list[Peer | None]
     closed: bool
     purpose: str | None
+    call: str | None
+    gone: dict[int, Any]
+    unexpected: Any
     def __init__(self, engine: Engine) -> None: ...
     def attach(self, rank: int, size: int, connect: Callable[[int], tuple[Link, int]]) -> None: ...
     def peer(self, rank: int) -> Peer: ...

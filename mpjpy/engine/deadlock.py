@@ -127,7 +127,7 @@ class Detector:
 
 
 class Polling:
-    """A loop of `test` or `iprobe` that does little else, seen as a wait for any of what it polls."""
+    """A loop of `test` or `iprobe` that does little else: a wait for any of what it polls."""
 
     either = True
 

@@ -75,6 +75,43 @@ cdef object departure(Context context, int source, int tag):
     return None
 
 
+cdef int give_up(Context context, str reason) except -1:
+    """Break `context` in the middle of a collective, and release the ranks that wait in it."""
+    cdef Peer peer
+    context.broken = reason
+    try:
+        text = reason.encode()
+        peers = [context.peer(rank) for rank in range(context.size) if rank != context.rank]
+        context.engine.lock()
+        try:
+            for peer in peers:
+                control(
+                    context.engine, peer.link, GAVE_UP, context.collectives, text, peer.context,
+                    context.rank,
+                )
+        finally:
+            context.engine.unlock()
+    except MemoryError:
+        pass  # they learn of it when this rank closes
+    return 0
+
+
+cdef int hear_giving_up(Engine engine, Packet packet, bytes text) except -1:
+    cdef Context context = context_of(engine, packet.context)
+    if context is not None and (context.given_up is None or packet.token < context.given_up[0]):
+        context.given_up = packet.token, packet.source, text.decode()
+    return 0
+
+
+cdef int check_nobody_gave_up(Context context) except -1:
+    if context.given_up is not None and context.given_up[0] <= context.collectives:
+        raise PeerError(
+            f"rank {context.rank} waits in {context.call} for rank {context.given_up[1]}, whose "
+            f"communicator is broken: {context.given_up[2]}"
+        )
+    return 0
+
+
 cdef list close_context(Context context, str reason):
     cdef Engine engine = context.engine
     cdef Peer peer

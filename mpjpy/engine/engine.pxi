@@ -77,6 +77,8 @@ cdef class Engine(Inbox):
             settle(link.unanswered.pop(packet.token))
         elif packet.kind == FAREWELL:
             hear_farewell(self, packet, data[:size])
+        elif packet.kind == GAVE_UP:
+            hear_giving_up(self, packet, data[:size])
         else:
             self.notes.append((link, data[:size]))
             return 0
@@ -143,10 +145,12 @@ cdef inline bint is_contended(Engine engine) noexcept:
     return engine.tickets != engine.serving
 
 
-cdef bint progress(Engine engine, Link link, Transfer transfer, bint thorough) except -1:
+cdef bint progress(
+    Engine engine, Link link, Transfer transfer, bint thorough, int turns=TRANSFERS_PER_STEP
+) except -1:
     """Take one step on everything, with the lock, and tell whether anything moved.
 
-    `link` and `transfer` are what the caller waits for, or None.
+    `link` and `transfer` are what the caller waits for, or None. Other transfers get `turns`.
     """
     cdef bint moved = False
     cdef Py_ssize_t i
@@ -160,7 +164,7 @@ cdef bint progress(Engine engine, Link link, Transfer transfer, bint thorough) e
         drain_message(engine, <Message>engine.unwanted.first)
         moved = True
     if engine.moving.length > (transfer is not None):
-        moved |= rotate(engine, TRANSFERS_PER_STEP)
+        moved |= rotate(engine, turns)
     return moved
 
 

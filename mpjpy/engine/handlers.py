@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 _MOST_OBJECTS = 20_000
+_HOLDERS = (MethodType, functools.partial, list, tuple, dict, set, property, type(len))
 
 
 def handler_that_may_send() -> str | None:
@@ -58,7 +59,7 @@ def _parts(thing: object, names: set[str]) -> Iterator[object]:
         yield from (thing.__globals__[name] for name in own if name in thing.__globals__)
         yield from gc.get_referents(*thing.__closure__ or ())
         yield from (thing.__defaults__, thing.__kwdefaults__)
-    elif type(thing) in (MethodType, functools.partial, list, tuple, dict, set, property, type(len)):
+    elif type(thing) in _HOLDERS:
         yield from gc.get_referents(thing)
     elif gc.is_tracked(thing):
         yield from (inspect.getattr_static(thing, name, None) for name in list(names))

@@ -18,6 +18,7 @@ cdef enum Kind:
     ANSWER  # the message whose serial number is in `token` was taken
     CREDIT  # `token` more bytes may be sent without waiting
     FAREWELL  # the source has closed the context
+    GAVE_UP  # the source has left its collective number `token` unfinished
     NOTE  # for the deadlock detector
 
 cdef enum:

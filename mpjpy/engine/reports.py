@@ -88,7 +88,7 @@ def describe_wait(pending: Any) -> str:
 def _describe(part: Any) -> str:
     if part.kind == "condition":
         return "a collective of MPI"
-    if part.context.call is not None and part.tag == _COLLECTIVE_TAG or part.context.purpose:
+    if (part.context.call is not None and part.tag == _COLLECTIVE_TAG) or part.context.purpose:
         return f"{part.context.purpose or part.context.call} with {_rank(part.peer)}"
     if part.tag <= _COLLECTIVE_TAG:
         return f"a plan's exchange with {_rank(part.peer)}"
@@ -104,7 +104,9 @@ def describe_stuck(engine: Any, pending: Any, verb: str, doubt: str) -> str:
     if parts and parts[0].context.rank != engine.rank and not parts[0].context.purpose:
         who += f" (rank {parts[0].context.rank} of the communicator that it uses)"
     frame = _users_frame()
-    lines = [f"{who} {verb} {describe_wait(pending)}, at {frame.f_code.co_filename}:{frame.f_lineno}"]
+    lines = [
+        f"{who} {verb} {describe_wait(pending)}, at {frame.f_code.co_filename}:{frame.f_lineno}"
+    ]
     lines += dict.fromkeys(hint for part in parts for hint in _hints(engine, part))
     return "\n    ".join(lines + [doubt] * bool(doubt))
 

@@ -56,7 +56,7 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
     else:
         link.stalled = False
     while not has_credit(link, send.nbytes):
-        if not progress(engine, link, None, True):  # no more credit has come
+        if not progress(engine, link, None, True, 1):  # no more credit has come
             packet.flags |= OVERDRAWN
             break
     if send.tag >= 0 and (link.lost is not None or context.gone and send.peer in context.gone):
@@ -140,7 +140,7 @@ cdef int make_way(Engine engine, Link link, size_t size) except -1:
     cdef double start = now(), patience
     while link.is_congested(size):
         patience = 0 if link.stalled or engine.crowded else IDLE_PATIENCE
-        if progress(engine, link, None, True):
+        if progress(engine, link, None, True, 1):
             patience = BUSY_PATIENCE
         if now() - start >= patience:
             link.stalled = True

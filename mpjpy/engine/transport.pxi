@@ -73,7 +73,10 @@ cdef class Inbox:
 
 
 cdef class Transport:
-    """A source of packets. If it is `crowded`, ranks share cores, and spinning only delays them."""
+    """A source of packets. If it is `crowded`, ranks share cores, and spinning only delays them.
+
+    It adds to `hidden_work` the seconds that a library spent on transfers during its polls.
+    """
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
         """Deliver a few packets, and tell whether there were any.

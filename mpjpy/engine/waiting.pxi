@@ -8,6 +8,7 @@ cdef enum:
 # Seconds since anything last moved.
 cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
 cdef double LONGEST_SLEEP = 2e-3
+cdef double GIVEN_UP = 1  # seconds in which a collective may still end after a rank has left it
 
 
 cpdef double seconds(object timeout) except? -2:
@@ -115,7 +116,7 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
     cdef double start = 0, clock = 0, last_move = 0, quiet = 0
     cdef bint moved = False, patient = engine.crowded
     cdef Py_ssize_t spins = 0, idle_steps = 0
-    cdef Vigil vigil = Vigil(0, 0, 0, 0, 0)
+    cdef Vigil vigil = Vigil(0, False)
     cdef Peer peer
     watch = None
     try:
@@ -135,18 +136,19 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
             quiet = clock - last_move
             # Each step gives only a few transfers their turn.
             settled = quiet > ADMIT and idle_steps * TRANSFERS_PER_STEP >= engine.moving.length
-            if quiet > SPIN:
-                weigh_step(&vigil, clock)
+            weigh_work(engine, &vigil, clock)
             check_signals(engine, pending)
             if 0 <= timeout <= clock - start:
                 return test(engine, pending)
+            if timeout < 0 and pending.tag == COLLECTIVE_TAG and quiet > GIVEN_UP:
+                check_nobody_gave_up(pending.context)
             if watch is not None:
                 watch.step(settled)
             elif 0 < engine.patience < clock - start:
                 watch = engine.detector.watch(pending, timeout)
             patient = engine.crowded or quiet > SPIN or watch is not None
             if is_contended(engine) or not moved and patient:
-                give_way(engine, pending, quiet, clock < vigil.awake_until, &vigil)
+                vigil.has_slept = give_way(engine, pending, quiet, clock < vigil.awake_until)
             moved = False
     finally:
         if watch is not None:
@@ -156,16 +158,35 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
             peer.wait_seconds += now() - start
 
 
+# MPI may move only one fragment for each call, of our transfers or of the program's own, so a rank
+# that sleeps between calls starves them. Each moment of such work buys some of staying awake.
+
+cdef double AWAKE_AFTER_SLEEP = 40e-6, AWAKE_FOR_WORK = 32, AWAKE_AT_MOST = 1e-3
+
+
 cdef struct Vigil:
-    double step_start, fastest, awake_until, spent, slept
+    double awake_until
+    bint has_slept  # so the last step met cold caches, and its time means nothing
 
 
-cdef void weigh_step(Vigil* vigil, double clock) noexcept:
-    pass
+cdef inline void weigh_work(Engine engine, Vigil* vigil, double clock) noexcept:
+    cdef Py_ssize_t i
+    cdef double work = 0
+    for i in range(len(engine.transports)):
+        work += (<Transport>engine.transports[i]).hidden_work
+        (<Transport>engine.transports[i]).hidden_work = 0
+    if vigil.has_slept:
+        vigil.awake_until = clock + AWAKE_AFTER_SLEEP
+    elif work:
+        vigil.awake_until = min(
+            max(vigil.awake_until, clock) + AWAKE_FOR_WORK * work, clock + AWAKE_AT_MOST
+        )
+    vigil.has_slept = False
 
 
-cdef void give_way(Engine engine, Pending pending, double quiet, bint awake, Vigil* vigil) noexcept:
-    if pending.link is not None and pending.link.wakes:
+cdef bint give_way(Engine engine, Pending pending, double quiet, bint awake) noexcept:
+    """Yield the core or sleep, and tell whether it slept."""
+    if pending.link is not None and pending.link.wakes and not awake:
         engine.local.doze(min(quiet / 4 + 2e-4, LONGEST_SLEEP))
     elif engine.local.crowded:
         engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
@@ -174,6 +195,8 @@ cdef void give_way(Engine engine, Pending pending, double quiet, bint awake, Vig
     else:
         with nogil:
             sched_yield()
+        return False
+    return True
 
 
 def wait_until(Engine engine, check, timeout=None):

@@ -1,4 +1,4 @@
-"""A result never depends on a message's size, so each case runs on both sides of every threshold."""
+"""No result depends on a message's size: each case runs on both sides of every threshold."""
 
 import contextlib
 

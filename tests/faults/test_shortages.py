@@ -25,8 +25,10 @@ EACH_IN_TURN = """
         expected = mpjpy.dumps(payload, byteorder="little")
         for n in itertools.count():
             got = error = None
-            with_failure = failing(n) if rank == victim else lambda call, *given: (call(*given), True)
-            got, sufficed = with_failure(transfer, payload, way)
+            if rank == victim:
+                got, sufficed = failing(n)(transfer, payload, way)
+            else:
+                got, sufficed = transfer(payload, way), True
             if isinstance(got, MemoryError):
                 failures += 1
                 request = getattr(got, "request", None)

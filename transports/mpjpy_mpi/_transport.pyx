@@ -11,8 +11,8 @@ from posix.unistd cimport read
 
 from mpjpy.engine._engine cimport (
     COUNTER_BYTES, DETACHABLE, EAGER, LARGEST_RING, RING_BYTES, SNAPSHOT, STREAM, Chain, Chained,
-    Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, delist, detach,
-    enlist, fence, now, release, ring_capacity, ring_writer, streams,
+    Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, count_switches,
+    delist, detach, enlist, fence, now, release, ring_capacity, ring_writer, streams,
 )
 from mpjpy.kernels._cursor cimport Cursor
 from mpjpy.memory._arena cimport Arena, Block

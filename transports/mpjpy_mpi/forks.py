@@ -37,4 +37,4 @@ def skip_finalize() -> None:
     for index, word in enumerate(runtime):
         known = word and libc.dladdr(ctypes.c_void_p(word), ctypes.byref(symbol))
         if known and ctypes.string_at(symbol.file) == os.fsencode(MPI.__file__):
-            runtime[index] = ctypes.cast(libc.getpid, ctypes.c_void_p).value
+            runtime[index] = ctypes.cast(libc.getpid, ctypes.c_void_p).value or 0

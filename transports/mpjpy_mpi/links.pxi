@@ -15,6 +15,10 @@ cdef enum:
     POLLS_PER_PROBE = 512
     ALERT_POLLS = 16  # a packet by MPI is often the first of many that overflowed a mailbox
     RINGS_PER_SEARCH = 8
+    CALIBRATING_PROBES = 64
+
+# Seconds. A call that takes longer than a fragment was more likely interrupted.
+cdef double JITTER = 0.2e-6, LONGEST_FRAGMENT = 8e-6
 
 cdef struct Envelope:
     # The start of a packet that is an MPI message.
@@ -36,6 +40,7 @@ cdef class MpiTransport(Transport):
     cdef bint closed
     cdef unsigned polls, turn
     cdef int alert
+    cdef double idle_probe
     cdef Py_ssize_t mailbox_bytes
     cdef readonly uint64_t packets_received
     cdef uint64_t by_window, by_direct, by_chunks
@@ -45,6 +50,9 @@ cdef class MpiTransport(Transport):
         self.identities, self.tags, self.crowded = identities, tags, crowded
         self.probe, self.status = packets.Iprobe, MPI.Status()
         self.links, self.mailboxes = [None] * len(identities), []
+        self.idle_probe = 1
+        for _ in range(CALIBRATING_PROBES):
+            self.has_packet(ANY_SOURCE)
 
     @property
     def routes(self):
@@ -122,8 +130,22 @@ cdef class MpiTransport(Transport):
                 moved |= self.receive(inbox, self.turn % len(self.links))
         return moved
 
+    cdef bint has_packet(self, source) except -1:
+        """MPI does not say that a call has advanced a transfer, but such a call takes longer."""
+        cdef long switches = count_switches() if self.crowded else 0
+        cdef double start = now()
+        if self.probe(source, PACKET_TAG, self.status):
+            return True
+        cdef double taken = now() - start
+        self.idle_probe = min(self.idle_probe, taken)
+        taken -= 2 * self.idle_probe + JITTER
+        # On a crowded node, an idle MPI may give its core away.
+        if taken > 0 and (not self.crowded or switches == count_switches()):
+            self.hidden_work += min(taken, LONGEST_FRAGMENT)
+        return False
+
     cdef bint receive(self, Inbox inbox, source) except -1:
-        if not self.probe(source, PACKET_TAG, self.status):
+        if not self.has_packet(source):
             return False
         cdef MpiLink link = <MpiLink>self.link(self.status.Get_source())
         link.expect(arena.take(self.status.Get_count(BYTE)), PACKET_TAG)

@@ -1,11 +1,12 @@
 """The same work at its usual amount and at ten times that."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from mpi4py import MPI
 
-from mpjpy import wait_all
+from mpjpy import Indexed, wait_all, wait_any
 from mpjpy_launch.bench import selections
 from mpjpy_launch.bench.pingpong import sample
 from mpjpy_launch.bench.trials import OURS, Pair, Suite, Trial, in_step
@@ -45,11 +46,90 @@ def _requests(factor: int, pair: Pair) -> Trial:
     return Trial(source.nbytes, methods)
 
 
+def _flood(count: int, length: int, finish: str, factor: int, pair: Pair) -> Trial:
+    """The first rank starts every send, and only then does the other receive."""
+    comm, mpi, peer = pair.comm, pair.mpi, pair.peer
+    source = sample(0, (length,))
+    out = np.empty_like(source)
+    messages = range(count * factor)
+
+    def ours() -> None:
+        if mpi.rank:
+            mpi.Barrier()
+            for _ in messages:
+                comm.recv(peer, out=out)
+            return
+        sends = [comm.isend(source, peer, sync=True) for _ in messages]
+        for send in sends if finish == "test" else ():
+            send.test()
+        mpi.Barrier()
+        for _ in messages if finish == "any" else ():
+            wait_any(sends)
+        wait_all(sends)
+
+    def raw() -> None:
+        if mpi.rank:
+            mpi.Barrier()
+            for _ in messages:
+                mpi.Recv(out, peer)
+            return
+        sends = [mpi.Issend(source, peer) for _ in messages]
+        for send in sends if finish == "test" else ():
+            send.Test()
+        mpi.Barrier()
+        while finish == "any" and MPI.Request.Waitsome(sends):
+            pass
+        MPI.Request.Waitall(sends)
+
+    methods = {
+        name: in_step(
+            step, lambda: out.fill(0), lambda: not mpi.rank or np.array_equal(out, source)
+        )
+        for name, step in {OURS: ours, "raw": raw}.items()
+    }
+    return Trial(source.nbytes * len(messages), methods)
+
+
+def _dropped(factor: int, pair: Pair) -> Trial:
+    comm, mpi, peer = pair.comm, pair.mpi, pair.peer
+    count, ones, totals, rows = 300 * factor, np.ones(2), np.zeros(4), np.array([1, 3])
+
+    def ours() -> None:
+        for _ in range(count):
+            comm.irecv(peer, out=Indexed(totals, rows, op="sum"))
+        for _ in range(count):
+            comm.send(ones, peer)
+        comm.sendrecv(None, peer, peer)
+
+    def raw() -> None:
+        parts = np.empty((count, 2))
+        receives = [mpi.Irecv(part, peer) for part in parts]
+        MPI.Request.Waitall(receives + [mpi.Isend(ones, peer) for _ in range(count)])
+        for part in parts:
+            np.add.at(totals, rows, part)
+
+    methods = {
+        name: in_step(step, lambda: totals.fill(0), lambda: totals.tolist() == [0, count] * 2)
+        for name, step in {OURS: ours, "raw": raw}.items()
+    }
+    return Trial(ones.nbytes * count, methods)
+
+
+_WORK: dict[str, Callable[[int, Pair], Trial]] = {
+    "size": _size,
+    "requests": _requests,
+    "sections": _sections,
+    "isends": partial(_flood, 300, 2048, "all"),
+    "tests": partial(_flood, 300, 1, "test"),
+    "wait-any": partial(_flood, 300, 1, "any"),
+    "dropped": _dropped,
+}
+
 SUITE = Suite(
-    "a 1 MiB strided message, 300 pending receives and 100 sections, then 10x each",
+    "a 1 MiB strided message, 300 requests and 100 sections, then 10x each",
     {
         f"{name}-{factor}x": partial(build, factor)
-        for name, build in {"size": _size, "requests": _requests, "sections": _sections}.items()
+        for name, build in _WORK.items()
         for factor in (1, 10)
     },
     weighed=True,
