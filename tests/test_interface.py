@@ -1,4 +1,4 @@
-"""What every release keeps: the public names and arguments, the flags, and the settings."""
+"""The public names and arguments, the flags and the settings. CHANGELOG.md explains a change."""
 
 import builtins
 import enum

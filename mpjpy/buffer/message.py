@@ -27,25 +27,26 @@ class Buffer:
     """A message: a run of typed sections, first written, then committed, then read.
 
     It grows as needed, unless `capacity` bounds the bytes of its sections. Its memory comes from
-    `pool` if one is given. Offsets, strides and indexes count elements in logical C order, and no
-    index may be negative. A call that fails changes neither the buffer nor its arguments. The
-    end of a `with` block frees it.
+    `pool` if one is given, and `byteorder` is native by default. Offsets, strides and indexes count
+    elements in logical C order, and no index may be negative. A call that fails changes neither the
+    buffer nor its arguments. The end of a `with` block frees it.
     """
 
     def __init__(
         self,
         capacity: int | None = None,
         *,
-        byteorder: _ByteOrder = "native",
+        byteorder: _ByteOrder | None = None,
         pool: BuddyPool | None = None,
     ) -> None:
         if pool is not None and not isinstance(pool, BuddyPool):
             raise ValueError(f"pool must be a BuddyPool or None, not {pool!r}")
-        if byteorder not in ("big", "little", "native"):
+        if byteorder not in ("big", "little", "native", None):
             raise ValueError(f'byteorder must be "big", "little" or "native", not {byteorder!r}')
         self._capacity = None if capacity is None else checked_size(capacity, "capacity")
         self._arena = message_arena if pool is None else pool._arena
-        self._big = bool(wire_order(byteorder))
+        self._big = bool(wire_order(byteorder or "native"))
+        self._big_for_java = self._big or byteorder is None
         self._state: SectionWriter | SectionReader | None
         self._state = SectionWriter(self._arena, self._capacity, self._big)
         self._state.reserve(self._capacity or 0)
@@ -187,8 +188,11 @@ class Buffer:
         return buffer
 
     def to_mpjbuf(self) -> bytes:
-        """Return the bytes that MPJ Express reads. Every section must be of a Java number type."""
-        return mpjbuf.to_java(*self._sections(None))
+        """Return the bytes that MPJ Express reads. Every section must be of a Java number type.
+
+        They are big-endian, as Java expects, unless this buffer was made with another `byteorder`.
+        """
+        return mpjbuf.to_java(*self._sections(self._big_for_java))
 
     @classmethod
     def from_mpjbuf(cls, data: Any, byteorder: _ByteOrder = "big") -> Self:

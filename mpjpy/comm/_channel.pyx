@@ -10,7 +10,7 @@ from mpjpy.buffer._encode cimport encode
 from mpjpy.comm._endpoint cimport Endpoint
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, DETACHABLE, FOREVER, SNAPSHOT, STREAM, Condition, Context, Group, Mode, Pending,
-    Receive, Request, bind_request, give_up, group_of, hand_over, keep_payload, new_request, now,
+    Receive, Request, bind_request, count_received, give_up, group_of, hand_over, keep_payload, new_request, now,
     raise_failures, request_for, seconds, start_receive, start_send, timed_out, wait,
 )
 
@@ -226,6 +226,7 @@ cdef class Call:
             self.finish(receive)
             if receive.error is not None:
                 raise receive.error
+            count_received(receive)
         if sends:
             self.finish(send)
             send.value()

@@ -271,7 +271,7 @@ cdef class Engine(Inbox):
     # What is under way.
     cdef Chain moving, claimed, unadmitted, unwanted
     cdef Py_ssize_t listening, opening
-    cdef Py_ssize_t held
+    cdef readonly Py_ssize_t held
     cdef set indebted
     cdef int shortages
     # Requests that have ended.
@@ -383,6 +383,7 @@ cdef object exchange(Pending send, int source, int tag, object out, object statu
 cdef object complete(Pending pending, Pending receive, double timeout)
 cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)
+cdef int count_received(Receive receive) except -1
 cdef int keep_payload(Send send) except -1
 cdef int give_up(Context context, str reason) except -1
 cdef int raise_failures(Context context) except -1

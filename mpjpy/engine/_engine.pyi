@@ -32,6 +32,7 @@ class Engine:
     contexts: dict[int, Context]
     rank: int
     events: int
+    held: int
     silent: bool
     watchdog: Callable[[], object] | None
     late: list[tuple[int, int]]

@@ -1,6 +1,7 @@
 """Tells whether another thread or a signal handler could still send for a rank that waits."""
 
 import contextlib
+import functools
 import sys
 import threading
 import time
@@ -50,8 +51,12 @@ class Observation:
                 self._restart(used)
         if not threads or time.monotonic() - self.since > self.grace:
             self.busy = ""
-            return _handler(), False
-        return self.busy or _handler(), True
+            return self.handler, False
+        return self.busy or self.handler, True
+
+    @functools.cached_property
+    def handler(self) -> str:
+        return _handler()
 
 
 def _threads() -> list[threading.Thread]:

@@ -71,7 +71,11 @@ cdef object departure(Context context, int source, int tag):
             f"rank {context.rank} waits for rank {source}, which {context.gone[source].reason}"
         )
     if source == ANY_RANK and 0 < len(context.gone) == context.size - 1 and bystanders.none():
-        return PeerError(f"rank {context.rank} waits for any rank, but all the others have left")
+        rank, farewell = next(reversed(context.gone.items()))
+        return PeerError(
+            f"rank {context.rank} waits for any rank, but all the others have left; the last was "
+            f"rank {rank}, which {farewell.reason}"
+        )
     return None
 
 

@@ -128,7 +128,7 @@ cdef class Receive(Pending):
         return [] if self.done and self.matched else [self]
 
 
-cdef inline int count_received(Receive receive) except -1:
+cdef int count_received(Receive receive) except -1:
     """Enter the message in the statistics, once."""
     cdef Peer peer = receive.context.peer(receive.peer)
     peer.messages_received += receive.nbytes > 0

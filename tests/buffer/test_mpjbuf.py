@@ -31,6 +31,14 @@ def test_the_vectors_are_written_and_read(order, sections, expected):
         buffer.get_section_header()
 
 
+def test_a_buffer_with_no_chosen_order_gives_java_its_default_one():
+    buffer = Buffer()
+    buffer.put_section_header(Type.INT)
+    buffer.write(np.array([1, -2], "i4"))
+    buffer.commit()
+    assert buffer.to_mpjbuf() == bytes.fromhex("0400000000000002 00000001fffffffe")
+
+
 def test_several_writes_add_to_one_section():
     buffer, values = Buffer(byteorder="big"), np.arange(6, dtype="i2")
     buffer.put_section_header(Type.SHORT)

@@ -113,3 +113,19 @@ def test_a_long_wait_takes_little_of_a_core_and_shows_in_the_stats(succeeds):
     assert share < 0.1, share
     """
     assert succeeds(3, source, DEADLOCK_AFTER=0.2)
+
+
+def test_a_rank_that_gives_up_a_collective_releases_those_that_wait_in_it(succeeds):
+    source = """
+    comm = mpjpy.world()
+    if rank == 0:
+        with raises(TimeoutError):
+            comm.allreduce(1, timeout=0.01)
+    barrier()
+    if rank:
+        with raises(mpjpy.PeerError, "rank 0", "allreduce ended with TimeoutError"):
+            for _ in range(2):  # the first may need no more than rank 0 has sent
+                comm.allreduce(1)
+    barrier()
+    """
+    assert succeeds(3, source)

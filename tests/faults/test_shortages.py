@@ -11,7 +11,7 @@ EACH_IN_TURN = """
     comm, data = mpjpy.world(), np.arange(120_000.0)
     payloads = [
         data[:5], data[:6000:2], data, data[::2], {"a": data[:3], "b": [data[::3], "text", 2**70]},
-        [[0.5] * 8000, data[:4000]],
+        ["long" * 20_000, data[:4000]],
     ]
 
     def transfer(payload, way):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 import traceback
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -55,7 +56,7 @@ def _trace(error: BaseException | None) -> tuple[str, bool]:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in _LIBRARY:
             in_mpjpy = True
-        elif package not in _RUNNER:
+        elif package not in _RUNNER and not (in_mpjpy and package in sys.stdlib_module_names):
             place, in_mpjpy = f"{frame.f_code.co_filename}:{line}", False
     return place, in_mpjpy
 
