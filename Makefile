@@ -18,7 +18,7 @@ TEST_WINDOWS ?= 1 0
 JOB_SECONDS ?= 600
 ARGS ?=
 PYTEST_ARGS ?=
-TESTS ?= tests/kernels tests/memory tests/native tests/selections tests/buffer tests/fuzz
+TESTS ?= tests/kernels tests/arena tests/memory tests/native tests/selections tests/codec tests/buffer tests/fuzz
 BARE_USER ?= user
 FUZZ_SECONDS ?= 60
 # 0 draws a seed, which the fuzzer prints.

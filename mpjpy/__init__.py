@@ -10,7 +10,8 @@ from mpjpy import checkout as _checkout
 
 _checkout.find_extensions(__path__)
 
-from mpjpy.buffer import BuddyPool, Buffer, NIOBuffer, dump, dumps, load, loads, register
+from mpjpy.buffer import BuddyPool, Buffer, NIOBuffer
+from mpjpy.codec import dump, dumps, load, loads, register
 from mpjpy.comm import Comm, run_threads, world
 from mpjpy.engine import (
     ANY_SOURCE,

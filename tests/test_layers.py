@@ -1,6 +1,7 @@
 """What import-linter cannot check: its contracts in Cython files, and private names."""
 
 import ast
+import graphlib
 import re
 import tomllib
 from pathlib import Path
@@ -81,7 +82,7 @@ def test_cython_files_keep_to_the_layers():
     "source",
     [
         "from mpjpy.engine._engine cimport Engine",
-        "cimport mpjpy.buffer._encode as encode",
+        "cimport mpjpy.codec._codec as encode",
         "from mpjpy import (\n    errors,\n    buffer,\n)",
         "from mpjpy import Buffer",
         "from ..comm cimport _endpoint",
@@ -91,6 +92,21 @@ def test_cython_files_keep_to_the_layers():
 )
 def test_an_import_against_a_contract_is_found(source):
     assert len(violations("mpjpy/wire/_headers.pyx", source)) == 1
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Late imports and those for type checkers count too."""
+    modules = {
+        file: re.sub(r"/__init__$", "", file.rpartition(".")[0]).replace("/", ".")
+        for file, path in FILES.items()
+        if path.suffix != ".pxi"
+    }
+    graph = {module: set() for module in modules.values()}
+    for file, module in modules.items():
+        for name in imports(module, FILES[file].read_text("utf-8")):
+            graph[module] |= {name if name in graph else name.rpartition(".")[0]} - {module}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("mpjpy.codec._codec") < order.index("mpjpy.buffer.message")
 
 
 def package_of(name):
@@ -123,17 +139,17 @@ def test_no_private_name_is_imported_across_packages():
 @pytest.mark.parametrize(
     ("source", "count"),
     [
-        ("from mpjpy.memory._arena import Arena", 1),
-        ("from mpjpy.memory import _arena", 1),
-        ("import mpjpy.memory._arena as arena", 1),
+        ("from mpjpy.arena._arena import Arena", 1),
+        ("from mpjpy.arena import _arena", 1),
+        ("import mpjpy.arena._arena as arena", 1),
         ("def late():\n    from ..memory.bulk import _CHUNK", 1),
-        ("from mpjpy.memory._arena cimport Arena", 0),
-        ("from mpjpy.buffer._encode import encode", 0),
+        ("from mpjpy.arena._arena cimport Arena", 0),
+        ("from mpjpy.codec._codec import encode", 0),
         ("from mpjpy import __version__", 0),
     ],
 )
 def test_a_private_import_is_found(source, count):
-    assert len(private_imports("mpjpy/buffer/frames.py", source)) == count
+    assert len(private_imports("mpjpy/codec/frames.py", source)) == count
 
 
 def test_no_private_attribute_is_used_across_packages():

@@ -6,16 +6,16 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from mpjpy.arena import message_arena
 from mpjpy.buffer import mpjbuf
-from mpjpy.buffer.frames import bytes_in, dumps, loads
 from mpjpy.buffer.pool import BuddyPool
 from mpjpy.buffer.reader import SectionReader
 from mpjpy.buffer.regions import Picked, Run, Strided
 from mpjpy.buffer.sections import holds_buffer
 from mpjpy.buffer.transcode import is_canonical, transcode
 from mpjpy.buffer.writer import SectionWriter, check_capacity
+from mpjpy.codec import SectionHolder, bytes_in, dumps, loads
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory.arenas import message_arena
 from mpjpy.memory.sizes import checked_size
 from mpjpy.selections import as_array, as_destination
 from mpjpy.wire import Type, read_sections, wire_order
@@ -23,7 +23,7 @@ from mpjpy.wire import Type, read_sections, wire_order
 _ByteOrder = Literal["big", "little", "native"]
 
 
-class Buffer:
+class Buffer(SectionHolder):
     """A message: a run of typed sections, first written, then committed, then read.
 
     It grows as needed, unless `capacity` bounds the bytes of its sections. Its memory comes from
@@ -209,19 +209,16 @@ class Buffer:
         return f"<Buffer of {self.size} bytes, {self.byteorder}-endian, {state}>"
 
     def _sections(self, big: bool | None) -> tuple[memoryview, bool]:
-        """Return the sections, which never change, and their order: `big`, if that is given."""
         reader = self._reader()
         if big is None or is_canonical(reader.body, reader.big, big):
             return reader.body.toreadonly(), reader.big
         return transcode(reader.body, read_sections(reader.body, reader.big), big), big
 
     def _check_room(self, nbytes: int) -> None:
-        """Raise unless this buffer can take a message of `nbytes` in place of its contents."""
         self._live()
         check_capacity(nbytes, self._capacity)
 
     def _adopt(self, memory: Any, big: bool) -> None:
-        """Make the sections in `memory`, which nobody may change afterwards, the contents."""
         body = memoryview(memory)
         self._check_room(len(body))
         for _ in read_sections(body, big):

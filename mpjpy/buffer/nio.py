@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mpjpy.buffer.regions import Picked, Region, Run, Strided
+from mpjpy.arena import message_arena
+from mpjpy.buffer.regions import Elements, Picked, Run, Strided
 from mpjpy.errors import BufferOverflowError, WrongStateError
-from mpjpy.memory.arenas import message_arena
 from mpjpy.memory.sizes import checked_byte, checked_size
 from mpjpy.selections import as_array, as_destination
 from mpjpy.wire import wire_type
@@ -192,11 +192,11 @@ class NIOBuffer:
             )
         return memory[start : start + nbytes]
 
-    def _store(self, array: NDArray[Any], region: Region, offset: int) -> None:
+    def _store(self, array: NDArray[Any], region: Elements, offset: int) -> None:
         element = wire_type(array.dtype).element(array.dtype, self._is_big(False))
         region.pack(array, element, self._span(offset, region.count * element.nbytes, writing=True))
 
-    def _load(self, array: NDArray[Any], region: Region, offset: int, rev_bytes: bool) -> None:
+    def _load(self, array: NDArray[Any], region: Elements, offset: int, rev_bytes: bool) -> None:
         element = wire_type(array.dtype).element(array.dtype, self._is_big(rev_bytes))
         region.unpack(array, element, self._span(offset, region.count * element.nbytes))
 
@@ -220,6 +220,6 @@ def _part(values: Any, start: int, count: int, name: str) -> Any:
 
 def _strided(
     array: NDArray[Any], offset: int, rank: int, exts: int, strs: int, shape: _Integers
-) -> Region:
+) -> Elements:
     extents, strides = _part(shape, exts, rank, "shape"), _part(shape, strs, rank, "shape")
     return Strided(array.size, offset, extents, strides)

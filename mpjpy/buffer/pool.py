@@ -3,9 +3,9 @@
 from typing import Literal
 from weakref import WeakSet
 
+from mpjpy.arena import Arena
 from mpjpy.buffer.nio import NIOBuffer
 from mpjpy.errors import WrongStateError
-from mpjpy.memory.arenas import Arena
 from mpjpy.memory.sizes import checked_size, size_in_bytes
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mpjpy.buffer._decode import plan_payload, read_payload
-from mpjpy.buffer.regions import Region
+from mpjpy.buffer.regions import Elements
 from mpjpy.buffer.sections import element_for, packed_elements
+from mpjpy.codec import plan_payload, read_payload
 from mpjpy.errors import BufferUnderflowError, SectionSizeMismatchError, WrongStateError
 from mpjpy.wire import ArrayHeader, Section, Type, read_section
 
@@ -52,7 +52,7 @@ class SectionReader:
         """Leave the section that was entered, or else pass the next one."""
         self.leave(self.section if self._open else self.following())
 
-    def take(self, dest: Any, region: Region) -> None:
+    def take(self, dest: Any, region: Elements) -> None:
         """Move the next elements into a region of an array, or of a list for OBJECT."""
         section = self.section
         first = section.elements - self.remaining

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mpjpy.arena import message_arena
 from mpjpy.kernels import Element, Layout
-from mpjpy.memory.arenas import message_arena
 from mpjpy.memory.sizes import checked_size
 from mpjpy.selections import host_indexes
 
@@ -23,7 +23,7 @@ _Piece = tuple[Layout, int, int]
 """A layout, and the first element and the number of elements to take from it."""
 
 
-class Region(ABC):
+class Elements(ABC):
     """A sequence of `count` positions, all inside the array that it was made for."""
 
     count: int
@@ -66,7 +66,7 @@ class Region(ABC):
             yield layout, 0, len(offsets)
 
 
-class Run(Region):
+class Run(Elements):
     """`count` consecutive elements from `offset` on; with None, all that follow."""
 
     def __init__(self, length: int, offset: int, count: int | None) -> None:
@@ -86,7 +86,7 @@ class Run(Region):
         return [(layout, self._offset, self.count)]
 
 
-class Picked(Region):
+class Picked(Elements):
     """The elements at `indexes`, none of which may be negative."""
 
     def __init__(self, length: int, indexes: ArrayLike) -> None:
@@ -112,7 +112,7 @@ class Picked(Region):
         return [(layout, 0, self.count)]
 
 
-class Strided(Region):
+class Strided(Elements):
     """The elements at `offset + sum(i[d] * strides[d])`, the last index varying fastest."""
 
     def __init__(

@@ -7,10 +7,10 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.buffer.extensions import MARKS, Mark
+from mpjpy.arena import message_arena
+from mpjpy.codec.extensions import MARKS, Mark
 from mpjpy.errors import TypeMismatchError
 from mpjpy.kernels import Element, Layout
-from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import ArrayHeader, Section, Type, WireType
 
 BUFFER_MARK = msgpack.packb(MARKS[Mark.BUFFER])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgpack
 import numpy as np
 
-from mpjpy.buffer.extensions import Code
+from mpjpy.arena import message_arena
 from mpjpy.buffer.regions import Run
 from mpjpy.buffer.sections import (
     BUFFER_MARK,
@@ -15,8 +15,8 @@ from mpjpy.buffer.sections import (
     packed_objects,
     plain_header,
 )
+from mpjpy.codec.extensions import Code
 from mpjpy.errors import FormatError
-from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import ArrayHeader, Section, Type, read_sections
 
 _BATCH_BYTES = 1 << 18

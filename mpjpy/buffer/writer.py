@@ -5,12 +5,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from mpjpy.buffer._decode import payload_head_size
-from mpjpy.buffer._encode import Outgoing, encode
-from mpjpy.buffer.regions import Region
+from mpjpy.arena import Arena
+from mpjpy.buffer.regions import Elements
 from mpjpy.buffer.sections import element_for, objects_header, packed_objects, plain_header
+from mpjpy.codec import Outgoing, encode, payload_head_size
 from mpjpy.errors import BufferOverflowError, LimitError, UnsupportedTypeError
-from mpjpy.memory.arenas import Arena
 from mpjpy.wire import (
     FRAME_HEADER_SIZE,
     JAVA_DTYPES,
@@ -65,7 +64,7 @@ class SectionWriter:
         self._start, end = self._next_span(nbytes)
         self.type, self._wire_type, self._count, self.size = type, wired, 0, end
 
-    def add(self, source: Any, region: Region) -> None:
+    def add(self, source: Any, region: Elements) -> None:
         """Add elements of an array, or items of a list, to the open section."""
         if self._wire_type is None:
             check_capacity(self._start + region.count, self._capacity)  # an item takes a byte

@@ -7,7 +7,7 @@ from mpjpy.comm._channel import Call, Channel
 from mpjpy.comm._endpoint import endpoint_of
 from mpjpy.comm.collectives.base import Bytes, Cuts, checked_root, deliver
 from mpjpy.comm.collectives.trees import TreeMover
-from mpjpy.comm.communicator import Comm, connect, innards
+from mpjpy.comm.communicator import Comm, connect, engine_and_members
 from mpjpy.comm.job import run_threads, world
 
 __all__ = [
@@ -21,7 +21,7 @@ __all__ = [
     "connect",
     "deliver",
     "endpoint_of",
-    "innards",
+    "engine_and_members",
     "run_threads",
     "world",
 ]

@@ -2,7 +2,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import TracebackType
 from typing import Any, Literal, Self, TypeAlias, final
 
-from mpjpy.buffer import Incoming
+from mpjpy.codec import Incoming
 from mpjpy.comm._endpoint import Endpoint
 from mpjpy.engine import Request
 

@@ -4,15 +4,16 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from mpjpy.buffer._decode cimport receive as start_decoding
-from mpjpy.buffer._destination cimport prepare
-from mpjpy.buffer._encode cimport encode
+from mpjpy.codec._codec cimport receive as start_decoding
+from mpjpy.codec._codec cimport prepare
+from mpjpy.codec._codec cimport encode
 from mpjpy.comm._endpoint cimport Endpoint
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, DETACHABLE, FOREVER, SNAPSHOT, STREAM, Condition, Context, Group, Mode, Pending,
     Receive, Request, bind_request, count_received, give_up, group_of, hand_over, keep_payload, new_request, now,
     raise_failures, request_for, seconds, start_receive, start_send, timed_out, wait,
 )
+from mpjpy.kernels._kernels cimport Borrowed, borrow
 
 import numpy as np
 
@@ -233,6 +234,7 @@ cdef class Call:
         return receive
 
 
-def start_frame(const unsigned char[::1] prefix, out):
+def start_frame(prefix, out):
     """Start to unpack a peer's frame, from its first bytes, into an `out` that was checked."""
-    return start_decoding(<const char*>&prefix[0], len(prefix), prepare(out))
+    cdef Borrowed start = borrow(prefix)
+    return start_decoding(start.data, start.size, prepare(out))

@@ -3,8 +3,8 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
-from mpjpy.buffer._destination cimport prepare
-from mpjpy.buffer._encode cimport Outgoing, encode
+from mpjpy.codec._codec cimport prepare
+from mpjpy.codec._codec cimport Outgoing, encode
 from mpjpy.engine._engine cimport (
     ANY_RANK, DETACHABLE, EAGER, EVERY_TAG, NO_RANK, SNAPSHOT, STREAM, Context, Mode, Pending,
     Request, complete, exchange, hand_over, iprobe, new_request, probe, raise_failures, seconds,
@@ -14,7 +14,7 @@ from mpjpy.wire._headers cimport AS_STORED, wire_order
 
 import operator
 
-from mpjpy.buffer import overlap
+from mpjpy.codec import overlap
 from mpjpy.engine import ANY_SOURCE, ANY_TAG, Status
 
 cdef enum:

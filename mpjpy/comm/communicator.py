@@ -156,6 +156,6 @@ def connect(context: Context, members: Members, rank: int, numbers: Sequence[int
     return comm
 
 
-def innards(comm: Comm) -> tuple[Engine, Members]:
+def engine_and_members(comm: Comm) -> tuple[Engine, Members]:
     """Return what a transport needs to build on `comm`."""
     return comm._context.engine, comm._members

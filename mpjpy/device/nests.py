@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mpjpy.kernels import loop_nest
 from mpjpy.selections import DeviceArray
 
 WIDEST = 16
@@ -48,22 +49,16 @@ def nest_of(selection: DeviceArray, start: int, length: int, most: int = WIDEST)
 
     Its words are as wide as the alignment of everything allows, up to `most`.
     """
-    loops, step = [Loop(length, 1, 1)], selection.dtype.itemsize
-    for axis in reversed(range(selection.ndim)):
-        loop = Loop(selection.shape[axis], selection.strides[axis], step, axis == selection.axis)
-        inner, step = loops[-1], step * loop.extent
-        follows = (loop.stride, loop.step) == (
-            inner.stride * inner.extent,
-            inner.step * inner.extent,
-        )
-        if follows and not (loop.indexed or inner.indexed):
-            loops[-1] = inner._replace(extent=inner.extent * loop.extent)
-        elif loop.extent > 1 or loop.indexed:
-            loops.append(loop)
-    run, *outer = loops
+    itemsize = selection.dtype.itemsize
+    step, merged = loop_nest(selection.shape, selection.strides, itemsize, selection.axis)
+    run = step if length == itemsize else length
+    outer = [Loop(step // itemsize, itemsize, itemsize)] if run < step > itemsize else []
+    for extent, stride, indexed in reversed(merged):
+        outer.append(Loop(extent, stride, step, indexed))
+        step *= extent
     spacings = [spacing for loop in outer for spacing in (loop.stride, loop.step)]
-    width = math.gcd(most, selection.offset, start, run.extent, *spacings)
-    words = [Loop(run.extent // width, width, width)] if run.extent > width else []
+    width = math.gcd(most, selection.offset, start, run, *spacings)
+    words = [Loop(run // width, width, width)] if run > width else []
     return Nest(width, selection.offset + start, start, words + outer)
 
 

@@ -2,10 +2,10 @@
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uint32_t, uint64_t
 
-from mpjpy.buffer._decode cimport Incoming
-from mpjpy.buffer._encode cimport Outgoing
-from mpjpy.kernels._cursor cimport Cursor
-from mpjpy.memory._arena cimport Block
+from mpjpy.codec._codec cimport Incoming
+from mpjpy.codec._codec cimport Outgoing
+from mpjpy.kernels._kernels cimport Cursor
+from mpjpy.arena._arena cimport Block
 
 cdef extern from "mpjpy/engine/platform.h" nogil:
     ctypedef struct Bell "mpj_bell":

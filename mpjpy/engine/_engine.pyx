@@ -15,12 +15,12 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 from posix.unistd cimport usleep
 
-from mpjpy.buffer._decode cimport Incoming, receive as start_decoding, unpack_familiar
-from mpjpy.buffer._destination cimport given, scatters
-from mpjpy.buffer._encode cimport Outgoing
-from mpjpy.kernels._cursor cimport Cursor, Part, clamped
-from mpjpy.kernels._layout cimport Layout
-from mpjpy.memory._arena cimport Arena, Block
+from mpjpy.codec._codec cimport Incoming, receive as start_decoding, unpack_familiar
+from mpjpy.codec._codec cimport assign, given, scatters
+from mpjpy.codec._codec cimport Outgoing
+from mpjpy.kernels._kernels cimport Cursor, Part, clamped
+from mpjpy.kernels._kernels cimport Layout
+from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES
 
 import sys
@@ -31,12 +31,12 @@ from threading import get_native_id
 import msgpack
 
 from mpjpy import settings
-from mpjpy.buffer import dumps, loads
+from mpjpy.codec import dumps
 from mpjpy.engine import bystanders, reports
 from mpjpy.engine.deadlock import Detector
 from mpjpy.engine.status import Status, fill_status
 from mpjpy.errors import Error, LimitError, PeerError, WrongStateError
-from mpjpy.memory.arenas import message_arena
+from mpjpy.arena import message_arena
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()

@@ -211,4 +211,4 @@ cdef class Takeover(Group):
             first.superseded = True
         if given(self.out) is given(first.out):
             return value
-        return loads(dumps(value), out=given(self.out))
+        return assign(value, given(self.out))

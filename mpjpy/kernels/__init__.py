@@ -3,7 +3,6 @@
 Private: it may change in any release.
 """
 
-from mpjpy.kernels._cursor import Cursor
-from mpjpy.kernels._layout import Element, Layout, simd_level
+from mpjpy.kernels._kernels import Cursor, Element, Layout, loop_nest, simd_level
 
-__all__ = ["Cursor", "Element", "Layout", "simd_level"]
+__all__ = ["Cursor", "Element", "Layout", "loop_nest", "simd_level"]

@@ -96,6 +96,14 @@ static void fold_run(mpj_layout *layout) {
     if (!layout->ndim && run->unit == 1) layout->contiguous = layout->base;
 }
 
+void mpj_nest(mpj_layout *layout, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides,
+              int axis, const ptrdiff_t *indexes) {
+    layout->ndim = 0;
+    for (int i = 0; i < ndim; i++)
+        append_axis(layout, (mpj_axis){shape[i], strides[i], i == axis ? indexes : NULL, 0});
+    if (layout->item.count == 1) fold_run(layout);
+}
+
 bool mpj_layout_init(mpj_layout *layout, char *base, int ndim, const ptrdiff_t *shape,
                      const ptrdiff_t *strides, const mpj_element *element, int axis,
                      const ptrdiff_t *indexes) {
@@ -112,9 +120,7 @@ bool mpj_layout_init(mpj_layout *layout, char *base, int ndim, const ptrdiff_t *
     if (!layout->nbytes) return true;
 
     if (ndim > MPJ_FEW_AXES && !(layout->axes = malloc(ndim * sizeof(mpj_axis)))) return false;
-    for (int i = 0; i < ndim; i++)
-        append_axis(layout, (mpj_axis){shape[i], strides[i], i == axis ? indexes : NULL, 0});
-    if (element->count == 1) fold_run(layout);
+    mpj_nest(layout, ndim, shape, strides, axis, indexes);
 
     uint64_t step = layout->item.nbytes;
     for (int i = layout->ndim; i--;) {

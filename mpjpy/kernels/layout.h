@@ -50,10 +50,17 @@ bool mpj_layout_init(mpj_layout *layout, char *base, int ndim, const ptrdiff_t *
                      const ptrdiff_t *strides, const mpj_element *element, int axis,
                      const ptrdiff_t *indexes);
 void mpj_layout_free(mpj_layout *layout);
+/* The part of that which merges axes. `base`, `item` and room for `axes` must be set. */
+void mpj_nest(mpj_layout *layout, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides,
+              int axis, const ptrdiff_t *indexes);
 
 /* Both move bytes [start, start + count) of the stream, which must lie inside it. */
 void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count);
 void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count);
+
+/* Copies one stream onto the other with no buffer between. Returns false, with nothing done,
+   unless their loops are alike. The two must share no byte. */
+bool mpj_copy(const mpj_layout *target, const mpj_layout *source);
 
 /* Copies to memory that a distant core will read, with stores that bypass this one's caches. */
 void mpj_export(char *target, const char *source, size_t count);

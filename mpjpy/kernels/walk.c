@@ -201,6 +201,27 @@ void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, si
     if (layout->nbytes >= EVICTED) mpj_flush();
 }
 
+static bool is_verbatim(const mpj_layout *layout) {
+    return layout->item.count == 1 && layout->item.pieces->unit == 1 && layout->tiled < 0;
+}
+
+/* The target's strides take the place of the steps of a stream. */
+bool mpj_copy(const mpj_layout *target, const mpj_layout *source) {
+    if (!is_verbatim(target) || !is_verbatim(source) || !source->ndim ||
+        source->ndim > MPJ_FEW_AXES || target->ndim != source->ndim ||
+        target->item.nbytes != source->item.nbytes)
+        return false;
+    mpj_layout both = *source;
+    both.axes = both.few;
+    for (int i = 0; i < both.ndim; i++) {
+        if (target->axes[i].indexes || target->axes[i].extent != source->axes[i].extent) return false;
+        both.axes[i] = source->axes[i];
+        both.axes[i].step = (uint64_t)target->axes[i].stride;
+    }
+    copy_box(&(walk){&both, false, false}, both.axes, 0, both.base, target->base);
+    return true;
+}
+
 void mpj_export(char *target, const char *source, size_t count) {
     loops->copy(&(mpj_plane){target, (char *)source, ONCE, ONCE, count, 1, true, false, true});
 }

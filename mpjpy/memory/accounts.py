@@ -5,23 +5,23 @@ import os
 import sys
 from types import ModuleType
 
-from mpjpy.memory import _arena
+from mpjpy.arena import get_limits, resident_bytes, set_limits, totals, trim_all
 from mpjpy.memory.sizes import size_in_bytes
 
 
 def total_bytes() -> int:
     """Return the bytes that live allocations asked for, with foreign ones that we must free."""
-    return _arena.totals()[0]
+    return totals()[0]
 
 
 def total_count() -> int:
     """Return the number of the allocations in `total_bytes`."""
-    return _arena.totals()[1]
+    return totals()[1]
 
 
 def physical_bytes() -> int:
     """Return this process's resident memory, or its peak where there is no /proc."""
-    return _arena.resident_bytes()
+    return resident_bytes()
 
 
 def available_physical_bytes() -> int:
@@ -35,16 +35,16 @@ def available_physical_bytes() -> int:
 
 def trim_memory() -> int:
     """Give the idle regions of every pool and arena back to the system; return their bytes."""
-    return _arena.trim_all()
+    return trim_all()
 
 
 def _limit(name: str) -> property:
     def assign(module: ModuleType, size: int | str | None) -> None:
-        limits = _arena.get_limits()
+        limits = get_limits()
         limits[name] = None if size is None else min(size_in_bytes(size, name), sys.maxsize)
-        _arena.set_limits(**limits)
+        set_limits(**limits)
 
-    return property(lambda module: _arena.get_limits()[name], assign)
+    return property(lambda module: get_limits()[name], assign)
 
 
 class ModuleWithLimits(ModuleType):

@@ -1,14 +1,11 @@
 """OpenCL's rules for where the pixels of a pitched image lie."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.memory.pointer import Pointer
-
-if TYPE_CHECKING:
-    from mpjpy.memory.presets import ImageDesc
 
 _AXES = {
     0x10F1: ("image_height", "image_width"),
@@ -27,8 +24,8 @@ def image_axes(image_type: int) -> tuple[str, ...]:
     return _AXES[image_type]
 
 
-def image_view(desc: "ImageDesc", memory: Any, dtype: DTypeLike) -> NDArray[Any]:
-    """Return the strided array that `desc` describes in `memory`."""
+def image_view(desc: Any, memory: Any, dtype: DTypeLike) -> NDArray[Any]:
+    """Return the strided array that `desc`, an ImageDesc, describes in `memory`."""
     pixel = np.dtype(dtype)
     if pixel.hasobject or not pixel.itemsize:
         raise ValueError(f"dtype must describe a pixel of plain bytes, not {pixel}")
@@ -54,7 +51,7 @@ def image_view(desc: "ImageDesc", memory: Any, dtype: DTypeLike) -> NDArray[Any]
     return np.ndarray(shape, pixel, pointer._bytes(0, needed), 0, strides)
 
 
-def _pitch(desc: "ImageDesc", name: str, least: int, unit: int) -> int:
+def _pitch(desc: Any, name: str, least: int, unit: int) -> int:
     pitch: int = getattr(desc, name) or least
     if pitch < least or pitch % unit:
         raise ValueError(f"{name} must be 0, or a multiple of {unit} from {least} on, not {pitch}")

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,6 @@ from mpjpy.memory.layouts import (
 )
 from mpjpy.memory.meaning import check_assigned
 
-if TYPE_CHECKING:
-    from mpjpy.memory.structs import Struct
-
 
 def property_of(member: Member) -> property:
     """Return the attribute through which a struct's class offers `member`."""
@@ -33,7 +30,7 @@ def property_of(member: Member) -> property:
     )
 
 
-def read(struct: "Struct", member: Member) -> Any:
+def read(struct: Any, member: Member) -> Any:
     """Return a scalar or a text as a copy, and anything else as a view."""
     name, ctype, offset, length, _ = member
     element, shape = unwrapped(ctype)
@@ -56,7 +53,7 @@ def read(struct: "Struct", member: Member) -> Any:
     return array if shape else array.item()
 
 
-def write(struct: "Struct", member: Member, value: Any) -> None:
+def write(struct: Any, member: Member, value: Any) -> None:
     """Assign `value`, or raise and change nothing."""
     name, ctype, offset, length, _ = member
     where, (element, shape) = f"{type(struct).__name__}.{name}", unwrapped(ctype)

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.arena import account
 from mpjpy.errors import WrongStateError
-from mpjpy.memory._arena import account
 
 Origin = Literal["allocated", "adopted", "wrapped", "borrowed", "stack"]
 ADDRESS_LIMIT = 1 << 8 * ctypes.sizeof(ctypes.c_void_p)

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mpjpy.arena import take
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory.arenas import take
 from mpjpy.memory.exports import c_argument, pinned, plain_dtype, pointable
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, Extent, Origin, Owner, address_of

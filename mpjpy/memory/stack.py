@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from operator import index
 from typing import Self
 
+from mpjpy.arena import take
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy.memory.arenas import take
 from mpjpy.memory.owner import Extent, Owner
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.sizes import checked_size, size_in_bytes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from operator import index
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,7 @@ from mpjpy.memory import addresses
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.placement import Structs
 
-if TYPE_CHECKING:
-    from mpjpy.memory.structs import Struct
-
-_S = TypeVar("_S", bound="Struct")
+_S = TypeVar("_S", bound=Structs)
 
 
 class StructArray(Structs, Generic[_S]):
@@ -26,7 +23,7 @@ class StructArray(Structs, Generic[_S]):
     __slots__ = ("_count", "_step", "_struct")
     _count: int
     _step: int
-    _struct: type[_S]
+    _struct: Any  # the class of an item
 
     def __init__(self) -> None:
         raise TypeError("make an array of structs with create(n), malloc(n) or calloc(n)")
@@ -40,7 +37,8 @@ class StructArray(Structs, Generic[_S]):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The record of one struct."""
-        return self._struct.dtype
+        dtype: np.dtype[Any] = self._struct.dtype
+        return dtype
 
     def set(self, other: "StructArray[_S]") -> Self:
         """Copy as many structs of the same class, which may overlap these."""
@@ -50,7 +48,7 @@ class StructArray(Structs, Generic[_S]):
             raise ValueError(f"expected {len(self)} structs, but got {len(other)}")
         if addresses.address_offsets(self._struct.ctype):
             copies = [self._struct.create().set(item) for item in other]
-            for item, copy in zip(self, copies, strict=True):
+            for item, copy in zip(self._items(), copies, strict=True):
                 item.set(copy)
         else:
             self._blobs()[...] = other._blobs()
@@ -60,19 +58,19 @@ class StructArray(Structs, Generic[_S]):
         """Set every byte to zero."""
         self._blobs()[...] = 0
         offsets, held = addresses.address_offsets(self._struct.ctype), self._held
-        for item in self if held and offsets else ():
+        for item in self._items() if held and offsets else ():
             item.clear()
 
     def validate(self) -> None:
         """Validate every struct."""
-        for item in self:
+        for item in self._items():
             item.validate()
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[_S]:
-        return (self[i] for i in range(self._count))
+        return self._items()
 
     @overload
     def __getitem__(self, key: int) -> _S: ...
@@ -99,10 +97,14 @@ class StructArray(Structs, Generic[_S]):
             check_assigned(value, f"the value for {key}")
             self[key][...] = value
         else:
-            self[key].set(value)
+            item: Any = self[key]
+            item.set(value)
 
     def __repr__(self) -> str:
         return f"<array of {self._count} {self._struct.__name__}>"
+
+    def _items(self) -> Iterator[Any]:
+        return (self[i] for i in range(self._count))
 
     def _records(self) -> NDArray[Any]:
         memory = self._memory._bytes(0, None)

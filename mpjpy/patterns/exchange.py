@@ -12,7 +12,7 @@ from mpjpy.comm import Call, Channel, Comm
 from mpjpy.engine import PROC_NULL, Request, seconds
 from mpjpy.errors import CollectiveMismatchError, Error
 from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_comm, checked_fields
-from mpjpy.patterns.rows import Key, Rows, place, select, store_rows
+from mpjpy.patterns.rows import RowKey, Rows, place, select, store_rows
 from mpjpy.selections import COMBINERS, Indexed, Op
 
 Finish = Callable[[object], None]
@@ -106,7 +106,7 @@ class Exchange:
         return sends, _messages(self._givers, arrays, targets), None, collide
 
     def _staged(
-        self, ranks: list[int], arrays: list[Field], keys: list[list[Key]], op: Op
+        self, ranks: list[int], arrays: list[Field], keys: list[list[RowKey]], op: Op
     ) -> tuple[Messages, Finish]:
         """Return receives into the plan's own memory, and a step that stores them in rank order."""
         form = op is None, *((array.dtype, array.shape) for array in arrays)
@@ -138,7 +138,7 @@ class Exchange:
         return f"<Exchange: to ranks {self._takers}, from ranks {self._givers}>"
 
 
-def _messages(ranks: list[int], arrays: list[Field], keys: list[list[Key]]) -> Messages:
+def _messages(ranks: list[int], arrays: list[Field], keys: list[list[RowKey]]) -> Messages:
     return [
         (rank, as_message(list(map(select, arrays, rows))))
         for rank, *rows in zip(ranks, *keys, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mpjpy.buffer import dumps, loads, prepare
+from mpjpy.codec import assign, prepare
 from mpjpy.comm import Call, Channel, Comm, checked_root, deliver
 from mpjpy.engine import PROC_NULL, Request, seconds
 from mpjpy.patterns.fields import (
@@ -179,7 +179,7 @@ class Grid:
 
     def _sample(self, array: Array) -> Array:
         """Return no cells of `array`, in the dtype that they have after a journey."""
-        sample: Array = loads(dumps(np.empty((0, *array.shape[len(self.shape) :]), array.dtype)))
+        sample: Array = assign(np.empty((0, *array.shape[len(self.shape) :]), array.dtype))
         return sample
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mpjpy.patterns.fields import Array, Field
 from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, host_indexes, store
 
-Key = slice | NDArray[np.intp]
+RowKey = slice | NDArray[np.intp]
 
 
 class Rows:
@@ -31,7 +31,7 @@ class Rows:
             is_mask = self._given.dtype.kind == "b"
             self.count = len(self._positions(self._given.size if is_mask else np.iinfo("p").max))
 
-    def place(self, length: int) -> Key:
+    def place(self, length: int) -> RowKey:
         """Return the rows in a field of `length`: a slice where one will do, as it is faster."""
         if isinstance(self._given, slice):
             if self.count not in (None, len(range(length)[self._given])):
@@ -52,8 +52,8 @@ class Rows:
 class Placement(NamedTuple):
     """The rows for each peer in fields of one length, and how they collide."""
 
-    send: list[Key]
-    recv: list[Key]
+    send: list[RowKey]
+    recv: list[RowKey]
     sent_and_received: bool
     received_twice: bool
 
@@ -68,7 +68,7 @@ def place(send: Sequence[Rows], recv: Sequence[Rows], length: int) -> Placement:
     return Placement(sent, received, any(written[key].any() for key in sent), twice)
 
 
-def select(field: Field, key: Key) -> Field | Indexed:
+def select(field: Field, key: RowKey) -> Field | Indexed:
     """Return placed rows as a payload or a destination."""
     if isinstance(key, slice):
         return field[key]
@@ -76,7 +76,7 @@ def select(field: Field, key: Key) -> Field | Indexed:
     return already_checked(field, key, 0)
 
 
-def store_rows(field: Field, key: Key, values: Array, op: Op) -> None:
+def store_rows(field: Field, key: RowKey, values: Array, op: Op) -> None:
     """Write `values` over placed rows, or combine them in."""
     if not isinstance(key, slice):
         store(already_checked(field, key, 0, op), values)

@@ -73,9 +73,9 @@ def check_writable(array: NDArray[Any] | DeviceArray, where: str) -> None:
 
 def _from_structs(memory: Any, where: str) -> NDArray[Any]:
     structs = select_structs(memory, where)
-    if structs.travel.links:
+    if structs.form.references:
         raise UnsupportedTypeError(
-            f"{where} is a struct whose member {'.'.join(structs.travel.links[0].path)} points at "
-            "data, which only a message can carry; send the struct itself, or use Buffer.put"
+            f"{where} is a struct whose member {'.'.join(structs.form.references[0].path)} "
+            "points at data, which only a message can carry; send the struct, or use Buffer.put"
         )
     return structs.in_place()

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
 from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, unwrapped
+from mpjpy.memory.message_forms import MessageForm, Path, Reference, message_form_of
 from mpjpy.memory.owner import address_of
 from mpjpy.memory.placement import Structs, contents
 from mpjpy.memory.pointer import Pointer
-from mpjpy.memory.travel import Link, Path, Travel, travel_of
 
 
 class Records(np.ndarray[Any, Any]):
@@ -23,7 +23,7 @@ class StructSelection(NamedTuple):
     """The structs that `key` selects from `whole`, whose records have all members."""
 
     ctype: Any
-    travel: Travel
+    form: MessageForm
     whole: NDArray[Any]
     held: Held
     key: Any = ...
@@ -31,7 +31,7 @@ class StructSelection(NamedTuple):
     @property
     def is_direct(self) -> bool:
         """Whether the memory holds just what a message does, so that no copy is needed."""
-        return not self.travel.links and not self.travel.narrow
+        return not self.form.references and not self.form.narrow
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,11 +40,11 @@ class StructSelection(NamedTuple):
 
     def in_place(self) -> NDArray[Any]:
         """Return a view of `whole` that leaves out addresses and unions' other members."""
-        return self.whole.view(self.travel.in_place)
+        return self.whole.view(self.form.in_place)
 
-    def slots(self, link: Link) -> list[int]:
+    def slots(self, reference: Reference) -> list[int]:
         """Return the address of this member in each struct, in C order."""
-        members = field(self.whole, link.path)
+        members = field(self.whole, reference.path)
         first = np.full(members.shape, address_of(members), np.uint64)
         indexes: Any = np.indices(members.shape, sparse=True)
         for index, stride in zip(indexes, members.strides, strict=True):
@@ -52,36 +52,36 @@ class StructSelection(NamedTuple):
         slots: list[int] = first[self.key].ravel().tolist()
         return slots
 
-    def lengths(self, link: Link) -> list[int]:
+    def lengths(self, reference: Reference) -> list[int]:
         """Return the declared length of this pointer in each struct, in C order."""
-        lengths: list[int] = field(self.whole, link.length)[self.key].ravel().tolist()
+        lengths: list[int] = field(self.whole, reference.length)[self.key].ravel().tolist()
         return lengths
 
     def copied(self, where: str) -> Records:
         """Return the selected structs as a message holds them."""
-        records = np.empty(self.shape, self.travel.carried)
-        for path in self.travel.values:
+        records = np.empty(self.shape, self.form.carried)
+        for path in self.form.values:
             field(records, path)[...] = field(self.whole, path)[self.key]
-        for link in self.travel.links:
-            objects, name = field(records, link.path), ".".join((where, *link.path))
+        for reference in self.form.references:
+            objects, name = field(records, reference.path), ".".join((where, *reference.path))
             items: list[Any]
-            if link.element is None:
-                items = [text_at(self.held, slot) for slot in self.slots(link)]
+            if reference.element is None:
+                items = [text_at(self.held, slot) for slot in self.slots(reference)]
             else:
-                places = zip(self.slots(link), self.lengths(link), strict=True)
-                items = [self._data(link, slot, length, name) for slot, length in places]
+                places = zip(self.slots(reference), self.lengths(reference), strict=True)
+                items = [self._data(reference, slot, length, name) for slot, length in places]
             for index, item in zip(np.ndindex(objects.shape), items, strict=True):
                 put(objects, index, item)
         return records.view(Records)
 
-    def _data(self, link: Link, slot: int, length: int, where: str) -> Any:
-        pointer = counted(pointer_at(self.held, slot, dtype_of(link.element)), length, where)
+    def _data(self, reference: Reference, slot: int, length: int, where: str) -> Any:
+        pointer = counted(pointer_at(self.held, slot, dtype_of(reference.element)), length, where)
         if not pointer:
             return None
-        if not issubclass(link.element, AGGREGATES):
-            wide = getattr(link.element, "_travels_as_", pointer.dtype)
+        if not issubclass(reference.element, AGGREGATES):
+            wide = getattr(reference.element, "_travels_as_", pointer.dtype)
             return np.asarray(pointer).astype(wide, copy=False)
-        structs = structs_at(pointer, link.element)
+        structs = structs_at(pointer, reference.element)
         try:
             return structs.in_place() if structs.is_direct else structs.copied(where)
         except RecursionError:
@@ -99,15 +99,15 @@ def select_structs(value: Any, where: str) -> StructSelection:
     """Return all of `value`, for which `is_structs` holds."""
     if isinstance(value, Structs):
         ctype, records, held = contents(value)
-        return StructSelection(ctype, _travel(ctype, where), records, held)
+        return StructSelection(ctype, _form(ctype, where), records, held)
     ctype, shape = unwrapped(type(value))
-    travel = _travel(ctype, where)
-    return StructSelection(ctype, travel, np.ndarray(shape, travel.native, value), _held(value))
+    form = _form(ctype, where)
+    return StructSelection(ctype, form, np.ndarray(shape, form.native, value), _held(value))
 
 
 def structs_at(pointer: Pointer, ctype: Any) -> StructSelection:
     """Return the structs in the window of `pointer`."""
-    return StructSelection(ctype, travel_of(ctype), np.asarray(pointer), held_in(pointer))
+    return StructSelection(ctype, message_form_of(ctype), np.asarray(pointer), held_in(pointer))
 
 
 def field(records: NDArray[Any], path: Path) -> NDArray[Any]:
@@ -124,9 +124,9 @@ def put(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
     objects[(*index, None)] = box
 
 
-def _travel(ctype: Any, where: str) -> Travel:
+def _form(ctype: Any, where: str) -> MessageForm:
     try:
-        return travel_of(ctype)
+        return message_form_of(ctype)
     except TypeError as error:
         raise UnsupportedTypeError(f"{where} is a struct that cannot travel: {error}") from None
 

@@ -2,7 +2,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from mpjpy.kernels._layout cimport Element, Layout
+from mpjpy.kernels._kernels cimport Element, Layout
 
 cdef enum:
     FRAME_BYTES = 16

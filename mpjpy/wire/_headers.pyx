@@ -7,7 +7,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from mpjpy.kernels._layout cimport Element, Layout, make_layout
+from mpjpy.kernels._kernels cimport Borrowed, Element, Layout, borrow, make_layout
 from mpjpy.memory._metadata cimport has_metadata
 
 from mpjpy.errors import FormatError, LimitError, TypeMismatchError, UnsupportedTypeError
@@ -151,9 +151,10 @@ cdef class ArrayHeader:
         self.measure()
 
     @staticmethod
-    def parse(const unsigned char[::1] memory):
+    def parse(memory):
         """Read the header at the start of `memory`, or raise FormatError."""
-        return read_array_header(<const char*>&memory[0] if len(memory) else NULL, len(memory))
+        cdef Borrowed source = borrow(memory)
+        return read_array_header(source.data, source.size)
 
     @property
     def shape(self):

@@ -16,7 +16,7 @@ import numpy as np
 
 from mpjpy.errors import FormatError, TypeMismatchError, UnsupportedTypeError
 
-Tree: TypeAlias = "str | list[Any] | dict[str, Any]"
+TypeTree: TypeAlias = "str | list[Any] | dict[str, Any]"
 Piece: TypeAlias = tuple[int, int, int]
 
 _MAX_NESTING = 32
@@ -45,7 +45,7 @@ def describe(dtype: np.dtype[Any]) -> bytes:
     return packed
 
 
-def parse(description: bytes) -> tuple[Tree, int]:
+def parse(description: bytes) -> tuple[TypeTree, int]:
     """Return the tree of a description from the wire, and the bytes of one element."""
     try:
         # msgpack allocates each list by its declared length.
@@ -60,7 +60,7 @@ def parse(description: bytes) -> tuple[Tree, int]:
     return tree, size
 
 
-def _tree(dtype: np.dtype[Any], depth: int) -> Tree:
+def _tree(dtype: np.dtype[Any], depth: int) -> TypeTree:
     if depth > _MAX_NESTING:
         raise UnsupportedTypeError(f"its records are nested more than {_MAX_NESTING} deep")
     if dtype.subdtype is not None:
@@ -111,7 +111,7 @@ def _is_shape(shape: Any) -> bool:
     )
 
 
-def native_dtype(tree: Tree) -> np.dtype[Any]:
+def native_dtype(tree: TypeTree) -> np.dtype[Any]:
     """Return the packed dtype in native byte order, or raise UnsupportedTypeError."""
     try:
         dtype = _native(tree)
@@ -123,7 +123,7 @@ def native_dtype(tree: Tree) -> np.dtype[Any]:
     raise UnsupportedTypeError(f"this rank's NumPy has no element type {str(tree)[:200]}")
 
 
-def _native(tree: Tree) -> np.dtype[Any]:
+def _native(tree: TypeTree) -> np.dtype[Any]:
     if isinstance(tree, dict):
         return np.dtype({"names": list(tree), "formats": [_native(f) for f in tree.values()]})
     if isinstance(tree, list):
@@ -177,7 +177,7 @@ def stored_order(dtype: np.dtype[Any]) -> bool | None:
 
 
 def pieces(
-    tree: Tree, dtype: np.dtype[Any], big: bool, offset: int = 0, present: bool = True
+    tree: TypeTree, dtype: np.dtype[Any], big: bool, offset: int = 0, present: bool = True
 ) -> Iterator[Piece]:
     """Yield where in an element of `dtype` each packed part lies: (offset, length, swap unit).
 
@@ -210,7 +210,7 @@ def pieces(
 
 
 def _repeated(
-    tree: Tree, dtype: np.dtype[Any], big: bool, offset: int, count: int
+    tree: TypeTree, dtype: np.dtype[Any], big: bool, offset: int, count: int
 ) -> Iterator[Piece]:
     inner = list(pieces(tree, dtype, big, present=count > 0))
     if len(inner) == 1 and inner[0][1] == dtype.itemsize and count:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mpjpy import BuddyPool, Buffer, LimitError, NIOBuffer, Type, WrongStateError
-from mpjpy.memory.arenas import message_arena
+from mpjpy.arena import message_arena
 
 MIB = 1 << 20
 

@@ -17,13 +17,13 @@ from msgpack import ExtType
 
 import reference_writer as reference
 from mpjpy import Buffer, Error, FormatError, Type, dumps, load, loads, register
-from mpjpy.memory.arenas import message_arena
+from mpjpy.arena import message_arena
 from mpjpy.selections import Records
 from payloads import NESTED, sample
 
 MAX_LENGTH = 8192
 FIXED_BYTES, BYTES_PER_BYTE = 4 << 20, 512
-GOLDEN = Path(__file__).parents[1] / "buffer" / "golden"
+GOLDEN = Path(__file__).parents[1] / "codec" / "golden"
 DESCRIPTION, OBJECTS, SECTIONS = range(3)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from layouts import GUARD, Case
 from mpjpy import settings
-from mpjpy.kernels._layout import use_simd
+from mpjpy.kernels._kernels import use_simd
 
 MAX_LENGTH = 128
 MAX_STREAM = 1 << 16

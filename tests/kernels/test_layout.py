@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import mpjpy.settings
 from layouts import GUARD, Case, noise
 from mpjpy.kernels import Element, Layout, simd_level
-from mpjpy.kernels._layout import use_simd
+from mpjpy.kernels._kernels import use_simd
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 

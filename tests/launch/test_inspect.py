@@ -12,7 +12,7 @@ import mpjpy
 from mpjpy_launch.cli import main
 from mpjpy_launch.inspect.files import parts
 
-GOLDEN = Path(__file__).parents[1] / "buffer" / "golden"
+GOLDEN = Path(__file__).parents[1] / "codec" / "golden"
 COMMAND = [sys.executable, "-m", "mpjpy_launch", "inspect"]
 ARRAY = mpjpy.dumps(np.arange(3, dtype=np.int16), byteorder="big", checksum=True)
 

@@ -70,7 +70,7 @@ def test_a_class_variable_takes_no_room():
 @pytest.mark.parametrize(
     ("payload", "said"),
     [
-        ({"b": None, "x": None}, "a dict of 2 items"),
+        ({"b": None, "x": None}, "a dict with the keys"),
         ([None, None], "a sequence of 2 items"),
         (None, "None"),
         ("text", "str"),

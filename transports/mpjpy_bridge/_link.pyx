@@ -9,12 +9,12 @@ from libc.stdint cimport uint64_t
 from posix.unistd cimport write
 
 from mpjpy.engine._engine cimport Inbox, Link, Mode, Ticket, Transfer, Transport, streams
-from mpjpy.kernels._cursor cimport Cursor, clamped
-from mpjpy.memory._arena cimport Arena, Block
+from mpjpy.kernels._kernels cimport Cursor, clamped
+from mpjpy.arena._arena cimport Arena, Block
 
 from collections import deque
 
-from mpjpy.memory.arenas import message_arena
+from mpjpy.arena import message_arena
 
 PACKET, CHUNK, GRANT = range(3)
 

@@ -13,7 +13,7 @@ from typing import Any
 import zmq
 
 from mpjpy import settings
-from mpjpy.comm import Comm, connect, innards
+from mpjpy.comm import Comm, connect, engine_and_members
 from mpjpy.engine import (
     OWN_THREADS,
     Context,
@@ -79,7 +79,7 @@ def _together(job: Comm, step: Callable[[], Any]) -> list[Any]:
 class _Joining:
     def __init__(self, job: Comm, read_options: Callable[[], Options]) -> None:
         self.read_options = read_options
-        self.job, (self.engine, self.neighbours) = job, innards(job)
+        self.job, (self.engine, self.neighbours) = job, engine_and_members(job)
         self.context = Context(self.engine)
         self.desk: Desk | None = None
 

@@ -14,13 +14,13 @@ from mpjpy.engine._engine cimport (
     Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, count_switches,
     delist, detach, enlist, fence, now, release, ring_capacity, ring_writer, streams,
 )
-from mpjpy.kernels._cursor cimport Cursor
-from mpjpy.memory._arena cimport Arena, Block
+from mpjpy.kernels._kernels cimport Cursor
+from mpjpy.arena._arena cimport Arena, Block
 
 from mpi4py import MPI
 
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy.memory.arenas import message_arena
+from mpjpy.arena import message_arena
 
 cdef Arena arena = message_arena
 cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpjpy import FormatError, LimitError, Type
-from mpjpy.buffer import extensions
+from mpjpy.codec import extensions
 from mpjpy.wire import OBJECT_HEADER_SIZE, Section, read_section
 from mpjpy_launch.inspect.rows import (
     SHOWN_CHARACTERS,

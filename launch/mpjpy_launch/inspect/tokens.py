@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from mpjpy import FormatError, UnsupportedTypeError
-from mpjpy.buffer import extensions
+from mpjpy.codec import extensions
 from mpjpy.wire import ArrayHeader
 
 _LISTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])

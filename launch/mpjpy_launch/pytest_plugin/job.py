@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 import mpjpy
-from mpjpy.comm import innards
+from mpjpy.comm import engine_and_members
 from mpjpy_launch.pytest_plugin.abort import Abort
 from mpjpy_launch.pytest_plugin.fixture_use import request_comm_last, takes_comm
 from mpjpy_launch.pytest_plugin.outcomes import IDLE, Outcome, Weight, heaviest, merge, outcome_of
@@ -192,7 +192,7 @@ class Job:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        innards(self.control)[0].watchdog = None
+        engine_and_members(self.control)[0].watchdog = None
         if self.phase is not None:
             self.phase.resume_timer()
         _close_quietly(self.comm)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import pytest
 
 import mpjpy
-from mpjpy.comm import innards
+from mpjpy.comm import engine_and_members
 from mpjpy.engine import has_ended, name_ranks
 from mpjpy_launch.pytest_plugin.abort import Abort
 from mpjpy_launch.pytest_plugin.outcomes import RELEASED, Failures, Outcome, Weight, heaviest
@@ -27,7 +27,7 @@ class Phase:
         # A tag for each phase, since a fast rank can fail the next before this one has left.
         self.tag = number + 1
         self.alarm = comm.irecv(tag=self.tag)
-        self.engine = innards(comm)[0]
+        self.engine = engine_and_members(comm)[0]
         self.engine.watchdog = self._release
 
     def _release(self) -> None:

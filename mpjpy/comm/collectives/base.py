@@ -7,11 +7,11 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.buffer import dumps, loads
+from mpjpy.arena import message_arena
+from mpjpy.codec import deliver as deliver
 from mpjpy.comm._channel import Call
 from mpjpy.comm._endpoint import Endpoint
 from mpjpy.engine import Link
-from mpjpy.memory.arenas import message_arena
 from mpjpy.selections import Indexed, as_selection, on_device
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -104,18 +104,3 @@ def cut(whole: NDArray[Any] | Indexed, axis: int, lengths: Sequence[int]) -> lis
         return [Indexed(whole.array, whole.indexes[span], axis, whole.op) for span in spans]
     parts = cut(whole.array, axis, lengths)
     return [Indexed(part, whole.indexes, whole.axis, whole.op) for part in parts]
-
-
-def deliver(value: Any, out: Any) -> Any:
-    """Put a result that this rank holds into `out`, by the rules of a receive."""
-    if out is None or out is value:
-        return value
-    if (
-        type(out) is type(value) is np.ndarray
-        and (dtype := out.dtype) == value.dtype
-        and out.shape == value.shape
-        and dtype.names is None
-    ):
-        out[...] = value
-        return out
-    return loads(dumps(value), out=out)

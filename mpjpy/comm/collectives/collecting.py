@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import overlap, prepare
+from mpjpy.codec import overlap, prepare
 from mpjpy.comm._channel import Call
 from mpjpy.comm.collectives.base import (
     Bytes,

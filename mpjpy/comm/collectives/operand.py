@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import prepare
+from mpjpy.codec import prepare
 from mpjpy.comm.collectives.base import deliver
 from mpjpy.comm.collectives.operators import LOCATED, LOGICAL, named
 from mpjpy.memory.meaning import check_assigned, is_plain_array

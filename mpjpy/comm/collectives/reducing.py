@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import prepare
+from mpjpy.codec import prepare
 from mpjpy.comm._channel import Call
 from mpjpy.comm.collectives.base import Collective, checked_root, cut, deliver, split_lengths
 from mpjpy.comm.collectives.blocks import Blocks

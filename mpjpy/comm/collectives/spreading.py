@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import Outgoing, dumps, encode, loads, overlap, prepare
+from mpjpy.codec import Outgoing, assign, encode, overlap, prepare
 from mpjpy.comm._channel import Call, start_frame
 from mpjpy.comm.collectives.base import (
     SLAB,
@@ -81,7 +81,7 @@ class Spreading(Collective):
         if not sends:
             return frame.result((self.rank, root, -1))
         if out is None and isinstance(payload, Indexed):
-            return loads(dumps(payload))
+            return assign(payload)
         return deliver(payload, out)
 
     def _bcast_rest(self, call: Call, frame: Cursor, root: int) -> None:

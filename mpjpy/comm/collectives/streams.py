@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer import Incoming, Outgoing, frame_size
+from mpjpy.codec import Incoming, Outgoing, frame_size
 from mpjpy.comm._channel import Call, start_frame
 from mpjpy.comm.collectives.base import SLAB, Bytes, Cuts, packed, scratch
 from mpjpy.errors import Error

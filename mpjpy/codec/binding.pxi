@@ -1,34 +1,5 @@
-"""The description of a payload as a receiver sees it, and the three passes over it.
-
-`Tree.parse` reads and checks it, `bind` finds memory for every array, and once the data is
-there `land` and `build` make the value. Only they run users' code or call a device.
-"""
-
-cimport cython
-cimport numpy as cnp
-from cpython.buffer cimport PyBUF_READ
-from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.memoryview cimport PyMemoryView_FromMemory
-from cpython.ref cimport Py_INCREF, PyObject
-from libc.string cimport memset
-
-from mpjpy.buffer._destination cimport Target, prepare
-from mpjpy.buffer._encode cimport Path, is_buffer, place
-from mpjpy.wire._headers cimport ARRAY_CODE, ArrayHeader, WireType, read_array_header
-
-import msgpack
-import numpy as np
-
-from mpjpy import settings
-from mpjpy.buffer import extensions, structs
-from mpjpy.buffer.mismatch import Mismatch
-from mpjpy.buffer.registry import BY_NAME
-from mpjpy.errors import (
-    Error, FormatError, LimitError, ShapeMismatchError, TypeMismatchError, UnsupportedTypeError,
-)
-from mpjpy.selections import store
-
-cnp.import_array()
+# Matches a description with `out`. `bind` finds memory for every array, and once the data is there
+# `land` and `build` make the value. Only those two run users' code or call a device.
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
@@ -36,155 +7,31 @@ cdef extern from "numpy/arrayobject.h":
         void* data, int flags, void* parent,
     )
 
-cdef object Mark = extensions.Mark, TUPLE = Mark.TUPLE, unpackb = msgpack.unpackb
-cdef str STRUCT = structs.NAME
-cdef int ARRAY_EXTENSION = extensions.Code.ARRAY
-cdef int MAX_DEPTH = settings.MAX_DEPTH
-cdef Py_ssize_t TRUSTED_BYTES = 1024
 
+cdef int bind(object node, object out, const Path* path, list leaves=None) except -1:
+    """Give every array below `node` its memory, from the prepared `out` or new. Writes nothing.
 
-@cython.final
-@cython.no_gc
-@cython.freelist(32)
-cdef class Slot:
-    """One array of a payload, and the memory that takes it."""
-
-
-@cython.final
-@cython.internal
-cdef class Marked:
-    """A value that is made from its parts after they have arrived."""
-
-    cdef object mark
-    cdef list parts
-    cdef object out
-
-
-def _marked(list items):
-    cdef Marked node
-    if not items or type(items[0]) is not Mark:
-        return items
-    if items[0] is TUPLE:
-        return tuple(items[1:])
-    node = Marked.__new__(Marked)
-    node.mark, node.parts = items[0], items[1:]
-    return node
-
-
-@cython.final
-@cython.freelist(4)
-cdef class Tree:
-    cdef int parse(self, const char* source, Py_ssize_t size) except -1:
-        memory = PyMemoryView_FromMemory(<char*>source, size, PyBUF_READ)
-        self.slots = []
-        try:
-            if size > TRUSTED_BYTES:
-                # msgpack allocates each list by its declared length; skipping allocates nothing.
-                scanner = msgpack.Unpacker(max_buffer_size=size)
-                scanner.feed(memory)
-                scanner.skip()
-            self.root = unpackb(
-                memory, ext_hook=self.extension, list_hook=_marked, strict_map_key=False,
-                unicode_errors="surrogatepass",
-            )
-        except Error:
-            raise
-        except (
-            ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException
-        ) as error:
-            raise FormatError(f"an OBJECT section is malformed ({type(error).__name__})") from None
-        if check(self.root, 0) != len(self.slots):
-            raise FormatError("an OBJECT section repeats a key")
-        return 0
-
-    def extension(self, int code, bytes data):
-        if code != ARRAY_EXTENSION:
-            return extensions.unpack(code, data)
-        cdef Slot slot = Slot.__new__(Slot)
-        slot.header, slot.description = read_array_header(data, len(data)), data
-        if slot.header.code != ARRAY_CODE or slot.header.size != <size_t>len(data):
-            raise FormatError("an OBJECT section holds a malformed array header")
-        self.slots.append(slot)
-        return slot
-
-
-cdef inline bint is_scalar(node) except -1:
-    return (
-        type(node) is float or type(node) is int or type(node) is str or node is None
-        or type(node) is bool or type(node) is bytes or type(node) is complex
-        or type(node) is not Slot and isinstance(node, cnp.generic)
-    )
-
-
-cdef Py_ssize_t check(node, int depth) except -1:
-    """Refuse what no sender writes, and return the number of arrays below `node`."""
-    cdef Py_ssize_t slots = 0
-    if type(node) is Slot:
-        return 1
-    if is_scalar(node):
-        return 0
-    if type(node) is Marked and (<Marked>node).mark is not Mark.REGISTERED:
-        return check_bytes(node)
-    if depth >= MAX_DEPTH:
-        raise LimitError(
-            f"the message is nested more than {MAX_DEPTH} deep; "
-            "raise MPJPY_MAX_DEPTH if that is meant"
-        )
-    if type(node) is dict:
-        for key, item in (<dict>node).items():
-            if type(key) is not str:
-                check_key(key, depth + 1)
-            slots += check(item, depth + 1)
-    elif type(node) is list or type(node) is tuple:
-        for item in node:
-            slots += check(item, depth + 1)
-    elif type(node) is Marked and len((<Marked>node).parts) == 2 and (
-        type((<Marked>node).parts[0]) is str
-    ):
-        slots = check((<Marked>node).parts[1], depth + 1)
-    else:
-        raise FormatError("an OBJECT section holds a value that is not part of the format")
-    return slots
-
-
-cdef int check_key(key, int depth) except -1:
-    if type(key) is tuple and depth < MAX_DEPTH:
-        for part in key:
-            check_key(part, depth + 1)
-    elif not is_scalar(key):
-        raise FormatError("an OBJECT section has a key that is neither a scalar nor a tuple")
-    return 0
-
-
-cdef int check_bytes(Marked node) except -1:
-    cdef list expected = [Slot] if node.mark is Mark.BYTES else [Slot, bool]
-    if [type(part) for part in node.parts] != expected or (
-        (<Slot>node.parts[0]).header.ndim != 1
-        or (<Slot>node.parts[0]).header.wire_type.description != b"\xa6uint:1"
-    ):
-        raise FormatError(f"an OBJECT section holds malformed {node.mark.name.lower()}")
-    if node.mark is Mark.BUFFER:
-        (<Slot>node.parts[0]).nested_big = node.parts[1]
-    return 1
-
-
-cdef int bind(object node, object out, const Path* path) except -1:
-    """Give every array below `node` its memory, from the prepared `out` or new. Writes nothing."""
+    With `leaves`, `node` is a value, and only the containers are matched. Each (part of the value,
+    destination, its place) goes to that list.
+    """
     cdef Py_ssize_t index = 0
-    if type(node) is Slot:
-        return bind_slot(node, out, path)
-    if type(node) is dict:
+    if leaves is not None and type(out) not in (dict, list, tuple):
+        if out is not None:
+            leaves.append((node, out, place("out", path)))
+    elif type(node) is Slot:
+        bind_slot(node, out, path)
+    elif type(node) is dict:
         if out is not None and (type(out) is not dict or len(out) != len(node)):
             raise mismatch(ShapeMismatchError, node, out, path)
         for key, item in (<dict>node).items():
             if out is not None and key not in <dict>out:
                 raise mismatch(ShapeMismatchError, node, out, path)
-            bind_child(key, item, None if out is None else (<dict>out)[key], path)
+            bind_child(key, item, None if out is None else (<dict>out)[key], path, leaves)
     elif type(node) is list or type(node) is tuple:
         if out is not None and (type(out) not in (list, tuple) or len(out) != len(node)):
             raise mismatch(ShapeMismatchError, node, out, path)
         for item in node:
-            bind_child(index, item, None if out is None else out[index], path)
+            bind_child(index, item, None if out is None else out[index], path, leaves)
             index += 1
     elif type(node) is Marked:
         bind_marked(node, out, path)
@@ -193,9 +40,9 @@ cdef int bind(object node, object out, const Path* path) except -1:
     return 0
 
 
-cdef inline int bind_child(key, node, out, const Path* path) except -1:
+cdef inline int bind_child(key, node, out, const Path* path, list leaves) except -1:
     cdef Path step = Path(path, <PyObject*>key)
-    return bind(node, out, &step)
+    return bind(node, out, &step, leaves)
 
 
 cdef int bind_marked(Marked node, out, const Path* path) except -1:
@@ -244,31 +91,50 @@ cdef int bind_structs(Marked node, out, const Path* path) except -1:
     return bind_slot(records, out, path)
 
 
+cpdef bint fits(ArrayHeader header, object prepared) except -1:
+    """Tell whether the array that `header` describes can land in a prepared `out`."""
+    return prepared is None or misfit(header, prepared) is None
+
+
+cdef object misfit(ArrayHeader header, object out):
+    """Return the class of the error for an `out` that does not fit, or else None."""
+    cdef cnp.ndarray array
+    cdef int i, axis = -1
+    indexes = None
+    if type(out) is cnp.ndarray:
+        array = out
+    elif type(out) is Target:
+        array, axis, indexes = (<Target>out).array, (<Target>out).axis, (<Target>out).indexes
+    else:
+        return ShapeMismatchError
+    try:
+        header.wire_type.element(<object>cnp.PyArray_DESCR(array), header.big)
+    except TypeMismatchError:
+        return TypeMismatchError
+    if cnp.PyArray_NDIM(array) != header.ndim:
+        return ShapeMismatchError
+    for i in range(header.ndim):
+        if header.extents[i] != (len(indexes) if i == axis else cnp.PyArray_DIM(array, i)):
+            return ShapeMismatchError
+    return None
+
+
 cdef int bind_slot(Slot slot, object out, const Path* path) except -1:
     cdef ArrayHeader header = slot.header
-    cdef cnp.ndarray array
+    cdef cnp.ndarray array = None
     cdef Target target = None
-    cdef int i, axis = -1
+    cdef int axis = -1
     slot.target = indexes = None
-    if out is not None:
-        if type(out) is cnp.ndarray:
-            array = out
-        elif type(out) is Target:
-            target = out
-            array, axis, indexes = target.array, target.axis, target.indexes
-        else:
-            raise mismatch(ShapeMismatchError, slot, out, path)
-        try:
-            header.wire_type.element(<object>cnp.PyArray_DESCR(array), header.big)
-        except TypeMismatchError:
+    kind = None if out is None else misfit(header, out)
+    if kind is not None:
+        if kind is TypeMismatchError:
             header.wire_type.dtype  # a type that this rank lacks is the deeper cause
-            raise mismatch(TypeMismatchError, slot, out, path) from None
-        if cnp.PyArray_NDIM(array) != header.ndim:
-            raise mismatch(ShapeMismatchError, slot, out, path)
-        for i in range(header.ndim):
-            if header.extents[i] != (len(indexes) if i == axis else cnp.PyArray_DIM(array, i)):
-                raise mismatch(ShapeMismatchError, slot, out, path)
-        slot.target = target
+        raise mismatch(kind, slot, out, path)
+    if type(out) is Target:
+        slot.target = target = out
+        array, axis, indexes = target.array, target.axis, target.indexes
+    else:
+        array = out
     if out is None:
         array = allocate(header, header.wire_type.dtype)
     elif target is not None and target.later is not None:
@@ -354,8 +220,7 @@ cdef object build_marked(Marked node):
 cdef object adopted(object buffer, object memory, bint big):
     """Return `buffer`, or a new Buffer if that is None, holding the sections in `memory`."""
     if buffer is None:
-        from mpjpy.buffer.message import Buffer
-        buffer = Buffer()
+        buffer = new_buffer()
     buffer._adopt(memory, big)
     return buffer
 

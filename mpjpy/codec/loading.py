@@ -3,10 +3,10 @@
 import zlib
 from typing import IO, Any
 
-from mpjpy.buffer._decode import payload_head_size, plan_payload
-from mpjpy.buffer.bodies import STEP, Body, BodyInFile, BodyInMemory, can_go_back, read_up_to
-from mpjpy.buffer.frames import as_buffer, check_checksum, frame_size, loads
-from mpjpy.buffer.message import Buffer
+from mpjpy.codec._codec import payload_head_size, plan_payload
+from mpjpy.codec.bodies import STEP, Body, BodyInFile, BodyInMemory, can_go_back, read_up_to
+from mpjpy.codec.frames import as_buffer, check_checksum, frame_size, loads
+from mpjpy.codec.section_holder import SectionHolder
 from mpjpy.errors import BufferOverflowError, FormatError, UnsupportedTypeError
 from mpjpy.wire import (
     FRAME_HEADER_SIZE,
@@ -40,7 +40,7 @@ def load_next(file: IO[bytes], out: Any) -> Any:
             for step in body.steps(0, size):
                 crc = zlib.crc32(step, crc)
             check_checksum(crc, big, body.read(size, rest))
-        if is_buffer or isinstance(out, Buffer):
+        if is_buffer or isinstance(out, SectionHolder):
             return as_buffer(body.steps(0, size, last_time=True), size, big, out)
         return _payload(body, size, big, out)
     finally:

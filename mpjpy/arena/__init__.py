@@ -1,14 +1,37 @@
-"""The buddy allocator, as the rest of mpjpy uses it."""
+"""The buddy allocator, over the heap or the shared window, and the accounts of the process.
+
+Private: import the public names from `mpjpy` and `mpjpy.memory`.
+"""
 
 import contextlib
 import gc
 import sys
 from operator import index
 
+from mpjpy.arena._arena import (
+    Arena,
+    Block,
+    account,
+    get_limits,
+    resident_bytes,
+    set_limits,
+    totals,
+    trim_all,
+)
 from mpjpy.errors import LimitError
-from mpjpy.memory._arena import Arena, Block, trim_all
 
-__all__ = ["Arena", "Block", "message_arena", "take"]
+__all__ = [
+    "Arena",
+    "Block",
+    "account",
+    "get_limits",
+    "message_arena",
+    "resident_bytes",
+    "set_limits",
+    "take",
+    "totals",
+    "trim_all",
+]
 
 message_arena = Arena(growth="fixed")
 """The arena of this process, for messages, pointers, and buffers that have no pool."""

@@ -1,28 +1,8 @@
-"""Checks an `out` argument before any message is taken."""
-
-cimport cython
-cimport numpy as cnp
-from cpython.ref cimport PyObject
-
-from mpjpy.buffer._encode cimport Path, is_buffer, place
-from mpjpy.memory._metadata cimport has_metadata
-
-import numpy as np
-
-from mpjpy import settings
-from mpjpy.buffer.landing import Staged
-from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.selections import (
-    Indexed, as_destination, check_writable, device_array, parts_of, structs_in,
-)
-
-cnp.import_array()
-
-cdef object INDEXED = Indexed, PARTS_OF = parts_of, STAGED = Staged
-cdef int MAX_DEPTH = settings.MAX_DEPTH
+# Checks an `out` argument before any message is taken.
 
 
 @cython.final
+@cython.internal
 @cython.freelist(16)
 cdef class Target:
     """Memory that takes one array, where the user gave something else than a plain array.
@@ -30,6 +10,23 @@ cdef class Target:
     If `later` is not None, the data arrives in new memory, and is then stored to that selection;
     `array` only says what fits.
     """
+
+    cdef object given
+    cdef cnp.ndarray array
+    cdef object indexes
+    cdef int axis
+    cdef object later
+
+
+@cython.final
+@cython.internal
+cdef class Staged:
+    """An `out` with structs whose memory is not what a message holds, so it arrives elsewhere first."""
+
+    cdef object given
+
+    def __init__(self, given):
+        self.given = given
 
 
 cpdef object prepare(object out):
@@ -80,15 +77,15 @@ cdef object visit(out, const Path* path, int depth):
         return out
     else:
         where = place("out", path)
-        structs = structs_in(out, where)
-        if structs is not None:
-            check_writable(structs.whole, where)
-            if not structs.is_direct:
-                return STAGED(out)
+        selected = structs_in(out, where)
+        if selected is not None:
+            check_writable(selected.whole, where)
+            if not selected.is_direct:
+                return Staged(out)
             if isinstance(out, INDEXED):
                 target.array, target.indexes, target.axis = PARTS_OF(out)
             else:
-                target.array = structs.in_place()
+                target.array = selected.in_place()
             return target
         if aim_at_device(target, where):
             return target
@@ -114,8 +111,8 @@ cdef bint aim_at_device(Target target, str where) except -1:
 
 cdef object whole(container, items):
     for item in items:
-        if type(item) is STAGED:
-            return STAGED(given(container))
+        if type(item) is Staged:
+            return Staged(given(container))
     return container
 
 
@@ -130,19 +127,9 @@ cdef object given(object prepared):
         return type(prepared)([given(item) for item in prepared])
     if type(prepared) is dict:
         return {key: given(item) for key, item in prepared.items()}
-    if type(prepared) is STAGED:
-        return prepared.given
+    if type(prepared) is Staged:
+        return (<Staged>prepared).given
     return (<Target>prepared).given if type(prepared) is Target else prepared
-
-
-cdef bint lands_later(object prepared) except -1:
-    """Tell whether `prepared` gets its data only when the result is taken."""
-    if type(prepared) in (list, tuple, dict):
-        items = prepared.values() if type(prepared) is dict else prepared
-        return any([lands_later(item) for item in items])
-    return type(prepared) is STAGED or type(prepared) is Target and (
-        (<Target>prepared).later is not None
-    )
 
 
 cdef bint scatters(object prepared) except -1:

@@ -1,14 +1,4 @@
-"""A position in a stream of bytes that is spread over several layouts."""
-
-from cpython.buffer cimport PyBUF_WRITE
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.memoryview cimport PyMemoryView_FromMemory
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.stdint cimport uint64_t
-from libc.string cimport memcmp, memcpy
-
-from mpjpy.kernels._layout cimport Element, Layout, can_export, export, flush, make_layout
+# A position in a stream of bytes that is spread over several layouts.
 
 cdef enum:
     BOUNCE_BYTES = 8192
@@ -112,19 +102,19 @@ cdef class Cursor:
         """Like `pack_to`, for a reader on a core that shares no cache with this one."""
         cdef char bounce[BOUNCE_BYTES]
         cdef size_t step
-        if self.grain or not can_export():
+        if self.grain or not mpj_can_export():
             return self.pack_to(target, count)
         if self.rest():
-            export(target, self.rest(), count)
+            mpj_export(target, self.rest(), count)
             self.skip(count)
         else:
             while count:
                 step = min(count, <size_t>BOUNCE_BYTES)
                 self.pack_to(bounce, step)
-                export(target, bounce, step)
+                mpj_export(target, bounce, step)
                 target += step
                 count -= step
-        flush()
+        mpj_flush()
         return 0
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:
@@ -163,10 +153,11 @@ cdef class Cursor:
             source += part.size
         return True
 
-    def pack(self, unsigned char[::1] target):
+    def pack(self, target):
         """Fill `target` with the next bytes of the stream."""
-        if within(self, len(target)):
-            self.pack_to(<char*>&target[0], len(target))
+        cdef Borrowed room = borrow(target, True)
+        if within(self, room.size):
+            self.pack_to(room.data, room.size)
 
     def take_in_place(self, size_t count):
         """Pass over `count` bytes and return a view of them, if all that remains is one run."""
@@ -176,10 +167,45 @@ cdef class Cursor:
         self.skip(count)
         return PyMemoryView_FromMemory(data, count, PyBUF_WRITE)
 
-    def unpack(self, const unsigned char[::1] source):
+    def unpack(self, source):
         """Take `source` as the next bytes of the stream."""
-        if within(self, len(source)):
-            self.unpack_from(<const char*>&source[0], len(source))
+        cdef Borrowed given = borrow(source)
+        if within(self, given.size):
+            self.unpack_from(given.data, given.size)
+
+
+cdef int pour(Cursor source, Cursor target) except -1:
+    """Unpack into `target` what `source` packs. Their memory must not overlap."""
+    cdef char near[BOUNCE_BYTES]
+    cdef size_t room = max(source.grain, target.grain, <uint64_t>BOUNCE_BYTES), step
+    cdef bytearray far = bytearray(room) if room > BOUNCE_BYTES else None
+    cdef char* bounce = &near[0] if far is None else <char*>far
+    cdef Part* giving
+    cdef Part* taking
+    while source.index < source.count and target.index < target.count:
+        giving, taking = &source.parts[source.index], &target.parts[target.index]
+        step = min(giving.size - source.offset, taking.size - target.offset)
+        if verbatim(giving):
+            target.unpack_from(verbatim(giving) + source.offset, step)
+            source.skip(step)
+        elif not taking.constant and verbatim(taking):
+            source.pack_to(<char*>verbatim(taking) + target.offset, step)
+            target.skip(step)
+        elif taking.constant or step == giving.size == taking.size and mpj_copy(
+            &(<Layout>taking.holder).c, &(<Layout>giving.holder).c
+        ):
+            source.skip(step)
+            target.skip(step)
+        else:
+            step = min(step, room)
+            source.pack_to(bounce, step)
+            target.unpack_from(bounce, step)
+    return 0
+
+
+cdef inline const char* verbatim(Part* part) noexcept:
+    """Return where the bytes of `part` lie as they are, or NULL."""
+    return part.constant if part.constant else (<Layout>part.holder).contiguous
 
 
 cdef bint within(Cursor cursor, uint64_t count) except -1:

@@ -1,61 +1,4 @@
-# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c
-# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h
-"""The binding of the copy loops."""
-
-cimport cython
-from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
-)
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport uint64_t, uintptr_t
-
-import math
-import sys
-
-from mpjpy import settings
-
-cdef extern from "mpjpy/kernels/layout.h" nogil:
-    enum: MPJ_MAX_AXES
-    bint mpj_layout_init(
-        mpj_layout* layout, char* base, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides,
-        const mpj_element* element, int axis, const ptrdiff_t* indexes,
-    )
-    void mpj_layout_free(mpj_layout* layout)
-    void mpj_pack(const mpj_layout* layout, char* target, uint64_t start, size_t count)
-    void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
-    void mpj_export(char* target, const char* source, size_t count)
-    bint mpj_can_export()
-    void mpj_flush()
-    bint mpj_use_simd(bint wanted)
-
-cdef enum:
-    LONG_COPY = 256 * 1024
-
-cdef bint avx2 = mpj_use_simd(settings.SIMD)
-
-
-def simd_level():
-    """Return the name of the copy loops in use: "avx2" or "portable"."""
-    return "avx2" if avx2 else "portable"
-
-
-def use_simd(bint wanted):
-    """Switch the whole process between the portable loops and the best that it can run."""
-    global avx2
-    avx2 = mpj_use_simd(wanted)
-
-
-cdef bint can_export() noexcept:
-    return mpj_can_export()
-
-
-cdef void export(char* target, const char* source, size_t count) noexcept:
-    mpj_export(target, source, count)
-
-
-cdef void flush() noexcept:
-    mpj_flush()
+# Elements and layouts: the binding of the copy loops.
 
 
 cdef list merged(pieces):
@@ -155,24 +98,16 @@ cdef class Layout:
 
     def pack(self, target, start=0):
         """Fill the buffer `target` with the stream's bytes from `start` on."""
-        cdef Py_buffer view
-        PyObject_GetBuffer(target, &view, PyBUF_WRITABLE)
-        try:
-            self.pack_to(<char*>view.buf, checked_start(self, start, view.len), view.len)
-        finally:
-            PyBuffer_Release(&view)
+        cdef Borrowed room = borrow(target, True)
+        self.pack_to(room.data, checked_start(self, start, room.size), room.size)
 
     def unpack(self, source, start=0):
         """Store the buffer `source` as the stream's bytes from `start` on.
 
         Where elements share memory, the last in the stream wins.
         """
-        cdef Py_buffer view
-        PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
-        try:
-            self.unpack_from(<char*>view.buf, checked_start(self, start, view.len), view.len)
-        finally:
-            PyBuffer_Release(&view)
+        cdef Borrowed given = borrow(source)
+        self.unpack_from(given.data, checked_start(self, start, given.size), given.size)
 
 
 cdef uint64_t checked_start(Layout layout, start, uint64_t count) except? 0:
@@ -223,3 +158,25 @@ cdef Layout make_layout(
     cdef Layout layout = Layout.__new__(Layout)
     describe(layout, owner, base, ndim, shape, strides, element, axis, indexes)
     return layout
+
+
+def loop_nest(shape, strides, size_t itemsize, int axis):
+    """Return the bytes of a contiguous run, and the fewest loops that reach all runs.
+
+    A loop is (extent, stride, whether it is the indexed `axis`), and the outermost comes first.
+    """
+    cdef ptrdiff_t[MPJ_MAX_AXES] c_shape, c_strides
+    cdef mpj_axis[MPJ_MAX_AXES] axes
+    cdef mpj_piece piece = mpj_piece(0, itemsize, 1)
+    cdef mpj_layout nest
+    cdef int i
+    for i in range(len(shape)):
+        c_shape[i], c_strides[i] = shape[i], strides[i]
+    if axis >= 0:
+        c_shape[axis] = 2  # a single position would be read from the indexes, and dropped
+    nest.base, nest.axes, nest.item = NULL, axes, mpj_element(&piece, 1, itemsize, itemsize)
+    mpj_nest(&nest, len(shape), c_shape, c_strides, axis, c_shape)
+    return nest.item.nbytes, [
+        (shape[axis] if each.indexes else each.extent, each.stride, each.indexes != NULL)
+        for each in axes[:nest.ndim]
+    ]

@@ -10,11 +10,10 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-from mpjpy.buffer._destination import prepare
-from mpjpy.buffer._encode import Outgoing
-from mpjpy.buffer.bodies import STEP
-from mpjpy.buffer.frames import checksum_bytes, stored_frame
-from mpjpy.buffer.loading import load_next
+from mpjpy.codec._codec import Outgoing, prepare
+from mpjpy.codec.bodies import STEP
+from mpjpy.codec.frames import checksum_bytes, stored_frame
+from mpjpy.codec.loading import load_next
 
 
 def dump(

@@ -1,44 +1,13 @@
-"""Turns a payload into a frame that is ready to be packed. Only a device's data is copied here."""
-
-cimport cython
-cimport numpy as cnp
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.ref cimport PyObject
-from libc.stdint cimport INT32_MAX, uint64_t
-from libc.string cimport memcpy, memset
-
-from mpjpy.kernels._cursor cimport Cursor, clamped
-from mpjpy.wire._headers cimport (
-    AS_STORED, FRAME_BYTES, HOST_BIG, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned,
-    header_of, put_uint, write_frame,
-)
-
-import zlib
-
-import numpy as np
-from msgpack import ExtType, Packer
-
-from mpjpy import settings
-from mpjpy.buffer import extensions, structs
-from mpjpy.buffer.registry import BY_CLASS
-from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.selections import Indexed, as_array, on_device, parts_of
-from mpjpy.wire import check_message_size, check_section_count
-
-cnp.import_array()
+# Turns a payload into a frame that is ready to be packed. Only a device's data is copied here.
 
 cdef enum:
     LONG_BYTES = 65536  # from here on, bytes travel as a section and are not copied by msgpack
     KEPT_PACKER_BYTES = 1 << 20
 
-cdef object INDEXED = Indexed, PARTS_OF = parts_of, EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
+cdef object EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
 cdef tuple STRUCTS = structs.CANDIDATES
-cdef object ARRAY_EXTENSION = int(extensions.Code.ARRAY)
+cdef int ARRAY_EXTENSION = extensions.Code.ARRAY
 cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
-cdef uint64_t MAX_MESSAGE = settings.MAX_MESSAGE
-cdef Py_ssize_t MAX_SECTIONS = settings.MAX_SECTIONS
-cdef int MAX_DEPTH = settings.MAX_DEPTH
 cdef list idle_packers = []
 
 
@@ -93,16 +62,6 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
     return frame
 
 
-cdef object buffer_type = None
-
-cpdef bint is_buffer(value) except -1:
-    global buffer_type
-    if buffer_type is None:  # Buffer itself packs with this module
-        from mpjpy.buffer.message import Buffer
-        buffer_type = Buffer
-    return isinstance(value, buffer_type)
-
-
 cdef char* add_head(Outgoing frame, Py_ssize_t size) except NULL:
     cdef bytes head = PyBytes_FromStringAndSize(NULL, size)
     frame.add_bytes(head)
@@ -125,11 +84,10 @@ cdef int lay_out_array(
 
 
 cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except -1:
-    cdef const unsigned char[::1] body
     memory, frame.big = buffer._sections(None if order == AS_STORED else bool(order))
-    body = memory
-    write_frame(add_head(frame, FRAME_BYTES), Frame(frame.big, checksum, True, len(body)))
-    return frame.add_memory(memory, <char*>&body[0], len(body)) if len(body) else 0
+    cdef Borrowed body = borrow(memory)
+    write_frame(add_head(frame, FRAME_BYTES), Frame(frame.big, checksum, True, body.size))
+    return frame.add_memory(body, body.data, body.size)
 
 
 cdef int lay_out_objects(Outgoing frame, tree, bint is_list, Walk walk, bint checksum) except -1:
@@ -260,12 +218,12 @@ cdef class Walk:
             return key
         if type(key) is tuple:
             self.enter(depth)
-            return Key([TUPLE_MARK, *[self.key(part, depth + 1) for part in key]])
+            return TupleKey([TUPLE_MARK, *[self.key(part, depth + 1) for part in key]])
         if type(key) in (int, complex, bytes) or (
             isinstance(key, np.generic) and not isinstance(key, np.void)
         ):
             tree = self.scalar(key)
-            return Extension(*tree) if type(tree) is EXT_TYPE else tree
+            return ExtensionKey(*tree) if type(tree) is EXT_TYPE else tree
         raise UnsupportedTypeError(
             f"{place('payload', self.path)} has a key of type {type(key).__name__}; "
             "keys must be scalars or tuples of them"
@@ -309,7 +267,7 @@ cdef class Walk:
             header = header_of(array, axis, indexes, self.order, self.c_order)
         except UnsupportedTypeError as error:
             raise self.refusal(error) from None
-        if len(self.arrays) + 1 >= MAX_SECTIONS:
+        if <uint64_t>len(self.arrays) + 1 >= MAX_SECTIONS:
             check_section_count(len(self.arrays) + 2)
         if header.mention is None:  # the constructor of ExtType has slow checks
             header.mention = NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, header.to_bytes()))
@@ -321,11 +279,11 @@ cdef class Walk:
 
 
 # Keys that differ must stay apart once rewritten, as two NaNs do, so these compare by identity.
-class Key(list):
+class TupleKey(list):
     __hash__ = object.__hash__
     __eq__ = object.__eq__
 
 
-class Extension(ExtType):
+class ExtensionKey(ExtType):
     __hash__ = object.__hash__
     __eq__ = object.__eq__

@@ -1,8 +1,63 @@
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport PyObject
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t
 
-from mpjpy.kernels._layout cimport Layout
+cdef extern from "mpjpy/kernels/layout.h" nogil:
+    ctypedef struct mpj_piece:
+        ptrdiff_t offset
+        size_t length
+        size_t unit
+    ctypedef struct mpj_element:
+        mpj_piece* pieces
+        size_t count
+        size_t nbytes
+        size_t span
+    ctypedef struct mpj_axis:
+        size_t extent
+        ptrdiff_t stride
+        const ptrdiff_t* indexes
+    ctypedef struct mpj_layout:
+        char* base
+        mpj_element item
+        mpj_axis* axes
+        int ndim
+        char* contiguous
+        uint64_t nbytes
+        uint64_t grain
+
+
+cdef class Borrowed:
+    cdef Py_buffer view
+    cdef char* data
+    cdef size_t size
+
+
+cdef Borrowed borrow(object memory, bint writable=*)
+
+
+cdef class Element:
+    cdef mpj_element c
+    cdef readonly Py_ssize_t nbytes
+
+
+cdef class Layout:
+    cdef mpj_layout c
+    cdef object owner
+    cdef Element element
+    cdef object indexes
+    cdef readonly uint64_t nbytes
+    cdef readonly uint64_t grain
+    cdef char* contiguous
+
+    cdef void pack_to(self, char* target, uint64_t start, size_t count) noexcept
+    cdef void unpack_from(self, const char* source, uint64_t start, size_t count) noexcept
+
+
+cdef Layout make_layout(
+    object owner, char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides,
+    Element element, int axis, object indexes,
+)
 
 cdef enum:
     FEW_PARTS = 2  # a header and an array, which need no allocation
@@ -40,3 +95,6 @@ cdef class Cursor:
     cdef void skip(self, uint64_t count) noexcept
     cdef char* rest(self) noexcept
     cdef bint matches(self, const char* source) noexcept
+
+
+cdef int pour(Cursor source, Cursor target) except -1

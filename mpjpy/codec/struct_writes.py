@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.buffer.mismatch import Mismatch
+from mpjpy.codec.mismatch import Mismatch
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.memory.addresses import c_string, hold, pointer_at
 from mpjpy.memory.layouts import AGGREGATES, dtype_of
+from mpjpy.memory.message_forms import Reference
 from mpjpy.memory.pointer import Pointer
-from mpjpy.memory.travel import Link
 from mpjpy.selections import last_writes, structs_in
 from mpjpy.selections.structs import StructSelection, field, structs_at
 
@@ -24,92 +24,48 @@ class _RangeError(TypeMismatchError, OverflowError):
     """A value came as 64 bits, and the receiver's member is narrower."""
 
 
-class Staged:
-    """An `out` that holds such structs. The message arrives in new memory first."""
-
-    def __init__(self, given: Any) -> None:
-        self.given = given
-
-    def land(self, value: Any) -> Any:
-        """Put `value` into `out` and return the result, or raise with `out` untouched."""
-        from mpjpy.buffer.frames import dumps, loads  # which unpack with this module
-
-        writes: Writes = []
-        rest, outs = _split(value, self.given, "out", writes)
-        if outs is not None:
-            loads(dumps(rest), out=outs)
-        for write in writes:
-            write()
-        return _result(value, self.given)
-
-
-def _split(value: Any, out: Any, where: str, writes: Writes) -> tuple[Any, Any]:
-    """Plan the writes to structs. Return what is left of `value` and `out`, with None in gaps."""
-    if out is None:
-        return None, None
-    if isinstance(out, dict):
-        if type(value) is not dict or value.keys() != out.keys():
-            raise Mismatch(ShapeMismatchError, _summary(out), where, _summary(value))
-        names = {
-            key: f'{where}["{key}"]' if type(key) is str else f"{where}[{key!r}]" for key in out
-        }
-        parts = {key: _split(value[key], out[key], names[key], writes) for key in out}
-        return {key: parts[key][0] for key in out}, {key: parts[key][1] for key in out}
-    if isinstance(out, list | tuple):
-        if type(value) not in (list, tuple) or len(value) != len(out):
-            raise Mismatch(ShapeMismatchError, _summary(out), where, _summary(value))
-        items = [_split(value[i], out[i], f"{where}[{i}]", writes) for i in range(len(out))]
-        return [item[0] for item in items], [item[1] for item in items]
-    structs = structs_in(out, where)
-    if structs is None:
-        return value, out
-    writes += writes_for(structs, value, where)
-    return None, None
-
-
-def _result(value: Any, out: Any) -> Any:
-    if isinstance(out, dict):
-        return {key: _result(item, out[key]) for key, item in value.items()}
-    if isinstance(out, list | tuple):
-        return type(value)(map(_result, value, out))
-    return value if out is None else out
-
-
 def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
     """Return the steps, which cannot fail, that put `value` into `structs`; or raise Mismatch."""
-    source, travel = structs_in(value, "the message"), structs.travel
+    source, form = structs_in(value, "the message"), structs.form
     records = value if source is None else source.copied("the message")
-    _check_array(records, travel.carried, structs.shape, where)
+    _check_array(records, form.carried, structs.shape, where)
     records = np.asarray(records)
-    for path in travel.narrow:
+    for path in form.narrow:
         _check_range(field(records, path), field(structs.whole, path).dtype, _at(where, path))
     key, kept = structs.key, records
     if key is not ...:
         indexes, kept = last_writes(key[-1], len(key) - 1, records)
         key = (*key[:-1], indexes)
     writes: Writes = [
-        partial(setitem, field(structs.whole, path), key, field(kept, path))
-        for path in travel.values
+        partial(setitem, field(structs.whole, path), key, field(kept, path)) for path in form.values
     ]
-    for link in travel.links:
-        items, slots = list(field(records, link.path).flat), structs.slots(link)
-        name = _at(where, link.path)
-        if link.element is None:
+    for reference in form.references:
+        items, slots = list(field(records, reference.path).flat), structs.slots(reference)
+        name = _at(where, reference.path)
+        if reference.element is None:
             texts = [_text(item, name) for item in items]
             writes += [
                 partial(hold, structs.held, *each) for each in zip(slots, texts, strict=True)
             ]
             continue
-        sent = field(records, link.length).ravel().tolist()
-        for item, length, slot, room in zip(items, sent, slots, structs.lengths(link), strict=True):
-            writes += _data_writes(structs, link, item, length, slot, room, name)
+        sent = field(records, reference.length).ravel().tolist()
+        for item, length, slot, room in zip(
+            items, sent, slots, structs.lengths(reference), strict=True
+        ):
+            writes += _data_writes(structs, reference, item, length, slot, room, name)
     return writes
 
 
 def _data_writes(
-    structs: StructSelection, link: Link, data: Any, length: int, slot: int, room: int, where: str
+    structs: StructSelection,
+    reference: Reference,
+    data: Any,
+    length: int,
+    slot: int,
+    room: int,
+    where: str,
 ) -> Writes:
-    dtype, writes = dtype_of(link.element), Writes()
+    dtype, writes = dtype_of(reference.element), Writes()
     pointer = pointer_at(structs.held, slot, dtype)
     if data is None:
         if pointer and length:
@@ -128,9 +84,11 @@ def _data_writes(
     target = np.asarray(pointer)
     if not target.flags.writeable:
         raise Mismatch(TypeMismatchError, "no data for read-only memory", where, _summary(data))
-    if issubclass(link.element, AGGREGATES):
-        return writes + writes_for(structs_at(pointer, link.element), data, where)
-    _check_array(data, np.dtype(getattr(link.element, "_travels_as_", dtype)), (length,), where)
+    if issubclass(reference.element, AGGREGATES):
+        return writes + writes_for(structs_at(pointer, reference.element), data, where)
+    _check_array(
+        data, np.dtype(getattr(reference.element, "_travels_as_", dtype)), (length,), where
+    )
     if data.itemsize > dtype.itemsize:
         _check_range(data, dtype, where)
     return [*writes, partial(setitem, target, ..., data)]
@@ -175,8 +133,4 @@ def _at(where: str, path: tuple[str, ...]) -> str:
 def _summary(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {value.shape}"
-    if isinstance(value, dict):
-        return f"a dict of {len(value)} items ({str([k for k in value if type(k) is str])[:200]})"
-    if isinstance(value, list | tuple):
-        return f"a sequence of {len(value)} items"
     return "None" if value is None else f"a value of type {type(value).__name__}"

@@ -3,17 +3,15 @@
 import struct
 import zlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mpjpy.buffer._decode import read_payload
-from mpjpy.buffer._destination import prepare
-from mpjpy.buffer._encode import Outgoing, encode, is_buffer
-from mpjpy.buffer.aliasing import overlap
-from mpjpy.buffer.mismatch import Mismatch
+from mpjpy.arena import message_arena
+from mpjpy.codec._codec import Outgoing, encode, overlap, prepare, read_payload
+from mpjpy.codec.mismatch import Mismatch
+from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
-from mpjpy.memory.arenas import message_arena
 from mpjpy.wire import (
     CHECKSUM_SIZE,
     FRAME_HEADER_SIZE,
@@ -21,9 +19,6 @@ from mpjpy.wire import (
     read_frame_header,
     wire_order,
 )
-
-if TYPE_CHECKING:
-    from mpjpy.buffer.message import Buffer
 
 
 def dumps(payload: Any, *, byteorder: str | None = None, checksum: bool = False) -> bytes:
@@ -43,7 +38,7 @@ def loads(data: Any, *, out: Any = None) -> Any:
     """
     prepare(out)
     body, big, of_buffer = open_frame(data)
-    if of_buffer or is_buffer(out):
+    if of_buffer or isinstance(out, SectionHolder):
         return as_buffer([body], len(body), big, out)
     try:
         if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
@@ -54,11 +49,9 @@ def loads(data: Any, *, out: Any = None) -> Any:
         raise
 
 
-def as_buffer(steps: Iterable[Any], size: int, big: bool, out: Any = None) -> "Buffer":
+def as_buffer(steps: Iterable[Any], size: int, big: bool, out: Any = None) -> SectionHolder:
     """Copy a body of `size` bytes into the Buffer `out`, or a new one. Another `out` is refused."""
-    from mpjpy.buffer.message import Buffer
-
-    buffer = out if isinstance(out, Buffer) else Buffer()
+    buffer = out if isinstance(out, SectionHolder) else new_buffer()
     try:
         buffer._check_room(size)
     except BufferOverflowError as error:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.buffer.landing import same_fields, writes_for
-from mpjpy.buffer.mismatch import Mismatch
-from mpjpy.buffer.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
+from mpjpy.codec.mismatch import Mismatch
+from mpjpy.codec.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
+from mpjpy.codec.struct_writes import same_fields, writes_for
 from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.memory.layouts import AGGREGATES
+from mpjpy.memory.message_forms import Path, message_form_of
 from mpjpy.memory.placement import Structs
 from mpjpy.memory.structs import Struct
-from mpjpy.memory.travel import Path, travel_of
 from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
 from mpjpy.selections.structs import field, put, select_structs
 
@@ -25,7 +25,7 @@ CANDIDATES = (Structs, IndexedStructs, Records, ctypes.Array, *AGGREGATES)
 class _Described(NamedTuple):
     name: str | None
     records: Any
-    links: dict[Path, list[Any]]
+    references: dict[Path, list[Any]]
 
 
 def sendable(value: Any, where: str) -> Any:
@@ -36,12 +36,12 @@ def sendable(value: Any, where: str) -> Any:
         records = as_array(value, where)
     else:
         records, name = as_selection(value, where), STRUCT_NAMES.get(structs.ctype)
-    links: dict[Path, list[Any]] = {}
+    references: dict[Path, list[Any]] = {}
     if isinstance(records, np.ndarray):
         records = np.asarray(records)
         if records.dtype.hasobject:
-            records = _without_objects(records, links, where)
-    return _Described(name, records, links) if name or links else records
+            records = _without_objects(records, references, where)
+    return _Described(name, records, references) if name or references else records
 
 
 def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
@@ -49,8 +49,8 @@ def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) ->
     cls = STRUCT_CLASSES.get(name or "")
     if cls is None:
         return None
-    travel = travel_of(getattr(cls, "ctype", cls))
-    return _new(cls, shape) if not travel.narrow and same_fields(dtype, travel.carried) else None
+    form = message_form_of(getattr(cls, "ctype", cls))
+    return _new(cls, shape) if not form.narrow and same_fields(dtype, form.carried) else None
 
 
 def _new(cls: Any, shape: tuple[int, ...]) -> Any:
@@ -62,9 +62,9 @@ def _new(cls: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _decode(parts: list[Any]) -> Any:
-    name, records, links = parts
-    if links:
-        records = _with_objects(records, links)
+    name, records, references = parts
+    if references:
+        records = _with_objects(records, references)
     made = _new(STRUCT_CLASSES[name], records.shape) if name in STRUCT_CLASSES else None
     if made is None:
         return records
@@ -96,9 +96,9 @@ def _retyped(dtype: np.dtype[Any], paths: Any, kind: type, path: Path = ()) -> n
 
 
 def _without_objects(
-    records: NDArray[Any], links: dict[Path, list[Any]], where: str
+    records: NDArray[Any], references: dict[Path, list[Any]], where: str
 ) -> NDArray[Any]:
-    """Move the objects of `records` to `links`, and leave a flag for each: was it not null?"""
+    """Move the objects of `records` to `references`, and leave a flag for each: was it not null?"""
     if records.dtype.names is None:
         raise UnsupportedTypeError(f"{where} is an array of objects; send its tolist()")
     leaves = _leaves(records.dtype)
@@ -107,15 +107,15 @@ def _without_objects(
     for path in leaves:
         values = field(records, path)
         if path in paths:
-            links[path] = [item for item in values.flat if item is not None]
+            references[path] = [item for item in values.flat if item is not None]
             values = np.reshape([item is not None for item in values.flat], values.shape)
         field(plain, path)[...] = values
     return plain
 
 
-def _with_objects(plain: NDArray[Any], links: dict[Any, Any]) -> Records:
+def _with_objects(plain: NDArray[Any], references: dict[Any, Any]) -> Records:
     leaves = _leaves(plain.dtype)
-    for path, items in links.items():
+    for path, items in references.items():
         if (
             not path
             or path not in leaves
@@ -124,13 +124,13 @@ def _with_objects(plain: NDArray[Any], links: dict[Any, Any]) -> Records:
             or len(items) != np.count_nonzero(field(plain, path))
         ):
             raise FormatError("a struct's strings or data do not agree with its records")
-    records = np.empty(plain.shape, _retyped(plain.dtype, links, object))
+    records = np.empty(plain.shape, _retyped(plain.dtype, references, object))
     for path in leaves:
         values, target = field(plain, path), field(records, path)
-        if path not in links:
+        if path not in references:
             target[...] = values
             continue
-        for index, item in zip(np.argwhere(values), links[path], strict=True):
+        for index, item in zip(np.argwhere(values), references[path], strict=True):
             put(target, tuple(index), item)
     return records.view(Records)
 

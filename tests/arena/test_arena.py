@@ -5,8 +5,8 @@ import threading
 import numpy as np
 import pytest
 
+from mpjpy.arena import Arena, Block
 from mpjpy.errors import LimitError
-from mpjpy.memory.arenas import Arena, Block
 
 MIB = 1 << 20
 

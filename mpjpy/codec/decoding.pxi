@@ -1,37 +1,4 @@
-"""Unpacks a frame, whole or as it streams in, into its destination."""
-
-cimport cython
-from cpython.buffer cimport PyBUF_READ
-from cpython.memoryview cimport PyMemoryView_FromMemory
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
-
-from mpjpy.buffer._destination cimport prepare
-from mpjpy.buffer._encode cimport is_buffer
-from mpjpy.buffer._tree cimport Slot, Tree, adopted, bind, bind_slot, build, land, unpack_alike
-from mpjpy.kernels._cursor cimport Cursor, clamped
-from mpjpy.memory._arena cimport Arena, Block
-from mpjpy.wire._headers cimport (
-    ARRAY_CODE, FRAME_BYTES, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame, aligned,
-    array_header_size, familiar_header, get_uint, read_array_header, read_frame,
-)
-
-from mpjpy import settings
-from mpjpy.buffer.landing import Staged
-from mpjpy.buffer.mismatch import Mismatch
-from mpjpy.errors import (
-    BufferOverflowError, Error, FormatError, LimitError, ShapeMismatchError, UnsupportedTypeError,
-    WrongStateError,
-)
-from mpjpy.memory.arenas import message_arena
-from mpjpy.wire import check_message_size, check_section_count, read_sections
-
-cimport numpy as cnp
-
-cdef Arena arena = message_arena
-cdef object STAGED = Staged
-cdef uint64_t MAX_MESSAGE = settings.MAX_MESSAGE
-cdef uint64_t MAX_SECTIONS = settings.MAX_SECTIONS
+# Unpacks a frame, whole or as it streams in, into its destination.
 
 
 @cython.final
@@ -65,9 +32,9 @@ cdef class Incoming(Cursor):
             elif type(self.root) is Slot:
                 self.error = land(self.root) or self.error
             value = build(self.root)
-            if type(self.out) is STAGED and self.error is None:
+            if type(self.out) is Staged and self.error is None:
                 try:
-                    return self.out.land(value)
+                    return store_staged(value, (<Staged>self.out).given)
                 except MemoryError:
                     raise
                 except (Mismatch, Error) as unfit:
@@ -196,7 +163,7 @@ cdef int plan(
                 end = aligned(end) + slot.header.size + slot.header.nbytes
     if end > available or exact and end != available:
         raise FormatError(f"the sections take {end} bytes, but the frame has {available}")
-    out = None if type(self.out) is STAGED else self.out
+    out = None if type(self.out) is Staged else self.out
     self.allocating = True
     try:
         if slots is None:
@@ -229,8 +196,8 @@ cdef int check_nested(const char* data, Slot slot) except -1:
     return 0
 
 
-cdef Tree read_objects(const char* head, uint64_t size, bint big):
-    cdef Tree tree = Tree.__new__(Tree)
+cdef Description read_objects(const char* head, uint64_t size, bint big):
+    cdef Description tree = Description.__new__(Description)
     cdef uint64_t elements = get_uint(head + 4, 4, big), arrays = get_uint(head + 16, 8, big)
     if MAX_SECTIONS <= arrays < size:
         check_section_count(arrays + 1)
@@ -244,28 +211,30 @@ cdef Tree read_objects(const char* head, uint64_t size, bint big):
     return tree
 
 
-def read_payload(const unsigned char[::1] sections, bint big, out=None, bint exact=False):
+def read_payload(sections, bint big, out=None, bint exact=False):
     """Return the payload whose ARRAY or OBJECT section starts `sections`.
 
     With `exact`, nothing may follow it. All is checked before `out` changes.
     """
     cdef Incoming self = Incoming.__new__(Incoming)
-    cdef const char* head = <const char*>&sections[0] if len(sections) else NULL
+    cdef Borrowed body = borrow(sections)
+    cdef const char* head = body.data
     self.out, self.frame.big = prepare(out), big
-    self.head_size = head_size(head, len(sections), big)
-    if self.head_size > <uint64_t>len(sections):
+    self.head_size = head_size(head, body.size, big)
+    if self.head_size > body.size:
         raise FormatError("the frame ends inside the description of its payload")
-    plan(self, head, len(sections), exact, True)
+    plan(self, head, body.size, exact, True)
     self.unpack_from(head + self.head_size, self.remaining)
     return self.result()
 
 
-def payload_head_size(const unsigned char[::1] start, bint big):
+def payload_head_size(start, bint big):
     """Return the bytes that describe a payload, from the first 24 of its first section."""
-    return head_size(<const char*>&start[0] if len(start) else NULL, len(start), big)
+    cdef Borrowed section = borrow(start)
+    return head_size(section.data, section.size, big)
 
 
-def plan_payload(const unsigned char[::1] head, uint64_t size, bint big, out):
+def plan_payload(head, uint64_t size, bint big, out):
     """Start on a payload of `size` bytes, from all of its description. Nothing is written yet.
 
     Return what unpacks the rest, and for each array of a container: its header, the bytes of its
@@ -273,8 +242,9 @@ def plan_payload(const unsigned char[::1] head, uint64_t size, bint big, out):
     """
     cdef Incoming self = Incoming.__new__(Incoming)
     cdef Slot slot
-    self.out, self.frame.big, self.head_size = prepare(out), big, len(head)
-    plan(self, <const char*>&head[0], size, True, False)
+    cdef Borrowed description = borrow(head)
+    self.out, self.frame.big, self.head_size = prepare(out), big, description.size
+    plan(self, description.data, size, True, False)
     return self, [
         (slot.description, slot.header.nbytes, slot.nested_big) for slot in self.slots or ()
     ]

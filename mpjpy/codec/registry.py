@@ -7,8 +7,8 @@ import numpy as np
 
 from mpjpy.memory import presets
 from mpjpy.memory.layouts import AGGREGATES
+from mpjpy.memory.message_forms import message_form_of
 from mpjpy.memory.structs import Struct
-from mpjpy.memory.travel import travel_of
 
 _T = TypeVar("_T")
 _BUILT_IN = (type(None), bool, int, float, complex, str, bytes, list, tuple, dict, np.ndarray)
@@ -48,7 +48,7 @@ def register(
         raise ValueError(f'name must be a non-empty str that does not start "mpjpy.", not {name!r}')
     if encode is None and decode is None and issubclass(cls, (Struct, *AGGREGATES)):
         ctype = getattr(cls, "ctype", cls)
-        travel_of(ctype)
+        message_form_of(ctype)
         _check_free(name, STRUCT_CLASSES.get(name), cls)
         STRUCT_CLASSES[name], STRUCT_NAMES[ctype] = cls, name
         return

@@ -22,7 +22,7 @@ from mpjpy.memory.layouts import (
 Path = tuple[str, ...]
 
 
-class Link(NamedTuple):
+class Reference(NamedTuple):
     """A member that travels as what it points at: text, or `length` elements of a ctypes type."""
 
     path: Path
@@ -30,7 +30,7 @@ class Link(NamedTuple):
     length: Path = ()
 
 
-class Travel(NamedTuple):
+class MessageForm(NamedTuple):
     """The parts of a struct type that a message holds."""
 
     native: np.dtype[Any]
@@ -38,19 +38,19 @@ class Travel(NamedTuple):
     in_place: np.dtype[Any]
     """The same bytes, with only the `values` as fields."""
     carried: np.dtype[Any]
-    """The values as wide as they travel, and an object for each link."""
+    """The values as wide as they travel, and an object for each reference."""
     values: tuple[Path, ...]
     narrow: tuple[Path, ...]
     """The values that are narrower here than in a message."""
-    links: tuple[Link, ...]
+    references: tuple[Reference, ...]
 
 
 @functools.lru_cache(1024)
-def travel_of(ctype: Any) -> Travel:
+def message_form_of(ctype: Any) -> MessageForm:
     """Return how a ctypes struct or union travels, or raise UnsupportedTypeError."""
     values: list[Path] = []
     narrow: list[Path] = []
-    links: list[Link] = []
+    references: list[Reference] = []
 
     def visit(aggregate: Any, above: Path) -> tuple[np.dtype[Any], np.dtype[Any]]:
         check_lengths(aggregate, travelling=True)
@@ -60,9 +60,9 @@ def travel_of(ctype: Any) -> Travel:
             path, (element, shape) = (*above, member.name), unwrapped(member.ctype)
             if is_address(element):
                 if member.length is not None:
-                    links.append(Link(path, _element(element), (*above, member.length)))
+                    references.append(Reference(path, _element(element), (*above, member.length)))
                 elif is_string(element):
-                    links.append(Link(path))
+                    references.append(Reference(path))
                 else:
                     continue
                 carried.append((member.name, object, shape))
@@ -79,7 +79,9 @@ def travel_of(ctype: Any) -> Travel:
             carried.append((member.name, sent, shape))
         return record_of(placed, ctypes.sizeof(aggregate)), np.dtype(carried)
 
-    return Travel(dtype_of(ctype), *visit(ctype, ()), tuple(values), tuple(narrow), tuple(links))
+    return MessageForm(
+        dtype_of(ctype), *visit(ctype, ()), tuple(values), tuple(narrow), tuple(references)
+    )
 
 
 def _element(pointer: Any) -> Any:

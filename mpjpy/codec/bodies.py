@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-from mpjpy.buffer.frames import size_error
+from mpjpy.codec.frames import size_error
 from mpjpy.wire import FRAME_HEADER_SIZE
 
 STEP = 1 << 20

@@ -1,6 +1,0 @@
-from typing import Any, final
-
-@final
-class Target: ...
-
-def prepare(out: Any) -> Any: ...

@@ -1,8 +1,0 @@
-from typing import Any, final
-
-@final
-class Slot: ...
-
-@final
-class Tree:
-    def extension(self, code: int, data: bytes) -> Any: ...

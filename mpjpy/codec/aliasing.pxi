@@ -1,0 +1,58 @@
+# Tells whether a payload and a destination might share memory.
+
+cdef enum:
+    MOST_PAIRS = 10000
+
+
+cpdef bint overlap(object payload, object out) except -1:
+    """Return False only if no array of `payload` can share memory with one of `out`."""
+    if type(payload) is cnp.ndarray and type(out) is cnp.ndarray:
+        return arrays_overlap(payload, out)
+    cdef list sources = [], targets = []
+    list_memory(payload, sources)
+    list_memory(out, targets)
+    # The pairs of one array cost no more than listing the others did.
+    if (len(sources) - 1) * len(targets) > MOST_PAIRS:
+        return True
+    for source in sources:
+        for target in targets:
+            if source is None or target is None or arrays_overlap(source, target):
+                return True
+    return False
+
+
+cdef int list_memory(value, list found) except -1:
+    """Add each array in `value`, and None for memory that is hidden in another object."""
+    if type(value) is cnp.ndarray:
+        found.append(value)
+    elif type(value) is INDEXED:
+        found.append(PARTS_OF(value)[0])
+    elif isinstance(value, (list, tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            list_memory(item, found)
+    elif not is_scalar(value):
+        found.append(memory_behind(value))
+    return 0
+
+
+cdef bint arrays_overlap(cnp.ndarray one, cnp.ndarray other) noexcept:
+    cdef size_t low[2]
+    cdef size_t high[2]
+    return bounds(one, low, high) and bounds(other, low + 1, high + 1) and (
+        low[0] < high[1] and low[1] < high[0]
+    )
+
+
+cdef bint bounds(cnp.ndarray array, size_t* low, size_t* high) noexcept:
+    """Find the first address of `array` and the one past its last, and tell whether it has any."""
+    cdef Py_ssize_t reach
+    cdef int i
+    low[0] = <size_t>cnp.PyArray_DATA(array)
+    high[0] = low[0] + cnp.PyArray_ITEMSIZE(array)
+    for i in range(cnp.PyArray_NDIM(array)):
+        if not cnp.PyArray_DIM(array, i):
+            return False
+        reach = cnp.PyArray_STRIDE(array, i) * (cnp.PyArray_DIM(array, i) - 1)
+        low[0] += min(reach, 0)
+        high[0] += max(reach, 0)
+    return True

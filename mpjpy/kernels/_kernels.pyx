@@ -1,0 +1,77 @@
+# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c
+# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h
+"""The binding of the C loops. The included files share the types of _kernels.pxd."""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBUF_WRITE, PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.memoryview cimport PyMemoryView_FromMemory
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
+
+import math
+import sys
+
+from mpjpy import settings
+
+cdef extern from "mpjpy/kernels/layout.h" nogil:
+    enum: MPJ_MAX_AXES
+    bint mpj_layout_init(
+        mpj_layout* layout, char* base, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides,
+        const mpj_element* element, int axis, const ptrdiff_t* indexes,
+    )
+    void mpj_nest(
+        mpj_layout* layout, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides, int axis,
+        const ptrdiff_t* indexes,
+    )
+    bint mpj_copy(const mpj_layout* target, const mpj_layout* source)
+    void mpj_layout_free(mpj_layout* layout)
+    void mpj_pack(const mpj_layout* layout, char* target, uint64_t start, size_t count)
+    void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
+    void mpj_export(char* target, const char* source, size_t count)
+    bint mpj_can_export()
+    void mpj_flush()
+    bint mpj_use_simd(bint wanted)
+
+cdef enum:
+    LONG_COPY = 256 * 1024
+
+cdef bint avx2 = mpj_use_simd(settings.SIMD)
+
+
+def simd_level():
+    """Return the name of the copy loops in use: "avx2" or "portable"."""
+    return "avx2" if avx2 else "portable"
+
+
+def use_simd(bint wanted):
+    """Switch the whole process between the portable loops and the best that it can run."""
+    global avx2
+    avx2 = mpj_use_simd(wanted)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Borrowed:
+    """The bytes of a contiguous buffer, for as long as this lives."""
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+
+cdef Borrowed borrow(object memory, bint writable=False):
+    cdef Borrowed borrowed = Borrowed.__new__(Borrowed)
+    PyObject_GetBuffer(memory, &borrowed.view, PyBUF_WRITABLE if writable else PyBUF_SIMPLE)
+    borrowed.data, borrowed.size = <char*>borrowed.view.buf, borrowed.view.len
+    return borrowed
+
+
+include "layouts.pxi"
+include "cursors.pxi"
