@@ -8,17 +8,17 @@ from mpjpy.wire._headers cimport ArrayHeader, Frame
 
 
 cdef class Outgoing(Cursor):
-    cdef bint has_objects
-    cdef readonly Py_ssize_t array_head_size
+    cdef bint has_objects, in_one_packet
     cdef readonly bint big
+
+    cdef Outgoing twin(self)
+    cdef int detach(self) except -1
 
 
 cdef class Incoming(Cursor):
     cdef object out
     cdef Frame frame
     cdef uint64_t head_size
-    cdef uint64_t collected
-    cdef Block head
     cdef Block body
     cdef object root
     cdef list slots
@@ -26,6 +26,22 @@ cdef class Incoming(Cursor):
     cdef bint allocating, refused
 
     cpdef object result(self, object route=*)
+    cdef Outgoing relayed(self, bytes prefix)
+
+
+cdef class Mould:
+    cdef Cursor parts
+    cdef bytes description
+    cdef bint has_objects, big
+
+    cdef int fill(self, Cursor cursor, tuple operands) except -1
+    cdef Cursor cursor(self, tuple operands)
+    cdef Outgoing frame(self, tuple operands)
+    cdef bint describes(self, const char* frame, size_t size) noexcept
+    cdef void unpack(self, const char* frame, tuple operands) noexcept
+
+
+cdef object UNFAMILIAR
 
 
 cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*)
@@ -34,9 +50,14 @@ cdef object given(object prepared)
 cdef bint scatters(object prepared) except -1
 cdef Incoming receive(const char* prefix, size_t size, object out)
 cdef object unpack_familiar(const char* frame, size_t size, object out)
-cpdef bint fits(ArrayHeader header, object prepared) except -1
+cdef object decode(const char* frame, size_t size, object out, int receiver, int sender)
+cdef ArrayHeader header_in(const char* prefix, size_t size)
+cdef bint fits(ArrayHeader header, object prepared) except -1
 cpdef bint overlap(object payload, object out) except -1
 cdef bint arrays_overlap(cnp.ndarray one, cnp.ndarray other) noexcept
+cdef bint bounds(cnp.ndarray array, size_t* low, size_t* high) noexcept
 cdef Incoming assignment(Outgoing frame, object prepared)
 cpdef object assign(object value, object out=*)
 cpdef object deliver(object value, object out)
+cdef Mould mould_of(Cursor cursor, tuple operands, dict origins, bint only_data)
+cdef Mould mould_of_arrival(Incoming incoming, bytes prefix, tuple operands, dict origins)

@@ -4,11 +4,12 @@ cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBUF_READ
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.complex cimport PyComplex_FromDoubles
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport INT32_MAX, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.kernels._kernels cimport Borrowed, Cursor, Layout, Part, borrow, clamped, pour
@@ -65,6 +66,8 @@ include "encoding.pxi"
 include "destinations.pxi"
 include "descriptions.pxi"
 include "binding.pxi"
+include "plain.pxi"
 include "decoding.pxi"
 include "aliasing.pxi"
 include "assigning.pxi"
+include "moulds.pxi"

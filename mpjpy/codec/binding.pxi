@@ -91,7 +91,7 @@ cdef int bind_structs(Marked node, out, const Path* path) except -1:
     return bind_slot(records, out, path)
 
 
-cpdef bint fits(ArrayHeader header, object prepared) except -1:
+cdef bint fits(ArrayHeader header, object prepared) except -1:
     """Tell whether the array that `header` describes can land in a prepared `out`."""
     return prepared is None or misfit(header, prepared) is None
 
@@ -160,7 +160,7 @@ cdef object unpack_alike(ArrayHeader header, const char* data, object out):
     for i in range(header.ndim):
         if header.extents[i] != cnp.PyArray_DIM(array, i):
             return None
-    header.layout(array).unpack_from(data, 0, header.nbytes)
+    header.layout(array).unpack_from(data, 0, header.nbytes, 0)
     return array
 
 

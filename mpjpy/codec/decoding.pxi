@@ -9,18 +9,6 @@ cdef class Incoming(Cursor):
     and one that passes a limit is dropped. `result` raises the error, and is then `refused`.
     """
 
-    cdef int unpack_from(self, const char* source, size_t count) except -1:
-        cdef size_t step = 0
-        if self.head is not None:
-            step = min(<uint64_t>count, self.head_size - self.collected)
-            memcpy(self.head.data + self.collected, source, step)
-            self.collected += step
-            self.remaining -= step
-            if self.collected == self.head_size:
-                head, self.head = self.head, None
-                settle(self, (<Block>head).data)
-        return Cursor.unpack_from(self, source + step, count - step)
-
     cpdef object result(self, object route=None):
         """Return the value, once all is unpacked. After an interrupt it can be called again."""
         if self.body is not None:
@@ -45,6 +33,19 @@ cdef class Incoming(Cursor):
         error.payload, self.refused = value, True
         raise error
 
+    cdef Outgoing relayed(self, bytes prefix):
+        """Return the frame that has arrived, read back from memory that holds each value once."""
+        cdef Outgoing frame = Outgoing.__new__(Outgoing)
+        cdef Part part
+        frame.add_constant(prefix, prefix, FRAME_BYTES + self.head_size)
+        for part in self.parts[:self.count]:
+            frame.add_part(part)
+        if frame.remaining != FRAME_BYTES + self.frame.body:
+            raise self.error
+        frame.has_objects = self.head_size and prefix[FRAME_BYTES] == OBJECT_CODE
+        frame.big = self.frame.big
+        return frame
+
 
 cdef uint64_t head_size(const char* section, uint64_t available, bint big) except? 0:
     """Return the bytes that describe a payload, from the first 24 of its first section."""
@@ -56,18 +57,34 @@ cdef uint64_t head_size(const char* section, uint64_t available, bint big) excep
 
 
 cdef object unpack_familiar(const char* frame, size_t size, object out):
-    """Return the array that a peer's whole frame holds, if that needs no Python code; or None."""
+    """Return the payload of a peer's whole frame, if that needs no Python code; or UNFAMILIAR."""
     cdef const char* section = frame + FRAME_BYTES
-    if size < FRAME_BYTES + 8 or frame[7] or section[0] != ARRAY_CODE or size > MAX_MESSAGE:
-        return None
+    if size < FRAME_BYTES + OBJECT_BYTES or frame[7] or size > MAX_MESSAGE:
+        return UNFAMILIAR
+    if section[0] == OBJECT_CODE:
+        return unpack_plain(frame, size) if out is None else UNFAMILIAR
     cdef ArrayHeader header = familiar_header(section, size - FRAME_BYTES)
     if header is None or FRAME_BYTES + header.size + header.nbytes != size:
+        return UNFAMILIAR
+    array = unpack_alike(header, section + header.size, out)
+    return UNFAMILIAR if array is None else array
+
+
+cdef object decode(const char* frame, size_t size, object out, int receiver, int sender):
+    """Return the payload of a whole frame of a collective, in the prepared `out`."""
+    value = unpack_familiar(frame, size, out)
+    return receive(frame, size, out).result((receiver, sender, -1)) if value is UNFAMILIAR else value
+
+
+cdef ArrayHeader header_in(const char* prefix, size_t size):
+    """Return the header of the single array whose frame starts with `prefix`, or else None."""
+    if size <= FRAME_BYTES or prefix[7] or prefix[FRAME_BYTES] != ARRAY_CODE:
         return None
-    return unpack_alike(header, section + header.size, out)
+    return read_array_header(prefix + FRAME_BYTES, size - FRAME_BYTES)
 
 
 cdef Incoming receive(const char* prefix, size_t size, object out):
-    """Start on a frame from a peer. `prefix` is all of it, or at least its first 40 bytes.
+    """Start on a frame from a peer. `prefix` is all of it, or at least its description.
 
     If this raises, for want of memory or from a signal handler, it can be called again.
     """
@@ -82,13 +99,11 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
             check_message_size(self.frame.body + FRAME_BYTES)
         if not self.frame.is_buffer:
             self.head_size = head_size(prefix, size, self.frame.big)
-        if self.head_size > self.frame.body:
+        if self.head_size > min(self.frame.body, <uint64_t>size):
             raise FormatError("the description of the message is longer than the message")
     except (FormatError, LimitError) as error:
         self.error, self.head_size = error, 0
-    if size < self.head_size:
-        self.head = arena.take(clamped(self.head_size))
-    elif self.error is None:
+    if self.error is None:
         settle(self, prefix)
         prefix += self.head_size
         size -= self.head_size
@@ -97,7 +112,7 @@ cdef Incoming receive(const char* prefix, size_t size, object out):
 
 
 cdef int settle(Incoming self, const char* head) except -1:
-    """Decide where the data goes, now that its description is here."""
+    """Decide where the data goes."""
     try:
         choose(self, head)
     except (UnsupportedTypeError, BufferOverflowError, WrongStateError) as error:

@@ -12,14 +12,27 @@ cdef list idle_packers = []
 
 
 @cython.final
+@cython.no_gc
 cdef class Outgoing(Cursor):
     """A whole frame, less its checksum. Its first part is bytes that describe all the rest."""
 
-    def detach(self):
-        """Pack all that remains now, so that the payload's memory may change."""
-        data = self.to_bytes()
+    cdef Outgoing twin(self):
+        """Return another cursor over the same frame, for another rank. This one must stay whole."""
+        cdef Outgoing twin = Outgoing.__new__(Outgoing)
+        twin.has_objects, twin.big = self.has_objects, self.big
+        twin.share_parts(self, None)
+        return twin
+
+    cdef int detach(self) except -1:
+        """Pack the data of a fresh frame now, so that the payload's memory may change."""
+        cdef Part description = self.parts[0]
+        holder = <object>description.holder
+        cdef Block data = arena.take(clamped(self.remaining - description.size))
+        self.skip(description.size)
+        self.pack_to(data.data, data.size)
         self.clear()
-        self.add_bytes(data)
+        self.add_part(description)
+        return self.add_memory(data, data.data, data.size)
 
     def to_bytes(self):
         """Pack all that remains."""
@@ -48,6 +61,8 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
     elif type(payload) is INDEXED:
         array, indexes, axis = PARTS_OF(payload)
         lay_out_array(frame, array, axis, indexes, order, c_order, checksum)
+    elif lay_out_plain(frame, payload, order, checksum):
+        pass
     elif type(payload) is not list and type(payload) is not dict and is_buffer(payload):
         lay_out_buffer(frame, payload, order, checksum)
     else:
@@ -56,7 +71,7 @@ cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checks
         tree = walk.visit(payload, 0)
         if type(tree) is EXT_TYPE and walk.arrays:
             return encode(walk.converted, order, c_order, checksum)
-        lay_out_objects(frame, tree, type(payload) is list, walk, checksum)
+        lay_out_objects(frame, payload, pack(tree), walk, checksum)
     if frame.remaining > MAX_MESSAGE:
         check_message_size(frame.remaining)
     return frame
@@ -77,7 +92,7 @@ cdef int lay_out_array(
     except UnsupportedTypeError as error:
         raise UnsupportedTypeError(f"payload cannot be sent: {error}") from None
     cdef char* head = add_head(frame, FRAME_BYTES + header.size)
-    frame.big, frame.array_head_size = header.big, FRAME_BYTES + header.size
+    frame.big = header.big
     write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
     memcpy(head + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
     return frame.add_layout(header.layout(array, axis, indexes))
@@ -90,21 +105,30 @@ cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except
     return frame.add_memory(body, body.data, body.size)
 
 
-cdef int lay_out_objects(Outgoing frame, tree, bint is_list, Walk walk, bint checksum) except -1:
-    cdef bytes packed = pack(tree)
-    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
+cdef char* lay_out_description(
+    Outgoing frame, payload, const char* packed, size_t size, size_t arrays, int order
+) except NULL:
+    """Add the OBJECT section, and return where the frame's header goes."""
+    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + size)
     cdef char* section = head + FRAME_BYTES
-    cdef Py_ssize_t elements = len(tree) if is_list else 1
+    cdef Py_ssize_t elements = len(<list>payload) if type(payload) is list else 1
     if elements > INT32_MAX:
         raise LimitError(f"a list has at most {INT32_MAX} items; send an array instead")
-    frame.big = HOST_BIG if walk.order == AS_STORED else walk.order
+    frame.big = HOST_BIG if order == AS_STORED else order
     frame.has_objects = True
     memset(section, 0, 4)
-    section[0], section[1] = OBJECT_CODE, not is_list
+    section[0], section[1] = OBJECT_CODE, type(payload) is not list
     put_uint(section + 4, elements, 4, frame.big)
-    put_uint(section + 8, len(packed), 8, frame.big)
-    put_uint(section + 16, len(walk.arrays), 8, frame.big)
-    memcpy(section + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
+    put_uint(section + 8, size, 8, frame.big)
+    put_uint(section + 16, arrays, 8, frame.big)
+    memcpy(section + OBJECT_BYTES, packed, size)
+    return head
+
+
+cdef int lay_out_objects(Outgoing frame, payload, bytes packed, Walk walk, bint checksum) except -1:
+    cdef char* head = lay_out_description(
+        frame, payload, packed, len(packed), len(walk.arrays), walk.order
+    )
     for header, layout in walk.arrays:
         frame.add_zeros(aligned(frame.remaining) - frame.remaining)
         frame.add_bytes(header)

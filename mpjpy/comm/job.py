@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from mpjpy import settings
-from mpjpy.comm.communicator import Comm
+from mpjpy.comm._comm import Comm
 
 _T = TypeVar("_T")
 _world: Comm | None = None

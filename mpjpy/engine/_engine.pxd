@@ -28,6 +28,7 @@ cdef enum:
     EVERY_TAG = -1
     COLLECTIVE_TAG = -2  # plans take the tags below it
     FOREVER = -1
+    RUN_SHIFT = 16  # above it, a plan's stamp is the number of the run
     COUNTER_BYTES = 256
     RING_BYTES = 1 << 20
     LARGEST_RING = 1 << 30
@@ -345,16 +346,23 @@ cdef class Receive(Pending):
     cdef Incoming incoming
     cdef bytes prefix
     cdef uint64_t token, nbytes
+    cdef uint64_t run, missed
+
+    cdef bint take(self, const char* frame, size_t size, uint64_t token) except -1
+    cdef Cursor open(self, bytes prefix)
 
 
 cdef class Group(Pending):
     cdef list members
     cdef Py_ssize_t finished, outstanding
-    cdef object finish
 
 
-cdef class Condition(Pending):
-    cdef object check
+cdef class Schedule(Group):
+    cdef void open(self, Context context, int tag) noexcept
+    cdef int send(self, int peer, Outgoing frame, Mode mode, uint64_t stamp) except -1
+    cdef int receive(self, int peer, Receive step) except -1
+    cdef int end_round(self) except -1
+    cdef int withdraw_receives(self) except -1
 
 
 cdef class Request(Chained):
@@ -374,7 +382,6 @@ cdef Send start_send(
 cdef Pending start_receive(
     Context context, int source, int tag, object out, object status, Request request=*
 )
-cdef Group group_of(Context context, list members, object finish)
 cdef Request new_request(Context context)
 cdef void bind_request(Request request, Pending pending) noexcept
 cdef Request request_for(Pending pending)

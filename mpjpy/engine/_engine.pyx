@@ -15,7 +15,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 from posix.unistd cimport usleep
 
-from mpjpy.codec._codec cimport Incoming, receive as start_decoding, unpack_familiar
+from mpjpy.codec._codec cimport UNFAMILIAR, Incoming, receive as start_decoding, unpack_familiar
 from mpjpy.codec._codec cimport assign, given, scatters
 from mpjpy.codec._codec cimport Outgoing
 from mpjpy.kernels._kernels cimport Cursor, Part, clamped
@@ -25,7 +25,6 @@ from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES
 
 import sys
 from collections import deque
-from operator import itemgetter
 from threading import get_native_id
 
 import msgpack
@@ -68,6 +67,7 @@ include "traffic.pxi"
 include "flow.pxi"
 include "sending.pxi"
 include "receiving.pxi"
+include "schedules.pxi"
 include "departures.pxi"
 include "waiting.pxi"
 include "attendant.pxi"

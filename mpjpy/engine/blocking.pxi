@@ -3,7 +3,6 @@
 # A receive that has met its message is then `abandoned`: it runs on, and its message goes to the
 # error's request or to the next receive that matches, whichever asks first.
 
-cdef object FIRST = itemgetter(0)
 cdef double STALL = 10  # a matched receive may stand still this long, whatever its timeout
 
 
@@ -21,7 +20,7 @@ cdef object complete(Pending pending, Pending receive, double timeout):
     if not ready:
         raise timed_out(pending, timeout, unfinished(pending, receive))
     try:
-        value = pending.value() if receive is None or receive is pending else both(pending)
+        value = pending.value()
     except BaseException as error:
         if not isinstance(error, Exception) or isinstance(error, MemoryError) and can_wait(receive):
             abandon(error, pending, receive)
@@ -32,11 +31,17 @@ cdef object complete(Pending pending, Pending receive, double timeout):
 
 cdef object exchange(Pending send, int source, int tag, object out, object status, double timeout):
     """Complete a sendrecv whose send has started."""
-    cdef Pending receive = None, sendrecv
+    cdef Pending receive = None, member
+    cdef Sendrecv sendrecv
     try:
-        members = [None, send]
-        members[0] = receive = start_receive(send.context, source, tag, out, status)
-        sendrecv = group_of(send.context, members, FIRST)
+        sendrecv = Sendrecv.__new__(Sendrecv)
+        sendrecv.context, sendrecv.peer, sendrecv.members = send.context, NO_RANK, [None, send]
+        sendrecv.members[0] = receive = start_receive(send.context, source, tag, out, status)
+        for member in sendrecv.members:
+            if not member.done:
+                member.whole = sendrecv
+                sendrecv.outstanding += 1
+        sendrecv.done = not sendrecv.outstanding
     except BaseException as error:
         if receive is not None and not withdraw_unmatched(receive):
             keep_for_later(receive)
@@ -45,16 +50,19 @@ cdef object exchange(Pending send, int source, int tag, object out, object statu
     return complete(sendrecv, receive, timeout)
 
 
-cdef object both(Group sendrecv):
-    cdef Pending receive = sendrecv.members[0], send = sendrecv.members[1]
-    try:
-        value = receive.value()
-    except Error as error:
-        raise error if send.error is None else reports.first_of([error, send.error])
-    if send.error is not None:
-        send.error.payload = value
-        raise send.error
-    return value
+@cython.final
+@cython.internal
+cdef class Sendrecv(Group):
+    cdef object value(self):
+        cdef Pending receive = self.members[0], send = self.members[1]
+        try:
+            value = receive.value()
+        except Error as error:
+            raise error if send.error is None else reports.first_of([error, send.error])
+        if send.error is not None:
+            send.error.payload = value
+            raise send.error
+        return value
 
 
 cdef bint outwait(Pending pending, Pending receive, double timeout) except -1:
@@ -132,7 +140,7 @@ cdef bint keep_for_later(Pending receive) except -1:
 
 
 cdef bint is_resumable(Pending pending) except -1:
-    return pending in pending.context.abandoned or type(pending) is Group and any([
+    return pending in pending.context.abandoned or type(pending) is Sendrecv and any([
         member in pending.context.abandoned for member in (<Group>pending).members
     ])
 
@@ -196,6 +204,7 @@ cdef Pending take_over(Pending earlier, out, status):
 
 
 @cython.final
+@cython.internal
 cdef class Takeover(Group):
     cdef object out, status
     cdef bint superseded

@@ -10,6 +10,7 @@ cdef double SECONDS_PER_LOOK = 20e-9  # at one request of a list
 
 
 @cython.final
+@cython.internal
 cdef class Choice(Group):
     """Ready when a request that some `wait_any` has seen ends."""
 

@@ -83,7 +83,7 @@ def dependencies(pending: Any) -> list[tuple[Any, ...]]:
 
 def _senders(part: Any) -> tuple[Any, ...]:
     context = part.context
-    if part.done or part.kind == "condition" or (part.kind == "recv" and part.matched):
+    if part.done or (part.kind == "recv" and part.matched):
         return ()
     ranks = [part.peer] if part.peer >= 0 else set(range(context.size)) - context.gone.keys()
     return tuple(context.peer(rank).link for rank in ranks)

@@ -96,6 +96,20 @@ cdef class Receive(Pending):
 
     kind = "recv"
 
+    cdef bint take(self, const char* frame, size_t size, uint64_t token) except -1:
+        """Set `result` from a whole frame if that needs no Python code, and tell whether it did."""
+        if self.status is not None:
+            return False
+        result = unpack_familiar(frame, size, self.out)
+        if result is not UNFAMILIAR:
+            self.result = result
+        return result is not UNFAMILIAR
+
+    cdef Cursor open(self, bytes prefix):
+        """Unpack the start of the frame, and return what takes the rest. It may be called again."""
+        self.incoming = start_decoding(prefix, len(prefix), self.out)
+        return self.incoming
+
     cdef int review(self) except -1:
         if not (self.done or self.matched) and self.context.gone:
             error = departure(self.context, self.peer, self.tag)
@@ -138,7 +152,7 @@ cdef int count_received(Receive receive) except -1:
 
 
 cdef class Group(Pending):
-    """Ready when all its members are. Its value is `finish(their values)`."""
+    """Ready when all its members are."""
 
     cdef bint ready(self) except -1:
         cdef Pending member
@@ -156,39 +170,16 @@ cdef class Group(Pending):
             (<Pending>member).review()
         return 0
 
-    cdef object value(self):
-        values, errors = [], []
-        for member in self.members:
-            try:
-                values.append((<Pending>member).value())
-            except Error as error:
-                errors.append(error)
-        if errors:
-            raise reports.first_of(errors)
-        return None if self.finish is None else self.finish(values)
-
     def unfinished(self):
         return [part for member in self.members for part in member.unfinished()]
 
 
-cdef Group group_of(Context context, list members, object finish):
-    """Return the whole of `members`, which must have no requests of their own."""
-    cdef Group group = Group.__new__(Group)
-    cdef Pending member
-    group.context, group.peer, group.members, group.finish = context, NO_RANK, members, finish
-    for member in members:
-        if not member.done:
-            member.whole = group
-            group.outstanding += 1
-    group.done = not group.outstanding
-    return group
-
-
 @cython.final
+@cython.internal
 cdef class Condition(Pending):
     """Ready once `check()` is true: for waits on something that is not a message of ours."""
 
-    kind = "condition"
+    cdef object check
 
     def __init__(self, check):
         self.check, self.peer = check, NO_RANK
@@ -196,9 +187,3 @@ cdef class Condition(Pending):
     cdef bint ready(self) except -1:
         self.done = self.done or self.check()
         return self.done
-
-    cdef int review(self) except -1:
-        if self.context is not None and not self.done:
-            self.error = departure(self.context, self.peer, self.tag)
-            self.done = self.error is not None
-        return 0

@@ -2,6 +2,7 @@
 
 
 @cython.final
+@cython.internal
 cdef class Probe(Pending):
     kind = "probe"
     cdef bytes prefix

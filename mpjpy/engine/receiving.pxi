@@ -38,11 +38,17 @@ cdef int post(Receive receive) except -1:
     engine.lock()
     cdef Message message = find_message(context.unexpected, receive.peer, receive.tag)
     try:
+        while message is not None and compare_runs(receive, message.tag, message.token) < 0:
+            claim(engine, stand_in(receive, message.token), message)
+            remove_message(context.unexpected, message)
+            message = find_message(context.unexpected, receive.peer, receive.tag)
         if message is None:
             add_receive(context.posted, receive)
             engine.listening += 1
+        elif compare_runs(receive, message.tag, message.token):
+            pass_over(receive)
         elif not message.flags and not message.body.size and not message.head.size and take_at_once(
-            receive, PyBytes_AS_STRING(message.prefix), message.size
+            receive, PyBytes_AS_STRING(message.prefix), message.size, message.token
         ):
             remove_message(context.unexpected, message)
             match(receive, message.link, message.peer, message.tag, message.token, message.size)
@@ -81,7 +87,11 @@ cdef int arrive(Engine engine, Link link, Packet packet, const char* data, size_
     cdef Message message
     if context is not None and context.posted.length:
         receive = <Receive>find_receive(context.posted, packet.source, packet.tag)
-    if receive is not None and not packet.flags and take_at_once(receive, data, size):
+    while receive is not None and compare_runs(receive, packet.tag, packet.token) > 0:
+        unpost(receive)
+        pass_over(receive)
+        receive = <Receive>find_receive(context.posted, packet.source, packet.tag)
+    if receive is not None and not packet.flags and take_at_once(receive, data, size, packet.token):
         link.received += 1
         unpost(receive)
         match(receive, link, packet.source, packet.tag, packet.token, size)
@@ -96,6 +106,8 @@ cdef int arrive(Engine engine, Link link, Packet packet, const char* data, size_
         if receive is None:
             add_message(context.unexpected, message)
             hold(engine, message)
+        elif compare_runs(receive, packet.tag, packet.token):
+            claim(engine, stand_in(receive, packet.token), message)
         else:
             unpost(receive)
             claim(engine, receive, message)
@@ -119,13 +131,13 @@ cdef Message read_message(Link link, Packet packet, const char* data, size_t siz
     return message
 
 
-cdef inline bint take_at_once(Receive receive, const char* frame, size_t size) except -1:
-    if receive.status is None:
-        try:
-            receive.result = unpack_familiar(frame, size, receive.out)
-        except MemoryError:
-            return False
-    return receive.result is not None
+cdef inline bint take_at_once(
+    Receive receive, const char* frame, size_t size, uint64_t token
+) except -1:
+    try:
+        return receive.take(frame, size, token)
+    except MemoryError:
+        return False
 
 
 cdef inline void finish_at_once(Receive receive) noexcept:
@@ -173,10 +185,11 @@ cdef int open_claimed(Engine engine) except -1:
 
 cdef int open_message(Engine engine, Receive receive) except -1:
     cdef Message message = receive.message
-    cdef Incoming incoming = None
+    cdef Cursor incoming = None
     cdef Transfer transfer = None
     if not message.flags & (HAS_HEAD | CUT_OFF):
-        incoming = start_decoding(message.prefix, len(message.prefix), receive.out)
+        receive.prefix = message.prefix
+        incoming = receive.open(message.prefix)
         if message.staged is not None:
             incoming.unpack_from(message.staged.data, message.staged.size)
     engine.lock()
@@ -189,7 +202,7 @@ cdef int open_message(Engine engine, Receive receive) except -1:
             answer(engine, message)
             if message.flags & HAS_BODY:
                 transfer = message.link.receive_body(message.body, incoming)
-        receive.incoming, receive.message, message.claimant = incoming, None, None
+        receive.message = message.claimant = None
         let_go(engine, message)
         if transfer is None:
             end(receive, None)

@@ -86,8 +86,6 @@ def describe_wait(pending: Any) -> str:
 
 
 def _describe(part: Any) -> str:
-    if part.kind == "condition":
-        return "a collective of MPI"
     if (part.context.call is not None and part.tag == _COLLECTIVE_TAG) or part.context.purpose:
         return f"{part.context.purpose or part.context.call} with {_rank(part.peer)}"
     if part.tag <= _COLLECTIVE_TAG:

@@ -30,7 +30,9 @@ cdef Send start_send(
     return send
 
 
-cdef inline bint goes_inline(Link link, Cursor frame, bint overdrawn) noexcept:
+cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
+    if frame.in_one_packet:
+        return True
     if overdrawn:
         return frame.remaining <= OVERDRAWN_INLINE_BYTES
     if frame.remaining <= link.contiguous_inline:
@@ -67,9 +69,9 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
     send.serial = link.sent + 1
     serial = send.serial if packet.flags & (SYNC | OVERDRAWN) else None
     cdef Part description = frame.parts[0]
-    owner = <object>description.holder
     try:
         if not goes_inline(link, frame, packet.flags & OVERDRAWN):
+            owner = <object>description.holder
             prefix = description.size
             frame.skip(prefix)
             if prefix > PREFIX_BYTES and frame.has_objects:

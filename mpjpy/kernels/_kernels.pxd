@@ -26,6 +26,14 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
         uint64_t nbytes
         uint64_t grain
 
+cdef extern from "mpjpy/kernels/combine.h" nogil:
+    ctypedef enum Op "mpj_op":
+        SUM "MPJ_SUM", PROD "MPJ_PROD", MIN "MPJ_MIN", MAX "MPJ_MAX"
+        AND "MPJ_AND", OR "MPJ_OR", XOR "MPJ_XOR"
+    ctypedef enum Type "mpj_type":
+        BOOL "MPJ_BOOL", I1 "MPJ_I1", U1 "MPJ_U1", F4 "MPJ_F4", F8 "MPJ_F8", C8 "MPJ_C8"
+        C16 "MPJ_C16", NO_TYPE "MPJ_TYPES"
+
 
 cdef class Borrowed:
     cdef Py_buffer view
@@ -50,8 +58,10 @@ cdef class Layout:
     cdef readonly uint64_t grain
     cdef char* contiguous
 
-    cdef void pack_to(self, char* target, uint64_t start, size_t count) noexcept
-    cdef void unpack_from(self, const char* source, uint64_t start, size_t count) noexcept
+    cdef void pack_to(self, char* target, uint64_t start, size_t count, ptrdiff_t shift) noexcept
+    cdef void unpack_from(
+        self, const char* source, uint64_t start, size_t count, ptrdiff_t shift
+    ) noexcept
 
 
 cdef Layout make_layout(
@@ -60,7 +70,7 @@ cdef Layout make_layout(
 )
 
 cdef enum:
-    FEW_PARTS = 2  # a header and an array, which need no allocation
+    FEW_PARTS = 4  # so many need no allocation
 
 
 cdef inline Py_ssize_t clamped(uint64_t size) noexcept:
@@ -72,6 +82,8 @@ cdef struct Part:
     PyObject* holder  # keeps `constant` alive, or is a Layout if that is NULL
     const char* constant
     uint64_t size
+    ptrdiff_t shift  # of the memory, from where the Layout was made
+    Py_ssize_t operand  # which of a call's arrays that is, for those who keep parts
 
 
 cdef class Cursor:
@@ -82,8 +94,13 @@ cdef class Cursor:
     cdef uint64_t offset
     cdef readonly uint64_t remaining
     cdef uint64_t grain
+    cdef Cursor lender
+    cdef object keeps
 
     cdef void clear(self) noexcept
+    cdef int share_parts(self, Cursor lender, object keeps) except -1
+    cdef int add_part(self, Part part) except -1
+    cdef int add_constant(self, object holder, const char* data, size_t size) except -1
     cdef int add_bytes(self, bytes data) except -1
     cdef int add_zeros(self, size_t count) except -1
     cdef int add_layout(self, Layout layout) except -1
@@ -98,3 +115,9 @@ cdef class Cursor:
 
 
 cdef int pour(Cursor source, Cursor target) except -1
+cdef Type type_of(char kind, size_t itemsize) noexcept
+cdef void combine(
+    Op op, Type type, char* target, const char* lower, const char* higher, size_t nbytes
+) noexcept
+cdef void combine_part(Op op, Type type, Part* target, Part* source) noexcept
+cdef double bound(Type type, const char* data, size_t nbytes) noexcept

@@ -1,15 +1,13 @@
-# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c
-# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h
+# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c mpjpy/kernels/combine.c
+# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h mpjpy/kernels/combine.h
 """The binding of the C loops. The included files share the types of _kernels.pxd."""
 
 cimport cython
 from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBUF_WRITE, PyBuffer_Release,
-    PyObject_GetBuffer,
+    PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
 )
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t, uintptr_t
@@ -30,14 +28,20 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
         mpj_layout* layout, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides, int axis,
         const ptrdiff_t* indexes,
     )
-    bint mpj_copy(const mpj_layout* target, const mpj_layout* source)
+    bint mpj_copy(const mpj_layout* target, ptrdiff_t, const mpj_layout* source, ptrdiff_t)
+    char* mpj_shifted(char* address, ptrdiff_t shift)
     void mpj_layout_free(mpj_layout* layout)
-    void mpj_pack(const mpj_layout* layout, char* target, uint64_t start, size_t count)
-    void mpj_unpack(const mpj_layout* layout, const char* source, uint64_t start, size_t count)
+    void mpj_pack(const mpj_layout*, ptrdiff_t shift, char* target, uint64_t start, size_t count)
+    void mpj_unpack(const mpj_layout*, ptrdiff_t shift, const char* source, uint64_t start, size_t count)
     void mpj_export(char* target, const char* source, size_t count)
     bint mpj_can_export()
     void mpj_flush()
     bint mpj_use_simd(bint wanted)
+
+cdef extern from "mpjpy/kernels/combine.h" nogil:
+    void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
+    void mpj_combine_into(Op, Type, const mpj_layout* layout, ptrdiff_t shift, const char* stream)
+    double mpj_bound(Type, const char* data, size_t nbytes)
 
 cdef enum:
     LONG_COPY = 256 * 1024
@@ -75,3 +79,4 @@ cdef Borrowed borrow(object memory, bint writable=False):
 
 include "layouts.pxi"
 include "cursors.pxi"
+include "combining.pxi"

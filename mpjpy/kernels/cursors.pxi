@@ -6,27 +6,34 @@ cdef enum:
 cdef Element BYTE = Element([(0, 1, 1)])
 
 
-cdef int append(Cursor self, object holder, const char* constant, uint64_t size) except -1:
-    cdef Part* larger
+cdef int make_room(Cursor self, Py_ssize_t capacity) except -1:
+    cdef Part* larger = <Part*>PyMem_Malloc(capacity * sizeof(Part))
+    if not larger:
+        raise MemoryError()
+    memcpy(larger, self.parts, self.count * sizeof(Part))
+    if self.parts != self.few:
+        PyMem_Free(self.parts)
+    self.parts, self.capacity = larger, capacity
+    return 0
+
+
+cdef inline int append(Cursor self, Part part) except -1:
     if self.count == self.capacity:
-        larger = <Part*>PyMem_Malloc(4 * self.count * sizeof(Part))
-        if not larger:
-            raise MemoryError()
-        memcpy(larger, self.parts, self.count * sizeof(Part))
-        if self.parts != self.few:
-            PyMem_Free(self.parts)
-        self.parts, self.capacity = larger, 4 * self.count
-    Py_INCREF(holder)
-    self.parts[self.count] = Part(<PyObject*>holder, constant, size)
+        make_room(self, 4 * self.count)
+    Py_INCREF(<object>part.holder)
+    self.parts[self.count] = part
     self.count += 1
-    self.remaining += size
+    self.remaining += part.size
+    if not part.constant:
+        self.grain = max(self.grain, (<Layout>part.holder).grain)
     return 0
 
 
 cdef inline void drop_parts(Cursor self) noexcept:
-    while self.count:
+    while self.count and self.lender is None:
         self.count -= 1
         Py_XDECREF(self.parts[self.count].holder)
+    self.count = 0
 
 
 cdef inline void advance(Cursor self, uint64_t count) noexcept:
@@ -37,6 +44,7 @@ cdef inline void advance(Cursor self, uint64_t count) noexcept:
         self.index += 1
 
 
+@cython.no_gc
 cdef class Cursor:
     """Packs or unpacks its parts in order, in steps of any size.
 
@@ -55,19 +63,36 @@ cdef class Cursor:
     cdef void clear(self) noexcept:
         drop_parts(self)
         self.index = self.offset = self.remaining = self.grain = 0
+        self.lender = self.keeps = None
+
+    cdef int share_parts(self, Cursor lender, object keeps) except -1:
+        """Make an empty cursor stand where `lender` does, whose parts must not change again.
+
+        It takes no more parts after that. `keeps` is whatever else must stay alive.
+        """
+        if lender.count > self.capacity:
+            make_room(self, lender.count)
+        memcpy(self.parts, lender.parts, lender.count * sizeof(Part))
+        self.count, self.index, self.offset = lender.count, lender.index, lender.offset
+        self.remaining, self.grain = lender.remaining, lender.grain
+        self.lender, self.keeps = lender, keeps
+        return 0
+
+    cdef int add_part(self, Part part) except -1:
+        return append(self, part)
+
+    cdef int add_constant(self, object holder, const char* data, size_t size) except -1:
+        return append(self, Part(<PyObject*>holder, data, size, 0, 0)) if size else 0
 
     cdef int add_bytes(self, bytes data) except -1:
-        return append(self, data, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+        return self.add_constant(data, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
 
     cdef int add_zeros(self, size_t count) except -1:
         """Add padding, of less than 8 bytes."""
-        return append(self, None, b"\0\0\0\0\0\0\0", count) if count else 0
+        return self.add_constant(None, b"\0\0\0\0\0\0\0", count)
 
     cdef int add_layout(self, Layout layout) except -1:
-        if layout.nbytes:
-            append(self, layout, NULL, layout.nbytes)
-            self.grain = max(self.grain, layout.grain)
-        return 0
+        return append(self, Part(<PyObject*>layout, NULL, layout.nbytes, 0, 0)) if layout.nbytes else 0
 
     cdef int add_memory(self, object owner, char* data, size_t size) except -1:
         cdef Py_ssize_t extent = size, stride = 1
@@ -92,7 +117,7 @@ cdef class Cursor:
             if part.constant:
                 memcpy(target, part.constant + self.offset, step)
             else:
-                (<Layout>part.holder).pack_to(target, self.offset, step)
+                (<Layout>part.holder).pack_to(target, self.offset, step, part.shift)
             advance(self, step)
             target += step
             count -= step
@@ -124,7 +149,7 @@ cdef class Cursor:
             part = &self.parts[self.index]
             step = min(<uint64_t>count, part.size - self.offset)
             if not part.constant:
-                (<Layout>part.holder).unpack_from(source, self.offset, step)
+                (<Layout>part.holder).unpack_from(source, self.offset, step, part.shift)
             advance(self, step)
             source += step
             count -= step
@@ -141,7 +166,7 @@ cdef class Cursor:
         cdef Part* part = &self.parts[self.index]
         if part.constant or part.size - self.offset != self.remaining:
             return NULL
-        cdef char* start = (<Layout>part.holder).contiguous
+        cdef char* start = <char*>verbatim(part)
         return start + self.offset if start else NULL
 
     cdef bint matches(self, const char* source) noexcept:
@@ -158,14 +183,6 @@ cdef class Cursor:
         cdef Borrowed room = borrow(target, True)
         if within(self, room.size):
             self.pack_to(room.data, room.size)
-
-    def take_in_place(self, size_t count):
-        """Pass over `count` bytes and return a view of them, if all that remains is one run."""
-        cdef char* data = self.rest()
-        if not data or not within(self, count):
-            return None
-        self.skip(count)
-        return PyMemoryView_FromMemory(data, count, PyBUF_WRITE)
 
     def unpack(self, source):
         """Take `source` as the next bytes of the stream."""
@@ -192,7 +209,7 @@ cdef int pour(Cursor source, Cursor target) except -1:
             source.pack_to(<char*>verbatim(taking) + target.offset, step)
             target.skip(step)
         elif taking.constant or step == giving.size == taking.size and mpj_copy(
-            &(<Layout>taking.holder).c, &(<Layout>giving.holder).c
+            &(<Layout>taking.holder).c, taking.shift, &(<Layout>giving.holder).c, giving.shift
         ):
             source.skip(step)
             target.skip(step)
@@ -205,7 +222,9 @@ cdef int pour(Cursor source, Cursor target) except -1:
 
 cdef inline const char* verbatim(Part* part) noexcept:
     """Return where the bytes of `part` lie as they are, or NULL."""
-    return part.constant if part.constant else (<Layout>part.holder).contiguous
+    if part.constant or not (<Layout>part.holder).contiguous:
+        return part.constant
+    return mpj_shifted((<Layout>part.holder).contiguous, part.shift)
 
 
 cdef bint within(Cursor cursor, uint64_t count) except -1:

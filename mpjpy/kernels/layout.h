@@ -54,13 +54,20 @@ void mpj_layout_free(mpj_layout *layout);
 void mpj_nest(mpj_layout *layout, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides,
               int axis, const ptrdiff_t *indexes);
 
-/* Both move bytes [start, start + count) of the stream, which must lie inside it. */
-void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count);
-void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count);
+/* Both move bytes [start, start + count) of the stream, which must lie inside it. The memory is
+   `shift` bytes from where the layout was made, so one layout serves all arrays of a form. */
+void mpj_pack(const mpj_layout *layout, ptrdiff_t shift, char *target, uint64_t start, size_t count);
+void mpj_unpack(const mpj_layout *layout, ptrdiff_t shift, const char *source, uint64_t start,
+                size_t count);
+
+static inline char *mpj_shifted(char *address, ptrdiff_t shift) {
+    return (char *)((uintptr_t)address + (uintptr_t)shift);
+}
 
 /* Copies one stream onto the other with no buffer between. Returns false, with nothing done,
    unless their loops are alike. The two must share no byte. */
-bool mpj_copy(const mpj_layout *target, const mpj_layout *source);
+bool mpj_copy(const mpj_layout *target, ptrdiff_t target_shift, const mpj_layout *source,
+              ptrdiff_t source_shift);
 
 /* Copies to memory that a distant core will read, with stores that bypass this one's caches. */
 void mpj_export(char *target, const char *source, size_t count);

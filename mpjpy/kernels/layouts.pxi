@@ -42,6 +42,7 @@ cdef class Element:
         PyMem_Free(self.c.pieces)
 
 
+@cython.final
 @cython.no_gc
 @cython.freelist(32)
 cdef class Layout:
@@ -82,24 +83,26 @@ cdef class Layout:
     def __dealloc__(self):
         mpj_layout_free(&self.c)
 
-    cdef void pack_to(self, char* target, uint64_t start, size_t count) noexcept:
+    cdef void pack_to(self, char* target, uint64_t start, size_t count, ptrdiff_t shift) noexcept:
         if count < LONG_COPY:
-            mpj_pack(&self.c, target, start, count)
+            mpj_pack(&self.c, shift, target, start, count)
         else:
             with nogil:
-                mpj_pack(&self.c, target, start, count)
+                mpj_pack(&self.c, shift, target, start, count)
 
-    cdef void unpack_from(self, const char* source, uint64_t start, size_t count) noexcept:
+    cdef void unpack_from(
+        self, const char* source, uint64_t start, size_t count, ptrdiff_t shift
+    ) noexcept:
         if count < LONG_COPY:
-            mpj_unpack(&self.c, source, start, count)
+            mpj_unpack(&self.c, shift, source, start, count)
         else:
             with nogil:
-                mpj_unpack(&self.c, source, start, count)
+                mpj_unpack(&self.c, shift, source, start, count)
 
     def pack(self, target, start=0):
         """Fill the buffer `target` with the stream's bytes from `start` on."""
         cdef Borrowed room = borrow(target, True)
-        self.pack_to(room.data, checked_start(self, start, room.size), room.size)
+        self.pack_to(room.data, checked_start(self, start, room.size), room.size, 0)
 
     def unpack(self, source, start=0):
         """Store the buffer `source` as the stream's bytes from `start` on.
@@ -107,7 +110,7 @@ cdef class Layout:
         Where elements share memory, the last in the stream wins.
         """
         cdef Borrowed given = borrow(source)
-        self.unpack_from(given.data, checked_start(self, start, given.size), given.size)
+        self.unpack_from(given.data, checked_start(self, start, given.size), given.size, 0)
 
 
 cdef uint64_t checked_start(Layout layout, start, uint64_t count) except? 0:

@@ -186,18 +186,19 @@ static void copy_range(const walk *w, int depth, char *memory, char *stream, uin
     if (count) copy_range(w, depth + 1, memory + mpj_offset(axis, i), stream, 0, count);
 }
 
-void mpj_pack(const mpj_layout *layout, char *target, uint64_t start, size_t count) {
+void mpj_pack(const mpj_layout *layout, ptrdiff_t shift, char *target, uint64_t start, size_t count) {
+    char *base = mpj_shifted(layout->base, shift);
     if (!count) return;
-    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(target, layout->contiguous + start, count);
-    else copy_range(&(walk){layout, false, true}, 0, layout->base, target, start, count);
+    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(target, base + start, count);
+    else copy_range(&(walk){layout, false, true}, 0, base, target, start, count);
 }
 
-void mpj_unpack(const mpj_layout *layout, const char *source, uint64_t start, size_t count) {
+void mpj_unpack(const mpj_layout *layout, ptrdiff_t shift, const char *source, uint64_t start,
+                size_t count) {
+    char *base = mpj_shifted(layout->base, shift);
     if (!count) return;
-    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(layout->contiguous + start, source, count);
-    else
-        copy_range(&(walk){layout, true, layout->disjoint}, 0, layout->base, (char *)source, start,
-                   count);
+    if (layout->contiguous && count < MPJ_LONG_RUN) memmove(base + start, source, count);
+    else copy_range(&(walk){layout, true, layout->disjoint}, 0, base, (char *)source, start, count);
     if (layout->nbytes >= EVICTED) mpj_flush();
 }
 
@@ -206,7 +207,8 @@ static bool is_verbatim(const mpj_layout *layout) {
 }
 
 /* The target's strides take the place of the steps of a stream. */
-bool mpj_copy(const mpj_layout *target, const mpj_layout *source) {
+bool mpj_copy(const mpj_layout *target, ptrdiff_t target_shift, const mpj_layout *source,
+              ptrdiff_t source_shift) {
     if (!is_verbatim(target) || !is_verbatim(source) || !source->ndim ||
         source->ndim > MPJ_FEW_AXES || target->ndim != source->ndim ||
         target->item.nbytes != source->item.nbytes)
@@ -218,7 +220,8 @@ bool mpj_copy(const mpj_layout *target, const mpj_layout *source) {
         both.axes[i] = source->axes[i];
         both.axes[i].step = (uint64_t)target->axes[i].stride;
     }
-    copy_box(&(walk){&both, false, false}, both.axes, 0, both.base, target->base);
+    copy_box(&(walk){&both, false, false}, both.axes, 0, mpj_shifted(both.base, source_shift),
+             mpj_shifted(target->base, target_shift));
     return true;
 }
 

@@ -1,27 +1,26 @@
 """Ghost rows of an unstructured mesh or a sparse matrix."""
 
 import functools
-import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpjpy.comm import Call, Channel, Comm
-from mpjpy.engine import PROC_NULL, Request, seconds
-from mpjpy.errors import CollectiveMismatchError, Error
-from mpjpy.patterns.fields import Array, Field, Messages, as_message, check_comm, checked_fields
-from mpjpy.patterns.rows import RowKey, Rows, place, select, store_rows
-from mpjpy.selections import COMBINERS, Indexed, Op
-
-Finish = Callable[[object], None]
+from mpjpy.comm import Comm, collective
+from mpjpy.engine import PROC_NULL
+from mpjpy.errors import CollectiveMismatchError
+from mpjpy.patterns._plans import ExchangeSteps
+from mpjpy.patterns.fields import Array, Field, check_comm, checked_fields
+from mpjpy.patterns.rounds import Rounds, Step
+from mpjpy.patterns.rows import Rows, place
+from mpjpy.selections import Indexed
 
 _ABSENT, _OPEN = -1, -2  # in place of a count of rows
-_KEPT_FORMS = 8  # kinds of field for which a plan keeps its checks and its memory
+_KEPT_LENGTHS = 8  # of fields, for which a plan keeps its checked rows
 
 
-class Exchange:
+class Exchange(ExchangeSteps):
     """A plan that copies rows between the ranks of `comm`. Collective.
 
     `send` maps a rank to the rows that it gets from this one, and `recv` maps a rank to the rows
@@ -38,111 +37,52 @@ class Exchange:
         timeout: float | None = None,
     ) -> None:
         check_comm(comm)
-        with Call(comm, "Exchange", timeout) as call:
+        with collective(comm, "Exchange", timeout) as call:
             sent, received = _by_rank("send", send, comm.size), _by_rank("recv", recv, comm.size)
             call.agree()
         ours = np.stack([_counts(sent, comm.size), _counts(received, comm.size)], axis=-1)
         theirs = comm.redistribute(ours[np.newaxis], 1, 0, timeout=timeout)[:, 0, ::-1]
-        with Call(comm, "Exchange", timeout) as call:
+        with collective(comm, "Exchange", timeout) as call:
             dispute = _dispute(comm.rank, ours[:, 0], theirs[:, 0])
             dispute = call.agree((), dispute, lambda lower, higher: lower or higher)
         if dispute:
             raise CollectiveMismatchError(f"the ranks' plans disagree: {dispute}")
-        self._channel = Channel(comm)
+        self._open(comm)
         busy = (ours > 0) | (ours == _OPEN) | (theirs == _OPEN)
-        self._takers, self._givers = (np.flatnonzero(column).tolist() for column in busy.T)
-        rows = [sent[rank] for rank in self._takers], [received[rank] for rank in self._givers]
-        self._place = functools.lru_cache(_KEPT_FORMS)(functools.partial(place, *rows))
-        self._spare: dict[object, list[list[Array]]] = {}
+        self._to, self._from = (np.flatnonzero(column).tolist() for column in busy.T)
+        rows = [sent[rank] for rank in self._to], [received[rank] for rank in self._from]
+        self._place = functools.lru_cache(_KEPT_LENGTHS)(functools.partial(place, *rows))
 
-    def run(self, *fields: Any, timeout: float | None = None) -> None:
-        """Fill the `recv` rows of `fields`, with one message for each peer.
-
-        All that is sent is read before anything is written. Where several ranks fill one row, the
-        highest wins.
-        """
-        seconds(timeout)  # a bad one is refused before anything is sent
-        sends, receives, finish, collide = self._forward(fields)
-        if finish:
-            self._channel.start(sends, receives, finish).wait(timeout)
-        else:
-            self._channel.run(sends, receives, collide, timeout)
-
-    def start(self, *fields: Any) -> Request:
-        """Start `run` and return at once. Leave the `recv` rows alone until the request ends."""
-        sends, receives, finish, _ = self._forward(fields)
-        return self._channel.start(sends, receives, finish)
-
-    def reverse(
-        self,
-        *fields: Any,
-        op: Literal["sum", "min", "max"] = "sum",
-        timeout: float | None = None,
-    ) -> None:
-        """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
-        if not isinstance(op, str) or op not in COMBINERS:
-            raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
-        seconds(timeout)  # a bad one is refused before anything is sent
+    def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         arrays = checked_fields(fields)
-        for array in arrays:
-            Indexed(array, (), op=op)  # refuses a dtype that has no such operation
-        placed = [self._place(len(array)) for array in arrays]
-        sends = _messages(self._givers, arrays, [each.recv for each in placed])
-        receives, finish = self._staged(self._takers, arrays, [each.send for each in placed], op)
-        self._channel.start(sends, receives, finish).wait(timeout)
+        for array in arrays if step.op else ():
+            Indexed(array, (), op=step.op)  # refuses a dtype that has no such operation
+        return arrays
 
-    def _forward(self, fields: Sequence[Any]) -> tuple[Messages, Messages, Finish | None, bool]:
-        """Return the sends, the receives, a last step, and whether a receive may hit a send."""
-        arrays = checked_fields(fields)
-        placed = [self._place(len(array)) for array in arrays]
-        sends = _messages(self._takers, arrays, [each.send for each in placed])
-        targets = [each.recv for each in placed]
-        if any(each.received_twice for each in placed):
-            return sends, *self._staged(self._givers, arrays, targets, None), False
-        on_host = [array for array in arrays if type(array) is np.ndarray]
-        collide = any(each.sent_and_received for each in placed) or any(
-            itertools.starmap(np.may_share_memory, itertools.combinations(on_host, 2))
-        )
-        return sends, _messages(self._givers, arrays, targets), None, collide
+    def _takers(self, step: Step) -> list[int]:
+        ranks: list[int] = self._from if step.op else self._to
+        return ranks
 
-    def _staged(
-        self, ranks: list[int], arrays: list[Field], keys: list[list[RowKey]], op: Op
-    ) -> tuple[Messages, Finish]:
-        """Return receives into the plan's own memory, and a step that stores them in rank order."""
-        form = op is None, *((array.dtype, array.shape) for array in arrays)
-        targets = [list(zip(arrays, rows, strict=True)) for rows in zip(*keys, strict=True)]
-        # Taken out while in use, so that a run that overlaps this one gets memory of its own.
-        staging = self._spare.pop(form, None) or [
-            [np.empty(select(array, key).shape, array.dtype) for array, key in peer]
-            for peer in targets
+    def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> Rounds:
+        rounds = Rounds(step, operands, count)
+        placed = [self._place(len(field)) for field in rounds.fields]
+        sides = [
+            (self._to, [each.send for each in placed]),
+            (self._from, [each.recv for each in placed]),
         ]
-
-        def finish(_: object) -> None:
-            refusal = None
-            for peer, parts in zip(targets, staging, strict=True):
-                for (array, key), values in zip(peer, parts, strict=True):
-                    try:
-                        store_rows(array, key, values, op)
-                    except Error as error:  # from a device
-                        refusal = refusal or error
-            if refusal is not None:
-                refusal.payload = dict(zip(ranks, staging, strict=True))
-                raise refusal
-            if len(self._spare) >= _KEPT_FORMS:
-                self._spare.clear()
-            self._spare[form] = staging
-
-        return list(zip(ranks, map(as_message, staging), strict=True)), finish
+        (takers, given), (givers, taken) = reversed(sides) if step.op else sides
+        staged = step.op or any(each.received_twice for each in placed)
+        for rank, *rows in zip(takers, *given, strict=True):
+            rounds.send(rank, list(map(rounds.view, range(count), rows)))
+        for rank, *rows in zip(givers, *taken, strict=True):
+            receive = rounds.receive_and_store if staged else rounds.receive
+            receive(rank, list(map(rounds.view, range(count), rows)))
+        rounds.collides = not staged and any(each.sent_and_received for each in placed)
+        rounds.may_collide = not staged and count > 1
+        return rounds
 
     def __repr__(self) -> str:
-        return f"<Exchange: to ranks {self._takers}, from ranks {self._givers}>"
-
-
-def _messages(ranks: list[int], arrays: list[Field], keys: list[list[RowKey]]) -> Messages:
-    return [
-        (rank, as_message(list(map(select, arrays, rows))))
-        for rank, *rows in zip(ranks, *keys, strict=True)
-    ]
+        return f"<Exchange: to ranks {self._to}, from ranks {self._from}>"
 
 
 def _by_rank(name: str, given: Any, size: int) -> dict[int, Rows]:

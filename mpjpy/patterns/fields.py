@@ -1,4 +1,4 @@
-"""The arguments of a plan's step, and the messages that they become."""
+"""Checks the arguments of a plan."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,6 @@ from mpjpy.selections import DeviceArray, as_destination, check_writable, device
 
 Array = NDArray[Any]
 Field = Array | DeviceArray
-Messages = list[tuple[int, Any]]
 
 
 def check_comm(comm: object) -> None:
@@ -48,8 +47,3 @@ def check_shape(array: Field, leading: tuple[int, ...], where: str) -> None:
         raise ShapeMismatchError(
             f"{where} has shape {array.shape}; expected a shape that starts with {leading}"
         )
-
-
-def as_message(parts: list[Any]) -> Any:
-    """Return the payload or destination for `parts`. A lone array travels faster than a list."""
-    return parts[0] if len(parts) == 1 else parts

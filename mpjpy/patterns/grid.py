@@ -8,25 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mpjpy.codec import assign, prepare
-from mpjpy.comm import Call, Channel, Comm, checked_root, deliver
-from mpjpy.engine import PROC_NULL, Request, seconds
-from mpjpy.patterns.fields import (
-    Array,
-    Field,
-    Messages,
-    as_message,
-    check_comm,
-    check_shape,
-    checked_fields,
-)
-from mpjpy.patterns.halos import Axis, Box, Routes, choose_dims, plan_rounds, rank_at
+from mpjpy.codec import assign, deliver, prepare
+from mpjpy.collectives import checked_root
+from mpjpy.comm import Comm, collective
+from mpjpy.engine import PROC_NULL
+from mpjpy.patterns._plans import GridSteps
+from mpjpy.patterns.fields import Array, Field, check_comm, check_shape, checked_fields
+from mpjpy.patterns.halos import Axis, Box, choose_dims, plan_rounds, rank_at
+from mpjpy.patterns.rounds import Rounds, Step
 from mpjpy.selections import array_or_device, as_array, fetched
 
-_SMALL_BYTES = 4096
 
-
-class Grid:
+class Grid(GridSteps):
     """A global array of `shape`, cut into one block for each rank of `comm`. Collective.
 
     `dims` is the number of blocks along each axis; by default the ranks spread evenly. Blocks are
@@ -64,7 +57,7 @@ class Grid:
         timeout: float | None = None,
     ) -> None:
         check_comm(comm)
-        with Call(comm, "Grid", timeout) as call:
+        with collective(comm, "Grid", timeout) as call:
             self.shape = _counts("shape", shape, np.size(shape))
             ndim = len(self.shape)
             if not ndim:
@@ -74,14 +67,15 @@ class Grid:
             self.halo = _counts("halo", halo, ndim)
             self._cut = (self.shape, "dims=", self.dims)
             call.agree((*self._cut, "periodic=", self.periodic, "halo=", self.halo))
-        self._comm, self._channel = comm, Channel(comm)
+        self._comm = comm
+        self._open(comm)
         self._axes = axes = tuple(map(Axis, self.shape, self.dims, self.periodic, self.halo))
         self.coords = tuple(map(int, np.unravel_index(comm.rank, self.dims)))
         self.neighbors = tuple((self._beside(n, -1), self._beside(n, 1)) for n in range(ndim))
         self.slices = tuple(map(Axis.block, axes, self.coords))
         self.interior = tuple(map(Axis.interior, axes, self.coords))
         self.local_shape = tuple(part.stop + part.start for part in self.interior)
-        self._rounds = [plan_rounds(axes, self.coords, corners) for corners in (False, True)]
+        self._routes = [plan_rounds(axes, self.coords, corners) for corners in (False, True)]
 
     def empty(self, dtype: DTypeLike = np.float64) -> Array:
         """Return an uninitialised array of `local_shape`."""
@@ -94,7 +88,7 @@ class Grid:
 
         The other ranks pass None. The array may have extra trailing axes.
         """
-        with Call(self._comm, "Grid.scatter", timeout) as call:
+        with collective(self._comm, "Grid.scatter", timeout) as call:
             root, sample, sends = checked_root(root, self._comm.size), None, []
             prepare(out)
             if self._comm.rank == root:
@@ -112,7 +106,7 @@ class Grid:
         self, local: Any, root: int = 0, *, out: Any = None, timeout: float | None = None
     ) -> Any:
         """Return the global array, without halos, on the root, and None elsewhere. Collective."""
-        with Call(self._comm, "Grid.gather", timeout) as call:
+        with collective(self._comm, "Grid.gather", timeout) as call:
             root, array, receives = checked_root(root, self._comm.size), None, []
             local = array_or_device(local, "local")
             check_shape(local, self.local_shape, "local")
@@ -127,43 +121,26 @@ class Grid:
             call.exchange([(root, block)], receives)
         return None if array is None else deliver(array, out)
 
-    def exchange(self, *fields: Any, corners: bool = True, timeout: float | None = None) -> None:
-        """Fill the halos of `fields`, with one message for each neighbour.
+    def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
+        return checked_fields(fields, self.local_shape)
 
-        Each field has `local_shape`, and perhaps trailing axes. A halo past a non-periodic edge is
-        left alone, and with `corners=False` so is every cell that is in the halo of two axes.
-        """
-        seconds(timeout)  # a bad one is refused before any halo changes
-        sends, receives = self._wrap(fields, corners)
-        self._channel.run(sends, receives, False, timeout)
+    def _takers(self, step: Step) -> list[int]:
+        return [rank for rank, _ in self._routes[step.corners][1].sends]
 
-    def start_exchange(self, *fields: Any, corners: bool = True) -> Request:
-        """Start `exchange` and return at once.
+    def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> Rounds:
+        rounds, (wraps, last) = Rounds(step, operands, count), self._routes[step.corners]
 
-        What the neighbours need is packed already, so the interior is free to read and write.
-        The halos must stay untouched until the request completes.
-        """
-        return self._channel.start(*self._wrap(fields, corners))
+        def views(boxes: Sequence[Box]) -> list[Any]:
+            return [rounds.view(number, box) for number in range(count) for box in boxes]
 
-    def _wrap(self, fields: Sequence[Any], corners: bool) -> tuple[Messages, Messages]:
-        """Fill the halos of uncut axes, and return the sends and receives that fill the rest."""
-        arrays = checked_fields(fields, self.local_shape)
-        wraps, last = self._rounds[bool(corners)]
-        for copies in wraps:
-            sources, targets = [], []
-            for array, (give, take) in itertools.product(arrays, copies):
-                source, target = array[give], array[take]
-                # NumPy copies views that interleave through a whole temporary.
-                if type(target) is np.ndarray and (
-                    target.nbytes <= _SMALL_BYTES or not np.may_share_memory(source, target)
-                ):
-                    target[...] = source
-                else:
-                    sources.append(source)
-                    targets.append(target)
-            if sources:
-                self._channel.run([(self._comm.rank, sources)], [(self._comm.rank, targets)])
-        return _views(last.sends, arrays), _views(last.receives, arrays)
+        for pairs in wraps:
+            sources, targets = zip(*pairs, strict=True)
+            rounds.copies.append((views(sources), views(targets)))
+        for rank, boxes in last.sends:
+            rounds.send(rank, views(boxes))
+        for rank, boxes in last.receives:
+            rounds.receive(rank, views(boxes))
+        return rounds
 
     def _beside(self, number: int, step: int) -> int:
         axis, coords = self._axes[number], list(self.coords)
@@ -184,13 +161,6 @@ class Grid:
 
     def __repr__(self) -> str:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"
-
-
-def _views(routes: Routes, arrays: list[Field]) -> Messages:
-    return [
-        (rank, as_message([array[box] for array in arrays for box in boxes]))
-        for rank, boxes in routes
-    ]
 
 
 def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:

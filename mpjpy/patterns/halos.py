@@ -44,6 +44,20 @@ class Axis:
         block = self.block(coord)
         return slice(self.halo, self.halo + block.stop - block.start)
 
+    def walled(self, coord: int) -> list[Span]:
+        """Return a block with the cells of its halo that lie past a non-periodic edge."""
+        block, interior = self.block(coord), self.interior(coord)
+        end = interior.stop + self.halo
+        edges = [0, self.halo - block.start, interior.start, interior.stop]
+        edges += [end - (block.stop + self.halo - self.length), end]
+        runs: list[slice] = []
+        for start, stop in zip(edges[::2], edges[1::2], strict=True):
+            if start < stop:
+                runs.append(
+                    slice(runs.pop().start if runs and runs[-1].stop == start else start, stop)
+                )
+        return [Span(run, run, ghost=False) for run in runs]
+
     def spans(self, giver: int, taker: int) -> list[Span]:
         """Return each run of `giver`'s cells that `taker`'s local array holds."""
         owned, wanted, halo = self.block(giver), self.block(taker), self.halo
@@ -117,11 +131,13 @@ def _round(
         axis, own = axes[number], coords[number]
         if number in filled:
             return {own: [Span(slice(None), slice(None), ghost=False)]}
-        if number not in moving:
-            return {own: [span for span in axis.spans(own, own) if not span.ghost]}
-        pairs = ((own, other) if sending else (other, own) for other in range(axis.parts))
-        found = enumerate(itertools.starmap(axis.spans, pairs))
-        return {other: spans for other, spans in found if spans}
+        found = {own: [span for span in axis.spans(own, own) if not span.ghost]}
+        if number in moving:
+            pairs = ((own, other) if sending else (other, own) for other in range(axis.parts))
+            found = dict(enumerate(itertools.starmap(axis.spans, pairs)))
+        if corners and not axis.periodic:
+            found[own] = axis.walled(own)
+        return {other: spans for other, spans in found.items() if spans}
 
     def routes(sending: bool) -> Routes:
         tables = [partners(number, sending) for number in range(len(axes))]

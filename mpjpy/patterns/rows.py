@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.patterns.fields import Array, Field
-from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, host_indexes, store
+from mpjpy.patterns.fields import Array
+from mpjpy.selections import Indexed, host_indexes
 
 RowKey = slice | NDArray[np.intp]
 
@@ -66,27 +66,6 @@ def place(send: Sequence[Rows], recv: Sequence[Rows], length: int) -> Placement:
         twice |= bool(written[key].any())
         written[key] = True
     return Placement(sent, received, any(written[key].any() for key in sent), twice)
-
-
-def select(field: Field, key: RowKey) -> Field | Indexed:
-    """Return placed rows as a payload or a destination."""
-    if isinstance(key, slice):
-        return field[key]
-    # The constructor would copy and check the indexes again at every step.
-    return already_checked(field, key, 0)
-
-
-def store_rows(field: Field, key: RowKey, values: Array, op: Op) -> None:
-    """Write `values` over placed rows, or combine them in."""
-    if not isinstance(key, slice):
-        store(already_checked(field, key, 0, op), values)
-    elif not isinstance(field, np.ndarray):
-        store_rows(field, np.arange(*key.indices(len(field)), dtype=np.intp), values, op)
-    elif op is None:
-        field[key] = values
-    else:
-        with np.errstate(all="ignore"):
-            COMBINERS[op](field[key], values, out=field[key])
 
 
 def _checked_slice(given: slice, where: str) -> slice:

@@ -164,17 +164,6 @@ def test_a_wait_with_a_timeout_is_no_part_of_a_deadlock():
     assert run_threads(function, 2) == [None, 5]
 
 
-def test_a_long_collective_of_mpi_is_no_deadlock():
-    def function(comm):
-        end = time.monotonic() + LONG
-        with mpjpy.comm.Call(comm, "alltoall") as call:
-            call.agree()
-            call.wait_until(lambda: time.monotonic() > end)
-        return comm.allreduce(1)
-
-    assert run_threads(function, 2) == [2, 2]
-
-
 def test_the_error_comes_once_the_other_thread_has_ended_without_sending():
     def function(comm):
         threading.Timer(LONG, int).start()

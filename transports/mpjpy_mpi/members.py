@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Final
 
 from mpi4py import MPI
 
@@ -13,7 +12,6 @@ from mpjpy.errors import LimitError, WrongStateError
 from mpjpy_mpi.forks import check_not_forked
 from mpjpy_mpi.guards import abort_on_exception
 from mpjpy_mpi.launchers import check_lone_rank
-from mpjpy_mpi.mover import MpiMover
 from mpjpy_mpi.network import Network, covering_network, new_network, process_engine
 
 _dropped: list[MPI.Intracomm] = []
@@ -27,14 +25,11 @@ def _link(network: Network, ranks: Sequence[int], rank: int) -> Link:
 class MpiMembers:
     """`ranks` are the network's. `mpi` is for the program's own calls, and we may have made it."""
 
-    byteorder: Final = "="
-
     def __init__(
-        self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owns_mpi: bool, tag: int
+        self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owns_mpi: bool
     ) -> None:
         self.network, self.ranks, self._mpi, self.owns_mpi = network, ranks, mpi, owns_mpi
         self.link, self.lent = functools.partial(_link, network, ranks), False
-        self.mover = MpiMover(network.communicator(ranks, tag))
 
     @property
     def mpi(self) -> MPI.Intracomm:
@@ -47,24 +42,20 @@ class MpiMembers:
         chosen = [self.ranks[rank] for rank in ranks]
         try:
             mpi = self.network.communicator(chosen, number)
-            return MpiMembers(self.network, chosen, mpi, True, number)
+            return MpiMembers(self.network, chosen, mpi, True)
         except MPI.Exception as error:
             raise LimitError(
                 "MPI could make no more communicators; close those that are no longer needed"
             ) from error
 
     def free(self) -> None:
-        if not MPI.Is_finalized() and not self.mover.stuck:
-            self.mover.comm.Free()
-            if self.owns_mpi and self._mpi:
-                self._mpi.Free()
+        if self.owns_mpi and self._mpi and not MPI.Is_finalized():
+            self._mpi.Free()
 
     def __del__(self) -> None:
         # Once the program has seen it, C or Fortran code may hold its bare handle.
         if self.owns_mpi and not self.lent and self._mpi:
             _dropped.append(self._mpi)
-        if hasattr(self, "mover") and self.mover.comm and not self.mover.stuck:
-            _dropped.append(self.mover.comm)
 
 
 def _check_running() -> None:
@@ -93,7 +84,7 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
         network, ranks = new_network(mpi_comm, engine), range(mpi_comm.size)
     context = Context(engine)
     numbers = mpi_comm.allgather(context.number)
-    members = MpiMembers(network, ranks, mpi_comm, False, numbers[0])
+    members = MpiMembers(network, ranks, mpi_comm, False)
     return connect(context, members, mpi_comm.rank, numbers)
 
 

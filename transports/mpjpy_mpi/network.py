@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from mpi4py import MPI
 
-from mpjpy.comm import endpoint_of
+from mpjpy.comm import connect
 from mpjpy.engine import Context, Engine, Link, LocalTransport, leave, report_at_exit, wait_until
 from mpjpy_mpi._transport import MpiTransport
 from mpjpy_mpi.forks import is_forked, skip_finalize
@@ -40,8 +40,7 @@ class Network:
         identities, numbers = zip(*cards, strict=True)
         self.transport = MpiTransport(self.packets, bodies, self.window, identities, tags, crowded)
         engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
-        lobby.attach(comm.rank, comm.size, lambda peer: (self.link(peer), numbers[peer]))
-        self.lobby = endpoint_of(lobby)
+        self.lobby = connect(lobby, self, comm.rank, numbers)
 
     def gather_in_lobby(self, ranks: Sequence[int]) -> None:
         """Return once all of `ranks` are here. Unlike MPI's barrier, it can find a deadlock."""

@@ -1,19 +1,15 @@
 """The ranks of a communicator on the threads transport."""
 
 from collections.abc import Sequence
-from typing import Final
 
-from mpjpy.comm import TreeMover
 from mpjpy.engine import Link, LocalTransport
 
 
 class ThreadMembers:
     mpi = None
-    byteorder: Final = "="
 
     def __init__(self, ends: Sequence[LocalTransport], own: LocalTransport) -> None:
         self.ends, self.own = ends, own
-        self.mover = TreeMover(ends.index(own), len(ends))
 
     def link(self, rank: int) -> Link:
         return self.own.link(self.ends[rank])

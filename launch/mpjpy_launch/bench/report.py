@@ -116,7 +116,10 @@ def print_suite(name: str, suite: SuiteResult) -> None:
     console.print(f"\n{name}: {suite.title}", style="bold")
     console.print(table)
     if suite.geometric_mean is not None:
-        console.print(f"geometric mean of the speed-ups: {suite.geometric_mean:.2f}x")
+        lowest = min(case.speedup for case in suite.cases.values())
+        console.print(
+            f"geometric mean of the speed-ups: {suite.geometric_mean:.2f}x, lowest {lowest:.2f}x"
+        )
     for case_name, case in suite.cases.items():
         if case.peak_bytes is not None:
             console.print(f"{case_name}: mpjpy's peak memory is {case.peak_bytes:,} bytes")

@@ -1,6 +1,7 @@
 """What a suite is made of."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -42,17 +43,37 @@ def in_step(
     step: Callable[[], object], reset: Callable[[], object], right: Callable[[], bool]
 ) -> Method:
     """Make a method of a step that every rank takes, which `reset` prepares and `right` checks."""
+    return in_turn([step], reset, right)
+
+
+def in_turn(
+    steps: Sequence[Callable[[], object]], reset: Callable[[], object], right: Callable[[], bool]
+) -> Method:
+    """Like `in_step`, for several steps that alternate. Each counts as one operation."""
+
+    def repeat(count: int) -> None:
+        for step in itertools.islice(itertools.cycle(steps), count * len(steps)):
+            step()
 
     def verify() -> bool:
         reset()
-        step()
+        repeat(1)
         return right()
 
-    def repeat(count: int) -> None:
-        for _ in range(count):
-            step()
+    return Method(verify, repeat, len(steps))
 
-    return Method(verify, repeat)
+
+def persistent(requests: list[MPI.Prequest], resources: ExitStack) -> Callable[[], None]:
+    """Return a function that starts all of `requests` and waits for them."""
+    start, wait = MPI.Prequest.Startall, MPI.Request.Waitall
+    for request in requests:
+        resources.callback(request.Free)
+
+    def transfer() -> None:
+        start(requests)
+        wait(requests)
+
+    return transfer
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,16 @@ def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
 @pytest.mark.heavy
 def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     cases = ["milc", "wrf-x", "lammps", "*-64KiB", "into-out", "allocating", "dict"]
-    cases += ["*-8B", "cut-axis-2", "reversed-S3-*", "fortran-u1-*", "requests-*"]
+    cases += [
+        "*-8B",
+        "*-torus-swap",
+        "150x*",
+        "8-axis-0*",
+        "*-dict",
+        "reversed-S3-*",
+        "fortran-u1-*",
+        "requests-*",
+    ]
     options = [f"--case={case}" for case in cases]
     table, document = results(None, *options, "--plot=bench.png", cwd=tmp_path)
 
@@ -36,7 +45,7 @@ def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     assert document["versions"]["mpi"] in table
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
     assert len(document["suites"]["ladder"]["cases"]) == 4
-    assert document["suites"]["collectives"]["cases"]["bcast-8B"]["best_peer"] == "Allreduce"
+    assert document["suites"]["collectives"]["cases"]["bcast-8B"]["best_peer"] == "mpi4py"
     scaling = document["suites"]["scaling"]
     small, large = (case["peak_bytes"] for case in scaling["cases"].values())
     assert scaling["growth"]["requests"]["memory"] == pytest.approx(large / small)

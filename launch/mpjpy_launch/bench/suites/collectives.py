@@ -1,6 +1,6 @@
-"""What agreeing on the call costs a small collective, and whether a large one pays anything."""
+"""Each collective into `out`, against mpi4py's buffer call of that name."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,49 +8,60 @@ import numpy as np
 from mpjpy_launch.bench.pingpong import sample
 from mpjpy_launch.bench.trials import OURS, Pair, Suite, Trial, in_step
 
-_SIZES = {"8B": 8, "8MiB": 8 << 20}
+_SIZES = {"8B": 8, "2KB": 2000, "100KB": 100_000, "2MB": 2_000_000}
+_NAMES = "allreduce", "bcast", "gather", "scatter", "allgather", "alltoall"
 
 
-def _allreduce(nbytes: int, pair: Pair) -> Trial:
-    comm, mpi = pair.comm, pair.mpi
-    parts = [sample(rank, (nbytes // 8,)).astype("f8") for rank in (0, 1)]
-    mine, total, out = parts[mpi.rank], parts[0] + parts[1], np.empty(nbytes // 8)
-    steps = {
-        OURS: lambda: comm.allreduce(mine, out=out),
-        "Allreduce": lambda: mpi.Allreduce(mine, out),
+def _trial(name: str, nbytes: int, everyone: Pair) -> Trial:
+    """`nbytes` are those of the part that one rank has for another."""
+    comm, mpi = everyone.comm, everyone.mpi
+    table = sample(0, (mpi.size, mpi.size, nbytes // 8)).astype("f8")
+    parts, part, is_root = table[mpi.rank], table[mpi.rank, 0], mpi.rank == 0
+    expected = {
+        "allreduce": table[:, 0].sum(0),
+        "bcast": table[0, 0],
+        "scatter": table[0, mpi.rank],
+        "alltoall": table[:, mpi.rank],
+    }.get(name, table[:, 0])
+    out = np.empty(expected.shape)
+    given, gathered = (parts, out) if is_root else (None, None)
+    steps: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "allreduce": (lambda: comm.allreduce(part, out=out), lambda: mpi.Allreduce(part, out)),
+        "bcast": (lambda: comm.bcast(out, out=out), lambda: mpi.Bcast(out)),
+        "gather": (lambda: comm.gather(part, out=gathered), lambda: mpi.Gather(part, gathered)),
+        "scatter": (lambda: comm.scatter(given, out=out), lambda: mpi.Scatter(given, out)),
+        "allgather": (lambda: comm.allgather(part, out=out), lambda: mpi.Allgather(part, out)),
+        "alltoall": (lambda: comm.alltoall(parts, out=out), lambda: mpi.Alltoall(parts, out)),
     }
+
+    def reset() -> None:
+        out[...] = expected if name == ("bcast" if is_root else "gather") else 0
+
     methods = {
-        name: in_step(step, lambda: out.fill(0), lambda: np.array_equal(out, total))
-        for name, step in steps.items()
+        method: in_step(step, reset, lambda: np.array_equal(out, expected))
+        for method, step in zip((OURS, "mpi4py"), steps[name], strict=True)
     }
     return Trial(nbytes, methods)
 
 
-def _bcast(nbytes: int, pair: Pair) -> Trial:
-    comm, mpi = pair.comm, pair.mpi
-    values, array = sample(0, (nbytes // 8,)), np.empty(nbytes // 8)
-    payload, out = (None, array) if mpi.rank else (array, None)
-    steps = {OURS: lambda: comm.bcast(payload, out=out), "Bcast": lambda: mpi.Bcast(array)}
-    methods = {
-        name: in_step(
-            step,
-            lambda: np.copyto(array, 0 if mpi.rank else values),
-            lambda: np.array_equal(array, values),
-        )
-        for name, step in steps.items()
+def _barrier(everyone: Pair) -> Trial:
+    steps: dict[str, Callable[[], object]] = {
+        OURS: everyone.comm.barrier,
+        "mpi4py": everyone.mpi.Barrier,
     }
-    if nbytes == 8:
-        # The root of a small Bcast waits for nobody. Allreduce synchronises, as mpjpy does.
-        methods["Bcast"] = replace(methods["Bcast"], rival=False)
-        methods["Allreduce"] = _allreduce(nbytes, pair).methods["Allreduce"]
-    return Trial(nbytes, methods)
+    return Trial(0, {name: in_step(step, int, lambda: True) for name, step in steps.items()})
 
 
 SUITE = Suite(
-    "float64 into out; at 8 bytes against Allreduce, at 8 MiB against the same call",
+    "float64 into out, by the size of one rank's part; against the buffer call of that name",
     {
-        f"{name}-{size}": partial(build, nbytes)
-        for name, build in {"allreduce": _allreduce, "bcast": _bcast}.items()
-        for size, nbytes in _SIZES.items()
+        "barrier": _barrier,
+        **{
+            f"{name}-{size}": partial(_trial, name, nbytes)
+            for name in _NAMES
+            for size, nbytes in _SIZES.items()
+        },
     },
+    averaged=True,
+    crowded=True,
 )

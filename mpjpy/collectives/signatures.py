@@ -1,8 +1,5 @@
 """What the ranks of a collective compare, and the error when they differ."""
 
-import functools
-import hashlib
-from collections.abc import Hashable
 from typing import Any
 
 import msgpack
@@ -23,13 +20,15 @@ def _type_name(dtype: np.dtype[Any]) -> str:
     return str(msgpack.unpackb(element.description, unicode_errors="replace") if local else element)
 
 
-@functools.lru_cache(maxsize=1024)
-def signed(name: str, signature: tuple[Hashable, ...]) -> tuple[int, str]:
-    """Return a 64-bit token for a call, and the call in words. "root=" names the next part."""
-    words = [_type_name(p) if isinstance(p, np.dtype) else str(p) for p in signature]
-    text = f"{name}({', '.join(words).replace('=, ', '=')})"
-    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest, "big") | 2, text
+def _words(part: Any) -> str:
+    if isinstance(part, np.ndarray):
+        return f"{_type_name(part.dtype)}, {part.shape}"
+    return _type_name(part) if isinstance(part, np.dtype) else str(part)
+
+
+def in_words(name: str, signature: tuple[Any, ...]) -> str:
+    """Return a call as text. "root=" names the next part, and an array stands for its form."""
+    return f"{name}({', '.join(map(_words, signature)).replace('=, ', '=')})"
 
 
 def merge_accounts(lower: Accounts, higher: Accounts) -> Accounts:

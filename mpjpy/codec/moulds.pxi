@@ -1,0 +1,86 @@
+# A frame's parts, kept for other arrays of the same form. A mould holds none of the user's memory.
+
+
+@cython.final
+cdef class Mould:
+    """Each layout of `parts` lies at a fixed distance from the start of one of a call's operands."""
+
+    cdef int fill(self, Cursor cursor, tuple operands) except -1:
+        """Make the empty `cursor` run over `operands`."""
+        cdef Part* part
+        cdef Py_ssize_t i
+        cursor.share_parts(self.parts, operands)
+        for i in range(cursor.count):
+            part = &cursor.parts[i]
+            if not part.constant:
+                part.shift = shift_of(part, operands)
+        return 0
+
+    cdef Cursor cursor(self, tuple operands):
+        cdef Cursor cursor = Cursor.__new__(Cursor)
+        self.fill(cursor, operands)
+        return cursor
+
+    cdef Outgoing frame(self, tuple operands):
+        cdef Outgoing frame = Outgoing.__new__(Outgoing)
+        frame.has_objects, frame.big = self.has_objects, self.big
+        self.fill(frame, operands)
+        return frame
+
+    cdef bint describes(self, const char* frame, size_t size) noexcept:
+        """Tell whether `frame` starts with the description that this was made for."""
+        cdef size_t length = len(self.description)
+        return length <= size and not memcmp(frame, <char*>self.description, length)
+
+    cdef void unpack(self, const char* frame, tuple operands) noexcept:
+        """Store all of a frame that this `describes`."""
+        cdef Part* part
+        cdef Py_ssize_t i
+        frame += len(self.description)
+        for i in range(self.parts.count):
+            part = &self.parts.parts[i]
+            if not part.constant:
+                (<Layout>part.holder).unpack_from(frame, 0, part.size, shift_of(part, operands))
+            frame += part.size
+
+
+cdef inline Py_ssize_t shift_of(Part* part, tuple operands) noexcept:
+    return <size_t>part.shift + <size_t>cnp.PyArray_DATA(<cnp.ndarray>operands[part.operand])
+
+
+cdef Mould mould_of(Cursor cursor, tuple operands, dict origins, bint only_data):
+    """Return the mould of all parts of `cursor`, or None if one lies outside `operands`.
+
+    `origins` maps the id of each array in it to the index of the operand that it is a view of.
+    """
+    cdef Mould mould = Mould.__new__(Mould)
+    cdef Cursor kept = Cursor.__new__(Cursor)
+    cdef Part part
+    for part in cursor.parts[:cursor.count]:
+        if not part.constant:
+            operand = origins.get(id((<Layout>part.holder).owner))
+            if operand is None:
+                return None
+            part.operand = operand
+            part.shift = -<size_t>cnp.PyArray_DATA(<cnp.ndarray>operands[part.operand])
+        if not (only_data and part.constant):
+            kept.add_part(part)
+    cursor.keeps = operands
+    for part in kept.parts[:kept.count]:
+        if not part.constant:
+            (<Layout>part.holder).owner = None
+    mould.parts = kept
+    if type(cursor) is Outgoing:
+        mould.has_objects, mould.big = (<Outgoing>cursor).has_objects, (<Outgoing>cursor).big
+    return mould
+
+
+cdef Mould mould_of_arrival(Incoming incoming, bytes prefix, tuple operands, dict origins):
+    """Like `mould_of`, for the frames that have the same description as `prefix`."""
+    if incoming.error is not None or incoming.body is not None or type(incoming.out) is Staged:
+        return None
+    description = prefix[:FRAME_BYTES + incoming.head_size]
+    cdef Mould mould = mould_of(incoming, operands, origins, False)
+    if mould is not None:
+        mould.description = description
+    return mould

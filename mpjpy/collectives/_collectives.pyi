@@ -1,0 +1,24 @@
+from collections.abc import Callable, Hashable, Sequence
+from types import TracebackType
+from typing import Any, Literal, Self, TypeAlias, final
+
+_Messages: TypeAlias = Sequence[tuple[int, Any]]
+
+@final
+class Call:
+    def __enter__(self) -> Self: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> Literal[False]: ...
+    def agree(
+        self,
+        signature: tuple[Hashable, ...] = (),
+        value: Any = None,
+        combine: Callable[[Any, Any], Any] | None = None,
+    ) -> Any: ...
+    def exchange(self, sends: _Messages, receives: _Messages) -> None: ...
+
+def checked_root(root: int, size: int) -> int: ...

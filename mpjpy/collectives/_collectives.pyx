@@ -1,0 +1,56 @@
+"""The builders of the collectives. They decide each round anew, so no form needs to repeat."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.number cimport PyNumber_Index
+from cpython.ref cimport Py_INCREF, PyObject
+from libc.math cimport isinf
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
+
+from mpjpy.arena._arena cimport Arena, Block
+from mpjpy.codec._codec cimport (
+    Incoming, Outgoing, arrays_overlap, assign, assignment, decode, deliver, encode, fits, header_in,
+    overlap, prepare,
+)
+from mpjpy.engine._engine cimport (
+    COLLECTIVE_TAG, FOREVER, STREAM, Context, Receive, Schedule, give_up, now, raise_failures,
+    seconds, timed_out, wait,
+)
+from mpjpy.kernels._kernels cimport (
+    AND, BOOL, C8, C16, F4, F8, MAX, MIN, NO_TYPE, OR, PROD, SUM, XOR, Cursor, Op, Type, bound,
+    combine, pour, type_of,
+)
+from mpjpy.memory._metadata cimport has_metadata
+from mpjpy.wire._headers cimport (
+    HOST_BIG, ArrayHeader, WireType, get_uint, header_of, put_uint, wire_type,
+)
+
+import numpy as np
+
+from mpjpy.arena import message_arena
+from mpjpy.collectives import foreign, functions, signatures
+from mpjpy.errors import Error, WrongStateError
+from mpjpy.selections import Indexed, Records
+
+cnp.import_array()
+
+cdef Arena arena = message_arena
+
+include "views.pxi"
+include "calls.pxi"
+include "opening.pxi"
+include "parcels.pxi"
+include "joining.pxi"
+include "bcast.pxi"
+include "scatter.pxi"
+include "gather.pxi"
+include "alltoall.pxi"
+include "operators.pxi"
+include "numbers.pxi"
+include "arrays.pxi"
+include "halving.pxi"
+include "scan.pxi"
+include "reduce.pxi"

@@ -1,0 +1,146 @@
+# An array as the input of a reduction.
+#
+# Integers are combined as they wrap. Each rank's cargo bounds the size of its own, which mostly
+# proves that none did wrap. Where it does not, a second reduction in float64 tells.
+
+cdef cnp.dtype INT64_DTYPE = np.dtype("i8"), FLOAT32_DTYPE = np.dtype("f4")
+
+
+@cython.final
+@cython.internal
+cdef class Array(Operand):
+    """`value` is native and C-contiguous, and may have another dtype than the result's `dtype`.
+
+    If it `rides`, the opening rounds give its `total`.
+    """
+
+    cdef cnp.dtype dtype
+    cdef Type type
+    cdef bint rides, is_scalar, may_overflow
+    cdef double bound
+
+    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+        cdef char head[8]
+        if self.may_overflow:
+            put_float(head, self.bound)
+            message.add_bytes(head[:8])
+        if self.rides:
+            message.add_layout(header_of(self.total, -1, None, False, True).layout(self.total))
+        return 0
+
+    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
+        cdef char* theirs = data
+        cdef cnp.ndarray own = self.total, copy = None
+        if self.may_overflow:
+            if stage == HAND_BACK:
+                self.bound = get_float(theirs)
+            elif self.op.code == SUM:
+                self.bound += get_float(theirs)
+            else:
+                self.bound = max(self.bound, 1) * max(get_float(theirs), 1)
+            theirs += 8
+        if not self.rides:
+            return 0
+        if HOST_BIG or self.type == NO_TYPE or stage == HAND_BACK:
+            copy = new_like(own)
+            layout = header_of(copy, -1, None, False, True).layout(copy)
+            layout.unpack_from(theirs, 0, layout.nbytes, 0)
+            theirs = copy.data
+        if stage == HAND_BACK:
+            self.total = copy
+        elif self.type == NO_TYPE:
+            self.total = self.join(copy, own) if from_below else self.join(own, copy)
+        else:
+            self.total = new_like(own) if own is self.value else own
+            combine(
+                self.op.code, self.type, (<cnp.ndarray>self.total).data,
+                theirs if from_below else own.data, own.data if from_below else theirs,
+                cnp.PyArray_NBYTES(own),
+            )
+        return 0
+
+    cdef object join(self, lower, higher):
+        return self.combine_into(new_like(lower), lower, higher)
+
+    cdef cnp.ndarray combine_into(self, cnp.ndarray target, cnp.ndarray lower, cnp.ndarray higher):
+        if self.type != NO_TYPE:
+            combine(
+                self.op.code, self.type, target.data, lower.data, higher.data,
+                cnp.PyArray_NBYTES(target),
+            )
+        elif self.op.located:
+            ours, theirs = lower["value"], higher["value"]
+            beats = self.op.on_numbers(theirs, ours) | (theirs != theirs) & (ours == ours)
+            cnp.PyArray_CopyInto(target, cnp.PyArray_Where(beats, higher, lower))
+        else:
+            with np.errstate(all="ignore"):
+                self.op.ufunc(lower, higher, out=target)
+        return target
+
+    cdef bint is_in_doubt(self) noexcept:
+        """After the opening: tell whether a result may have left its dtype."""
+        if not self.may_overflow:
+            return False
+        cdef int bits = 8 * self.dtype.itemsize - (self.dtype.kind == b"i")
+        return self.bound * (1 + 1e-9 * (bits > 32)) >= 2.0**bits
+
+    cdef bint can_fill(self, out) noexcept:
+        """Tell whether the whole result may be computed in `out`."""
+        cdef cnp.ndarray value = <cnp.ndarray>self.value
+        return (
+            type(out) is cnp.ndarray and dtype_of(out) is dtype_of(value) is self.dtype
+            and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_SAMESHAPE(out, value)
+            and ((<cnp.ndarray>out).data == value.data or not arrays_overlap(out, value))
+            and not self.is_in_doubt()
+        )
+
+    cdef object result(self, cnp.ndarray value, out):
+        """Give `value` the form of the input, in `out` if there is one."""
+        if value is out:
+            return out
+        if self.op.located:
+            result = value["value"].astype(self.dtype), value["rank"].copy()
+            if self.is_scalar and out is None:
+                return result[0][()], result[1][()]
+            return deliver(result, out)
+        if dtype_of(value) is not self.dtype:
+            value = value.astype(self.dtype)
+        elif out is not None and cnp.PyArray_SAMESHAPE(value, self.value) and self.can_fill(out):
+            memcpy((<cnp.ndarray>out).data, value.data, cnp.PyArray_NBYTES(value))
+            return out
+        elif value is self.value and out is None:  # one rank, or the first of a scan
+            value = value.copy()
+        return value[()] if self.is_scalar and out is None else deliver(value, out)
+
+
+cdef Array array_for(cnp.ndarray given, Operator op, int rank):
+    cdef Array array = Array.__new__(Array)
+    cdef cnp.dtype dtype = dtype_of(given)
+    if not cnp.PyArray_ISCARRAY_RO(given):
+        given = given.astype(dtype.newbyteorder("="), order="C")
+        dtype = dtype_of(given)
+    array.op, array.dtype, array.signature = op, dtype, ("op=", op.name, given)
+    array.value = array.total = given
+    if not op.has_loop:
+        return array
+    cdef bint is_foreign = dtype.type_num >= NPY_USERDEF
+    cdef Py_UCS4 kind = foreign.kind_of(dtype) if is_foreign else chr(dtype.kind)
+    if kind not in op.kinds:
+        raise ValueError(f"op {op.name!r} is not defined for {dtype}")
+    if op.logical:
+        given = np.asarray(given != 0)
+    elif kind == "f" and dtype.itemsize < 4:  # computed in float32, and rounded once
+        given = given.astype(FLOAT32_DTYPE)
+    elif kind == "b" and op.name == "sum":
+        given, array.dtype = given.astype(INT64_DTYPE), INT64_DTYPE
+    if op.located:
+        pairs = np.empty((<object>given).shape, [("value", dtype_of(given)), ("rank", np.int32)])
+        pairs["value"], pairs["rank"] = given, rank
+        given = pairs
+    dtype = dtype_of(given)
+    array.value = array.total = given
+    array.type = NO_TYPE if dtype.type_num >= NPY_USERDEF else type_of(dtype.kind, dtype.itemsize)
+    array.may_overflow = op.is_exact and kind in "iu" and not is_foreign
+    if array.may_overflow:
+        array.bound = bound(array.type, given.data, cnp.PyArray_NBYTES(given))
+    return array

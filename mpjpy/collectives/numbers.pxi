@@ -1,0 +1,201 @@
+# Reductions of one number. Integers are exact until the end, and floats round as arrays do.
+#
+# A Python number has no dtype of its own, and takes that of the other ranks if it fits.
+
+cdef enum:
+    NUMBER_BYTES = 8  # before the value: its dtype, its class, whether two have clashed, its rank
+
+cdef tuple CLASSES = (bool, int, float, complex)
+cdef list DTYPES = [None, *map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]
+cdef enum:
+    PYTHON = 0
+    BOOLEAN = 1
+    INT64 = 5
+    FLOAT16 = 10
+    FLOAT32 = 11
+    FLOAT64 = 12
+    COMPLEX64 = 13
+    COMPLEX128 = 14
+
+cdef dict NUMBERS = {np.dtype(code).type: DTYPES.index(code) for code in "?bBhHiIlLqQefdFD"}
+NUMBERS.update(dict.fromkeys(CLASSES, PYTHON))
+cdef list RANGES = [None, (0, 1)] + [(np.iinfo(d).min, np.iinfo(d).max) for d in DTYPES[2:FLOAT16]]
+cdef list LARGEST = [float(np.finfo(dtype).max) for dtype in DTYPES[FLOAT16:]]
+
+
+@cython.final
+@cython.internal
+cdef class Number(Operand):
+    """Values are Python numbers, or (number, rank). `dtype` indexes DTYPES, as does its `own`."""
+
+    cdef int dtype, own
+    cdef bint clashed, is_array
+
+    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+        number, rank = self.total if self.op.located else (self.total, 0)
+        cdef char head[NUMBER_BYTES + 16]
+        cdef Py_ssize_t size = NUMBER_BYTES + (16 if type(number) is complex else 8)
+        cdef int overflow = 0
+        head[0], head[1], head[2], head[3] = self.dtype, class_of(number), self.clashed, 0
+        put_uint(head + 4, rank, 4, False)
+        if head[1] < 2:
+            put_uint(head + NUMBER_BYTES, PyLong_AsLongLongAndOverflow(number, &overflow), 8, False)
+        else:
+            put_float(head + NUMBER_BYTES, number if head[1] == 2 else number.real)
+            put_float(head + NUMBER_BYTES + 8, 0 if head[1] == 2 else number.imag)
+        if not overflow:
+            return message.add_bytes(head[:size])
+        message.add_bytes(head[:NUMBER_BYTES])
+        return message.add_bytes(number.to_bytes(number.bit_length() // 8 + 2, "little", signed=True))
+
+    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
+        cdef char* head = data
+        if head[1] > 1:
+            theirs = get_float(head + NUMBER_BYTES)
+            if head[1] == 3:
+                theirs = complex(theirs, get_float(head + NUMBER_BYTES + 8))
+        elif len(data) > NUMBER_BYTES + 8:
+            theirs = int.from_bytes(data[NUMBER_BYTES:], "little", signed=True)
+        else:
+            theirs = <long long>get_uint(head + NUMBER_BYTES, 8, False)
+            theirs = theirs if head[1] else bool(theirs)
+        if self.op.located:
+            theirs = theirs, get_uint(head + 4, 4, False)
+        if stage == HAND_BACK:
+            self.total, self.dtype, self.clashed = theirs, head[0], head[2]
+            return 0
+        self.clashed |= head[2] or self.dtype and head[0] and self.dtype != head[0]
+        self.dtype = self.dtype or head[0]
+        self.total = self.join(theirs, self.total) if from_below else self.join(self.total, theirs)
+        return 0
+
+    cdef object join(self, lower, higher):
+        if self.clashed:
+            return lower
+        try:
+            if not self.op.located:
+                return self.combined(self.adopted(lower), self.adopted(higher))
+            lower, higher = (self.adopted(lower[0]), lower[1]), (self.adopted(higher[0]), higher[1])
+            return higher if wins(self.op, lower[0], higher[0]) else lower
+        except (OverflowError, ValueError, TypeError):
+            self.clashed = True
+            return lower
+
+    cdef object adopted(self, number):
+        """Return `number` as a value of the dtype, or raise."""
+        if self.dtype == PYTHON or self.dtype == FLOAT64 and type(number) is not int:
+            return number
+        if self.dtype >= FLOAT16:
+            if type(number) is not complex or self.dtype < COMPLEX64:
+                number = float(number)
+            if LARGEST[self.dtype - FLOAT16] < abs(number) < np.inf and self.op.code in (MIN, MAX):
+                return number * np.inf
+            return number
+        if type(number) is float and not (isinf(number) and self.op.code in (MIN, MAX)):
+            if not number.is_integer():
+                raise ValueError
+            return int(number)
+        return number
+
+    cdef object combined(self, lower, higher):
+        cdef Operator op = self.op
+        if op.code == MIN or op.code == MAX:
+            return higher if wins(op, lower, higher) else lower
+        if op.logical:
+            return type(lower)(op.on_numbers(bool(lower), bool(higher)))
+        if op.function is not None and type(lower) is bool and type(higher) is bool:
+            return bool(op.on_numbers(lower, higher))
+        if op.code > PROD or class_of(lower) < 2 and class_of(higher) < 2:
+            return op.on_numbers(lower, higher)
+        return rounded(op.code, lower, higher, self.dtype in (FLOAT16, FLOAT32, COMPLEX64))
+
+    cdef int check(self, Call call, value) except -1:
+        """Raise, as every rank does, if the numbers have not fitted together."""
+        number = value[0] if self.op.located else value
+        if self.clashed or 0 < self.dtype < FLOAT16 and type(number) in (float, complex):
+            own = self.value[0] if self.op.located else self.value
+            kind = DTYPES[self.own] if self.own else f"the Python {type(own).__name__} {own!r:.30}"
+            raise signatures.disagreement(explain(call, f"{call.name}(op={self.op.name}, {kind})"))
+        return 0
+
+    cdef bint overflows(self, value) except -1:
+        if not 0 < self.dtype < FLOAT16 or self.op.function is not None and self.op.code <= PROD:
+            return False
+        low, high = RANGES[self.dtype]
+        return not low <= (value[0] if self.op.located else value) <= high
+
+    cdef object result(self, value, out):
+        """Give `value` the form of the input, in `out` if there is one."""
+        number, rank = value if self.op.located else (value, 0)
+        cdef int dtype = COMPLEX128 if self.dtype == FLOAT64 and type(number) is complex else self.dtype
+        if out is None and not self.own and self.dtype in (PYTHON, FLOAT64):
+            return value
+        if dtype == PYTHON:
+            dtype = (BOOLEAN, INT64, FLOAT64, COMPLEX128)[class_of(number)]
+        elif BOOLEAN < dtype < FLOAT16:
+            low, high = RANGES[dtype]
+            number = (self.adopted(number) - low) % (high - low + 1) + low  # for the ops that wrap
+        value = DTYPES[dtype].type(number)
+        if self.is_array or out is not None:
+            value = (np.asarray(value), np.asarray(rank, "i4")) if self.op.located else np.asarray(value)
+            return deliver(value, out)
+        return (value, np.int32(rank)) if self.op.located else value
+
+
+cdef Number number_for(given, int dtype, Operator op, int rank):
+    cdef Number number = Number.__new__(Number)
+    number.is_array = type(given) is cnp.ndarray
+    if dtype != PYTHON:
+        given = CLASSES[0 if dtype == BOOLEAN else 1 + (dtype >= FLOAT16) + (dtype > FLOAT64)](given)
+    if op.has_loop and "bifc"[class_of(given)] not in op.kinds:
+        raise ValueError(f"op {op.name!r} is not defined for {DTYPES[dtype] or type(given).__name__}")
+    if dtype == BOOLEAN and op.name == "sum":
+        dtype, given = INT64, int(given)
+    if op.logical:
+        given = type(given)(bool(given))
+    number.op, number.dtype, number.own = op, dtype, dtype
+    number.value = number.total = (given, rank) if op.located else given
+    number.signature = ("op=", op.name, "a number")
+    return number
+
+
+cdef inline int class_of(number) noexcept:
+    return 2 if type(number) is float else 1 if type(number) is int else 3 * (type(number) is complex)
+
+
+cdef inline bint wins(Operator op, lower, higher) except -1:
+    """Tell whether the higher rank's value wins: NaN beats all, and a tie stays with the lower."""
+    return op.on_numbers(higher, lower) or higher != higher and lower == lower
+
+
+cdef object rounded(Op code, lower, higher, bint is_single):
+    """Add or multiply with the loops of arrays, which give the same bits on every processor."""
+    cdef bint is_complex = type(lower) is complex or type(higher) is complex
+    cdef double wide[4]
+    cdef float narrow[4]
+    cdef int i
+    if is_complex:
+        wide[0], wide[1], wide[2], wide[3] = lower.real, lower.imag, higher.real, higher.imag
+    else:
+        wide[0], wide[1], wide[2], wide[3] = lower, 0, higher, 0
+    if is_single:
+        for i in range(4):
+            narrow[i] = wide[i]
+        combine(code, C8 if is_complex else F4, <char*>narrow, <char*>narrow, <char*>(narrow + 2), 8)
+        wide[0], wide[1] = narrow[0], narrow[1]
+    else:
+        combine(code, C16 if is_complex else F8, <char*>wide, <char*>wide, <char*>(wide + 2), 16)
+    return complex(wide[0], wide[1]) if is_complex else wide[0]
+
+
+cdef inline void put_float(char* target, double value) noexcept:
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    put_uint(target, bits, 8, False)
+
+
+cdef inline double get_float(const char* source) noexcept:
+    cdef uint64_t bits = get_uint(source, 8, False)
+    cdef double value
+    memcpy(&value, &bits, 8)
+    return value

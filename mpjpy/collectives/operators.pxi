@@ -1,0 +1,83 @@
+# The ops of reductions, under all the names that they have.
+
+import operator
+import sys
+
+
+@cython.final
+@cython.internal
+cdef class Operator:
+    """`kinds` are those of the dtypes that it takes. A `function` is the user's.
+
+    A `logical` op works on whether values are 0, and a `located` one gives the winning ranks too. An
+    op that `is_exact` raises for integers that leave their dtype. If it `has_loop`, `code` is that.
+    """
+
+    cdef str name, kinds
+    cdef Op code
+    cdef bint has_loop, logical, located, is_exact
+    cdef object ufunc, on_numbers, function
+
+
+cdef Operator define(str name, Op code, str kinds, ufunc, on_numbers):
+    cdef Operator op = Operator.__new__(Operator)
+    op.name, op.code, op.kinds, op.ufunc, op.on_numbers = name, code, kinds, ufunc, on_numbers
+    op.has_loop, op.is_exact = True, name in ("sum", "prod")
+    op.logical, op.located = name in ("land", "lor", "lxor"), name in ("minloc", "maxloc")
+    op.function = ufunc if name == ufunc.__name__ else None
+    return op
+
+
+cdef dict NAMED = {}, UFUNCS = {}
+for _names, _code, _kinds, _ufunc, _on_numbers in [
+    ("sum add", SUM, "biufcm", np.add, operator.add),
+    ("prod multiply", PROD, "biufc", np.multiply, operator.mul),
+    ("min minloc minimum", MIN, "biufmM", np.minimum, operator.lt),
+    ("max maxloc maximum", MAX, "biufmM", np.maximum, operator.gt),
+    ("land band bitwise_and", AND, "biu", np.bitwise_and, operator.and_),
+    ("lor bor bitwise_or", OR, "biu", np.bitwise_or, operator.or_),
+    ("lxor bxor bitwise_xor", XOR, "biu", np.bitwise_xor, operator.xor),
+]:
+    UFUNCS[_ufunc] = define(_names.split()[-1], _code, _kinds, _ufunc, _on_numbers)
+    for _name in _names.split()[:-1]:
+        NAMED[_name] = define(_name, _code, "biufc" if _name[0] == "l" else _kinds, _ufunc, _on_numbers)
+
+
+cdef Operator operator_for(op):
+    cdef Operator found
+    if isinstance(op, str):
+        found = NAMED.get(op)
+        if found is None:
+            raise ValueError(f"op must be a function or one of {', '.join(NAMED)}; not {op!r}")
+        return found
+    if type(op) is np.ufunc and op in UFUNCS:
+        return UFUNCS[op]
+    mpi = sys.modules.get("mpi4py.MPI")
+    if isinstance(op, getattr(mpi, "Op", ())):
+        for name in NAMED:
+            if op == getattr(mpi, name.upper()):
+                return NAMED[name]
+    if not callable(op):
+        raise ValueError(f"op must be a name or a function of two arrays, not {op!r}")
+    return users_operator(op)
+
+
+cdef Operator users_operator(function):
+    cdef Operator op = Operator.__new__(Operator)
+    op.name, op.function = f"{getattr(function, '__name__', type(function).__name__)}()", function
+    return op
+
+
+@cython.internal
+cdef class Operand(Cargo):
+    """One rank's input to a reduction, as a `value` in the form in which it is combined.
+
+    As cargo it becomes the `total` of all ranks, or learns what they must know of each other.
+    """
+
+    cdef Operator op
+    cdef object value, total
+    cdef tuple signature
+
+    cdef object join(self, lower, higher):
+        raise NotImplementedError

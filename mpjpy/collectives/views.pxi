@@ -1,0 +1,108 @@
+# Arrays and their views, made without Python's indexing.
+
+cdef extern from "numpy/arrayobject.h":
+    enum: NPY_USERDEF
+    object PyArray_NewFromDescr(
+        type subtype, cnp.dtype descr, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
+        void* data, int flags, void* parent,
+    )
+
+cdef enum:
+    MAX_AXES = 64
+
+
+cdef inline cnp.dtype dtype_of(cnp.ndarray array):
+    return <cnp.dtype>cnp.PyArray_DESCR(array)
+
+
+cdef inline bint is_plain(value) noexcept:
+    return type(value) is cnp.ndarray and not has_metadata(<cnp.dtype>cnp.PyArray_DESCR(value))
+
+
+cdef cnp.ndarray array_over(
+    owner, char* data, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
+    int flags,
+):
+    """Return an array over the memory of `owner`, or over new memory if `data` is NULL."""
+    Py_INCREF(dtype)  # NumPy steals the reference
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        cnp.ndarray, dtype, ndim, shape, strides, data, flags, NULL
+    )
+    if data:
+        cnp.set_array_base(array, owner)
+    return array
+
+
+cdef inline cnp.ndarray new_like(cnp.ndarray array):
+    return array_over(None, NULL, dtype_of(array), array.ndim, array.shape, NULL, 0)
+
+
+cdef cnp.ndarray scratch(cnp.dtype dtype, cnp.npy_intp length):
+    """Return a vector in pooled memory, whose pages need no first touch."""
+    cdef Block block = arena.take(length * dtype.itemsize)
+    return array_over(block, block.data, dtype, 1, &length, NULL, cnp.NPY_ARRAY_WRITEABLE)
+
+
+cdef cnp.ndarray stretch(cnp.ndarray array, Py_ssize_t start, Py_ssize_t stop):
+    """Return `array.flat[start:stop]` as a view. The array is C-contiguous."""
+    cdef cnp.npy_intp length = stop - start
+    return array_over(
+        array, array.data + start * cnp.PyArray_ITEMSIZE(array), dtype_of(array), 1, &length, NULL,
+        cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE,
+    )
+
+
+cdef list rows_of(cnp.ndarray array):
+    cdef list rows = []
+    cdef Py_ssize_t row
+    for row in range(array.shape[0]):
+        rows.append(array_over(
+            array, array.data + row * array.strides[0], dtype_of(array), array.ndim - 1,
+            array.shape + 1, array.strides + 1, cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE,
+        ))
+    return rows
+
+
+cdef list cut(whole, int axis, list lengths):
+    """Return consecutive parts of an array or an Indexed along `axis`, without copying data."""
+    if type(whole) is not cnp.ndarray:
+        return foreign.cut(whole, axis, lengths)
+    cdef cnp.ndarray array = <cnp.ndarray>whole
+    cdef cnp.npy_intp shape[MAX_AXES]
+    cdef char* data = array.data
+    cdef list parts = []
+    memcpy(shape, array.shape, array.ndim * sizeof(cnp.npy_intp))
+    for shape[axis] in lengths:
+        parts.append(array_over(
+            array, data, dtype_of(array), array.ndim, shape, array.strides,
+            cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE,
+        ))
+        data += shape[axis] * array.strides[axis]
+    return parts
+
+
+cdef inline Py_ssize_t share_start(Py_ssize_t length, int parts, int index) noexcept:
+    """Return where a part starts, as `np.array_split` cuts."""
+    return index * (length // parts) + min(<Py_ssize_t>index, length % parts)
+
+
+cdef list shares(Py_ssize_t length, int parts):
+    cdef int index
+    return [length // parts + (index < length % parts) for index in range(parts)]
+
+
+cdef int checked_axis(axis, tuple shape, str name) except -1:
+    axis = PyNumber_Index(axis)
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"{name} {axis} does not exist in an array of shape {shape}")
+    return axis + len(shape) if axis < 0 else axis
+
+
+cdef tuple with_length(tuple shape, int axis, length):
+    cdef list changed = list(shape)
+    changed[axis] = length
+    return tuple(changed)
+
+
+cdef inline object selection_of(value, str where):
+    return value if is_plain(value) else foreign.as_selection(value, where)

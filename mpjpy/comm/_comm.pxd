@@ -1,0 +1,10 @@
+from mpjpy.engine._engine cimport Context
+
+
+cdef class Comm:
+    cdef readonly Context _context
+    cdef readonly object _members
+    cdef int order
+    cdef object order_name
+    cdef dict __dict__
+    cdef object __weakref__

@@ -1,0 +1,246 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
+
+from mpi4py import MPI
+from typing_extensions import disjoint_base
+
+from mpjpy.collectives import Call
+from mpjpy.comm.members import Linked, Members
+from mpjpy.engine import ANY_SOURCE, ANY_TAG, Context, Engine, PeerStats, Request, Status
+
+_Op: TypeAlias = str | Callable[[Any, Any], Any]
+
+@disjoint_base
+class Comm:
+    """A group of ranks that exchange messages.
+
+    Get one from `world`, `Comm.from_mpi` or `run_threads`. Every rank must make the same collective
+    calls in the same order. A timeout, interrupt or deadlock in one breaks the communicator.
+    The end of a `with` block closes it.
+    """
+
+    _context: Context
+    _members: Members
+    byteorder: str | None
+    """The default for this rank's sends, collectives and plans. None: as it lies in memory."""
+    @staticmethod
+    def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
+        """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""
+
+    @property
+    def mpi(self) -> MPI.Intracomm | None:
+        """An mpi4py communicator over the same ranks, for your own calls; None without MPI."""
+
+    @property
+    def rank(self) -> int:
+        """This rank's number, from 0."""
+
+    @property
+    def size(self) -> int:
+        """The number of ranks."""
+
+    def send(
+        self,
+        payload: Any,
+        dest: int,
+        tag: int = 0,
+        *,
+        byteorder: str | None = None,
+        sync: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Send `payload` to rank `dest`, and return once it may be changed again.
+
+        With `sync`, also wait until a receive has matched it. Past `timeout` seconds it raises
+        TimeoutError, whose `.request` is the send, still pending.
+        """
+
+    def isend(
+        self,
+        payload: Any,
+        dest: int,
+        tag: int = 0,
+        *,
+        copy: bool = True,
+        byteorder: str | None = None,
+        sync: bool = False,
+    ) -> Request:
+        """Start to send the values that `payload` has now, and return the Request.
+
+        With `copy=False` it may be sent from where it lies, and must stay unchanged until the
+        request ends.
+        """
+
+    def recv(
+        self,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        *,
+        out: Any = None,
+        status: Status | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Receive the oldest message that matches, into `out` if that is given, and return it.
+
+        `status`, a Status, is filled in. A receive that times out has taken no message.
+        """
+
+    def irecv(
+        self,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        *,
+        out: Any = None,
+        status: Status | None = None,
+    ) -> Request:
+        """Start a receive of any size, and return its Request."""
+
+    def sendrecv(
+        self,
+        payload: Any,
+        dest: int,
+        source: int = ANY_SOURCE,
+        *,
+        sendtag: int = 0,
+        recvtag: int = ANY_TAG,
+        out: Any = None,
+        status: Status | None = None,
+        byteorder: str | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Send and receive at once, and return what was received. `out` may overlap `payload`."""
+
+    def probe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, *, timeout: float | None = None
+    ) -> Status:
+        """Wait until a matching message has arrived, and return its Status without taking it."""
+
+    def iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Status | None:
+        """Return the Status of a matching message that has arrived, or else None.
+
+        Once none can come any more it returns None one last time, and then raises PeerError.
+        """
+
+    def barrier(self, *, timeout: float | None = None) -> None:
+        """Return once every rank has called it."""
+
+    def bcast(
+        self, payload: Any = None, root: int = 0, *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
+
+    def scatter(
+        self,
+        parts: Any = None,
+        root: int = 0,
+        *,
+        axis: int | None = None,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return this rank's item of the root's `parts`.
+
+        With `axis`, `parts` is one array, cut as `np.array_split` cuts; only the root needs it.
+        """
+
+    def gather(
+        self,
+        part: Any,
+        root: int = 0,
+        *,
+        axis: int | None = None,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return the list of every rank's `part` on the root, and None elsewhere.
+
+        With `axis`, return them as `np.concatenate` joins them.
+        """
+
+    def allgather(
+        self, part: Any, *, axis: int | None = None, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Like `gather`, with the result on every rank."""
+
+    def alltoall(self, parts: Any, *, out: Any = None, timeout: float | None = None) -> Any:
+        """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
+
+    def redistribute(
+        self,
+        array: Any,
+        split_axis: int,
+        concat_axis: int,
+        *,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Turn an array that is spread along `concat_axis` into one spread along `split_axis`.
+
+        The new blocks are cut as `np.array_split` cuts. They stream from `array` into `out`,
+        with no whole copy unless the two overlap.
+        """
+
+    def allreduce(
+        self, array: Any, op: _Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Combine every rank's array or scalar, element by element. All ranks get the same bits.
+
+        `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
+        "minloc" or "maxloc", which give (values, ranks); or a function of two arrays, applied
+        in rank order. The dtype is kept, but a sum counts booleans in int64. Integers that leave
+        their dtype raise OverflowError. NaN wins in min and max, and a tie goes to the lowest
+        rank. `out` may be `array`.
+        """
+
+    def reduce(
+        self,
+        array: Any,
+        op: _Op = "sum",
+        root: int = 0,
+        *,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Like `allreduce`, with the result on the root and None elsewhere."""
+
+    def reduce_scatter(
+        self, array: Any, op: _Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return this rank's part of the `allreduce`, cut along axis 0 as `np.array_split` cuts."""
+
+    def scan(
+        self, array: Any, op: _Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the reduction over ranks 0 to this one."""
+
+    def exscan(
+        self, array: Any, op: _Op = "sum", *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the reduction over the ranks before this one; None on rank 0."""
+
+    def dup(self, *, timeout: float | None = None) -> Comm:
+        """Return a communicator over the same ranks whose messages never meet this one's."""
+
+    def split(
+        self, color: int | None, key: int = 0, *, timeout: float | None = None
+    ) -> Comm | None:
+        """Return a communicator of the ranks with this `color`, ordered by `key`.
+
+        The color None, or `MPI.UNDEFINED`, gives None.
+        """
+
+    def stats(self) -> dict[int, PeerStats]:
+        """Return the messages, bytes and waiting time for each rank that this one has talked to."""
+
+    def close(self) -> None:
+        """Leave the communicator, without waiting for the others. What was sent still arrives.
+
+        It raises the error of any request that has failed unseen.
+        """
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def connect(context: Context, members: Linked, rank: int, numbers: Sequence[int]) -> Comm: ...
+def engine_and_members(comm: Comm) -> tuple[Engine, Members]: ...
+def collective(comm: Comm, name: str, timeout: float | None = None) -> Call: ...

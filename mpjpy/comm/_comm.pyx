@@ -1,0 +1,276 @@
+"""The communicator."""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport INT32_MAX
+
+cimport mpjpy.collectives._collectives as builders
+from mpjpy.codec._codec cimport Outgoing, encode, overlap, prepare
+from mpjpy.collectives._collectives cimport Call, begin, run
+from mpjpy.engine._engine cimport (
+    ANY_RANK, DETACHABLE, EAGER, EVERY_TAG, NO_RANK, SNAPSHOT, STREAM, Context, Mode, Pending,
+    Request, complete, exchange, hand_over, iprobe, new_request, probe, raise_failures, seconds,
+    start_receive, start_send,
+)
+from mpjpy.wire._headers cimport AS_STORED, wire_order
+
+import gc
+import importlib
+import operator
+
+from mpjpy.engine import ANY_SOURCE, ANY_TAG, PeerStats, Status, first_of, wait_until
+from mpjpy.errors import LimitError
+
+cdef enum:
+    SNAPSHOT_BYTES = 1 << 16  # up to here, copying is cheaper than looking for an overlap
+
+
+cdef class Comm:
+    """A group of ranks that exchange messages.
+
+    Get one from `world`, `Comm.from_mpi` or `run_threads`. Every rank must make the same collective
+    calls in the same order. A timeout, interrupt or deadlock in one breaks the communicator.
+    The end of a `with` block closes it.
+    """
+
+    def __init__(self, *_):
+        raise TypeError("a Comm comes from mpjpy.world(), Comm.from_mpi(mpi_comm) or run_threads")
+
+    @staticmethod
+    def from_mpi(mpi_comm):
+        """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""
+        return importlib.import_module("mpjpy_mpi").from_mpi(mpi_comm)
+
+    @property
+    def mpi(self):
+        """An mpi4py communicator over the same ranks, for your own calls; None without MPI."""
+        return self._members.mpi
+
+    def __cinit__(self):
+        self.order = AS_STORED
+
+    def __del__(self):
+        if self._context is not None:
+            self._context.forsake()
+
+    @property
+    def rank(self):
+        """This rank's number, from 0."""
+        return self._context.rank
+
+    @property
+    def size(self):
+        """The number of ranks."""
+        return self._context.size
+
+    @property
+    def byteorder(self):
+        """The default for this rank's sends, collectives and plans. None: as it lies in memory."""
+        return self.order_name
+
+    @byteorder.setter
+    def byteorder(self, byteorder):
+        self.order = wire_order(byteorder)
+        self.order_name = byteorder
+
+    def send(self, payload, dest, tag=0, *, byteorder=None, sync=False, timeout=None):
+        """Send `payload` to rank `dest`, and return once it may be changed again.
+
+        With `sync`, also wait until a receive has matched it. Past `timeout` seconds it raises
+        TimeoutError, whose `.request` is the send, still pending.
+        """
+        cdef double limit = seconds(timeout)
+        cdef int target = rank_of(self, dest, "dest", False), label = tag_of(tag, False)
+        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Mode mode = STREAM if limit < 0 else DETACHABLE
+        raise_failures(self._context)
+        complete(start_send(self._context, frame, target, label, mode, sync, 0), None, limit)
+
+    def isend(self, payload, dest, tag=0, *, copy=True, byteorder=None, sync=False):
+        """Start to send the values that `payload` has now, and return the Request.
+
+        With `copy=False` it may be sent from where it lies, and must stay unchanged until the
+        request ends.
+        """
+        cdef int target = rank_of(self, dest, "dest", False), label = tag_of(tag, False)
+        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Request request = new_request(self._context)
+        start_send(self._context, frame, target, label, SNAPSHOT if copy else EAGER, sync, 0, request)
+        return hand_over(request, self, None)
+
+    def recv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None, timeout=None):
+        """Receive the oldest message that matches, into `out` if that is given, and return it.
+
+        `status`, a Status, is filled in. A receive that times out has taken no message.
+        """
+        cdef double limit = seconds(timeout)
+        cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(tag, True)
+        check_status(status)
+        prepared = prepare(out)
+        raise_failures(self._context)
+        cdef Pending receive = start_receive(self._context, origin, wanted, prepared, status)
+        return complete(receive, receive, limit)
+
+    def irecv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None):
+        """Start a receive of any size, and return its Request."""
+        cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(tag, True)
+        check_status(status)
+        cdef Request request = new_request(self._context)
+        receive = start_receive(self._context, origin, wanted, prepare(out), status, request)
+        return hand_over(request, self, receive)
+
+    def sendrecv(
+        self, payload, dest, source=ANY_SOURCE, *, sendtag=0, recvtag=ANY_TAG, out=None,
+        status=None, byteorder=None, timeout=None,
+    ):
+        """Send and receive at once, and return what was received. `out` may overlap `payload`."""
+        cdef double limit = seconds(timeout)
+        cdef int target = rank_of(self, dest, "dest", False), label = tag_of(sendtag, False)
+        cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(recvtag, True)
+        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Mode mode = STREAM if limit < 0 else DETACHABLE
+        prepared = prepare(out)
+        check_status(status)
+        if out is not None and (frame.remaining <= SNAPSHOT_BYTES or overlap(payload, out)):
+            mode = SNAPSHOT
+        raise_failures(self._context)
+        cdef Pending send = start_send(self._context, frame, target, label, mode, False, 0)
+        return exchange(send, origin, wanted, prepared, status, limit)
+
+    def probe(self, source=ANY_SOURCE, tag=ANY_TAG, *, timeout=None):
+        """Wait until a matching message has arrived, and return its Status without taking it."""
+        cdef int origin = rank_of(self, source, "source", True)
+        return probe(self._context, origin, tag_of(tag, True), seconds(timeout))
+
+    def iprobe(self, source=ANY_SOURCE, tag=ANY_TAG):
+        """Return the Status of a matching message that has arrived, or else None.
+
+        Once none can come any more it returns None one last time, and then raises PeerError.
+        """
+        return iprobe(self._context, rank_of(self, source, "source", True), tag_of(tag, True))
+
+    def barrier(self, *, timeout=None):
+        """Return once every rank has called it."""
+        cdef Call call = begin(self._context, self.order, "barrier", timeout)
+        return run(call, builders.barrier, None, None, None, None)
+
+    def bcast(self, payload=None, root=0, *, out=None, timeout=None):
+        """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
+        cdef Call call = begin(self._context, self.order, "bcast", timeout)
+        return run(call, builders.bcast, payload, root, None, out)
+
+    def scatter(self, parts=None, root=0, *, axis=None, out=None, timeout=None):
+        """Return this rank's item of the root's `parts`.
+
+        With `axis`, `parts` is one array, cut as `np.array_split` cuts; only the root needs it.
+        """
+        cdef Call call = begin(self._context, self.order, "scatter", timeout)
+        return run(call, builders.scatter, parts, root, axis, out)
+
+    def gather(self, part, root=0, *, axis=None, out=None, timeout=None):
+        """Return the list of every rank's `part` on the root, and None elsewhere.
+
+        With `axis`, return them as `np.concatenate` joins them.
+        """
+        cdef Call call = begin(self._context, self.order, "gather", timeout)
+        return run(call, builders.gather, part, root, axis, out)
+
+    def allgather(self, part, *, axis=None, out=None, timeout=None):
+        """Like `gather`, with the result on every rank."""
+        cdef Call call = begin(self._context, self.order, "allgather", timeout)
+        return run(call, builders.allgather, part, None, axis, out)
+
+    def alltoall(self, parts, *, out=None, timeout=None):
+        """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
+        cdef Call call = begin(self._context, self.order, "alltoall", timeout)
+        return run(call, builders.alltoall, parts, None, None, out)
+
+    def redistribute(self, array, split_axis, concat_axis, *, out=None, timeout=None):
+        """Turn an array that is spread along `concat_axis` into one spread along `split_axis`.
+
+        The new blocks are cut as `np.array_split` cuts. They stream from `array` into `out`,
+        with no whole copy unless the two overlap.
+        """
+        cdef Call call = begin(self._context, self.order, "redistribute", timeout)
+        return run(call, builders.redistribute, array, split_axis, concat_axis, out)
+
+    def allreduce(self, array, op="sum", *, out=None, timeout=None):
+        """Combine every rank's array or scalar, element by element. All ranks get the same bits.
+
+        `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
+        "minloc" or "maxloc", which give (values, ranks); or a function of two arrays, applied
+        in rank order. The dtype is kept, but a sum counts booleans in int64. Integers that leave
+        their dtype raise OverflowError. NaN wins in min and max, and a tie goes to the lowest
+        rank. `out` may be `array`.
+        """
+        cdef Call call = begin(self._context, self.order, "allreduce", timeout)
+        return run(call, builders.allreduce, array, op, None, out)
+
+    def reduce(self, array, op="sum", root=0, *, out=None, timeout=None):
+        """Like `allreduce`, with the result on the root and None elsewhere."""
+        cdef Call call = begin(self._context, self.order, "reduce", timeout)
+        return run(call, builders.reduce, array, op, root, out)
+
+    def reduce_scatter(self, array, op="sum", *, out=None, timeout=None):
+        """Return this rank's part of the `allreduce`, cut along axis 0 as `np.array_split` cuts."""
+        cdef Call call = begin(self._context, self.order, "reduce_scatter", timeout)
+        return run(call, builders.reduce_scatter, array, op, None, out)
+
+    def scan(self, array, op="sum", *, out=None, timeout=None):
+        """Return the reduction over ranks 0 to this one."""
+        cdef Call call = begin(self._context, self.order, "scan", timeout)
+        return run(call, builders.scan, array, op, None, out)
+
+    def exscan(self, array, op="sum", *, out=None, timeout=None):
+        """Return the reduction over the ranks before this one; None on rank 0."""
+        cdef Call call = begin(self._context, self.order, "exscan", timeout)
+        return run(call, builders.exscan, array, op, None, out)
+
+    def dup(self, *, timeout=None):
+        """Return a communicator over the same ranks whose messages never meet this one's."""
+        return divide(self, "dup", 0, 0, timeout)
+
+    def split(self, color, key=0, *, timeout=None):
+        """Return a communicator of the ranks with this `color`, ordered by `key`.
+
+        The color None, or `MPI.UNDEFINED`, gives None.
+        """
+        return divide(self, "split", color, key, timeout)
+
+    def stats(self):
+        """Return the messages, bytes and waiting time for each rank that this one has talked to."""
+        return {
+            rank: PeerStats(
+                peer.messages_sent, peer.bytes_sent, peer.messages_received, peer.bytes_received,
+                peer.wait_seconds,
+            )
+            for rank, peer in enumerate(self._context.peers)
+            if peer and (peer.messages_sent or peer.messages_received or peer.wait_seconds)
+        }
+
+    def close(self):
+        """Leave the communicator, without waiting for the others. What was sent still arrives.
+
+        It raises the error of any request that has failed unseen.
+        """
+        cdef Context context = self._context
+        if not context.closed and not context.engine.inherited:
+            try:
+                wait_until(context.engine, bool, 0)  # to learn what has arrived
+            finally:
+                failures = context.close("has closed the communicator")
+                self._members.free()
+            if failures:
+                raise first_of(failures)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def __repr__(self):
+        return f"<Comm: rank {self.rank} of {self.size}{', closed' * self._context.closed}>"
+
+
+include "arguments.pxi"
+include "making.pxi"

@@ -1,0 +1,159 @@
+#include "combine.h"
+
+#include <math.h>
+
+#include "loops.h"
+
+#if defined(__GNUC__) && !defined(__clang__)
+/* A fused multiply-add, or the x87's wider registers, would round differently. */
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=cheap", "fp-contract=off")
+#ifdef __i386__
+#pragma GCC target("sse2,fpmath=sse")
+#endif
+#define INDEPENDENT _Pragma("GCC ivdep")
+#else
+#pragma STDC FP_CONTRACT OFF
+#define INDEPENDENT
+#endif
+
+#define UNALIGNED(name, type) typedef type __attribute__((aligned(1), may_alias)) name
+UNALIGNED(i1, int8_t);
+UNALIGNED(i2, int16_t);
+UNALIGNED(i4, int32_t);
+UNALIGNED(i8, int64_t);
+UNALIGNED(u1, uint8_t);
+UNALIGNED(u2, uint16_t);
+UNALIGNED(u4, uint32_t);
+UNALIGNED(u8, uint64_t);
+UNALIGNED(f4, float);
+UNALIGNED(f8, double);
+
+/* Runs of `width` bytes, which lie along `rows` in the target and in `lower`. */
+typedef void loop(char *target, const char *lower, const char *higher, size_t width,
+                  const mpj_axis *rows);
+
+#define EACH_RUN(type, ...)                                \
+    const mpj_axis axis = *rows;                           \
+    const size_t n = width / sizeof(type);                 \
+    const type *y = (const type *)higher;                  \
+    for (size_t row = 0; row < axis.extent; row++, y += n) { \
+        const ptrdiff_t at = mpj_offset(&axis, row);       \
+        type *to = (type *)(target + at);                  \
+        const type *x = (const type *)(lower + at);        \
+        __VA_ARGS__                                            \
+    }
+
+#define LOOP(name, type, expression)                                                           \
+    static void name(char *target, const char *lower, const char *higher, size_t width,        \
+                     const mpj_axis *rows) {                                                   \
+        EACH_RUN(type, INDEPENDENT for (size_t i = 0; i < n; i++) {                            \
+            const type a = x[i], b = y[i];                                                     \
+            to[i] = expression;                                                                \
+        })                                                                                     \
+    }
+
+#define ORDERED(type)                       \
+    LOOP(min_##type, type, b < a ? b : a)   \
+    LOOP(max_##type, type, b > a ? b : a)
+
+#define INTEGERS(bytes)                             \
+    LOOP(sum_u##bytes, u##bytes, a + b)             \
+    LOOP(prod_u##bytes, u##bytes, 1u * a * b)       \
+    ORDERED(i##bytes)                               \
+    ORDERED(u##bytes)
+
+/* Processors differ in which NaN comes out, so each is replaced by the one NaN. */
+#define ONE_NAN(value) ((value) != (value) ? NAN : (value))
+#define EXTREME(beats) ((a != a) | (b != b) ? NAN : b beats a ? b : a)
+
+#define FLOATS(type, complex)                                                                  \
+    LOOP(sum_##type, type, ONE_NAN(a + b))                                                     \
+    LOOP(prod_##type, type, ONE_NAN(a * b))                                                    \
+    LOOP(min_##type, type, EXTREME(<))                                                         \
+    LOOP(max_##type, type, EXTREME(>))                                                         \
+    static void prod_##complex(char *target, const char *lower, const char *higher,            \
+                               size_t width, const mpj_axis *rows) {                           \
+        EACH_RUN(type, for (size_t i = 0; i < n; i += 2) {                                     \
+            /* Volatile, since a vectorizer may fuse this pattern whatever it is told. */      \
+            volatile type both = x[i + 1] * y[i + 1], mixed = x[i + 1] * y[i];                 \
+            volatile type first = x[i] * y[i], other = x[i] * y[i + 1];                        \
+            const type real = first - both, imaginary = other + mixed;                         \
+            to[i] = ONE_NAN(real), to[i + 1] = ONE_NAN(imaginary);                             \
+        })                                                                                     \
+    }
+
+INTEGERS(1)
+INTEGERS(2)
+INTEGERS(4)
+INTEGERS(8)
+FLOATS(f4, c8)
+FLOATS(f8, c16)
+LOOP(and_bits, u1, a & b)
+LOOP(or_bits, u1, a | b)
+LOOP(xor_bits, u1, a ^ b)
+LOOP(and_truth, u1, (a != 0) & (b != 0))
+LOOP(or_truth, u1, (a | b) != 0)
+LOOP(xor_truth, u1, (a != 0) ^ (b != 0))
+
+#define INTEGER(sign, bytes) \
+    {sum_u##bytes, prod_u##bytes, min_##sign##bytes, max_##sign##bytes, and_bits, or_bits, xor_bits}
+
+static loop *const LOOPS[MPJ_TYPES][MPJ_OPS] = {
+    {or_truth, and_truth, and_truth, or_truth, and_truth, or_truth, xor_truth},
+    INTEGER(i, 1), INTEGER(i, 2), INTEGER(i, 4), INTEGER(i, 8),
+    INTEGER(u, 1), INTEGER(u, 2), INTEGER(u, 4), INTEGER(u, 8),
+    {sum_f4, prod_f4, min_f4, max_f4},
+    {sum_f8, prod_f8, min_f8, max_f8},
+    {sum_f4, prod_c8},
+    {sum_f8, prod_c16},
+};
+
+static const mpj_axis ONCE = {1, 0, NULL, 0};
+
+void mpj_combine(mpj_op op, mpj_type type, char *target, const char *lower, const char *higher,
+                 size_t nbytes) {
+    LOOPS[type][op](target, lower, higher, nbytes, &ONCE);
+}
+
+static void descend(loop *combine, const mpj_layout *layout, int depth, char *memory,
+                    const char *stream) {
+    const mpj_axis *axis = layout->ndim ? &layout->axes[depth] : &ONCE;
+    if (depth >= layout->ndim - 1) combine(memory, memory, stream, layout->item.nbytes, axis);
+    else
+        for (size_t i = 0; i < axis->extent; i++)
+            descend(combine, layout, depth + 1, memory + mpj_offset(axis, i), stream + i * axis->step);
+}
+
+void mpj_combine_into(mpj_op op, mpj_type type, const mpj_layout *layout, ptrdiff_t shift,
+                      const char *stream) {
+    descend(LOOPS[type][op], layout, 0, mpj_shifted(layout->base, shift), stream);
+}
+
+/* All the bits of the absolute values, in one word. */
+#define BOUND(bytes)                                                                      \
+    case MPJ_I##bytes:                                                                    \
+    case MPJ_U##bytes: {                                                                  \
+        uint##bytes##_word all = 0;                                                       \
+        const u##bytes *words = (const u##bytes *)data;                                   \
+        const uint##bytes##_word is_signed = type == MPJ_I##bytes;                        \
+        for (size_t i = 0; i < nbytes / bytes; i++) {                                     \
+            const uint##bytes##_word negative = words[i] >> (8 * bytes - 1) & is_signed;  \
+            all |= (words[i] ^ -negative) + negative;                                     \
+        }                                                                                 \
+        return (double)all;                                                               \
+    }
+
+typedef uint8_t uint1_word;
+typedef uint16_t uint2_word;
+typedef uint32_t uint4_word;
+typedef uint64_t uint8_word;
+
+double mpj_bound(mpj_type type, const char *data, size_t nbytes) {
+    switch (type) {
+        BOUND(1)
+        BOUND(2)
+        BOUND(4)
+        BOUND(8)
+    default: return 0;
+    }
+}

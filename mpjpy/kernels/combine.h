@@ -1,0 +1,26 @@
+/* The arithmetic of reductions. It gives the same bits on every processor. */
+#ifndef MPJ_COMBINE_H
+#define MPJ_COMBINE_H
+
+#include "layout.h"
+
+typedef enum { MPJ_SUM, MPJ_PROD, MPJ_MIN, MPJ_MAX, MPJ_AND, MPJ_OR, MPJ_XOR, MPJ_OPS } mpj_op;
+
+typedef enum {
+    MPJ_BOOL, MPJ_I1, MPJ_I2, MPJ_I4, MPJ_I8, MPJ_U1, MPJ_U2, MPJ_U4, MPJ_U8,
+    MPJ_F4, MPJ_F8, MPJ_C8, MPJ_C16, MPJ_TYPES
+} mpj_type;
+
+/* target[i] = lower[i] op higher[i], in `nbytes` of native elements at any alignment. The target
+   may be either input. Integers wrap, and a NaN wins. The op must exist for the type. */
+void mpj_combine(mpj_op op, mpj_type type, char *target, const char *lower, const char *higher,
+                 size_t nbytes);
+
+/* Combines a packed stream into a layout of such elements, in order. */
+void mpj_combine_into(mpj_op op, mpj_type type, const mpj_layout *layout, ptrdiff_t shift,
+                      const char *stream);
+
+/* Returns no less than the largest absolute value of some integers, and at most twice that. */
+double mpj_bound(mpj_type type, const char *data, size_t nbytes);
+
+#endif

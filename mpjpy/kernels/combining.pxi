@@ -1,0 +1,39 @@
+# The binding of the loops that combine; combine.h says what they do.
+
+
+cdef Type type_of(char kind, size_t itemsize) noexcept:
+    """Return the type that NumPy gives that kind and size, or NO_TYPE if it has no loops."""
+    cdef int power = 0
+    while <size_t>1 << power < itemsize:
+        power += 1
+    if kind == b"b":
+        return BOOL
+    if kind == b"i" or kind == b"u":
+        return <Type>(<int>(I1 if kind == b"i" else U1) + power)
+    if kind == b"f" and itemsize in (4, 8):
+        return F4 if itemsize == 4 else F8
+    if kind == b"c" and itemsize in (8, 16):
+        return C8 if itemsize == 8 else C16
+    return NO_TYPE
+
+
+cdef void combine(
+    Op op, Type type, char* target, const char* lower, const char* higher, size_t nbytes
+) noexcept:
+    if nbytes < LONG_COPY:
+        mpj_combine(op, type, target, lower, higher, nbytes)
+    else:
+        with nogil:
+            mpj_combine(op, type, target, lower, higher, nbytes)
+
+
+cdef void combine_part(Op op, Type type, Part* target, Part* source) noexcept:
+    """Combine `source`, which is packed as it lies, into a layout of the same size."""
+    cdef Layout packed = <Layout>source.holder
+    mpj_combine_into(
+        op, type, &(<Layout>target.holder).c, target.shift, mpj_shifted(packed.c.base, source.shift)
+    )
+
+
+cdef double bound(Type type, const char* data, size_t nbytes) noexcept:
+    return mpj_bound(type, data, nbytes)

@@ -1,0 +1,143 @@
+# A plan numbers its runs, keeps their programs, and lets one thread at a time take a step.
+
+cdef enum:
+    KEPT_PROGRAMS = 32
+
+
+cdef class Plan:
+    """A subclass gives `_checked(step, fields)`, `_rounds(step, operands, count)` and `_takers(step)`.
+
+    Messages of runs up to `excused` may be left over without that being news.
+    """
+
+    cdef Comm comm
+    cdef int tag
+    cdef list programs
+    cdef Form form
+    cdef uint64_t runs, excused
+    cdef unsigned long maker, caller
+    cdef bint was_contested
+
+    def _open(self, Comm comm not None):
+        """Take a tag. Every rank calls this after the same collective."""
+        self.comm, self.programs, self.maker = comm, [], PyThread_get_thread_ident()
+        self.tag = COLLECTIVE_TAG - 1 - <int>(comm._context.collectives % 2000000000)
+
+    def __dealloc__(self):
+        PyMem_Free(self.form.words)
+
+
+cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) except -1:
+    cdef double limit = 0
+    cdef Run run = None
+    enter(plan)
+    try:
+        try:
+            limit = seconds(timeout)
+        except ValueError as error:
+            refusal = error
+        run = start_run(plan, kind, refusal, fields, STREAM if limit < 0 else DETACHABLE)
+        if not wait(run.context.engine, run, limit):
+            raise timed_out(run, limit, None)
+        raise_failures(run.context)
+    except BaseException as error:
+        if run is not None:
+            for step in run.members:
+                if type(step) is Send:
+                    keep_payload(step)
+            error.request = request_for(run)
+        raise
+    finally:
+        plan.caller = 0
+    run.value()
+    return 0
+
+
+cdef Request step_and_return(Plan plan, int kind, tuple fields):
+    cdef Request request = new_request(plan.comm._context)
+    enter(plan)
+    try:
+        bind_request(request, start_run(plan, kind, None, fields, SNAPSHOT))
+    finally:
+        plan.caller = 0
+    return hand_over(request, plan.comm, None)
+
+
+cdef inline int enter(Plan plan) except -1:
+    plan.comm._context.check_usable()
+    if plan.caller:
+        plan.was_contested = True
+        raise contested()
+    plan.caller = PyThread_get_thread_ident()
+    return 0
+
+
+cdef object contested():
+    return WrongStateError(
+        "two threads have called one plan at once, so its steps may pair up differently on each "
+        "rank; pass all fields in one call, or give each thread a plan of its own"
+    )
+
+
+cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
+    """If this fails with an Exception, the step counts, and the peers are told."""
+    cdef Run run = Run.__new__(Run)
+    run.open(plan.comm._context, plan.tag)
+    run.plan, run.kind = plan, kind
+    run.stamp = (plan.runs + 1) << RUN_SHIFT | kind | ON_ANOTHER_THREAD * (plan.caller != plan.maker)
+    try:
+        if refusal is not None:
+            raise refusal
+        if plan.was_contested and plan.caller != plan.maker:
+            raise contested()
+        find_program(plan, run, fields)
+        run.start(mode)
+    except BaseException as error:
+        if isinstance(error, Exception) or run.sent or run.members:
+            give_up_run(plan, run, error)
+        raise
+    plan.runs += 1
+    return run
+
+
+cdef int find_program(Plan plan, Run run, tuple fields) except -1:
+    cdef Program program = known_program(plan, run.kind, fields)
+    if program is None:
+        fields = tuple(plan._checked(STEPS[run.kind], fields))
+        program = known_program(plan, run.kind, fields)
+    run.fields = run.operands = fields
+    if program is None:
+        program = compiled(run.built(), plan.comm.order)
+        run.operands = tuple(run.rounds.operands)
+        if program is not None and read_form(&plan.form, run.kind, plan.comm.order, fields):
+            program.form = (<char*>plan.form.words)[:plan.form.length * sizeof(Py_ssize_t)]
+            program.spare = None
+            plan.programs[:] = [program, *plan.programs[:KEPT_PROGRAMS - 1]]
+    elif program.staging_forms:
+        run.operands = with_staging(program, fields)
+    run.program = program
+    return 0
+
+
+cdef Program known_program(Plan plan, int kind, tuple fields):
+    cdef Program program
+    if read_form(&plan.form, kind, plan.comm.order, fields):
+        for program in plan.programs:
+            if <size_t>len(program.form) == plan.form.length * sizeof(Py_ssize_t) and (
+                not memcmp(<char*>program.form, plan.form.words, len(program.form))
+            ):
+                return program
+    return None
+
+
+cdef int give_up_run(Plan plan, Run run, error) except -1:
+    plan.runs += 1
+    plan.excused = plan.runs
+    run.withdraw_receives()
+    step = STEPS[run.kind]
+    notice = f"{step.name} failed with {type(error).__name__}: {error}"[:1000]
+    cdef Outgoing frame
+    for peer in plan._takers(step)[run.sent:]:
+        frame = encode(notice, AS_STORED)
+        start_send(run.context, frame, peer, plan.tag, SNAPSHOT, False, plan.runs << RUN_SHIFT)
+    return 0

@@ -1,0 +1,145 @@
+# The rounds of a step, compiled for one form of fields: their dtypes, shapes and strides.
+#
+# Its operands are the fields, and then the plan's own arrays, in which messages wait to be stored in
+# rank order. Where a field is on a device, or NumPy must combine it, nothing is compiled.
+
+cdef enum:
+    KEPT_DESCRIPTIONS = 4  # of one peer, which may change its layout or byte order at any step
+
+
+@cython.final
+@cython.internal
+cdef class Program:
+    """`arrivals` has each peer that sends, with the moulds for what it has sent so far."""
+
+    cdef bytes form
+    cdef list dtypes  # the form holds their addresses
+    cdef list copies, sends, arrivals
+    cdef tuple store, spare, staging_forms
+    cdef bytes types
+    cdef bint collides, may_collide
+
+
+cdef Program compiled(rounds, int order):
+    """Return the program of `rounds`, or None."""
+    cdef Program program = Program.__new__(Program)
+    cdef tuple operands = tuple(rounds.operands)
+    cdef cnp.dtype dtype
+    for operand in operands:
+        if type(operand) is not cnp.ndarray:
+            return None
+    program.copies = [
+        moulds_of_copy(sources, targets, operands, rounds.origins)
+        for sources, targets in rounds.copies
+    ]
+    program.sends = [
+        (peer, mould_of(encode(payload, order), operands, rounds.origins, False))
+        for peer, payload in rounds.sends
+    ]
+    program.arrivals = [(peer, []) for peer, _ in rounds.receives]
+    program.collides, program.may_collide = rounds.collides, rounds.may_collide
+    program.dtypes = [operand.dtype for operand in operands]
+    program.spare = operands[len(rounds.fields):]
+    program.staging_forms = tuple([(array.shape, array.dtype) for array in program.spare])
+    if rounds.stores:
+        sources, targets = map(list, zip(*rounds.stores))
+        program.store, types = moulds_of_copy(sources, targets, operands, rounds.origins), []
+        for source in sources if rounds.step.op else ():
+            dtype = source.dtype
+            types += [type_of(dtype.kind, dtype.itemsize)] * (source.nbytes > 0)
+            if dtype.isbuiltin == 2 or not dtype.isnative or NO_TYPE in types[-1:]:
+                return None
+        program.types = bytes(types)
+    return program
+
+
+cdef tuple moulds_of_copy(list sources, list targets, tuple operands, dict origins):
+    cdef Outgoing frame = encode(sources, AS_STORED)
+    cdef Incoming incoming = assignment(frame, prepare(targets))
+    if incoming.error is not None:
+        raise incoming.error
+    return mould_of(frame, operands, origins, True), mould_of(incoming, operands, origins, True)
+
+
+cdef int copy(tuple moulds, tuple operands) except -1:
+    return pour((<Mould>moulds[0]).cursor(operands), (<Mould>moulds[1]).cursor(operands))
+
+
+cdef int store(Program program, int kind, tuple operands) except -1:
+    """Write or combine what has arrived into the fields."""
+    if kind < REVERSE_SUM:
+        return copy(program.store, operands)
+    cdef Cursor sources = (<Mould>program.store[0]).cursor(operands)
+    cdef Cursor targets = (<Mould>program.store[1]).cursor(operands)
+    cdef Op op = SUM if kind == REVERSE_SUM else MIN if kind == REVERSE_MIN else MAX
+    cdef Py_ssize_t i
+    for i in range(sources.count):
+        combine_part(op, <Type>(<char*>program.types)[i], &targets.parts[i], &sources.parts[i])
+    return 0
+
+
+cdef tuple with_staging(Program program, tuple fields):
+    """Return the operands of a run. One that overlaps another gets arrays of its own."""
+    staging, program.spare = program.spare, None
+    if staging is None:
+        staging = tuple([np.empty(shape, dtype) for shape, dtype in program.staging_forms])
+    return fields + staging
+
+
+cdef struct Form:
+    Py_ssize_t* words
+    Py_ssize_t length, capacity
+
+
+cdef bint read_form(Form* form, int kind, int order, tuple fields) except -1:
+    """Describe `fields`, and tell whether all are plain arrays that can be written."""
+    cdef cnp.ndarray array
+    cdef cnp.dtype dtype
+    cdef Py_ssize_t* word
+    cdef int i
+    form.length = 0
+    for field in fields:
+        if type(field) is not cnp.ndarray or not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>field):
+            return False
+        array = <cnp.ndarray>field
+        dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
+        if has_metadata(dtype):
+            return False
+        if form.length + 2 + 2 * array.ndim > form.capacity:
+            word = <Py_ssize_t*>PyMem_Realloc(form.words, (2 * form.length + 256) * sizeof(Py_ssize_t))
+            if not word:
+                raise MemoryError()
+            form.words, form.capacity = word, 2 * form.length + 256
+        word = form.words + form.length
+        # Equal dtypes need not be one object. Those of numbers are told apart without it.
+        word[0] = <Py_ssize_t><void*>dtype
+        if cnp.PyTypeNum_ISNUMBER(dtype.type_num):
+            word[0] = 2 * dtype.type_num + cnp.PyArray_ISNOTSWAPPED(array)
+        word[1] = array.ndim << 16 | kind << 8 | order + 1
+        for i in range(array.ndim):
+            word[2 + 2 * i], word[3 + 2 * i] = array.shape[i], array.strides[i]
+        form.length += 2 + 2 * array.ndim
+    return form.length
+
+
+cdef struct Span:
+    size_t low, high
+
+
+cdef int by_address(const void* one, const void* other) noexcept nogil:
+    return ((<Span*>one).low > (<Span*>other).low) - ((<Span*>one).low < (<Span*>other).low)
+
+
+cdef bint share_memory(tuple fields) except -1:
+    """Tell whether any two host arrays might."""
+    cdef Span* spans = <Span*>PyMem_Malloc(len(fields) * sizeof(Span))
+    cdef Py_ssize_t count = 0, i = 1
+    if not spans:
+        raise MemoryError()
+    for field in fields:
+        count += type(field) is cnp.ndarray and bounds(field, &spans[count].low, &spans[count].high)
+    qsort(spans, count, sizeof(Span), by_address)
+    while i < count and spans[i - 1].high <= spans[i].low:
+        i += 1
+    PyMem_Free(spans)
+    return i < count

@@ -1,0 +1,97 @@
+"""What one step of a plan does on one rank, as views of its operands."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.errors import Error
+from mpjpy.patterns.fields import Array, Field
+from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, parts_of, store
+
+Selection = tuple[slice, ...] | slice | NDArray[np.intp]
+
+
+class Step(NamedTuple):
+    """A call on a plan. It has an `op` if it goes in reverse."""
+
+    name: str
+    corners: bool = False
+    op: Op = None
+
+
+class Rounds:
+    """First the `copies`, in order. Then the messages, and last the `stores`, in order.
+
+    `operands` are the `count` fields, and then any staging arrays of an earlier run. If it
+    `collides`, a receive writes what a send reads; if it `may_collide`, that happens where fields
+    share memory.
+    """
+
+    def __init__(self, step: Step, operands: Sequence[Field], count: int) -> None:
+        self.step, self.operands, self.fields = step, list(operands), operands[:count]
+        self.origins: dict[int, int] = {}
+        """By the id of each view, the index of its operand."""
+        self.copies: list[tuple[list[Any], list[Any]]] = []
+        self.sends: list[tuple[int, Any]] = []
+        self.receives: list[tuple[int, Any]] = []
+        self.stores: list[tuple[Array, Any]] = []
+        self.collides = self.may_collide = False
+        self._staged: dict[int, list[Array]] = {}
+        self._next = count
+
+    def view(self, number: int, selection: Selection) -> Field | Indexed:
+        """Return a box or some rows of an operand."""
+        operand = self.operands[number]
+        view = operand[selection if isinstance(selection, tuple | slice) else slice(None)]
+        self.origins[id(view)] = number
+        # The constructor would copy and check the indexes again.
+        return view if isinstance(selection, tuple | slice) else already_checked(view, selection, 0)
+
+    def send(self, peer: int, parts: list[Any]) -> None:
+        self.sends.append((peer, _message(parts)))
+
+    def receive(self, peer: int, parts: list[Any]) -> None:
+        self.receives.append((peer, _message(parts)))
+
+    def receive_and_store(self, peer: int, parts: list[Any]) -> None:
+        """Receive into the plan's own arrays, and store them once all messages are here."""
+        staging: list[Any] = []
+        for part in parts:
+            if self._next == len(self.operands):
+                self.operands.append(np.empty(part.shape, part.dtype))
+            staging.append(self.view(self._next, slice(None)))
+            self._next += 1
+        self.receive(peer, staging)
+        self.stores += zip(staging, parts, strict=True)
+        self._staged[peer] = staging
+
+    def store(self) -> None:
+        """Do the `stores` with NumPy, or on their devices."""
+        refusal = None
+        for values, target in self.stores:
+            try:
+                _store(values, target, self.step.op)
+            except Error as error:  # from a device
+                refusal = refusal or error
+        if refusal is not None:
+            refusal.payload = self._staged
+            raise refusal
+
+
+def _message(parts: list[Any]) -> Any:
+    """A lone array travels faster than a list."""
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _store(values: Array, target: Any, op: Op) -> None:
+    if isinstance(target, Indexed):
+        store(already_checked(*parts_of(target), op), values)
+    elif not isinstance(target, np.ndarray):
+        store(already_checked(target, np.arange(len(target), dtype=np.intp), 0, op), values)
+    elif op is None:
+        target[...] = values
+    else:
+        with np.errstate(all="ignore"):
+            COMBINERS[op](target, values, out=target)

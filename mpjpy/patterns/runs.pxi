@@ -1,0 +1,174 @@
+# One run of a plan, from its first message to its last store.
+
+
+@cython.final
+@cython.internal
+cdef class Run(Schedule):
+    """It has a `program`; or its `rounds`, which Python has built for these very operands."""
+
+    cdef Plan plan
+    cdef int kind
+    cdef uint64_t stamp
+    cdef tuple fields, operands
+    cdef Program program
+    cdef object rounds
+    cdef Py_ssize_t sent
+    cdef bint stored, met_a_thread
+
+    cdef int start(self, Mode mode) except -1:
+        cdef Program program = self.program
+        cdef tuple entry
+        if program is None:
+            return self.start_uncompiled(mode)
+        for entry in program.copies:
+            copy(entry, self.operands)
+        if mode != SNAPSHOT and (program.collides or program.may_collide and share_memory(self.fields)):
+            mode = SNAPSHOT
+        for entry in program.sends:
+            self.send(entry[0], (<Mould>entry[1]).frame(self.operands), mode, self.stamp)
+            self.sent += 1
+        for index, entry in enumerate(program.arrivals):
+            self.expect(entry[0], index, entry[1])
+        return 0
+
+    cdef int start_uncompiled(self, Mode mode) except -1:
+        rounds = self.rounds
+        for sources, targets in rounds.copies:
+            assign(sources, targets)
+        frames = [(peer, encode(payload, self.plan.comm.order)) for peer, payload in rounds.sends]
+        for peer, frame in frames:
+            self.send(peer, frame, SNAPSHOT, self.stamp)
+            self.sent += 1
+        for index, (peer, _) in enumerate(rounds.receives):
+            self.expect(peer, index, None)
+        return 0
+
+    cdef int expect(self, int peer, Py_ssize_t index, list moulds) except -1:
+        cdef Arrival arrival = Arrival.__new__(Arrival)
+        arrival.owner, arrival.index, arrival.moulds = self, index, moulds
+        arrival.run = self.stamp >> RUN_SHIFT
+        return self.receive(peer, arrival)
+
+    cdef object built(self):
+        if self.rounds is None:
+            self.rounds = self.plan._rounds(STEPS[self.kind], self.operands, len(self.fields))
+        return self.rounds
+
+    cdef object value(self):
+        cdef list errors = None
+        cdef bint complete = True
+        cdef Pending step
+        for step in self.members:
+            error = step.error if type(step) is Send else (<Arrival>step).outcome()
+            if error is not None:
+                errors = [error] if errors is None else errors + [error]
+            if type(step) is Arrival:
+                complete &= (<Arrival>step).is_stored
+                (<Arrival>step).owner = None
+        if complete and not self.stored:
+            self.store()
+        if self.met_a_thread and self.plan.was_contested:
+            raise contested()
+        if errors is not None:
+            raise first_of(errors)
+
+    cdef int store(self) except -1:
+        if self.program is None:
+            self.stored = True
+            self.rounds.store()
+        elif self.program.store is not None:
+            store(self.program, self.kind, self.operands)
+            self.stored, self.program.spare = True, self.operands[len(self.fields):]
+        return 0
+
+
+@cython.final
+@cython.internal
+cdef class Arrival(Receive):
+    """The message of one peer. Its `result` is None if a mould has taken it."""
+
+    cdef Run owner
+    cdef Py_ssize_t index
+    cdef list moulds
+    cdef bint is_stored
+
+    cdef inline bint belongs(self, uint64_t stamp) noexcept:
+        if stamp & ON_ANOTHER_THREAD:
+            self.owner.met_a_thread = True
+        return not (stamp ^ self.owner.stamp) & ~<uint64_t>ON_ANOTHER_THREAD
+
+    cdef inline Mould mould_for(self, const char* frame, size_t size):
+        for mould in self.moulds if self.moulds is not None else ():
+            if (<Mould>mould).describes(frame, size):
+                return <Mould>mould
+        return None
+
+    cdef bint take(self, const char* frame, size_t size, uint64_t token) except -1:
+        cdef Mould mould = self.mould_for(frame, size) if self.belongs(token) else None
+        if mould is not None:
+            mould.unpack(frame, self.owner.operands)
+        return mould is not None
+
+    cdef Cursor open(self, bytes prefix):
+        cdef Run run = self.owner
+        cdef Mould mould = self.mould_for(prefix, len(prefix))
+        cdef Cursor cursor
+        if not self.belongs(self.token):
+            if self.token & 0x7f != FAILED:  # that rank may have other partners than this one expects
+                run.plan.excused = self.run
+                run.withdraw_receives()
+            return Receive.open(self, prefix)
+        if mould is not None:
+            cursor, known = mould.cursor(run.operands), len(mould.description)
+            cursor.unpack_from(<char*>prefix + <Py_ssize_t>known, len(prefix) - known)
+            self.has_result = True
+            return cursor
+        rounds = run.built()
+        self.out = prepare(rounds.receives[self.index][1])
+        Receive.open(self, prefix)
+        if self.moulds is not None:
+            mould = mould_of_arrival(self.incoming, prefix, run.operands, rounds.origins)
+            if mould is not None:
+                self.moulds[:] = [mould, *self.moulds[:KEPT_DESCRIPTIONS - 1]]
+        return self.incoming
+
+    cdef object outcome(self):
+        """Finish, and return the error or None."""
+        if self.owner is None:
+            return self.error
+        try:
+            if self.error is not None:  # a message that found no memory is left to a later run
+                self.owner.plan.excused = self.run
+                Receive.value(self)
+            elif self.has_result:
+                count_received(self)
+            elif self.matched:
+                Receive.value(self)
+        except Error as error:
+            self.error = error
+            return error
+        self.is_stored = self.matched and self.belongs(self.token)
+        if self.matched and not self.is_stored:
+            self.error = self.disagreement()
+        elif self.missed == self.run or self.missed > self.owner.plan.excused:
+            self.error = CollectiveMismatchError(
+                f"rank {self.peer} sent rank {self.context.rank} "
+                + ("nothing in this step" if self.missed == self.run else "what it did not expect in "
+                   "an earlier step")
+                + " of the plan; all ranks must make the same calls on it, in the same order"
+            )
+        return self.error
+
+    cdef object disagreement(self):
+        ours, kind = STEPS[self.owner.kind].name, self.token & 0x7f
+        if kind == FAILED:
+            return CollectiveMismatchError(
+                f"rank {self.context.rank} got nothing from rank {self.peer} in this step of the "
+                f"plan, since its {self.result}"
+            )
+        error = CollectiveMismatchError(
+            f"the ranks did not make the same call on the plan: rank {self.context.rank} called "
+            f"{ours}, and rank {self.peer} {STEPS[kind].name}. Its message is in this error's .payload."
+        )
+        error.payload = self.result
+        return error
