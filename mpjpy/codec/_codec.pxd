@@ -6,6 +6,9 @@ from mpjpy.arena._arena cimport Block
 from mpjpy.kernels._kernels cimport Cursor
 from mpjpy.wire._headers cimport ArrayHeader, Frame
 
+cdef enum:
+    PLAIN_FRAME_BYTES = 2048
+
 
 cdef class Outgoing(Cursor):
     cdef bint has_objects, in_one_packet
@@ -36,7 +39,7 @@ cdef class Mould:
 
     cdef int fill(self, Cursor cursor, tuple operands) except -1
     cdef Cursor cursor(self, tuple operands)
-    cdef Outgoing frame(self, tuple operands)
+    cdef Outgoing lay_out(self, Outgoing frame, tuple operands)
     cdef bint describes(self, const char* frame, size_t size) noexcept
     cdef void unpack(self, const char* frame, tuple operands) noexcept
 
@@ -45,6 +48,7 @@ cdef object UNFAMILIAR
 
 
 cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*)
+cdef Py_ssize_t write_plain(char* target, object payload, int order, bint checksum) except -1
 cpdef object prepare(object out)
 cdef object given(object prepared)
 cdef bint scatters(object prepared) except -1

@@ -17,7 +17,7 @@ from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
     ARRAY_CODE, AS_STORED, FRAME_BYTES, HOST_BIG, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame,
     WireType, aligned, array_header_size, familiar_header, get_uint, header_of, put_uint,
-    read_array_header, read_frame, write_frame,
+    read_array_header, read_frame, view_of, write_frame,
 )
 
 import zlib

@@ -146,21 +146,17 @@ cdef int bind_slot(Slot slot, object out, const Path* path) except -1:
 cdef object unpack_alike(ArrayHeader header, const char* data, object out):
     """Unpack into `out`, or a new array, if the last array of this type had its dtype; else None."""
     cdef WireType element = header.wire_type
-    cdef int i
     if out is None:
         if element.last_dtype is not element.native or element.native is None or not header.nbytes:
             return None
     elif type(out) is not cnp.ndarray or <void*>cnp.PyArray_DESCR(out) != <void*>element.last_dtype:
         return None
-    elif cnp.PyArray_NDIM(out) != header.ndim:
-        return None
     if element.last_big != header.big:
         return None
     cdef cnp.ndarray array = allocate(header, element.native) if out is None else <cnp.ndarray>out
-    for i in range(header.ndim):
-        if header.extents[i] != cnp.PyArray_DIM(array, i):
-            return None
-    header.layout(array).unpack_from(data, 0, header.nbytes, 0)
+    if not header.suits(view_of(array)):
+        return None
+    header.move(view_of(array), <char*>data, True)
     return array
 
 

@@ -105,30 +105,24 @@ cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except
     return frame.add_memory(body, body.data, body.size)
 
 
-cdef char* lay_out_description(
-    Outgoing frame, payload, const char* packed, size_t size, size_t arrays, int order
-) except NULL:
-    """Add the OBJECT section, and return where the frame's header goes."""
-    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + size)
-    cdef char* section = head + FRAME_BYTES
+cdef int write_objects_header(char* section, payload, size_t size, size_t arrays, bint big) except -1:
     cdef Py_ssize_t elements = len(<list>payload) if type(payload) is list else 1
     if elements > INT32_MAX:
         raise LimitError(f"a list has at most {INT32_MAX} items; send an array instead")
-    frame.big = HOST_BIG if order == AS_STORED else order
-    frame.has_objects = True
     memset(section, 0, 4)
     section[0], section[1] = OBJECT_CODE, type(payload) is not list
-    put_uint(section + 4, elements, 4, frame.big)
-    put_uint(section + 8, size, 8, frame.big)
-    put_uint(section + 16, arrays, 8, frame.big)
-    memcpy(section + OBJECT_BYTES, packed, size)
-    return head
+    put_uint(section + 4, elements, 4, big)
+    put_uint(section + 8, size, 8, big)
+    put_uint(section + 16, arrays, 8, big)
+    return 0
 
 
 cdef int lay_out_objects(Outgoing frame, payload, bytes packed, Walk walk, bint checksum) except -1:
-    cdef char* head = lay_out_description(
-        frame, payload, packed, len(packed), len(walk.arrays), walk.order
-    )
+    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
+    frame.big = HOST_BIG if walk.order == AS_STORED else walk.order
+    frame.has_objects = True
+    write_objects_header(head + FRAME_BYTES, payload, len(packed), len(walk.arrays), frame.big)
+    memcpy(head + FRAME_BYTES + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
     for header, layout in walk.arrays:
         frame.add_zeros(aligned(frame.remaining) - frame.remaining)
         frame.add_bytes(header)

@@ -21,8 +21,8 @@ cdef class Mould:
         self.fill(cursor, operands)
         return cursor
 
-    cdef Outgoing frame(self, tuple operands):
-        cdef Outgoing frame = Outgoing.__new__(Outgoing)
+    cdef Outgoing lay_out(self, Outgoing frame, tuple operands):
+        """Fill the empty `frame`, and return it."""
         frame.has_objects, frame.big = self.has_objects, self.big
         self.fill(frame, operands)
         return frame

@@ -8,7 +8,7 @@ cdef extern from "Python.h":
     void PyErr_Clear()
 
 cdef enum:
-    PLAIN_BYTES = 2048
+    PLAIN_BYTES = PLAIN_FRAME_BYTES - 128
     PLAIN_DEPTH = 8
 
 cdef int SCALAR_EXTENSION = extensions.Code.SCALAR, COMPLEX_EXTENSION = extensions.Code.COMPLEX
@@ -115,19 +115,30 @@ cdef bint put_scalar(Tape* tape, value) except -1:
     cdef ArrayHeader header = header_of(array, -1, None, True, True)
     put_token(tape, 0xc7, (header.size + header.nbytes) << 8 | SCALAR_EXTENSION, 2)
     memcpy(tape.at, PyBytes_AS_STRING(header.to_bytes()), header.size)
-    header.layout(array).pack_to(tape.at + header.size, 0, header.nbytes, 0)
+    header.move(view_of(array), tape.at + header.size, False)
     tape.at += header.size + header.nbytes
     return True
 
 
+cdef Py_ssize_t write_plain(char* target, payload, int order, bint checksum) except -1:
+    """Write the frame of `payload` into PLAIN_FRAME_BYTES, and return its size; or else 0."""
+    cdef char* packed = target + FRAME_BYTES + OBJECT_BYTES
+    cdef Tape tape = Tape(packed, packed + PLAIN_BYTES)
+    if not put_plain(&tape, payload, 0) or <uint64_t>(tape.at - target) > MAX_MESSAGE:
+        return 0
+    cdef bint big = HOST_BIG if order == AS_STORED else order
+    write_frame(target, Frame(big, checksum, False, tape.at - target - FRAME_BYTES))
+    write_objects_header(target + FRAME_BYTES, payload, tape.at - packed, 0, big)
+    return tape.at - target
+
+
 cdef bint lay_out_plain(Outgoing frame, payload, int order, bint checksum) except -1:
-    cdef char packed[PLAIN_BYTES + 64]
-    cdef Tape tape = Tape(&packed[0], &packed[PLAIN_BYTES])
-    if not put_plain(&tape, payload, 0):
-        return False
-    cdef char* head = lay_out_description(frame, payload, packed, tape.at - packed, 0, order)
-    write_frame(head, Frame(frame.big, checksum, False, frame.remaining - FRAME_BYTES))
-    return True
+    cdef char whole[PLAIN_FRAME_BYTES]
+    cdef Py_ssize_t size = write_plain(whole, payload, order, checksum)
+    if size:
+        frame.add_bytes(whole[:size])
+        frame.has_objects, frame.big = True, HOST_BIG if order == AS_STORED else order
+    return size > 0
 
 
 cdef object unpack_plain(const char* frame, size_t size):
@@ -222,6 +233,6 @@ cdef object take_scalar(Tape* tape):
     if dtype is None or dtype.type not in NUMPY_NUMBERS:
         return UNFAMILIAR
     cdef cnp.ndarray array = allocate(header, dtype)
-    header.layout(array).unpack_from(tape.at + header.size, 0, header.nbytes, 0)
+    header.move(view_of(array), tape.at + header.size, True)
     tape.at += size
     return array[()]

@@ -1,7 +1,14 @@
 # A collective call, and its builders. Each takes the call and up to four of its arguments.
 from libc.stdint cimport uint64_t
 
-from mpjpy.engine._engine cimport Context, Schedule
+from mpjpy.codec._codec cimport Outgoing
+from mpjpy.engine._engine cimport Context, Receive, Schedule
+
+
+cdef struct Hold:
+    # The bytes of the cargo that a rank has on board.
+    char* data
+    size_t size, capacity
 
 
 cdef class Call(Schedule):
@@ -9,14 +16,23 @@ cdef class Call(Schedule):
     cdef int rank, size, order
     cdef object timeout
     cdef double deadline
-    cdef tuple signature
-    cdef uint64_t stamp
     cdef bint begun, settled
+    # What the ranks compare. An axis or a root that is not part of the call is below 0.
+    cdef int root, split_axis, axis
+    cdef object op, form
+    cdef tuple more
+    cdef uint64_t stamp
+    # What the opening rounds use again and again.
+    cdef Hold hold
+    cdef Outgoing message
+    cdef Receive loaded
+    cdef object post_office
 
 
 ctypedef object (*Builder)(Call, object, object, object, object)
 
-cdef Call begin(Context context, int order, str name, object timeout)
+cdef Call call_on(Context context)
+cdef Call begin(Call call, int order, str name, object timeout)
 cdef object run(Call call, Builder builder, object, object, object, object)
 
 cdef object barrier(Call call, object, object, object, object)

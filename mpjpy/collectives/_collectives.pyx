@@ -4,20 +4,21 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset, strchr
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
-    Incoming, Outgoing, arrays_overlap, assign, assignment, decode, deliver, encode, fits, header_in,
-    overlap, prepare,
+    PLAIN_FRAME_BYTES, Incoming, Outgoing, arrays_overlap, assign, assignment, decode, deliver, encode,
+    fits, header_in, overlap, prepare, write_plain,
 )
 from mpjpy.engine._engine cimport (
-    COLLECTIVE_TAG, FOREVER, STREAM, Context, Receive, Schedule, give_up, now, raise_failures,
-    seconds, timed_out, wait,
+    COLLECTIVE_TAG, FOREVER, STREAM, Context, Pending, Receive, Schedule, count_received, give_up,
+    now, raise_failures, seconds, timed_out, wait,
 )
 from mpjpy.kernels._kernels cimport (
     AND, BOOL, C8, C16, F4, F8, MAX, MIN, NO_TYPE, OR, PROD, SUM, XOR, Cursor, Op, Type, bound,
@@ -25,11 +26,13 @@ from mpjpy.kernels._kernels cimport (
 )
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
-    HOST_BIG, ArrayHeader, WireType, get_uint, header_of, put_uint, wire_type,
+    FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, get_uint, header_for, header_of, put_uint,
+    view_of, wire_type, write_frame,
 )
 
 import numpy as np
 
+from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.collectives import foreign, functions, signatures
 from mpjpy.errors import Error, WrongStateError
@@ -38,9 +41,12 @@ from mpjpy.selections import Indexed, Records
 cnp.import_array()
 
 cdef Arena arena = message_arena
+cdef object INDEXED = Indexed
+cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
 
 include "views.pxi"
 include "calls.pxi"
+include "stamps.pxi"
 include "opening.pxi"
 include "parcels.pxi"
 include "joining.pxi"

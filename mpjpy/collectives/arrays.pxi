@@ -8,6 +8,7 @@ cdef cnp.dtype INT64_DTYPE = np.dtype("i8"), FLOAT32_DTYPE = np.dtype("f4")
 
 @cython.final
 @cython.internal
+@cython.no_gc
 cdef class Array(Operand):
     """`value` is native and C-contiguous, and may have another dtype than the result's `dtype`.
 
@@ -16,21 +17,25 @@ cdef class Array(Operand):
 
     cdef cnp.dtype dtype
     cdef Type type
+    cdef object out
+    cdef int last_stage  # in which the ranks are known to agree, so that `out` may be written
     cdef bint rides, is_scalar, may_overflow
     cdef double bound
+    cdef char packed_bound[8]
 
     cdef int load(self, Outgoing message, int partner, int stage) except -1:
-        cdef char head[8]
+        cdef cnp.ndarray total = <cnp.ndarray>self.total
         if self.may_overflow:
-            put_float(head, self.bound)
-            message.add_bytes(head[:8])
-        if self.rides:
-            message.add_layout(header_of(self.total, -1, None, False, True).layout(self.total))
-        return 0
+            put_float(self.packed_bound, self.bound)
+            message.add_constant(None, self.packed_bound, 8)
+        if not self.rides:
+            return 0
+        if HOST_BIG or self.type == NO_TYPE:
+            return message.add_layout(header_of(total, -1, None, False, True).layout(total))
+        return message.add_constant(None, total.data, cnp.PyArray_NBYTES(total))
 
-    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
-        cdef char* theirs = data
-        cdef cnp.ndarray own = self.total, copy = None
+    cdef int unload(self, char* theirs, size_t size, bint from_below, int stage) except -1:
+        cdef cnp.ndarray own = <cnp.ndarray>self.total, copy = None
         if self.may_overflow:
             if stage == HAND_BACK:
                 self.bound = get_float(theirs)
@@ -43,15 +48,17 @@ cdef class Array(Operand):
             return 0
         if HOST_BIG or self.type == NO_TYPE or stage == HAND_BACK:
             copy = new_like(own)
-            layout = header_of(copy, -1, None, False, True).layout(copy)
-            layout.unpack_from(theirs, 0, layout.nbytes, 0)
+            header_of(copy, -1, None, False, True).move(view_of(copy), theirs, True)
             theirs = copy.data
         if stage == HAND_BACK:
             self.total = copy
         elif self.type == NO_TYPE:
             self.total = self.join(copy, own) if from_below else self.join(own, copy)
         else:
-            self.total = new_like(own) if own is self.value else own
+            if stage == self.last_stage and self.can_fill(self.out):
+                self.total = self.out
+            elif own is self.value:
+                self.total = new_like(own)
             combine(
                 self.op.code, self.type, (<cnp.ndarray>self.total).data,
                 theirs if from_below else own.data, own.data if from_below else theirs,
@@ -119,19 +126,19 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     if not cnp.PyArray_ISCARRAY_RO(given):
         given = given.astype(dtype.newbyteorder("="), order="C")
         dtype = dtype_of(given)
-    array.op, array.dtype, array.signature = op, dtype, ("op=", op.name, given)
+    array.op, array.dtype = op, dtype
     array.value = array.total = given
     if not op.has_loop:
         return array
     cdef bint is_foreign = dtype.type_num >= NPY_USERDEF
-    cdef Py_UCS4 kind = foreign.kind_of(dtype) if is_foreign else chr(dtype.kind)
-    if kind not in op.kinds:
+    cdef char kind = ord(foreign.kind_of(dtype)) if is_foreign else dtype.kind
+    if not takes(op, kind):
         raise ValueError(f"op {op.name!r} is not defined for {dtype}")
     if op.logical:
         given = np.asarray(given != 0)
-    elif kind == "f" and dtype.itemsize < 4:  # computed in float32, and rounded once
+    elif kind == b"f" and dtype.itemsize < 4:  # computed in float32, and rounded once
         given = given.astype(FLOAT32_DTYPE)
-    elif kind == "b" and op.name == "sum":
+    elif kind == b"b" and op.is_exact and op.code == SUM:
         given, array.dtype = given.astype(INT64_DTYPE), INT64_DTYPE
     if op.located:
         pairs = np.empty((<object>given).shape, [("value", dtype_of(given)), ("rank", np.int32)])
@@ -140,7 +147,7 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     dtype = dtype_of(given)
     array.value = array.total = given
     array.type = NO_TYPE if dtype.type_num >= NPY_USERDEF else type_of(dtype.kind, dtype.itemsize)
-    array.may_overflow = op.is_exact and kind in "iu" and not is_foreign
+    array.may_overflow = op.is_exact and kind in b"iu" and not is_foreign
     if array.may_overflow:
         array.bound = bound(array.type, given.data, cnp.PyArray_NBYTES(given))
     return array

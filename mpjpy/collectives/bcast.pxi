@@ -11,20 +11,20 @@ cdef class Relayed(Receive):
 
 
 cdef object bcast(Call call, object payload, object root, object _, object out):
-    cdef int origin = checked_root(root, call.size)
-    value = spread(call, ("root=", origin), payload, origin, out)
-    if call.rank == origin and out is None and isinstance(payload, Indexed):
+    call.root = checked_root(root, call.size)
+    value = spread(call, payload, call.root, out)
+    if call.rank == call.root and out is None and isinstance(payload, INDEXED):
         return assign(payload)
     return value
 
 
-cdef object spread(Call call, tuple signature, payload, int root, out):
-    cdef Post post = new_post(call)
+cdef object spread(Call call, payload, int root, out):
+    cdef Post post = open_post(call, RIDING_BYTES)
     prepared = prepare(out)
     if call.rank == root:
-        post.add(encode(payload, call.order), EVERYONE, RIDING_BYTES, False)
-    agree(call, signature, post)
-    cdef Parcel parcel = post.parcels[0]
+        post.add(payload, EVERYONE)
+    post.go_round(call)
+    cdef Parcel parcel = post.arrived[root]
     if call.rank != root and not parcel.whole:
         return receive_from_above(call, root, out, prepared)
     if not parcel.whole:

@@ -4,13 +4,16 @@
 # communicator usable. So does one after the call is `settled`. Any other leaves messages under way,
 # and breaks it.
 
-cdef extern from "Python.h":
-    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
+cdef enum:
+    KEPT_HOLD_BYTES = 1 << 18
 
 
 @cython.final
 cdef class Call(Schedule):
-    """As a context manager, it serves the collectives that are written in Python."""
+    """A communicator has one, for all its calls. As a context manager it serves those in Python."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.hold.data)
 
     def __enter__(self):
         return self
@@ -22,7 +25,8 @@ cdef class Call(Schedule):
     def agree(self, tuple signature=(), value=None, combine=None):
         """Check that all ranks called the same, and return their values combined in rank order."""
         cdef Folded folded = None if combine is None else Folded(self, value, combine)
-        agree(self, signature, folded)
+        self.more = signature
+        agree(self, folded)
         return value if folded is None else folded.value
 
     def exchange(self, sends, receives):
@@ -35,17 +39,28 @@ cdef class Call(Schedule):
             (<Receive>receive).value()
 
 
-cdef Call begin(Context context, int order, str name, object timeout):
+cdef Call call_on(Context context):
     cdef Call call = Call.__new__(Call)
+    call.open(context, COLLECTIVE_TAG)
+    call.rank, call.size, call.message = context.rank, context.size, Outgoing.__new__(Outgoing)
+    call.message.in_one_packet = True
+    call.loaded = Loaded.__new__(Loaded)
+    (<Loaded>call.loaded).hold = &call.hold
+    return call
+
+
+cdef Call begin(Call call, int order, str name, object timeout):
+    cdef Context context = call.context
     context.check_usable()
     if context.call is not None:
         raise WrongStateError(
             f"{name} was called during {context.call} on the same communicator; "
             "give each thread a dup() for its collectives"
         )
-    call.open(context, COLLECTIVE_TAG)
     call.name, call.order, call.timeout, call.deadline = name, order, timeout, FOREVER
-    call.rank, call.size, context.call = context.rank, context.size, name
+    call.begun = call.settled = False
+    call.root = call.split_axis = call.axis = -1
+    context.call = name
     if timeout is not None:
         try:
             call.deadline = seconds(timeout) + now()
@@ -72,12 +87,22 @@ cdef int finish(Call call, error) except -1:
             meet(call, DISAGREED, None)
             explain(call, f"{call.name}, which failed with {type(error).__name__}: {error}")
     finally:
-        context.call = None
+        context.call = call.op = call.form = call.more = None
         if error is None or call.settled:
             context.collectives += 1
+            empty_hold(call)
         else:
             give_up(context, f"its {call.name} ended with {type(error).__name__}")
     return raise_failures(context) if error is None else 0
+
+
+cdef inline void empty_hold(Call call) noexcept:
+    call.hold.size = 0
+    if call.post_office is not None:
+        (<Post>call.post_office).large = None
+    if call.hold.capacity > KEPT_HOLD_BYTES:
+        PyMem_Free(call.hold.data)
+        call.hold = Hold(NULL, 0, 0)
 
 
 cdef inline int send(Call call, int dest, payload) except -1:
@@ -91,47 +116,25 @@ cdef Receive expect(Call call, int source, prepared):
     return receive
 
 
-cdef int finish_round(Call call) except -1:
+cdef int wait_for(Call call, Pending pending) except -1:
     cdef double left = FOREVER if call.deadline < 0 else max(call.deadline - now(), 0)
-    if not wait(call.context.engine, call, left):
+    if not wait(call.context.engine, pending, left):
         raise TimeoutError(f"{call.name} timed out after {call.timeout:g} s") from (
-            timed_out(call, call.timeout, None)
+            timed_out(pending, call.timeout, None)
         )
-    return call.end_round()
+    return 0
+
+
+cdef inline int finish_round(Call call) except -1:
+    if call.members:
+        wait_for(call, call)
+        call.end_round()
+    return 0
 
 
 cpdef int checked_root(root, int size) except -1:
-    root = PyNumber_Index(root)
-    if not 0 <= root < size:
+    cdef int overflow
+    root = root if type(root) is int else PyNumber_Index(root)
+    if not 0 <= PyLong_AsLongLongAndOverflow(root, &overflow) < size:
         raise ValueError(f"root must be a rank from 0 to {size - 1}, not {root}")
     return root
-
-
-cdef inline uint64_t mixed(uint64_t stamp, uint64_t word) noexcept:
-    stamp = (stamp ^ word) * 0x9E3779B97F4A7C15ULL
-    return stamp ^ stamp >> 32
-
-
-cdef uint64_t stamped(uint64_t stamp, part) except? 0:
-    """Mix a part of a signature into `stamp`, alike on every processor."""
-    cdef const char* text
-    cdef Py_ssize_t size, i
-    cdef int overflow
-    if type(part) is int or type(part) is bool:
-        return mixed(stamp, PyLong_AsLongLongAndOverflow(part, &overflow))
-    if type(part) is tuple:
-        for item in <tuple>part:
-            stamp = stamped(stamp, item)
-        return mixed(stamp, ~len(<tuple>part))
-    if type(part) is cnp.ndarray:
-        for i in range((<cnp.ndarray>part).ndim):
-            stamp = mixed(stamp, (<cnp.ndarray>part).shape[i])
-        return stamped(stamp, dtype_of(part))
-    if type(part) is str:
-        text = PyUnicode_AsUTF8AndSize(part, &size)
-    else:
-        description = wire_type(part).description
-        text, size = description, len(description)
-    for i in range(0, size, 8):
-        stamp = mixed(stamp, get_uint(text + i, min(size - i, 8), False))
-    return mixed(stamp, size)

@@ -2,33 +2,29 @@
 
 
 cdef object gather(Call call, object part, object root, object axis, object out):
-    cdef int dest = checked_root(root, call.size)
-    return collect(call, ("root=", dest), part, dest, axis, out if call.rank == dest else None)
+    call.root = checked_root(root, call.size)
+    return collect(call, part, call.root, axis, out if call.rank == call.root else None)
 
 
 cdef object allgather(Call call, object part, object _, object axis, object out):
-    return collect(call, (), part, EVERYONE, axis, out)
+    return collect(call, part, EVERYONE, axis, out)
 
 
-cdef object collect(Call call, tuple signature, part, int dest, axis, out):
-    cdef Post post = new_post(call)
-    cdef int along = 0
+cdef object collect(Call call, part, int dest, axis, out):
+    cdef Post post = open_post(call, RIDING_BYTES)
     prepared = None
     if axis is None:
         prepared = prepare(out)
     else:
         check_joined_out(out)
-        part = selection_of(part, "part")
-        shape = part.shape
-        along = checked_axis(axis, shape, "axis")
-        signature += ("axis=", along, joinable(part.dtype), with_length(shape, along, "n"))
-    cdef Outgoing frame = encode(part, call.order)
-    cdef bint at_risk = frame.remaining > RIDING_BYTES and out is not None and overlap(part, out)
-    post.add(frame, dest, RIDING_BYTES, at_risk)
-    agree(call, signature, post)
+        call.form = part = selection_of(part, "part")
+        call.axis = checked_axis(axis, part, "axis")
+    post.add(part, dest)
+    post.protect(part, out)
+    post.go_round(call)
     if dest != EVERYONE and dest != call.rank:
         if post.large is not None:
-            call.send(dest, frame, STREAM, call.stamp)
+            call.send(dest, post.large[dest], STREAM, call.stamp)
             finish_round(call)
         return None
-    return listed(call, post, out, prepared) if axis is None else joined(call, post, along, out)
+    return listed(call, post, out, prepared) if axis is None else joined(call, post, call.axis, out)

@@ -3,9 +3,39 @@
 # Parcels land in `out` directly only if all are known to fit, so a mismatch leaves it untouched.
 
 
-cdef list headers_of(list parcels):
+cdef list headers_of(Call call, Post post):
     """Return the header of each parcel's array, or None for one that is not a single array."""
-    return [header_in((<Parcel>parcel).data, (<Parcel>parcel).size) for parcel in parcels]
+    cdef int source
+    return [header_in(post.arrived[source].data, post.arrived[source].size) for source in range(call.size)]
+
+
+cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
+    """Unpack small arrays into the rows of `out`, or along its `axis`, if they fill it exactly."""
+    cdef Py_ssize_t shape[MAX_AXES]
+    cdef Py_ssize_t start, length = 1
+    cdef ArrayHeader header
+    cdef Parcel parcel
+    cdef int source, writes
+    if type(out) is not cnp.ndarray or post.large is not None or (<cnp.ndarray>out).ndim <= max(axis, 0):
+        return False
+    for writes in range(2):
+        start = 0
+        for source in range(call.size):
+            parcel = post.arrived[source]
+            header = header_in(parcel.data, parcel.size) if parcel.whole else None
+            if header is None:
+                return False
+            if axis >= 0:
+                length = header.extents[axis]
+            view = part_at(out, axis, start, length, shape)
+            if writes:
+                header.move(view, parcel.data + FRAME_BYTES + header.size, True)
+            elif not header.suits(view):
+                return False
+            start += length
+        if start != (<cnp.ndarray>out).shape[max(axis, 0)]:
+            return False
+    return True
 
 
 cdef bint all_fit(list headers, outs) except -1:
@@ -20,18 +50,19 @@ cdef bint all_fit(list headers, outs) except -1:
 
 cdef object listed(Call call, Post post, out, prepared):
     """Return the list of what each rank sent; or `out`, if that is an array with a row for each."""
-    cdef list parcels = post.by_source(call.size)
     if out is None:
-        return unwrap(call, post, parcels, None)
+        return unwrap(call, post, None)
+    if fill_at_once(call, post, out, -1):
+        return out
     stacked = out if type(out) is cnp.ndarray else foreign.stacked(out)
     cdef bint is_array = type(stacked) is cnp.ndarray and (<cnp.ndarray>stacked).ndim
     items = rows_of(stacked) if is_array else out if stacked is None else stacked
     if stacked is not None:
         prepared = items if is_array else prepare(items)
-    if all_fit(headers_of(parcels), prepared):
-        values = unwrap(call, post, parcels, prepared)
+    if all_fit(headers_of(call, post), prepared):
+        values = unwrap(call, post, prepared)
     else:
-        values = unwrap(call, post, parcels, None)
+        values = unwrap(call, post, None)
         if is_array and (<cnp.ndarray>stacked).ndim == 1:
             values = [np.asarray(one) if isinstance(one, np.ScalarType) else one for one in values]
         values = assign(values, items)
@@ -42,14 +73,16 @@ cdef object listed(Call call, Post post, out, prepared):
 
 cdef object joined(Call call, Post post, int axis, out):
     """Return what each rank sent, as `np.concatenate` joins it."""
-    cdef list parcels = post.by_source(call.size), headers = headers_of(parcels), lengths = []
+    if fill_at_once(call, post, out, axis):
+        return out
+    cdef list headers = headers_of(call, post), lengths = []
     cdef ArrayHeader header, first = headers[0]
     cdef Py_ssize_t total = 0
     for header in headers:
         if header is None or first is None or (
-            header.wire_type.description != first.wire_type.description
+            header.wire_type.digest != first.wire_type.digest
         ):  # texts of several widths, or structs with strings or data
-            whole = np.concatenate(unwrap(call, post, parcels, None), axis)
+            whole = np.concatenate(unwrap(call, post, None), axis)
             return deliver(whole.view(Records) if whole.dtype.hasobject else whole, out)
         lengths.append(header.extents[axis])
         total += header.extents[axis]
@@ -58,10 +91,12 @@ cdef object joined(Call call, Post post, int axis, out):
         parts = cut(target, axis, lengths)
         parts = parts if type(target) is cnp.ndarray else prepare(parts)
         if all_fit(headers, parts):
-            unwrap(call, post, parcels, parts)
+            unwrap(call, post, parts)
             return out
     whole = np.empty(with_length(first.shape, axis, total), first.wire_type.dtype)
-    unwrap(call, post, parcels, cut(whole, axis, lengths))
+    if not fill_at_once(call, post, whole, axis):
+        unwrap(call, post, cut(whole, axis, lengths))
+    call.settled = True
     return deliver(whole, out)
 
 
@@ -69,13 +104,6 @@ cdef inline bint has_length(target, int ndim, int axis, Py_ssize_t length) excep
     if type(target) is cnp.ndarray:
         return (<cnp.ndarray>target).ndim == ndim and (<cnp.ndarray>target).shape[axis] == length
     return len(target.shape) == ndim and target.shape[axis] == length
-
-
-cdef object joinable(cnp.dtype dtype):
-    """Return what the parts of a concatenation must share of their dtypes."""
-    if dtype.kind == b"U" or dtype.kind == b"S":
-        return "text" if dtype.kind == b"U" else "bytes"
-    return dtype.names if dtype.hasobject else dtype
 
 
 cdef int check_joined_out(out) except -1:

@@ -5,6 +5,7 @@
 cdef enum:
     NUMBER_BYTES = 8  # before the value: its dtype, its class, whether two have clashed, its rank
 
+cdef const char* KINDS = "bifc"
 cdef tuple CLASSES = (bool, int, float, complex)
 cdef list DTYPES = [None, *map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]
 cdef enum:
@@ -25,15 +26,17 @@ cdef list LARGEST = [float(np.finfo(dtype).max) for dtype in DTYPES[FLOAT16:]]
 
 @cython.final
 @cython.internal
+@cython.no_gc
 cdef class Number(Operand):
     """Values are Python numbers, or (number, rank). `dtype` indexes DTYPES, as does its `own`."""
 
     cdef int dtype, own
     cdef bint clashed, is_array
+    cdef char packed[NUMBER_BYTES + 16]
 
     cdef int load(self, Outgoing message, int partner, int stage) except -1:
         number, rank = self.total if self.op.located else (self.total, 0)
-        cdef char head[NUMBER_BYTES + 16]
+        cdef char* head = self.packed
         cdef Py_ssize_t size = NUMBER_BYTES + (16 if type(number) is complex else 8)
         cdef int overflow = 0
         head[0], head[1], head[2], head[3] = self.dtype, class_of(number), self.clashed, 0
@@ -44,18 +47,17 @@ cdef class Number(Operand):
             put_float(head + NUMBER_BYTES, number if head[1] == 2 else number.real)
             put_float(head + NUMBER_BYTES + 8, 0 if head[1] == 2 else number.imag)
         if not overflow:
-            return message.add_bytes(head[:size])
-        message.add_bytes(head[:NUMBER_BYTES])
+            return message.add_constant(None, head, size)
+        message.add_constant(None, head, NUMBER_BYTES)
         return message.add_bytes(number.to_bytes(number.bit_length() // 8 + 2, "little", signed=True))
 
-    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
-        cdef char* head = data
+    cdef int unload(self, char* head, size_t size, bint from_below, int stage) except -1:
         if head[1] > 1:
             theirs = get_float(head + NUMBER_BYTES)
             if head[1] == 3:
                 theirs = complex(theirs, get_float(head + NUMBER_BYTES + 8))
-        elif len(data) > NUMBER_BYTES + 8:
-            theirs = int.from_bytes(data[NUMBER_BYTES:], "little", signed=True)
+        elif size > NUMBER_BYTES + 8:
+            theirs = int.from_bytes(head[NUMBER_BYTES:size], "little", signed=True)
         else:
             theirs = <long long>get_uint(head + NUMBER_BYTES, 8, False)
             theirs = theirs if head[1] else bool(theirs)
@@ -147,15 +149,14 @@ cdef Number number_for(given, int dtype, Operator op, int rank):
     number.is_array = type(given) is cnp.ndarray
     if dtype != PYTHON:
         given = CLASSES[0 if dtype == BOOLEAN else 1 + (dtype >= FLOAT16) + (dtype > FLOAT64)](given)
-    if op.has_loop and "bifc"[class_of(given)] not in op.kinds:
+    if op.has_loop and not takes(op, KINDS[class_of(given)]):
         raise ValueError(f"op {op.name!r} is not defined for {DTYPES[dtype] or type(given).__name__}")
-    if dtype == BOOLEAN and op.name == "sum":
+    if dtype == BOOLEAN and op.is_exact and op.code == SUM:
         dtype, given = INT64, int(given)
     if op.logical:
         given = type(given)(bool(given))
     number.op, number.dtype, number.own = op, dtype, dtype
     number.value = number.total = (given, rank) if op.located else given
-    number.signature = ("op=", op.name, "a number")
     return number
 
 

@@ -37,29 +37,45 @@ cdef class Cargo:
     cdef int load(self, Outgoing message, int partner, int stage) except -1:
         raise NotImplementedError
 
-    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
+    cdef int unload(self, char* data, size_t size, bint from_below, int stage) except -1:
+        """Return 1 if the bytes are to stay in the hold."""
         raise NotImplementedError
 
 
 @cython.final
 @cython.internal
 cdef class Loaded(Receive):
-    """The receive of cargo, which is not a frame."""
+    """The receive of cargo, which is not a frame. It adds the bytes to the hold."""
+
+    cdef Hold* hold
 
     cdef bint take(self, const char* data, size_t size, uint64_t token) except -1:
-        self.result = data[:size]
+        memcpy(room_in(self.hold, size), data, size)
+        self.hold.size += size
         return True
 
     cdef Cursor open(self, bytes prefix):
-        self.result = prefix
-        return Cursor.__new__(Cursor)
+        cdef Cursor nothing = Cursor.__new__(Cursor)
+        self.has_result = self.has_result or self.take(prefix, len(prefix), 0)
+        return nothing
 
 
-cdef int agree(Call call, tuple signature, Cargo cargo) except -1:
+cdef inline char* room_in(Hold* hold, size_t size) except NULL:
+    """Return room for `size` more bytes. The hold may have moved."""
+    cdef char* larger
+    if hold.size + size >= hold.capacity:
+        larger = <char*>PyMem_Realloc(hold.data, 2 * (hold.size + size) + 64)
+        if not larger:
+            raise MemoryError()
+        hold.data, hold.capacity = larger, 2 * (hold.size + size) + 64
+    return hold.data + hold.size
+
+
+cdef int agree(Call call, Cargo cargo) except -1:
     """Check that all ranks made the same call, while `cargo` goes round."""
-    call.signature, call.stamp = signature, stamped(stamped(0, call.name), signature) | 2
+    call.stamp = stamp_of(call) | 2
     if not meet(call, call.stamp, cargo):
-        raise signatures.disagreement(explain(call, signatures.in_words(call.name, signature)))
+        raise signatures.disagreement(explain(call, in_words(call)))
     return 0
 
 
@@ -86,21 +102,32 @@ cdef bint meet(Call call, uint64_t stamp, Cargo cargo) except -1:
 
 
 cdef inline int ship(Call call, int partner, int stage, uint64_t stamp, Cargo cargo) except -1:
-    cdef Outgoing message = Outgoing.__new__(Outgoing)
-    message.in_one_packet = True
-    if cargo is not None and stamp != DISAGREED:
-        cargo.load(message, partner, stage)
-    return call.send(partner, message, STREAM, stamp)
+    """The message is copied into its packet at once, so it may point at any memory."""
+    try:
+        if cargo is not None and stamp != DISAGREED:
+            cargo.load(call.message, partner, stage)
+        return call.send(partner, call.message, STREAM, stamp)
+    finally:
+        call.message.clear()
 
 
 cdef uint64_t land(Call call, int partner, int stage, uint64_t stamp, Cargo cargo) except? 0:
-    cdef Loaded theirs = Loaded.__new__(Loaded)
-    call.receive(partner, theirs)
+    cdef Receive theirs = call.loaded
+    cdef size_t before = call.hold.size
+    cdef bint stays = False
+    call.post(partner, theirs)
+    wait_for(call, theirs)
+    if theirs.error is not None:
+        raise theirs.error
+    count_received(theirs)
     finish_round(call)
+    theirs.prefix = None
     if theirs.token != stamp:
-        return DISAGREED
+        stamp = DISAGREED
     if cargo is not None and stamp != DISAGREED:
-        cargo.unload(theirs.result, partner < call.rank, stage)
+        stays = cargo.unload(call.hold.data + before, call.hold.size - before, partner < call.rank, stage)
+    if not stays:
+        call.hold.size = before
     return stamp
 
 
@@ -118,8 +145,8 @@ cdef class Folded(Cargo):
     cdef int load(self, Outgoing message, int partner, int stage) except -1:
         return message.add_bytes(encode(self.value, HOST_BIG).to_bytes())
 
-    cdef int unload(self, bytes data, bint from_below, int stage) except -1:
-        theirs = decode(data, len(data), None, self.rank, self.rank)
+    cdef int unload(self, char* data, size_t size, bint from_below, int stage) except -1:
+        theirs = decode(data, size, None, self.rank, self.rank)
         if stage == HAND_BACK:
             self.value = theirs
         else:
@@ -140,4 +167,4 @@ cdef inline bint on_any_rank(Call call, bint fact) except -1:
 
 
 cdef object barrier(Call call, object _, object __, object ___, object ____):
-    agree(call, (), None)
+    agree(call, None)

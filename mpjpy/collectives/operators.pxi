@@ -13,15 +13,20 @@ cdef class Operator:
     op that `is_exact` raises for integers that leave their dtype. If it `has_loop`, `code` is that.
     """
 
-    cdef str name, kinds
+    cdef str name
+    cdef bytes kinds
     cdef Op code
     cdef bint has_loop, logical, located, is_exact
     cdef object ufunc, on_numbers, function
 
 
+cdef inline bint takes(Operator op, char kind) noexcept:
+    return kind and strchr(op.kinds, kind) != NULL
+
+
 cdef Operator define(str name, Op code, str kinds, ufunc, on_numbers):
     cdef Operator op = Operator.__new__(Operator)
-    op.name, op.code, op.kinds, op.ufunc, op.on_numbers = name, code, kinds, ufunc, on_numbers
+    op.name, op.code, op.kinds, op.ufunc, op.on_numbers = name, code, kinds.encode(), ufunc, on_numbers
     op.has_loop, op.is_exact = True, name in ("sum", "prod")
     op.logical, op.located = name in ("land", "lor", "lxor"), name in ("minloc", "maxloc")
     op.function = ufunc if name == ufunc.__name__ else None
@@ -69,6 +74,7 @@ cdef Operator users_operator(function):
 
 
 @cython.internal
+@cython.no_gc
 cdef class Operand(Cargo):
     """One rank's input to a reduction, as a `value` in the form in which it is combined.
 
@@ -77,7 +83,6 @@ cdef class Operand(Cargo):
 
     cdef Operator op
     cdef object value, total
-    cdef tuple signature
 
     cdef object join(self, lower, higher):
         raise NotImplementedError

@@ -41,18 +41,17 @@ cdef object reduction(Call call, given, name, int root, out):
         raise ValueError("reduce_scatter cuts along axis 0, so it needs an array with one")
     cdef Operand operand
     if op.function is not None and op.has_loop and (
-        chr(dtype_of(cnp.PyArray_FROM_O(given)).kind) not in op.kinds
+        not takes(op, dtype_of(cnp.PyArray_FROM_O(given)).kind)
     ):
         op = users_operator(op.function)
     if dtype is None:
         operand = array_for(given, op, call.rank)
-        (<Array>operand).is_scalar = is_scalar
+        (<Array>operand).is_scalar, call.form = is_scalar, given
     else:
         operand = number_for(given, dtype, op, call.rank)
-    if root >= 0:
-        operand.signature += ("root=", root)
+    call.op, call.root = op.name, max(root, -1)
     if not op.has_loop or dtype is None and depends_on_order(call, op, (<Array>operand).dtype.kind):
-        agree(call, operand.signature, None)
+        agree(call, None)
         return reduce_in_turn(call, op, given, is_scalar or type(given) is not cnp.ndarray, root, out)
     if dtype is None:
         return reduce_array(call, operand, root, out)
@@ -71,7 +70,7 @@ cdef inline bint gets_nothing(Call call, int root) noexcept:
 cdef object reduce_in_turn(Call call, Operator op, given, bint is_scalar, int root, out):
     value = scan_in_turn(call, op.function, given)[root != EACH_AN_EXCLUSIVE_PREFIX]
     if root >= EACH_A_SHARE:
-        value = spread(call, call.signature, value, call.size - 1, None)
+        value = spread(call, value, call.size - 1, None)
     call.settled = True
     if gets_nothing(call, root):
         return None
@@ -82,9 +81,9 @@ cdef object reduce_in_turn(Call call, Operator op, given, bint is_scalar, int ro
 
 cdef object reduce_number(Call call, Number number, given, int root, out):
     cdef bint overflows
-    agree(call, number.signature, number)
+    agree(call, number)
     number.check(call, number.total)
-    if depends_on_order(call, number.op, b"bifc"[class_of(number.total)]):
+    if depends_on_order(call, number.op, KINDS[class_of(number.total)]):
         return reduce_in_turn(call, number.op, given, not number.is_array, root, out)
     if root >= EVERYONE:
         value = number.total
@@ -112,11 +111,15 @@ cdef object reduce_array(Call call, Array array, int root, out):
 cdef cnp.ndarray reduced(Call call, Array array, int root, out):
     """Return this rank's part of the result, in the dtype of the operand's value; or None."""
     cdef cnp.ndarray value = array.value, result
-    cdef size_t width = wire_type(dtype_of(value)).itemsize
+    cdef size_t width = cnp.PyArray_ITEMSIZE(value)
+    if array.type == NO_TYPE:  # processors differ in the size of a long double
+        width = wire_type(dtype_of(value)).itemsize
     array.rides = root >= EACH_A_SHARE and (
         call.size == 1 or cnp.PyArray_SIZE(value) * width <= RIDING_BYTES
     )
-    agree(call, array.signature, array)
+    if root == EVERYONE or root == call.rank:
+        array.out, array.last_stage = out, seats_for(call.size).count // 2
+    agree(call, array)
     if root < EACH_A_SHARE:
         return scan_by_doubling(call, array)[root == EACH_A_PREFIX]
     if root == EACH_A_SHARE:

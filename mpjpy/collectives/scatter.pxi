@@ -2,23 +2,24 @@
 
 
 cdef object scatter(Call call, object parts, object root, object axis, object out):
-    cdef int origin = checked_root(root, call.size), along
     cdef Post post
-    cdef list outs = [None] * call.size
-    outs[origin] = prepare(out)
-    if call.rank != origin:
-        post = new_post(call)
+    call.root = checked_root(root, call.size)
+    prepared = prepare(out)
+    if call.rank != call.root:
+        post = open_post(call, 0)
     elif axis is None:
-        post = post_to_each(call, one_each(parts, call.size), out)
+        post = post_to_each(call, one_each(parts, call.size), -1, out)
     else:
         whole = selection_of(parts, "parts")
-        shape = whole.shape
-        along = checked_axis(axis, shape, "axis")
-        post = post_to_each(call, cut(whole, along, shares(shape[along], call.size)), out)
-    agree(call, ("root=", origin), post)
+        post = post_to_each(call, whole, checked_axis(axis, whole, "axis"), out)
+    post.go_round(call)
+    cdef Parcel parcel = post.arrived[call.root]
+    if parcel.whole and post.large is None:
+        call.settled = True
+        return decode(parcel.data, parcel.size, prepared, call.rank, call.root)
     try:
-        return unwrap(call, post, post.by_source(call.size), outs)[origin]
+        return unwrap(call, post, [prepared] * call.size)[call.root]
     except Error as error:
         if call.settled:
-            error.payload = error.payload[origin]
+            error.payload = error.payload[call.root]
         raise

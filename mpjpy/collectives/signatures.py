@@ -21,13 +21,11 @@ def _type_name(dtype: np.dtype[Any]) -> str:
 
 
 def _words(part: Any) -> str:
-    if isinstance(part, np.ndarray):
-        return f"{_type_name(part.dtype)}, {part.shape}"
     return _type_name(part) if isinstance(part, np.dtype) else str(part)
 
 
 def in_words(name: str, signature: tuple[Any, ...]) -> str:
-    """Return a call as text. "root=" names the next part, and an array stands for its form."""
+    """Return a call as text. "root=" names the next part."""
     return f"{name}({', '.join(map(_words, signature)).replace('=, ', '=')})"
 
 

@@ -86,16 +86,40 @@ cdef inline Py_ssize_t share_start(Py_ssize_t length, int parts, int index) noex
     return index * (length // parts) + min(<Py_ssize_t>index, length % parts)
 
 
+cdef inline View part_at(
+    cnp.ndarray whole, int axis, Py_ssize_t start, Py_ssize_t length, Py_ssize_t* shape
+) noexcept:
+    """Return a stretch along `axis`, or a row if that is below 0. `shape` is room for its own."""
+    cdef View view = view_of(whole)
+    view.data += start * view.strides[max(axis, 0)]
+    if axis < 0:
+        return View(view.dtype, view.data, view.ndim - 1, view.shape + 1, view.strides + 1)
+    memcpy(shape, view.shape, view.ndim * sizeof(Py_ssize_t))
+    shape[axis], view.shape = length, shape
+    return view
+
+
+cdef inline View share_of(
+    cnp.ndarray whole, int axis, int parts, int index, Py_ssize_t* shape
+) noexcept:
+    if axis < 0:
+        return part_at(whole, axis, index, 1, shape)
+    cdef Py_ssize_t start = share_start(whole.shape[axis], parts, index)
+    return part_at(whole, axis, start, share_start(whole.shape[axis], parts, index + 1) - start, shape)
+
+
 cdef list shares(Py_ssize_t length, int parts):
     cdef int index
     return [length // parts + (index < length % parts) for index in range(parts)]
 
 
-cdef int checked_axis(axis, tuple shape, str name) except -1:
-    axis = PyNumber_Index(axis)
-    if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"{name} {axis} does not exist in an array of shape {shape}")
-    return axis + len(shape) if axis < 0 else axis
+cdef int checked_axis(axis, selection, str name) except -1:
+    cdef int ndim = (<cnp.ndarray>selection).ndim if type(selection) is cnp.ndarray else len(selection.shape)
+    cdef int overflow
+    cdef long long number = PyLong_AsLongLongAndOverflow(PyNumber_Index(axis), &overflow)
+    if overflow or not -ndim <= number < ndim:
+        raise ValueError(f"{name} {axis} does not exist in an array of shape {selection.shape}")
+    return number + ndim if number < 0 else number
 
 
 cdef tuple with_length(tuple shape, int axis, length):

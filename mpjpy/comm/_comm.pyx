@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX
 
 cimport mpjpy.collectives._collectives as builders
 from mpjpy.codec._codec cimport Outgoing, encode, overlap, prepare
-from mpjpy.collectives._collectives cimport Call, begin, run
+from mpjpy.collectives._collectives cimport Call, begin, call_on, run
 from mpjpy.engine._engine cimport (
     ANY_RANK, DETACHABLE, EAGER, EVERY_TAG, NO_RANK, SNAPSHOT, STREAM, Context, Mode, Pending,
     Request, complete, exchange, hand_over, iprobe, new_request, probe, raise_failures, seconds,
@@ -150,12 +150,12 @@ cdef class Comm:
 
     def barrier(self, *, timeout=None):
         """Return once every rank has called it."""
-        cdef Call call = begin(self._context, self.order, "barrier", timeout)
+        cdef Call call = begin(self.call, self.order, "barrier", timeout)
         return run(call, builders.barrier, None, None, None, None)
 
     def bcast(self, payload=None, root=0, *, out=None, timeout=None):
         """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
-        cdef Call call = begin(self._context, self.order, "bcast", timeout)
+        cdef Call call = begin(self.call, self.order, "bcast", timeout)
         return run(call, builders.bcast, payload, root, None, out)
 
     def scatter(self, parts=None, root=0, *, axis=None, out=None, timeout=None):
@@ -163,7 +163,7 @@ cdef class Comm:
 
         With `axis`, `parts` is one array, cut as `np.array_split` cuts; only the root needs it.
         """
-        cdef Call call = begin(self._context, self.order, "scatter", timeout)
+        cdef Call call = begin(self.call, self.order, "scatter", timeout)
         return run(call, builders.scatter, parts, root, axis, out)
 
     def gather(self, part, root=0, *, axis=None, out=None, timeout=None):
@@ -171,17 +171,17 @@ cdef class Comm:
 
         With `axis`, return them as `np.concatenate` joins them.
         """
-        cdef Call call = begin(self._context, self.order, "gather", timeout)
+        cdef Call call = begin(self.call, self.order, "gather", timeout)
         return run(call, builders.gather, part, root, axis, out)
 
     def allgather(self, part, *, axis=None, out=None, timeout=None):
         """Like `gather`, with the result on every rank."""
-        cdef Call call = begin(self._context, self.order, "allgather", timeout)
+        cdef Call call = begin(self.call, self.order, "allgather", timeout)
         return run(call, builders.allgather, part, None, axis, out)
 
     def alltoall(self, parts, *, out=None, timeout=None):
         """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
-        cdef Call call = begin(self._context, self.order, "alltoall", timeout)
+        cdef Call call = begin(self.call, self.order, "alltoall", timeout)
         return run(call, builders.alltoall, parts, None, None, out)
 
     def redistribute(self, array, split_axis, concat_axis, *, out=None, timeout=None):
@@ -190,7 +190,7 @@ cdef class Comm:
         The new blocks are cut as `np.array_split` cuts. They stream from `array` into `out`,
         with no whole copy unless the two overlap.
         """
-        cdef Call call = begin(self._context, self.order, "redistribute", timeout)
+        cdef Call call = begin(self.call, self.order, "redistribute", timeout)
         return run(call, builders.redistribute, array, split_axis, concat_axis, out)
 
     def allreduce(self, array, op="sum", *, out=None, timeout=None):
@@ -202,27 +202,27 @@ cdef class Comm:
         their dtype raise OverflowError. NaN wins in min and max, and a tie goes to the lowest
         rank. `out` may be `array`.
         """
-        cdef Call call = begin(self._context, self.order, "allreduce", timeout)
+        cdef Call call = begin(self.call, self.order, "allreduce", timeout)
         return run(call, builders.allreduce, array, op, None, out)
 
     def reduce(self, array, op="sum", root=0, *, out=None, timeout=None):
         """Like `allreduce`, with the result on the root and None elsewhere."""
-        cdef Call call = begin(self._context, self.order, "reduce", timeout)
+        cdef Call call = begin(self.call, self.order, "reduce", timeout)
         return run(call, builders.reduce, array, op, root, out)
 
     def reduce_scatter(self, array, op="sum", *, out=None, timeout=None):
         """Return this rank's part of the `allreduce`, cut along axis 0 as `np.array_split` cuts."""
-        cdef Call call = begin(self._context, self.order, "reduce_scatter", timeout)
+        cdef Call call = begin(self.call, self.order, "reduce_scatter", timeout)
         return run(call, builders.reduce_scatter, array, op, None, out)
 
     def scan(self, array, op="sum", *, out=None, timeout=None):
         """Return the reduction over ranks 0 to this one."""
-        cdef Call call = begin(self._context, self.order, "scan", timeout)
+        cdef Call call = begin(self.call, self.order, "scan", timeout)
         return run(call, builders.scan, array, op, None, out)
 
     def exscan(self, array, op="sum", *, out=None, timeout=None):
         """Return the reduction over the ranks before this one; None on rank 0."""
-        cdef Call call = begin(self._context, self.order, "exscan", timeout)
+        cdef Call call = begin(self.call, self.order, "exscan", timeout)
         return run(call, builders.exscan, array, op, None, out)
 
     def dup(self, *, timeout=None):

@@ -9,7 +9,7 @@ def connect(Context context not None, members, int rank, numbers):
     link = members.link  # the context outlives a dropped Comm, and must not keep its members
     context.attach(rank, len(numbers), lambda peer: (link(peer), numbers[peer]))
     cdef Comm comm = Comm.__new__(Comm)
-    comm._context, comm._members = context, members
+    comm._context, comm._members, comm.call = context, members, call_on(context)
     return comm
 
 
@@ -20,7 +20,7 @@ def engine_and_members(Comm comm not None):
 
 def collective(Comm comm not None, str name, timeout=None):
     """Begin a collective that is written in Python, as a `with` block."""
-    return begin(comm._context, comm.order, name, timeout)
+    return begin(comm.call, comm.order, name, timeout)
 
 
 cdef object enrol(Call call, object color, object key, object number, object _):

@@ -13,7 +13,6 @@ cdef extern from "mpjpy/engine/platform.h" nogil:
     ctypedef unsigned long pthread_t
     uint32_t acquire "mpj_acquire"(const char* word)
     void release "mpj_release"(char* word, uint32_t value)
-    uint32_t increment "mpj_increment"(char* word)
     void fence "mpj_fence"()
     double now "mpj_now"()
     long count_switches "mpj_count_switches"()
@@ -358,6 +357,9 @@ cdef class Group(Pending):
 
 
 cdef class Schedule(Group):
+    cdef Send spare
+
+    cdef int post(self, int peer, Receive step) except -1
     cdef void open(self, Context context, int tag) noexcept
     cdef int send(self, int peer, Outgoing frame, Mode mode, uint64_t stamp) except -1
     cdef int receive(self, int peer, Receive step) except -1

@@ -58,6 +58,11 @@ cdef class Context(Chained):
         return close_context(self, reason)
 
 
+cdef inline Peer peer_of(Context context, int rank):
+    peer = context.peers[rank]
+    return context.peer(rank) if peer is None else <Peer>peer
+
+
 cdef object forked():
     return WrongStateError(
         "this process was forked from a rank, and only the process that made a Comm may use it; "

@@ -49,7 +49,8 @@ cdef class Engine(Inbox):
         if not thread_is_known:
             bystanders.CALLERS.add(get_native_id())
             thread_is_known = True
-        ticket = increment(<char*>&self.tickets)
+        ticket = self.tickets  # the GIL guards the count
+        self.tickets += 1
         if acquire(<char*>&self.serving) != ticket:
             with nogil:
                 while acquire(<char*>&self.serving) != ticket:
@@ -153,13 +154,12 @@ cdef bint progress(
     `link` and `transfer` are what the caller waits for, or None. Other transfers get `turns`.
     """
     cdef bint moved = False
-    cdef Py_ssize_t i
     if transfer is not None and not transfer.done:
         moved = step_transfer(engine, transfer)
         if transfer.done:
             return True
-    for i in range(len(engine.transports)):
-        moved |= (<Transport>engine.transports[i]).poll(engine, link, thorough)
+    for transport in engine.transports:
+        moved |= (<Transport>transport).poll(engine, link, thorough)
     if engine.unwanted.first:
         drain_message(engine, <Message>engine.unwanted.first)
         moved = True

@@ -144,7 +144,7 @@ cdef class Receive(Pending):
 
 cdef int count_received(Receive receive) except -1:
     """Enter the message in the statistics, once."""
-    cdef Peer peer = receive.context.peer(receive.peer)
+    cdef Peer peer = peer_of(receive.context, receive.peer)
     peer.messages_received += receive.nbytes > 0
     peer.bytes_received += receive.nbytes
     receive.nbytes = 0

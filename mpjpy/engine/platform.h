@@ -18,11 +18,6 @@ static inline void mpj_release(char *word, uint32_t value) {
     atomic_store_explicit((_Atomic uint32_t *)word, value, memory_order_release);
 }
 
-/* Returns the value before the increment. */
-static inline uint32_t mpj_increment(char *word) {
-    return atomic_fetch_add_explicit((_Atomic uint32_t *)word, 1, memory_order_relaxed);
-}
-
 static inline void mpj_fence(void) { atomic_thread_fence(memory_order_seq_cst); }
 
 static inline double mpj_now(void) {

@@ -34,7 +34,7 @@ cdef int post(Receive receive) except -1:
     cdef Context context = receive.context
     cdef Engine engine = context.engine
     if receive.peer >= 0:
-        receive.link = context.peer(receive.peer).link
+        receive.link = peer_of(context, receive.peer).link
     engine.lock()
     cdef Message message = find_message(context.unexpected, receive.peer, receive.tag)
     try:

@@ -28,6 +28,8 @@ An operation under way. It completes even if the request is dropped.
         cdef double limit = seconds(timeout)
         cdef Pending pending = self.pending
         cdef bint ready = True
+        if self.engine.forks != forks:
+            raise forked()
         if self.state == ACTIVE:
             try:
                 ready = wait(self.engine, pending, limit)
@@ -43,6 +45,8 @@ An operation under way. It completes even if the request is dropped.
     def test(self):
         """Advance without waiting, and tell whether it has ended. If it has failed, raise that."""
         cdef Pending pending = self.pending
+        if self.engine.forks != forks:
+            raise forked()
         try:
             if self.state == ACTIVE and poll(self.engine, pending):
                 raise_failures(pending.context)

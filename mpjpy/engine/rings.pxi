@@ -1,13 +1,14 @@
 # A ring of bytes that one rank packs into while another unpacks from it.
 #
 # Two counters, in different cache lines, say how many bytes were written and how many were read.
-# Between `distant` cores, which share no cache, bytes pass through main memory faster than from
-# cache to cache; between near cores that is the slower way.
+# Between `distant` cores, which share no cache, a long body passes through main memory faster than
+# from cache to cache; between near cores that is the slower way.
 
 cdef enum:
     READ = 128  # past the line that a processor may fetch along with the first
-    SMALLEST_PIECE = 1 << 12
+    SMALLEST_PIECE = 1 << 14
     LARGEST_PIECE = 1 << 16
+    PAST_CACHE_BYTES = 1 << 18
 
 
 cdef uint64_t ring_capacity(Cursor body, Mode mode) noexcept:
@@ -19,7 +20,7 @@ cdef class Ring(Transfer):
     cdef void open(self, Cursor body, char* counters, char* data, size_t capacity) noexcept:
         self.body, self.counters, self.data, self.capacity = body, counters, data, capacity
         self.piece = SMALLEST_PIECE
-        while self.piece < LARGEST_PIECE and self.piece * 16 <= body.remaining:
+        while self.piece < LARGEST_PIECE and self.piece * 64 <= body.remaining:
             self.piece *= 2
 
 
@@ -64,7 +65,7 @@ cdef class RingWriter(Ring):
                 if not step:
                     break
             if self.distant:
-                self.body.export_to(self.data + self.position, step)
+                self.body.export_to(self.data + self.position, step, self.capacity >= PAST_CACHE_BYTES)
             else:
                 self.body.pack_to(self.data + self.position, step)
             publish(self, self.counters, step)

@@ -12,23 +12,33 @@ cdef class Schedule(Group):
         self.context, self.tag, self.peer, self.done = context, tag, NO_RANK, True
 
     cdef int send(self, int peer, Outgoing frame, Mode mode, uint64_t stamp) except -1:
-        cdef Send send = start_send(self.context, frame, peer, self.tag, mode, False, stamp)
-        if not send.done or send.error is not None:
-            self.members.append(send)
-            await_step(self, send)
+        """Return 1 if the send has ended at once, and no longer needs `frame`."""
+        cdef Send send = Send.__new__(Send) if self.spare is None else self.spare
+        send.context, send.peer, send.tag, self.spare = self.context, peer, self.tag, None
+        launch(send, frame, mode, stamp)
+        if send.done and send.error is None:
+            self.spare = send
+            return 1
+        self.members.append(send)
+        await_step(self, send)
         return 0
 
     cdef int receive(self, int peer, Receive step) except -1:
-        """Start a new receive, whose `out` is set."""
-        step.context, step.peer, step.tag = self.context, peer, self.tag
+        """Start a receive whose `out` is set: a new one, or one that has ended well."""
         self.members.append(step)
         try:
-            post(step)
+            self.post(peer, step)
         except BaseException:
             self.members.pop()
             raise
         await_step(self, step)
         return 0
+
+    cdef int post(self, int peer, Receive step) except -1:
+        """Like `receive`, for a step that the builder waits for by itself."""
+        step.context, step.peer, step.tag, step.missed = self.context, peer, self.tag, 0
+        step.done = step.matched = step.has_result = False
+        return post(step)
 
     cdef int end_round(self) except -1:
         """Once ready: raise the error of any step, and make way for the next round."""

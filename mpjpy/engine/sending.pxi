@@ -12,22 +12,26 @@ cdef Send start_send(
     Request request=None,
 ):
     """Send `frame`, for `request` if there is one. If this raises, nothing was sent."""
-    cdef Engine engine = context.engine
     cdef Send send = Send.__new__(Send)
     context.check_usable()
-    send.context, send.peer, send.tag = context, dest, tag
+    send.context, send.peer, send.tag, send.sync = context, dest, tag, sync
     if dest == NO_RANK:
         send.done = True
     else:
-        send.sync, send.nbytes, send.link = sync, frame.remaining, context.peer(dest).link
-        engine.lock()
-        try:
-            transmit(engine, send, frame, mode, token)
-        finally:
-            engine.unlock()
+        launch(send, frame, mode, token)
     if request is not None:
         bind_request(request, send)
     return send
+
+
+cdef inline int launch(Send send, Outgoing frame, Mode mode, uint64_t token) except -1:
+    cdef Engine engine = send.context.engine
+    send.nbytes, send.link = frame.remaining, peer_of(send.context, send.peer).link
+    engine.lock()
+    try:
+        return transmit(engine, send, frame, mode, token)
+    finally:
+        engine.unlock()
 
 
 cdef inline bint goes_inline(Link link, Outgoing frame, bint overdrawn) noexcept:
@@ -94,7 +98,7 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
         if body is not None:
             copy_ticket(room + tickets - TICKET_BYTES, &body.ticket)
         if frame.remaining == send.nbytes and not tickets:
-            frame.pack_to(room, prefix)
+            frame.export_to(room, prefix, False)
         else:
             memcpy(room + tickets, description.constant, prefix)
         header = link.commit()

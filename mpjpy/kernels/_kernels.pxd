@@ -68,6 +68,10 @@ cdef Layout make_layout(
     object owner, char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides,
     Element element, int axis, object indexes,
 )
+cdef int copy_once(
+    char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, Element element,
+    char* stream, bint unpack,
+) except -1
 
 cdef enum:
     FEW_PARTS = 4  # so many need no allocation
@@ -107,7 +111,7 @@ cdef class Cursor:
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
     cdef int replace_by_copy(self, object owner, char* data) except -1
     cdef int pack_to(self, char* target, size_t count) except -1
-    cdef int export_to(self, char* target, size_t count) except -1
+    cdef int export_to(self, char* target, size_t count, bint past_cache) except -1
     cdef int unpack_from(self, const char* source, size_t count) except -1
     cdef void skip(self, uint64_t count) noexcept
     cdef char* rest(self) noexcept

@@ -68,7 +68,7 @@ OUTLINE void copy_reversed(const mpj_plane *plane) {
 
 /* A long run. Prefetching both ends hides the time to get lines that another core holds. */
 INLINE void copy_lines(char *to, const char *from, size_t width, conversion how, bool bypass) {
-    enum { LINE = MPJ_CACHE_LINE, AHEAD = 16 * LINE };
+    enum { LINE = MPJ_CACHE_LINE, AHEAD = 32 * LINE };
     size_t i = 0;
     if (bypass && (uintptr_t)to % LINE) {
         move(to, from, 32, 1, how);
@@ -114,6 +114,7 @@ static TARGET void copy(const mpj_plane *plane) {
     else if (columns->stride == -(ptrdiff_t)width && columns->step == width && !columns->indexes &&
              divides_a_lane(width) && columns->extent * width >= 32)
         copy_reversed(plane);
+    else if (width >= MPJ_LONG_RUN && plane->unit == 1 && !plane->evicted) copy_long(plane);
     else if (width >= MPJ_LONG_RUN) copy_long_runs(plane);
     else if (plane->unit == 1) copy_short(plane);
     else copy_converted(plane);

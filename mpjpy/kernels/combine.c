@@ -46,6 +46,10 @@ typedef void loop(char *target, const char *lower, const char *higher, size_t wi
 #define LOOP(name, type, expression)                                                           \
     static void name(char *target, const char *lower, const char *higher, size_t width,        \
                      const mpj_axis *rows) {                                                   \
+        if (width == sizeof(type)) {                                                           \
+            EACH_RUN(type, const type a = *x, b = *y; *to = expression;)                       \
+            return;                                                                            \
+        }                                                                                      \
         EACH_RUN(type, INDEPENDENT for (size_t i = 0; i < n; i++) {                            \
             const type a = x[i], b = y[i];                                                     \
             to[i] = expression;                                                                \

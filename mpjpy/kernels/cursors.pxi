@@ -1,7 +1,8 @@
 # A position in a stream of bytes that is spread over several layouts.
 
 cdef enum:
-    BOUNCE_BYTES = 8192
+    BOUNCE_BYTES = 16384
+    LONG_RUN = 2048
 
 cdef Element BYTE = Element([(0, 1, 1)])
 
@@ -123,23 +124,37 @@ cdef class Cursor:
             count -= step
         return 0
 
-    cdef int export_to(self, char* target, size_t count) except -1:
-        """Like `pack_to`, for a reader on a core that shares no cache with this one."""
+    cdef int export_to(self, char* target, size_t count, bint past_cache) except -1:
+        """Like `pack_to`, for a reader on a core that may share no cache with this one.
+
+        Short stores must first fetch each line from that core, and a long copy need not. So what
+        has no long runs is packed here first.
+        """
         cdef char bounce[BOUNCE_BYTES]
         cdef size_t step
-        if self.grain or not mpj_can_export():
+        cdef Part* part
+        if self.grain or count < LONG_RUN:
             return self.pack_to(target, count)
-        if self.rest():
-            mpj_export(target, self.rest(), count)
-            self.skip(count)
-        else:
-            while count:
+        past_cache = past_cache and mpj_can_export()
+        while count:
+            part = &self.parts[self.index]
+            step = min(<uint64_t>count, part.size - self.offset)
+            if past_cache and verbatim(part) and step >= LONG_RUN:
+                mpj_export(target, verbatim(part) + self.offset, step)
+                self.skip(step)
+            elif not past_cache and has_long_runs(part):
+                self.pack_to(target, step)
+            else:
                 step = min(count, <size_t>BOUNCE_BYTES)
                 self.pack_to(bounce, step)
-                mpj_export(target, bounce, step)
-                target += step
-                count -= step
-        mpj_flush()
+                if past_cache:
+                    mpj_export(target, bounce, step)
+                else:
+                    memcpy(target, bounce, step)
+            target += step
+            count -= step
+        if past_cache:
+            mpj_flush()
         return 0
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:
@@ -218,6 +233,13 @@ cdef int pour(Cursor source, Cursor target) except -1:
             source.pack_to(bounce, step)
             target.unpack_from(bounce, step)
     return 0
+
+
+cdef inline bint has_long_runs(Part* part) noexcept:
+    if part.constant:
+        return part.size >= LONG_RUN
+    cdef mpj_element* item = &(<Layout>part.holder).c.item
+    return item.count == 1 and item.nbytes >= LONG_RUN
 
 
 cdef inline const char* verbatim(Part* part) noexcept:

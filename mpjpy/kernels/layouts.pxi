@@ -163,6 +163,24 @@ cdef Layout make_layout(
     return layout
 
 
+cdef int copy_once(
+    char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, Element element,
+    char* stream, bint unpack,
+) except -1:
+    """Pack or unpack all of a small array, without the cost of a Layout."""
+    cdef mpj_layout layout
+    if not mpj_layout_init(
+        &layout, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, &element.c, -1, NULL
+    ):
+        raise MemoryError()
+    if unpack:
+        mpj_unpack(&layout, 0, stream, 0, layout.nbytes)
+    else:
+        mpj_pack(&layout, 0, stream, 0, layout.nbytes)
+    mpj_layout_free(&layout)
+    return 0
+
+
 def loop_nest(shape, strides, size_t itemsize, int axis):
     """Return the bytes of a contiguous run, and the fewest loops that reach all runs.
 

@@ -56,8 +56,6 @@ DEFINE_CONVERSION(swap4, 4)
 DEFINE_CONVERSION(swap8, 8)
 DEFINE_CONVERSION(swap16, 16)
 
-DEFINE_LOOP(copy_long, LIBC, 0, 0)
-
 static void copy_plain(const mpj_plane *plane) {
     (plane->width < MPJ_LONG_RUN ? copy_short : copy_long)(plane);
 }

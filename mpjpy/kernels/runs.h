@@ -136,4 +136,5 @@ INLINE void copy_rows(const mpj_plane *plane, recipe r, bool unpack) {
     }
 
 DEFINE_WIDTHS(copy_short, 0)
+DEFINE_LOOP(copy_long, LIBC, 0, 0)
 DEFINE_LOOP(convert_any, BYTES, 0, 0)

@@ -50,6 +50,7 @@ cdef list STEPS = [
 cdef dict REVERSES = {"sum": REVERSE_SUM, "min": REVERSE_MIN, "max": REVERSE_MAX}
 
 cdef class Plan
+cdef class Run
 
 include "programs.pxi"
 include "runs.pxi"

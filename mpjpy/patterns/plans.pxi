@@ -13,6 +13,7 @@ cdef class Plan:
     cdef Comm comm
     cdef int tag
     cdef list programs
+    cdef Run resting
     cdef Form form
     cdef uint64_t runs, excused
     cdef unsigned long maker, caller
@@ -50,6 +51,8 @@ cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) exce
     finally:
         plan.caller = 0
     run.value()
+    run.rest()
+    plan.resting = run
     return 0
 
 
@@ -81,7 +84,11 @@ cdef object contested():
 
 cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
     """If this fails with an Exception, the step counts, and the peers are told."""
-    cdef Run run = Run.__new__(Run)
+    cdef Run run = plan.resting
+    plan.resting = None
+    if run is None:
+        run = Run.__new__(Run)
+        run.arrivals = []
     run.open(plan.comm._context, plan.tag)
     run.plan, run.kind = plan, kind
     run.stamp = (plan.runs + 1) << RUN_SHIFT | kind | ON_ANOTHER_THREAD * (plan.caller != plan.maker)

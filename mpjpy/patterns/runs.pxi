@@ -13,19 +13,29 @@ cdef class Run(Schedule):
     cdef Program program
     cdef object rounds
     cdef Py_ssize_t sent
+    cdef Outgoing frame
+    cdef list arrivals
     cdef bint stored, met_a_thread
 
     cdef int start(self, Mode mode) except -1:
         cdef Program program = self.program
         cdef tuple entry
+        cdef Outgoing frame
+        cdef Py_ssize_t index
         if program is None:
             return self.start_uncompiled(mode)
         for entry in program.copies:
             copy(entry, self.operands)
-        if mode != SNAPSHOT and (program.collides or program.may_collide and share_memory(self.fields)):
+        if mode != SNAPSHOT and (
+            program.collides or program.may_collide and share_memory(self.fields)
+        ):
             mode = SNAPSHOT
         for entry in program.sends:
-            self.send(entry[0], (<Mould>entry[1]).frame(self.operands), mode, self.stamp)
+            frame = Outgoing.__new__(Outgoing) if self.frame is None else self.frame
+            self.frame = None
+            if self.send(entry[0], (<Mould>entry[1]).lay_out(frame, self.operands), mode, self.stamp):
+                frame.clear()
+                self.frame = frame
             self.sent += 1
         for index, entry in enumerate(program.arrivals):
             self.expect(entry[0], index, entry[1])
@@ -44,10 +54,20 @@ cdef class Run(Schedule):
         return 0
 
     cdef int expect(self, int peer, Py_ssize_t index, list moulds) except -1:
-        cdef Arrival arrival = Arrival.__new__(Arrival)
+        if index == len(self.arrivals):
+            self.arrivals.append(Arrival.__new__(Arrival))
+        cdef Arrival arrival = <Arrival>self.arrivals[index]
         arrival.owner, arrival.index, arrival.moulds = self, index, moulds
         arrival.run = self.stamp >> RUN_SHIFT
         return self.receive(peer, arrival)
+
+    cdef void rest(self) noexcept:
+        """Let go of all that a run that has ended well holds, so that the next may use it."""
+        self.plan = self.program = self.rounds = self.fields = self.operands = None
+        self.stored = self.met_a_thread = self.sent = self.finished = 0
+        self.members.clear()
+        for arrival in self.arrivals:
+            (<Arrival>arrival).out = (<Arrival>arrival).result = (<Arrival>arrival).prefix = None
 
     cdef object built(self):
         if self.rounds is None:

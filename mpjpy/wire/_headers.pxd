@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
@@ -19,6 +20,22 @@ cdef struct Frame:
     bint checksum
     bint is_buffer
     uint64_t body
+
+
+cdef struct View:
+    # An array or a part of one, with no object of its own. It borrows all that it points at.
+    PyObject* dtype
+    char* data
+    int ndim
+    const Py_ssize_t* shape
+    const Py_ssize_t* strides
+
+
+cdef inline View view_of(cnp.ndarray array) noexcept:
+    return View(
+        <PyObject*>cnp.PyArray_DESCR(array), cnp.PyArray_BYTES(array), cnp.PyArray_NDIM(array),
+        <Py_ssize_t*>cnp.PyArray_DIMS(array), <Py_ssize_t*>cnp.PyArray_STRIDES(array),
+    )
 
 
 cdef extern from *:
@@ -47,6 +64,7 @@ cdef inline uint64_t aligned(uint64_t size) noexcept:
 cdef class WireType:
     cdef readonly bytes description
     cdef readonly uint64_t itemsize
+    cdef uint64_t digest  # of the description, the same on every processor
     cdef object tree
     cdef object native
     cdef dict elements
@@ -72,11 +90,14 @@ cdef class ArrayHeader:
     cdef int measure(self) except -1
     cpdef bytes to_bytes(self)
     cpdef Layout layout(self, cnp.ndarray array, int axis=*, object indexes=*)
+    cdef bint suits(self, View view) except -1
+    cdef int move(self, View view, char* stream, bint unpack) except -1
 
 
 cpdef int wire_order(object byteorder) except -2
 cpdef WireType wire_type(object dtype)
 cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int order, bint c_order)
+cdef ArrayHeader header_for(View view, int order, bint c_order)
 cdef uint64_t array_header_size(const char* source) noexcept
 cdef ArrayHeader familiar_header(const char* source, uint64_t available)
 cdef ArrayHeader read_array_header(const char* source, uint64_t available)

@@ -7,8 +7,10 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from mpjpy.kernels._kernels cimport Borrowed, Element, Layout, borrow, make_layout
+from mpjpy.kernels._kernels cimport Borrowed, Element, Layout, borrow, copy_once, make_layout
 from mpjpy.memory._metadata cimport has_metadata
+
+from hashlib import blake2b
 
 from mpjpy.errors import FormatError, LimitError, TypeMismatchError, UnsupportedTypeError
 from mpjpy.kernels import Element as _Element
@@ -69,7 +71,7 @@ cdef class WireType:
     def __init__(self, bytes description):
         self.description = description
         self.tree, self.itemsize = dtypes.parse(description)
-        self.elements = {}
+        self.elements, self.digest = {}, int.from_bytes(blake2b(description, digest_size=8).digest())
 
     @property
     def dtype(self):
@@ -219,6 +221,34 @@ cdef class ArrayHeader:
             array, cnp.PyArray_BYTES(array), self.ndim, shape, strides, element, indexed, indexes
         )
 
+    cdef bint suits(self, View view) except -1:
+        """Tell whether the section can be unpacked into `view`."""
+        cdef int i
+        if view.ndim != self.ndim:
+            return False
+        for i in range(self.ndim):
+            if view.shape[i] != self.extents[i]:
+                return False
+        if view.dtype == <PyObject*>self.wire_type.last_dtype:
+            return True
+        try:
+            self.wire_type.element(<object>view.dtype, self.big)
+        except TypeMismatchError:
+            return False
+        return True
+
+    cdef int move(self, View view, char* stream, bint unpack) except -1:
+        """Pack or unpack all the data of a small array that it `suits`."""
+        cdef Py_ssize_t shape[MAX_AXES]
+        cdef Py_ssize_t strides[MAX_AXES]
+        cdef int i
+        if not self.nbytes:
+            return 0
+        for i in range(self.ndim):
+            shape[i], strides[i] = self.extents[self.order[i]], view.strides[self.order[i]]
+        element = self.wire_type.element(<object>view.dtype, self.big)
+        return copy_once(view.data, self.ndim, shape, strides, element, stream, unpack)
+
 
 cdef inline uint64_t mixed(uint64_t hash, uint64_t word) noexcept:
     return (hash ^ word) * 0x9E3779B97F4A7C15ULL
@@ -226,15 +256,24 @@ cdef inline uint64_t mixed(uint64_t hash, uint64_t word) noexcept:
 
 cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int order, bint c_order):
     """Describe `array`, indexed on `axis` unless that is -1, for sending in byte order `order`."""
-    cdef tuple entry = entry_of(<object>cnp.PyArray_DESCR(array))
-    cdef bint big = entry[1] if order == AS_STORED else order
-    cdef int i, ndim = cnp.PyArray_NDIM(array)
+    cdef View view = view_of(array)
     cdef Py_ssize_t extents[MAX_AXES]
+    if axis >= 0:
+        memcpy(extents, view.shape, view.ndim * sizeof(Py_ssize_t))
+        extents[axis], view.shape = len(indexes), &extents[0]
+    return header_for(view, order, c_order or cnp.PyArray_IS_C_CONTIGUOUS(array))
+
+
+cdef ArrayHeader header_for(View view, int order, bint c_order):
+    cdef tuple entry = entry_of(<object>view.dtype)
+    cdef bint big = entry[1] if order == AS_STORED else order
+    cdef int i, ndim = view.ndim
+    cdef const Py_ssize_t* extents = view.shape
     cdef unsigned char axes[MAX_AXES]
     for i in range(ndim):
-        extents[i], axes[i] = len(indexes) if i == axis else cnp.PyArray_DIM(array, i), i
-    if not c_order and not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        follow_memory(axes, ndim, extents, cnp.PyArray_STRIDES(array))
+        axes[i] = i
+    if not c_order:
+        follow_memory(axes, ndim, extents, view.strides)
     cdef uint64_t hash = mixed(<size_t><void*>entry[0], big)
     for i in range(ndim):
         hash = mixed(hash, extents[i] + (<uint64_t>axes[i] << 32))
@@ -255,7 +294,7 @@ cdef ArrayHeader header_of(cnp.ndarray array, int axis, object indexes, int orde
 
 
 cdef void follow_memory(
-    unsigned char* axes, int ndim, const Py_ssize_t* extents, const cnp.npy_intp* strides
+    unsigned char* axes, int ndim, const Py_ssize_t* extents, const Py_ssize_t* strides
 ) noexcept:
     """Sort the axes by falling stride. Those of length 1 and broadcast ones keep their places."""
     cdef int i, j

@@ -43,12 +43,13 @@ def test_ragged_parts_move_as_numpy_cuts_and_joins(size, shape, dtype, data):
 def test_reductions_equal_numpys(size, shape, dtype, stretch):
     data = numbered((size, *shape, stretch), dtype)
     totals = np.cumsum(data, 0).astype(dtype)
+    op = np.add if dtype == "u1" else "sum"  # which wraps
 
     def program(comm):
         mine = data[comm.rank]
-        check(comm.allreduce(mine), totals[-1])
-        check(comm.scan(mine), totals[comm.rank])
-        check(comm.reduce_scatter(mine), np.array_split(totals[-1], size)[comm.rank])
-        return comm.reduce(mine, root=size - 1)
+        check(comm.allreduce(mine, op), totals[-1])
+        check(comm.scan(mine, op), totals[comm.rank])
+        check(comm.reduce_scatter(mine, op), np.array_split(totals[-1], size)[comm.rank])
+        return comm.reduce(mine, op, root=size - 1)
 
     check(mpjpy.run_threads(program, size)[-1], totals[-1])

@@ -17,9 +17,10 @@ def pytest_generate_tests(metafunc):
     test = metafunc.definition
     if not metafunc.config.getoption("--with-mpi") and not test.get_closest_marker("mpi"):
         limit = test.get_closest_marker("threads")
-        most = limit.kwargs["up_to"] if limit else max(THREAD_RANKS)
+        options = limit.kwargs if limit else {}
+        most = options.get("up_to", max(THREAD_RANKS))
         sizes = [pytest.param(n, marks=marks) for n, marks in THREAD_RANKS.items() if n <= most]
-        test.add_marker(pytest.mark.ranks(*sizes))
+        test.add_marker(pytest.mark.ranks(*options.get("sizes", sizes)))
 
 
 @pytest.hookimpl(tryfirst=True)

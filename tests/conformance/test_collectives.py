@@ -175,3 +175,9 @@ def test_redistribute_into_out_makes_no_whole_temporary(comm):
         tracemalloc.stop()
     assert peak < mine.nbytes / 4
     assert_same(out[::512, -1], np.arange(float(comm.size)))
+
+
+@pytest.mark.parametrize("kind", "US")
+def test_texts_of_several_widths_join_as_in_numpy(comm, kind):
+    parts = [np.array(["x" * (1 + rank % 3)], kind) for rank in range(comm.size)]
+    assert_same(comm.allgather(parts[comm.rank], axis=0), np.concatenate(parts))

@@ -1,4 +1,4 @@
-"""Reductions against NumPy, both inside the agreement round and block by block."""
+"""Reductions against NumPy, both in the opening rounds and by halves."""
 
 import functools
 import itertools
@@ -31,6 +31,7 @@ def test_every_op_keeps_every_dtype(comm, dtype, nbytes):
     for op, ufunc in (UFUNCS | LOGICAL | (BITWISE if dtype.kind in "biu" else {})).items():
         if dtype.kind != "c" or op not in ("min", "max"):
             expected = functools.reduce(ufunc, data).astype(dtype)
+            expected = data.sum(0, "i8") if (op, dtype) == ("sum", bool) else expected
             assert_same(comm.allreduce(data[comm.rank], op), expected)
 
 
@@ -125,3 +126,96 @@ def test_arrays_of_several_steps_reduce_whole(comm):
     assert np.array_equal(comm.scan(ramp), ramp * (comm.rank + 1))
     share = np.array_split(ramp, comm.size)[comm.rank]
     assert np.array_equal(comm.reduce_scatter(ramp), share * comm.size)
+
+
+@sizes
+def test_booleans_count_as_in_numpy(comm, nbytes):
+    masks = inputs(comm, "?", nbytes)
+    assert_same(comm.allreduce(masks[comm.rank]), masks.sum(0, dtype="i8"))
+    assert_same(comm.allreduce(np.float64(1) > 0), np.int64(comm.size))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (30_000,)], ids=str)
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])
+def test_integers_that_leave_their_dtype_raise_on_every_rank(comm, dtype, shape):
+    most = np.iinfo(dtype).max
+    mine = np.zeros(shape, dtype)
+    mine.flat[-1] = most if comm.rank == 0 else 2
+    for name in "allreduce", "reduce", "scan":
+        for op in "sum", "prod":
+            with pytest.raises(OverflowError, match=np.dtype(dtype).name):
+                getattr(comm, name)(mine[()], op, out=mine)
+    assert mine.flat[-1] == (most if comm.rank == 0 else 2)
+    wrapped = np.array([most, *[2] * (comm.size - 1)], dtype).sum(dtype=dtype)
+    assert comm.allreduce(mine[()], np.add).flat[-1] == wrapped
+    mine.flat[-1] = most if comm.rank == 0 else 0
+    assert comm.allreduce(mine[()]).flat[-1] == most
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (30_000,)], ids=str)
+def test_only_the_result_must_fit(comm, shape):
+    terms = [100, 100, -100][: comm.size] if comm.size > 2 else [100, -100]
+    mine = np.full(shape, terms[comm.rank] if comm.rank < 3 else 0, "i1")
+    assert_same(comm.allreduce(mine), np.full(shape, sum(terms), "i1"))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (30_000,)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "terms"),
+    [("f2", [4e4, 4e4, -4e4]), *((t, [256, 1, 1]) for t in ml_types("bfloat16"))],
+)
+def test_short_floats_are_rounded_once(comm, dtype, terms, shape):
+    terms = [*terms[: comm.size], *[0] * comm.size] if comm.size > 2 else terms[1:]
+    got = comm.allreduce(np.full(shape, terms[comm.rank], dtype))
+    assert_same(got, np.full(shape, sum(terms), dtype))
+
+
+def test_a_sum_has_the_same_bits_at_every_size(comm):
+    mine = np.random.default_rng(comm.rank).normal(size=40_000).astype("f4")
+    whole = comm.allreduce(mine)
+    assert_same(comm.allreduce(mine[-5:]), whole[-5:])
+    assert_same(comm.allreduce(mine[0]), whole[0])
+    assert_same(comm.scan(mine[:5]), comm.scan(mine)[:5])
+
+
+def test_an_op_that_widens_gives_its_own_result(comm):
+    got = comm.allreduce(np.full(2, 100, "i1"), lambda a, b: a.astype("i8") + b)
+    assert_same(got, np.full(2, 100 * comm.size, "i8"))
+
+
+@pytest.mark.parametrize("value", [1, np.ones(2)], ids=["number", "array"])
+@pytest.mark.parametrize("odd", [np.maximum, max, "max"], ids=["ufunc", "function", "name"])
+def test_different_functions_are_a_mismatch(comm, value, odd):
+    with pytest.raises(mpjpy.CollectiveMismatchError, match="max"):
+        comm.allreduce(value, np.add if comm.rank else odd)
+
+
+@pytest.mark.mpi(min_size=2)
+def test_mpis_ops_mean_ours(comm):
+    from mpi4py import MPI
+
+    mine = np.array([comm.rank, 1, 0])
+    for name in *UFUNCS, *LOGICAL, *BITWISE, "minloc", "maxloc":
+        assert_same(comm.allreduce(mine, getattr(MPI, name.upper())), comm.allreduce(mine, name))
+
+
+@pytest.mark.parametrize(
+    ("idle", "busy", "op"),
+    [
+        (0, np.int64(2), "sum"),
+        (False, np.True_, "lor"),
+        (-np.inf, np.float32(2), "max"),
+        (-np.inf, np.int16(2), "max"),
+        (0, np.float32(0.5), "sum"),
+    ],
+)
+def test_a_python_number_takes_the_dtype_of_the_others(comm, idle, busy, op):
+    expected = type(busy)(busy * (comm.size - 1)) if op == "sum" else busy
+    assert_same(comm.allreduce(busy if comm.rank else idle, op), expected)
+
+
+@pytest.mark.parametrize("odd", [0.5, 1j, np.int32(1)], ids=repr)
+def test_a_number_that_does_not_fit_the_others_is_a_mismatch(comm, odd):
+    with pytest.raises(mpjpy.CollectiveMismatchError, match="int64"):
+        comm.allreduce(np.int64(1) if comm.rank else odd)
+    assert comm.allreduce(1) == comm.size

@@ -112,7 +112,7 @@ def test_every_wait_can_be_interrupted_or_time_out(succeeds):
         comm.send("second", 0)
     assert field.tolist() == [1 - rank, rank, rank, 1 - rank]
 
-    # In the middle of MPI's own collective, which cannot be cancelled.
+    # In the middle of a large collective.
     data = np.ones(1 << 23)
     with raises(mpjpy.PeerError) if rank else contextlib.nullcontext(), comms[2] as doomed:
         def for_ever():

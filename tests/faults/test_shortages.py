@@ -150,3 +150,17 @@ def test_dropped_comms_are_freed_and_a_real_shortage_is_a_limit_error(succeeds):
     assert comm.dup().allreduce(1) == kept.allreduce(1) == 2
     """
     assert succeeds(2, source)
+
+
+def test_a_shortage_in_a_large_reduction_is_an_error_on_every_rank(succeeds):
+    source = """
+    import mpjpy.memory
+    comm, data = mpjpy.world(), np.ones(2_000_000)
+    comm.barrier()
+    if rank == 1:
+        mpjpy.memory.max_bytes = mpjpy.memory.total_bytes() + 100_000
+    with raises(MemoryError) if rank == 1 else raises(mpjpy.PeerError, "broken"):
+        comm.allreduce(data, out=data)
+    barrier()
+    """
+    assert succeeds(3, source)

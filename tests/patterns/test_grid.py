@@ -1,9 +1,10 @@
 import math
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -142,5 +143,56 @@ def test_a_step_allocates_far_less_than_a_face(dims):
     tracemalloc.start()
     try:
         assert max(run_threads(rank, 2)) < 96 * 48 * 8 * 4 // 2
+    finally:
+        tracemalloc.stop()
+
+
+@given(geometries())
+def test_cells_past_a_wall_come_from_the_block_beside_them(geometry):
+    """Each rank sets only the cells that lie past a wall of its own block."""
+    shape, halos, periodic = geometry["shape"], geometry["halo"], geometry["periodic"]
+    walled = [
+        n + 2 * halo * (not wraps) for n, halo, wraps in zip(shape, halos, periodic, strict=True)
+    ]
+    assume(all(shape))
+    widths = [(halo * wraps,) * 2 for halo, wraps in zip(halos, periodic, strict=True)]
+    padded = np.pad(numbered(walled, "f8"), widths, "wrap")
+
+    def rank(comm):
+        grid = Grid(comm, **geometry)
+        spans = [
+            np.arange(part.start, part.stop + 2 * h)
+            for part, h in zip(grid.slices, halos, strict=True)
+        ]
+        known = [
+            (at - h >= part.start) & (at - h < part.stop) | (not wraps) & ((at < h) | (at >= n + h))
+            for at, part, h, n, wraps in zip(
+                spans, grid.slices, halos, shape, periodic, strict=True
+            )
+        ]
+        expected, field = padded[np.ix_(*spans)], np.full(grid.local_shape, -1.0)
+        field[np.ix_(*known)] = expected[np.ix_(*known)]
+        grid.exchange(field)
+        assert_array_equal(field, expected)
+
+    run_threads(rank, math.prod(geometry["dims"]))
+
+
+def test_a_plan_keeps_no_field_and_a_bounded_number_of_forms():
+    def rank(comm):
+        grid, sizes = Grid(comm, 8, periodic=True, halo=1), []
+        for width in range(1, 600):
+            field = np.zeros((*grid.local_shape, width))
+            grid.exchange(field)
+            comm.allgather(field[0], axis=0)
+            alive = weakref.ref(field)
+            del field
+            assert alive() is None
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        return sizes[-1] - sizes[400]
+
+    tracemalloc.start()
+    try:
+        assert max(run_threads(rank, 2)) < 150_000
     finally:
         tracemalloc.stop()

@@ -46,7 +46,7 @@ def test_each_message_takes_its_route(window, routes):
     transport, data = comm._members.network.transport, np.arange(400_000.0)
     for send, payload in [
         (comm.send, data[:100]), (comm.send, data), (comm.isend, data[:4000:2]),
-        (comm.isend, data[::2]), (comm.send, data[::2]),
+        (comm.isend, data[:200_000:2]), (comm.send, data[::2]),
     ]:
         if comm.rank == 0:
             before = transport.routes
