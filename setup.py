@@ -4,6 +4,7 @@ With MPJPY_SANITIZE=1 clang builds them with ASan, UBSan and a fuzzer's coverage
 load only after atheris's runtime, so `make sanitized` builds them in a copy of the sources.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -29,12 +30,16 @@ if SANITIZE:
     os.environ.setdefault("CC", "clang")
 
 
-def compiler_flags() -> list[str]:
+def compiler_flags(source: Path) -> list[str]:
     if SANITIZE:
         return SANITIZER_FLAGS
     # These come last on the compiler's command line, where they would override the user's choice.
     chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
-    return [flag for flag in ("-O2", "-g0") if flag[:2] not in chosen]
+    # Cython's output is mostly calls into Python, which gain little from more than twice the time.
+    level = (
+        ["-O2"] if source.parent.name == "kernels" else ["-O1", "-fno-inline-functions-called-once"]
+    )
+    return level * ("-O" not in chosen) + ["-g0"] * ("-g" not in chosen)
 
 
 def extension(source: Path, root: str) -> Extension:
@@ -47,12 +52,13 @@ def extension(source: Path, root: str) -> Extension:
             # Without it, tracebacks mix up the included files that fail on lines of one number.
             ("CYTHON_CLINE_IN_TRACEBACK", "1"),
         ],
-        extra_compile_args=compiler_flags(),
+        extra_compile_args=compiler_flags(source),
     )
 
 
 # Cython's worker processes may import this file.
 if __name__ == "__main__":
+    gc.disable()  # Cython would spend a third of its time there
     setup(
         ext_modules=cythonize(
             [
@@ -68,6 +74,7 @@ if __name__ == "__main__":
                 "language_level": 3,
                 "cdivision": True,
                 "auto_pickle": False,
+                "binding": False,  # modules with public calls switch it on, for signatures
             },
         ),
         options={"build_ext": {"parallel": os.cpu_count()}},

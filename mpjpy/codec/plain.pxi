@@ -47,7 +47,7 @@ cdef void put_integer(Tape* tape, long long number) noexcept:
     if -32 <= number < 128:
         put_token(tape, number, 0, 0)
         return
-    while power < 3 and (number if number > 0 else ~number << 1) >> (8 << power):
+    while power < 3 and (<uint64_t>number if number > 0 else ~<uint64_t>number << 1) >> (8 << power):
         power += 1
     put_token(tape, (0xcc if number > 0 else 0xd0) + power, number, 1 << power)
 

@@ -1,3 +1,4 @@
+# cython: binding=True
 """The communicator."""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow

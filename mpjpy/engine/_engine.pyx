@@ -1,3 +1,4 @@
+# cython: binding=True
 """One rank's side of the message protocol. The included files share the types of _engine.pxd.
 
 Two rules keep its books whole. No Python code runs under the lock, so no signal can strike there.

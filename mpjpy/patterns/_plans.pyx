@@ -1,3 +1,4 @@
+# cython: binding=True
 """The steps of plans. Python builds the rounds for a form of fields once, and this repeats them."""
 
 cimport cython

@@ -12,6 +12,12 @@ from mpjpy import settings
 THREAD_RANKS = {3: (), 7: (), 16: pytest.mark.heavy, 64: pytest.mark.heavy}
 
 
+@pytest.fixture(params=[0, 2], ids=["cold", "warm"])
+def earlier_steps(request):
+    """How often a plan has run on fields of the same form before the step under test."""
+    return request.param
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc):
     test = metafunc.definition

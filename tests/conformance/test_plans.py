@@ -19,13 +19,17 @@ from mpjpy import Exchange, Grid
         ((3, 5, 4000), (2, 1, 0), True, True),
     ],
 )
-def test_halos_are_right_across_layouts_and_byte_orders(comm, shape, halo, periodic, corners):
+def test_halos_are_right_across_layouts_and_byte_orders(
+    comm, shape, halo, periodic, corners, earlier_steps
+):
     comm.byteorder = ("little", "big")[comm.rank % 2]
     whole = np.arange(math.prod(shape), dtype="f8").reshape(shape)
     dims = (comm.size, 1, 1) if shape[-1] > 100 else None
     grid = Grid(comm, shape, dims=dims, periodic=periodic, halo=halo)
     first = local_of(whole, grid)
     second = first.astype(">i4", order="CF"[comm.rank % 2])
+    for _ in range(earlier_steps):
+        grid.exchange(np.zeros_like(first), np.zeros_like(second), corners=corners)
     grid.exchange(first, second, corners=corners)
     assert_array_equal(first, exchanged(whole, grid, corners))
     assert_array_equal(second, first)
@@ -56,9 +60,11 @@ def test_started_exchanges_keep_apart_and_free_the_interior(comm):
         assert_array_equal(field[::2], exchanged(whole * n, grids[0])[::2])
 
 
-def test_an_exchange_that_times_out_can_be_finished(comm):
+def test_an_exchange_that_times_out_can_be_finished(comm, earlier_steps):
     grid = Grid(comm, comm.size, periodic=True, halo=1)
     field = np.full(3, comm.rank)
+    for _ in range(earlier_steps):
+        grid.exchange(field * 0)
     if comm.rank == 0:
         with pytest.raises(TimeoutError) as caught:
             grid.exchange(field, timeout=0.01)
@@ -67,8 +73,10 @@ def test_an_exchange_that_times_out_can_be_finished(comm):
     assert field.tolist() == [left(comm), comm.rank, right(comm)]
 
 
-def test_a_reverse_that_times_out_still_sums(comm):
+def test_a_reverse_that_times_out_still_sums(comm, earlier_steps):
     plan, field = Exchange(comm, {right(comm): [0]}, {left(comm): [1]}), np.array([1, comm.rank])
+    for _ in range(earlier_steps):
+        plan.reverse(field.copy())
     if comm.rank == 0:
         with pytest.raises(TimeoutError) as caught:
             plan.reverse(field, timeout=0.01)
@@ -98,10 +106,12 @@ def test_plans_that_disagree_are_refused_on_every_rank(comm, recv, cause):
         Exchange(comm, {1: [4, 2]} if comm.rank == 0 else {}, recv if comm.rank == 1 else {})
 
 
-def test_rows_are_read_before_they_are_written(comm):
+def test_rows_are_read_before_they_are_written(comm, earlier_steps):
     count = 100_000
     plan = Exchange(comm, {right(comm): slice(None)}, {left(comm): np.arange(count)[::-1]})
     field = np.arange(count) + comm.rank
+    for _ in range(earlier_steps):
+        plan.run(field * 0)
     plan.run(field)
     assert_array_equal(field, np.arange(count)[::-1] + left(comm))
 

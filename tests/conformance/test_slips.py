@@ -17,11 +17,6 @@ def width(request):
     return request.param
 
 
-@pytest.fixture(params=[0, 2], ids=["cold", "warm"])
-def earlier_steps(request):
-    return request.param
-
-
 def ring_grid(comm, width, earlier_steps):
     grid = Grid(comm, (comm.size, width), dims=(comm.size, 1), periodic=(True, False), halo=(1, 0))
     for step in range(earlier_steps):
@@ -75,7 +70,7 @@ def test_another_call_on_one_rank_is_a_mismatch(comm, width, earlier_steps, odd)
         field = np.full((comm.size, width), comm.rank + step)
         if step != earlier_steps:
             plan.run(field)
-            assert (field.T == np.arange(comm.size) + step).all()
+            assert (np.arange(comm.size) + step == field.T).all()
             continue
         with pytest.raises(CollectiveMismatchError, match="reverse"):
             if comm.rank == 0:

@@ -143,12 +143,14 @@ def test_a_receive_that_is_never_resumed_is_reported_at_close(succeeds):
     assert succeeds(2, CTRL_C + source, env=UNATTENDED)
 
 
-def test_an_interrupted_reverse_is_finished_through_its_request(succeeds):
+def test_an_interrupted_reverse_is_finished_through_its_request_cold_and_warm(succeeds):
     source = """
-    plan, field = mpjpy.Exchange(comm, {1 - rank: [0]}, {1 - rank: [1]}), np.array([1.0, 2.0])
-    request = interrupt(plan.reverse, field) if rank else None
-    barrier()
-    request.wait() if rank else plan.reverse(field)
-    assert field.tolist() == [3, 2]
+    plan = mpjpy.Exchange(comm, {1 - rank: [0]}, {1 - rank: [1]})
+    for _ in range(3):
+        field = np.array([1.0, 2.0])
+        request = interrupt(plan.reverse, field) if rank else None
+        barrier()
+        request.wait() if rank else plan.reverse(field)
+        assert field.tolist() == [3, 2]
     """
     assert succeeds(2, CTRL_C + source)

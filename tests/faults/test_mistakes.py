@@ -34,6 +34,12 @@ def test_a_deadlock_says_who_waits_for_what(succeeds, window):
     assert np.array_equal(world.recv(left), large)
     caught.error.request.wait()
 
+    grid, field = mpjpy.Grid(world, 3, periodic=True, halo=1), np.zeros(3)
+    for _ in range(2):  # cold, then warm
+        with deadlock("a plan's exchange with rank 0") as caught:
+            grid.exchange(field) if rank else world.recv(1)
+        caught.error.request.wait() if rank else grid.exchange(field)
+
     comm = world.dup()
     with deadlock("barrier", "rank 0 waits in recv from rank 1"):
         comm.barrier() if rank else comm.recv(1)

@@ -8,11 +8,13 @@ import atexit
 import ctypes
 import sys
 import time
+import traceback
 from collections.abc import Sequence
 
 import numpy as np
 from mpi4py import MPI
 
+from mpjpy.arena import set_limits
 from mpjpy.comm import connect
 from mpjpy.engine import Context, Engine, Link, LocalTransport, leave, report_at_exit, wait_until
 from mpjpy_mpi._transport import MpiTransport
@@ -136,10 +138,14 @@ def _shut_down() -> None:
     networks, engine = _networks[:], _networks[0].engine
     _networks.clear()
     keep_for_ever(networks)
+    set_limits(None, None)  # the other ranks cannot end until this one has taken what they sent
     try:
         leave(engine)
         _drain(networks, engine)
         report_at_exit(engine)
+    except MemoryError:
+        traceback.print_exc()
+        MPI.COMM_WORLD.Abort(1)
     finally:
         engine.stop()
 
