@@ -63,5 +63,5 @@ cdef bint bounds(cnp.ndarray array, size_t* low, size_t* high) noexcept
 cdef Incoming assignment(Outgoing frame, object prepared)
 cpdef object assign(object value, object out=*)
 cpdef object deliver(object value, object out)
-cdef Mould mould_of(Cursor cursor, tuple operands, dict origins, bint only_data)
+cdef Mould mould_of(Cursor cursor, tuple operands, dict origins)
 cdef Mould mould_of_arrival(Incoming incoming, bytes prefix, tuple operands, dict origins)

@@ -21,7 +21,7 @@ cdef class Target:
 @cython.final
 @cython.internal
 cdef class Staged:
-    """An `out` with structs whose memory is not what a message holds, so it arrives elsewhere first."""
+    """An `out` with structs that cannot take a message in place, so it arrives elsewhere first."""
 
     cdef object given
 

@@ -48,7 +48,7 @@ cdef inline Py_ssize_t shift_of(Part* part, tuple operands) noexcept:
     return <size_t>part.shift + <size_t>cnp.PyArray_DATA(<cnp.ndarray>operands[part.operand])
 
 
-cdef Mould mould_of(Cursor cursor, tuple operands, dict origins, bint only_data):
+cdef Mould mould_of(Cursor cursor, tuple operands, dict origins):
     """Return the mould of all parts of `cursor`, or None if one lies outside `operands`.
 
     `origins` maps the id of each array in it to the index of the operand that it is a view of.
@@ -63,8 +63,7 @@ cdef Mould mould_of(Cursor cursor, tuple operands, dict origins, bint only_data)
                 return None
             part.operand = operand
             part.shift = -<size_t>cnp.PyArray_DATA(<cnp.ndarray>operands[part.operand])
-        if not (only_data and part.constant):
-            kept.add_part(part)
+        kept.add_part(part)
     cursor.keeps = operands
     for part in kept.parts[:kept.count]:
         if not part.constant:
@@ -80,7 +79,7 @@ cdef Mould mould_of_arrival(Incoming incoming, bytes prefix, tuple operands, dic
     if incoming.error is not None or incoming.body is not None or type(incoming.out) is Staged:
         return None
     description = prefix[:FRAME_BYTES + incoming.head_size]
-    cdef Mould mould = mould_of(incoming, operands, origins, False)
+    cdef Mould mould = mould_of(incoming, operands, origins)
     if mould is not None:
         mould.description = description
     return mould

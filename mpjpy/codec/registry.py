@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mpjpy.memory import presets
+from mpjpy.memory.descriptions import description_of
 from mpjpy.memory.layouts import AGGREGATES
-from mpjpy.memory.message_forms import message_form_of
 from mpjpy.memory.structs import Struct
 
 _T = TypeVar("_T")
@@ -48,7 +48,7 @@ def register(
         raise ValueError(f'name must be a non-empty str that does not start "mpjpy.", not {name!r}')
     if encode is None and decode is None and issubclass(cls, (Struct, *AGGREGATES)):
         ctype = getattr(cls, "ctype", cls)
-        message_form_of(ctype)
+        _ = description_of(ctype).form  # which refuses a struct that cannot travel
         _check_free(name, STRUCT_CLASSES.get(name), cls)
         STRUCT_CLASSES[name], STRUCT_NAMES[ctype] = cls, name
         return

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.memory.addresses import c_string, hold, pointer_at
+from mpjpy.memory.descriptions import Reference
 from mpjpy.memory.layouts import AGGREGATES, dtype_of
-from mpjpy.memory.message_forms import Reference
 from mpjpy.memory.pointer import Pointer
 from mpjpy.selections import last_writes, structs_in
 from mpjpy.selections.structs import StructSelection, field, structs_at

@@ -10,8 +10,8 @@ from mpjpy.codec.mismatch import Mismatch
 from mpjpy.codec.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
 from mpjpy.codec.struct_writes import same_fields, writes_for
 from mpjpy.errors import FormatError, UnsupportedTypeError
+from mpjpy.memory.descriptions import Path, description_of
 from mpjpy.memory.layouts import AGGREGATES
-from mpjpy.memory.message_forms import Path, message_form_of
 from mpjpy.memory.placement import Structs
 from mpjpy.memory.structs import Struct
 from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
@@ -49,7 +49,7 @@ def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) ->
     cls = STRUCT_CLASSES.get(name or "")
     if cls is None:
         return None
-    form = message_form_of(getattr(cls, "ctype", cls))
+    form = description_of(getattr(cls, "ctype", cls)).form
     return _new(cls, shape) if not form.narrow and same_fields(dtype, form.carried) else None
 
 

@@ -23,7 +23,7 @@ cdef class Call(Schedule):
     cdef tuple more
     cdef uint64_t stamp
     # What the opening rounds use again and again.
-    cdef Hold hold
+    cdef Hold* hold
     cdef Outgoing message
     cdef Receive loaded
     cdef object post_office

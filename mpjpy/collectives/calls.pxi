@@ -12,9 +12,6 @@ cdef enum:
 cdef class Call(Schedule):
     """A communicator has one, for all its calls. As a context manager it serves those in Python."""
 
-    def __dealloc__(self):
-        PyMem_Free(self.hold.data)
-
     def __enter__(self):
         return self
 
@@ -45,7 +42,7 @@ cdef Call call_on(Context context):
     call.rank, call.size, call.message = context.rank, context.size, Outgoing.__new__(Outgoing)
     call.message.in_one_packet = True
     call.loaded = Loaded.__new__(Loaded)
-    (<Loaded>call.loaded).hold = &call.hold
+    call.hold = &(<Loaded>call.loaded).hold
     return call
 
 
@@ -102,7 +99,7 @@ cdef inline void empty_hold(Call call) noexcept:
         (<Post>call.post_office).large = None
     if call.hold.capacity > KEPT_HOLD_BYTES:
         PyMem_Free(call.hold.data)
-        call.hold = Hold(NULL, 0, 0)
+        call.hold[0] = Hold(NULL, 0, 0)
 
 
 cdef inline int send(Call call, int dest, payload) except -1:

@@ -5,8 +5,8 @@
 
 cdef list headers_of(Call call, Post post):
     """Return the header of each parcel's array, or None for one that is not a single array."""
-    cdef int source
-    return [header_in(post.arrived[source].data, post.arrived[source].size) for source in range(call.size)]
+    cdef Parcel parcel
+    return [header_in(parcel.data, parcel.size) for parcel in post.arrived[:call.size]]
 
 
 cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
@@ -16,7 +16,7 @@ cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
     cdef ArrayHeader header
     cdef Parcel parcel
     cdef int source, writes
-    if type(out) is not cnp.ndarray or post.large is not None or (<cnp.ndarray>out).ndim <= max(axis, 0):
+    if type(out) is not cnp.ndarray or post.large or (<cnp.ndarray>out).ndim <= max(axis, 0):
         return False
     for writes in range(2):
         start = 0

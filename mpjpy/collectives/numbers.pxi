@@ -129,7 +129,9 @@ cdef class Number(Operand):
     cdef object result(self, value, out):
         """Give `value` the form of the input, in `out` if there is one."""
         number, rank = value if self.op.located else (value, 0)
-        cdef int dtype = COMPLEX128 if self.dtype == FLOAT64 and type(number) is complex else self.dtype
+        cdef int dtype = self.dtype
+        if dtype == FLOAT64 and type(number) is complex:
+            dtype = COMPLEX128
         if out is None and not self.own and self.dtype in (PYTHON, FLOAT64):
             return value
         if dtype == PYTHON:
@@ -139,8 +141,8 @@ cdef class Number(Operand):
             number = (self.adopted(number) - low) % (high - low + 1) + low  # for the ops that wrap
         value = DTYPES[dtype].type(number)
         if self.is_array or out is not None:
-            value = (np.asarray(value), np.asarray(rank, "i4")) if self.op.located else np.asarray(value)
-            return deliver(value, out)
+            value = np.asarray(value)
+            return deliver((value, np.asarray(rank, "i4")) if self.op.located else value, out)
         return (value, np.int32(rank)) if self.op.located else value
 
 

@@ -45,12 +45,18 @@ cdef class Cargo:
 @cython.final
 @cython.internal
 cdef class Loaded(Receive):
-    """The receive of cargo, which is not a frame. It adds the bytes to the hold."""
+    """The receive of cargo, which is not a frame. It adds the bytes to the hold.
 
-    cdef Hold* hold
+    That is its own, since it may stay posted after a call that timed out has gone.
+    """
+
+    cdef Hold hold
+
+    def __dealloc__(self):
+        PyMem_Free(self.hold.data)
 
     cdef bint take(self, const char* data, size_t size, uint64_t token) except -1:
-        memcpy(room_in(self.hold, size), data, size)
+        memcpy(room_in(&self.hold, size), data, size)
         self.hold.size += size
         return True
 
@@ -125,7 +131,9 @@ cdef uint64_t land(Call call, int partner, int stage, uint64_t stamp, Cargo carg
     if theirs.token != stamp:
         stamp = DISAGREED
     if cargo is not None and stamp != DISAGREED:
-        stays = cargo.unload(call.hold.data + before, call.hold.size - before, partner < call.rank, stage)
+        stays = cargo.unload(
+            call.hold.data + before, call.hold.size - before, partner < call.rank, stage
+        )
     if not stays:
         call.hold.size = before
     return stamp

@@ -26,9 +26,10 @@ cdef inline bint takes(Operator op, char kind) noexcept:
 
 cdef Operator define(str name, Op code, str kinds, ufunc, on_numbers):
     cdef Operator op = Operator.__new__(Operator)
-    op.name, op.code, op.kinds, op.ufunc, op.on_numbers = name, code, kinds.encode(), ufunc, on_numbers
+    op.name, op.code, op.ufunc, op.on_numbers = name, code, ufunc, on_numbers
     op.has_loop, op.is_exact = True, name in ("sum", "prod")
     op.logical, op.located = name in ("land", "lor", "lxor"), name in ("minloc", "maxloc")
+    op.kinds = b"biufc" if op.logical else kinds.encode()
     op.function = ufunc if name == ufunc.__name__ else None
     return op
 
@@ -45,7 +46,7 @@ for _names, _code, _kinds, _ufunc, _on_numbers in [
 ]:
     UFUNCS[_ufunc] = define(_names.split()[-1], _code, _kinds, _ufunc, _on_numbers)
     for _name in _names.split()[:-1]:
-        NAMED[_name] = define(_name, _code, "biufc" if _name[0] == "l" else _kinds, _ufunc, _on_numbers)
+        NAMED[_name] = define(_name, _code, _kinds, _ufunc, _on_numbers)
 
 
 cdef Operator operator_for(op):

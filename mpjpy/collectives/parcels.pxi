@@ -139,7 +139,7 @@ cdef Post open_post(Call call, size_t most_riding):
         post.arrived = <Parcel*>PyMem_Malloc(call.size * sizeof(Parcel))
         if not post.arrived:
             raise MemoryError()
-        post.hold, post.seats, post.rank = &call.hold, seats_for(call.size), call.rank
+        post.hold, post.seats, post.rank = call.hold, seats_for(call.size), call.rank
         call.post_office = post
     post.order, post.most_riding, call.hold.size = call.order, min(most_riding, MAX_MESSAGE // 2), 0
     return post

@@ -114,7 +114,8 @@ cdef list shares(Py_ssize_t length, int parts):
 
 
 cdef int checked_axis(axis, selection, str name) except -1:
-    cdef int ndim = (<cnp.ndarray>selection).ndim if type(selection) is cnp.ndarray else len(selection.shape)
+    cdef bint is_array = type(selection) is cnp.ndarray
+    cdef int ndim = (<cnp.ndarray>selection).ndim if is_array else len(selection.shape)
     cdef int overflow
     cdef long long number = PyLong_AsLongLongAndOverflow(PyNumber_Index(axis), &overflow)
     if overflow or not -ndim <= number < ndim:

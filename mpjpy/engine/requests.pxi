@@ -152,7 +152,7 @@ cdef int conclude(Request request) except -1:
 
 cdef int leave_message(Pending pending, error) except -1:
     """After a shortage, a program may well try a new receive, which must get this one's message."""
-    if isinstance(error, MemoryError) and (type(pending) is not Receive or not withdraw(pending, error)):
+    if isinstance(error, MemoryError) and not (type(pending) is Receive and withdraw(pending, error)):
         keep_for_later(pending)
     return 0
 

@@ -1,13 +1,12 @@
 """The pointer and C string members of structs, and the memory that they keep alive."""
 
 import ctypes
-import functools
 from typing import Any
 
 import numpy as np
 
 from mpjpy.errors import TypeMismatchError
-from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, members_of, pointee, unwrapped
+from mpjpy.memory.layouts import dtype_of, is_address, pointee
 from mpjpy.memory.owner import Extent
 from mpjpy.memory.pointer import BYTE, Pointer
 
@@ -97,17 +96,3 @@ def c_pointer(value: Any, ctype: Any, where: str) -> Pointer:
     if BYTE not in (element, pointer.dtype) and element != pointer.dtype:
         raise TypeMismatchError(f"{where} points at {element}, but the value has {pointer.dtype}")
     return pointer
-
-
-@functools.lru_cache(1024)
-def address_offsets(ctype: Any) -> frozenset[int]:
-    """Return where in `ctype` addresses lie."""
-    element, shape = unwrapped(ctype)
-    if shape:
-        inner, step = address_offsets(element), ctypes.sizeof(element)
-        starts = range(0, ctypes.sizeof(ctype), step) if inner else ()
-        return frozenset(start + at for start in starts for at in inner)
-    if issubclass(ctype, AGGREGATES):
-        members = members_of(ctype)
-        return frozenset(m.offset + at for m in members for at in address_offsets(m.ctype))
-    return frozenset([0] if is_address(ctype) else [])

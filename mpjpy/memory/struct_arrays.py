@@ -7,7 +7,6 @@ from typing import Any, Generic, Self, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.memory import addresses
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.placement import Structs
 
@@ -46,7 +45,7 @@ class StructArray(Structs, Generic[_S]):
             raise TypeError(f"expected an array of {self._struct.__name__}, not {other!r}")
         if len(other) != len(self):
             raise ValueError(f"expected {len(self)} structs, but got {len(other)}")
-        if addresses.address_offsets(self._struct.ctype):
+        if self._struct._description.address_offsets:
             copies = [self._struct.create().set(item) for item in other]
             for item, copy in zip(self._items(), copies, strict=True):
                 item.set(copy)
@@ -57,7 +56,7 @@ class StructArray(Structs, Generic[_S]):
     def clear(self) -> None:
         """Set every byte to zero."""
         self._blobs()[...] = 0
-        offsets, held = addresses.address_offsets(self._struct.ctype), self._held
+        offsets, held = self._struct._description.address_offsets, self._held
         for item in self._items() if held and offsets else ():
             item.clear()
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mpjpy.errors import WrongStateError
 from mpjpy.memory import addresses
 from mpjpy.memory.declarations import declared
-from mpjpy.memory.layouts import AGGREGATES, Member, dtype_of, members_of, unwrapped
+from mpjpy.memory.descriptions import Description, description_of
+from mpjpy.memory.layouts import AGGREGATES, members_of, unwrapped
 from mpjpy.memory.members import property_of, read
 from mpjpy.memory.placement import Structs
 from mpjpy.memory.pointer import Pointer
@@ -47,17 +48,17 @@ class Struct(Structs, metaclass=_StructType):
     """The NumPy record with this layout. Addresses are unsigned integers."""
     ctype: ClassVar[Any] = type("Struct", (ctypes.Structure,), {})
     """The ctypes type with this layout, for a function that takes the struct by value."""
-    _members: ClassVar[dict[str, Member]] = {}
+    _description: ClassVar[Description] = description_of(ctype)
 
     def __init_subclass__(cls, pack: int | None = None, travels_as: str | None = None) -> None:
         cls.ctype = declared(cls, cls.ctype, pack, travels_as)
         cls.ctype._struct_ = cls
         cls.SIZEOF, cls.ALIGNOF = ctypes.sizeof(cls.ctype), ctypes.alignment(cls.ctype)
-        cls.dtype = dtype_of(cls.ctype)
-        cls._members = {member.name: member for member in members_of(cls.ctype)}
+        cls._description = description_of(cls.ctype)
+        cls.dtype = cls._description.dtype
         for name in vars(cls.ctype).get("_anonymous_", ()):
             delattr(cls, name)
-        for name, member in cls._members.items():
+        for name, member in cls._description.members.items():
             if hasattr(Struct, name) or name in Struct.__annotations__:
                 raise TypeError(f"the member {cls.__name__}.{name} hides Struct.{name}; rename it")
             setattr(cls, name, property_of(member))
@@ -65,7 +66,7 @@ class Struct(Structs, metaclass=_StructType):
     def __init__(self, **members: Any) -> None:
         self._placed(Pointer.calloc(self._size(None)), 0)
         for name, value in members.items():
-            if name not in self._members:
+            if name not in self._description.members:
                 raise TypeError(f"{type(self).__name__} has no member {name!r}")
             setattr(self, name, value)
 
@@ -73,7 +74,7 @@ class Struct(Structs, metaclass=_StructType):
     def offsetof(cls, name: str) -> int:
         """Return the offset of a member in bytes; of a nested one with a name like "a.b"."""
         first, _, rest = name.partition(".")
-        member = cls._members.get(first)
+        member = cls._description.members.get(first)
         if member is None or (rest and not issubclass(member.ctype, AGGREGATES)):
             raise AttributeError(f"{cls.__name__} has no member {name!r}")
         return member.offset + (int(member.ctype._struct_.offsetof(rest)) if rest else 0)
@@ -101,7 +102,7 @@ class Struct(Structs, metaclass=_StructType):
 
         Its pointers and C strings are null, since reading them would otherwise crash.
         """
-        if addresses.address_offsets(cls.ctype):
+        if cls._description.address_offsets:
             return cls.calloc(n, stack=stack)
         if stack is None:
             return cls._over(Pointer.malloc(cls._size(n)), n, owns=True)
@@ -172,7 +173,7 @@ class Struct(Structs, metaclass=_StructType):
         if not isinstance(other, Struct) or not issubclass(other.ctype, self.ctype):
             raise TypeError(f"expected a {type(self).__name__}, not {type(other).__name__}")
         source, held = other.address, other._held
-        moved = {at: held.get(source + at) for at in addresses.address_offsets(self.ctype)}
+        moved = {at: held.get(source + at) for at in self._description.address_offsets}
         self._bytes(0, self.SIZEOF, True)[:] = other._bytes(0, self.SIZEOF)
         for at, entry in moved.items():
             self._held.pop(self.address + at, None)
@@ -193,7 +194,9 @@ class Struct(Structs, metaclass=_StructType):
         is_union = issubclass(self.ctype, ctypes.Union)
         if is_union and not hasattr(self.ctype, "_travels_as_"):
             return
-        for member in members_of(self.ctype, True) if is_union else self._members.values():
+        for member in (
+            members_of(self.ctype, True) if is_union else self._description.members.values()
+        ):
             slot = self.address + member.offset
             if member.non_null and not addresses.pointer_at(self._held, slot):
                 raise ValueError(f"{type(self).__name__}.{member.name} must not be null")
@@ -212,7 +215,7 @@ class Struct(Structs, metaclass=_StructType):
 
     @classmethod
     def _size(cls, n: int | None) -> int:
-        if not cls._members:
+        if not cls._description.members:
             raise TypeError(f"{cls.__name__} has no members; declare some in a subclass")
         return cls.SIZEOF * (1 if n is None else checked_size(n, "n"))
 

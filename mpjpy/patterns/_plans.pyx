@@ -10,8 +10,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcmp
 
 from mpjpy.codec._codec cimport (
-    Incoming, Mould, Outgoing, assign, assignment, bounds, encode, mould_of, mould_of_arrival,
-    prepare,
+    Mould, Outgoing, assign, bounds, encode, mould_of, mould_of_arrival, prepare,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
@@ -23,13 +22,14 @@ from mpjpy.kernels._kernels cimport (
     MAX, MIN, NO_TYPE, SUM, Cursor, Op, Type, combine_part, pour, type_of,
 )
 from mpjpy.memory._metadata cimport has_metadata
-from mpjpy.wire._headers cimport AS_STORED
+from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, header_of
 
 import numpy as np
 
 from mpjpy.engine import first_of
 from mpjpy.errors import CollectiveMismatchError, Error, WrongStateError
 from mpjpy.patterns.rounds import Step
+from mpjpy.selections import parts_of
 
 cnp.import_array()
 

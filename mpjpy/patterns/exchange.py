@@ -14,7 +14,7 @@ from mpjpy.patterns._plans import ExchangeSteps
 from mpjpy.patterns.fields import Array, Field, check_comm, checked_fields
 from mpjpy.patterns.rounds import Rounds, Step
 from mpjpy.patterns.rows import Rows, place
-from mpjpy.selections import Indexed
+from mpjpy.selections import check_op
 
 _ABSENT, _OPEN = -1, -2  # in place of a count of rows
 _KEPT_LENGTHS = 8  # of fields, for which a plan keeps its checked rows
@@ -55,8 +55,9 @@ class Exchange(ExchangeSteps):
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         arrays = checked_fields(fields)
-        for array in arrays if step.op else ():
-            Indexed(array, (), op=step.op)  # refuses a dtype that has no such operation
+        if step.op:
+            for array in arrays:
+                check_op(step.op, array.dtype)
         return arrays
 
     def _takers(self, step: Step) -> list[int]:
@@ -73,10 +74,10 @@ class Exchange(ExchangeSteps):
         (takers, given), (givers, taken) = reversed(sides) if step.op else sides
         staged = step.op or any(each.received_twice for each in placed)
         for rank, *rows in zip(takers, *given, strict=True):
-            rounds.send(rank, list(map(rounds.view, range(count), rows)))
+            rounds.send(rank, list(map(rounds.rows, range(count), rows)))
         for rank, *rows in zip(givers, *taken, strict=True):
             receive = rounds.receive_and_store if staged else rounds.receive
-            receive(rank, list(map(rounds.view, range(count), rows)))
+            receive(rank, list(map(rounds.rows, range(count), rows)))
         rounds.collides = not staged and any(each.sent_and_received for each in placed)
         rounds.may_collide = not staged and count > 1
         return rounds

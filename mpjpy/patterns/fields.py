@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mpjpy.comm import Comm
 from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
+from mpjpy.memory.meaning import is_plain_array
 from mpjpy.selections import DeviceArray, as_destination, check_writable, device_array
 
 Array = NDArray[Any]
@@ -26,6 +27,9 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
         raise ValueError("expected at least one field, but got none")
     arrays = []
     for number, field in enumerate(fields):
+        if _is_ordinary(field, leading):
+            arrays.append(field)
+            continue
         where = f"fields[{number}]"
         array: Field | None = None if type(field) is np.ndarray else device_array(field, where)
         if array is None:
@@ -37,6 +41,18 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
             raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
         arrays.append(array)
     return arrays
+
+
+def _is_ordinary(field: Any, leading: tuple[int, ...]) -> bool:
+    """Tell quickly that `field` passes every check."""
+    return (
+        is_plain_array(field)
+        and field.flags.writeable
+        and field.ndim > 0
+        and 0 not in field.strides
+        and field.shape[: len(leading)] == leading
+        and not field.dtype.hasobject
+    )
 
 
 def check_shape(array: Field, leading: tuple[int, ...], where: str) -> None:

@@ -129,17 +129,13 @@ class Grid(GridSteps):
 
     def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> Rounds:
         rounds, (wraps, last) = Rounds(step, operands, count), self._routes[step.corners]
-
-        def views(boxes: Sequence[Box]) -> list[Any]:
-            return [rounds.view(number, box) for number in range(count) for box in boxes]
-
         for pairs in wraps:
             sources, targets = zip(*pairs, strict=True)
-            rounds.copies.append((views(sources), views(targets)))
+            rounds.copies.append((rounds.boxes(sources), rounds.boxes(targets)))
         for rank, boxes in last.sends:
-            rounds.send(rank, views(boxes))
+            rounds.send(rank, rounds.boxes(boxes))
         for rank, boxes in last.receives:
-            rounds.receive(rank, views(boxes))
+            rounds.receive(rank, rounds.boxes(boxes))
         return rounds
 
     def _beside(self, number: int, step: int) -> int:

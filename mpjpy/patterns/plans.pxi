@@ -11,6 +11,7 @@ cdef class Plan:
     """
 
     cdef Comm comm
+    cdef Context context
     cdef int tag
     cdef list programs
     cdef Run resting
@@ -22,7 +23,8 @@ cdef class Plan:
     def _open(self, Comm comm not None):
         """Take a tag. Every rank calls this after the same collective."""
         self.comm, self.programs, self.maker = comm, [], PyThread_get_thread_ident()
-        self.tag = COLLECTIVE_TAG - 1 - <int>(comm._context.collectives % 2000000000)
+        self.context = comm.call.context
+        self.tag = COLLECTIVE_TAG - 1 - <int>(self.context.collectives % 2000000000)
 
     def __dealloc__(self):
         PyMem_Free(self.form.words)
@@ -57,7 +59,7 @@ cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) exce
 
 
 cdef Request step_and_return(Plan plan, int kind, tuple fields):
-    cdef Request request = new_request(plan.comm._context)
+    cdef Request request = new_request(plan.context)
     enter(plan)
     try:
         bind_request(request, start_run(plan, kind, None, fields, SNAPSHOT))
@@ -67,7 +69,7 @@ cdef Request step_and_return(Plan plan, int kind, tuple fields):
 
 
 cdef inline int enter(Plan plan) except -1:
-    plan.comm._context.check_usable()
+    plan.context.check_usable()
     if plan.caller:
         plan.was_contested = True
         raise contested()
@@ -89,7 +91,7 @@ cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
     if run is None:
         run = Run.__new__(Run)
         run.arrivals = []
-    run.open(plan.comm._context, plan.tag)
+    run.open(plan.context, plan.tag)
     run.plan, run.kind = plan, kind
     run.stamp = (plan.runs + 1) << RUN_SHIFT | kind | ON_ANOTHER_THREAD * (plan.caller != plan.maker)
     try:

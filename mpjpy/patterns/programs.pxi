@@ -33,7 +33,7 @@ cdef Program compiled(rounds, int order):
         for sources, targets in rounds.copies
     ]
     program.sends = [
-        (peer, mould_of(encode(payload, order), operands, rounds.origins, False))
+        (peer, mould_of(encode(payload, order), operands, rounds.origins))
         for peer, payload in rounds.sends
     ]
     program.arrivals = [(peer, []) for peer, _ in rounds.receives]
@@ -54,11 +54,15 @@ cdef Program compiled(rounds, int order):
 
 
 cdef tuple moulds_of_copy(list sources, list targets, tuple operands, dict origins):
-    cdef Outgoing frame = encode(sources, AS_STORED)
-    cdef Incoming incoming = assignment(frame, prepare(targets))
-    if incoming.error is not None:
-        raise incoming.error
-    return mould_of(frame, operands, origins, True), mould_of(incoming, operands, origins, True)
+    """Each source is an array with the dtype and the shape of its target."""
+    cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
+    cdef ArrayHeader header
+    for source, target in zip(sources, targets):
+        header = header_of(source, -1, None, AS_STORED, False)
+        giving.add_layout(header.layout(source))
+        array, indexes, axis = (target, None, -1) if type(target) is cnp.ndarray else parts_of(target)
+        taking.add_layout(header.layout(array, axis, indexes))
+    return mould_of(giving, operands, origins), mould_of(taking, operands, origins)
 
 
 cdef int copy(tuple moulds, tuple operands) except -1:

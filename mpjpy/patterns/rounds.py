@@ -10,7 +10,7 @@ from mpjpy.errors import Error
 from mpjpy.patterns.fields import Array, Field
 from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, parts_of, store
 
-Selection = tuple[slice, ...] | slice | NDArray[np.intp]
+_ALL = slice(None)
 
 
 class Step(NamedTuple):
@@ -41,13 +41,20 @@ class Rounds:
         self._staged: dict[int, list[Array]] = {}
         self._next = count
 
-    def view(self, number: int, selection: Selection) -> Field | Indexed:
-        """Return a box or some rows of an operand."""
-        operand = self.operands[number]
-        view = operand[selection if isinstance(selection, tuple | slice) else slice(None)]
+    def boxes(self, boxes: Sequence[tuple[slice, ...]]) -> list[Any]:
+        """Return those boxes of each field."""
+        views = []
+        for number, field in enumerate(self.fields):
+            for box in boxes:
+                views.append(view := field[box])
+                self.origins[id(view)] = number
+        return views
+
+    def rows(self, number: int, rows: slice | NDArray[np.intp]) -> Field | Indexed:
+        """Return rows of an operand, which the caller has checked."""
+        view = self.operands[number][rows if isinstance(rows, slice) else _ALL]
         self.origins[id(view)] = number
-        # The constructor would copy and check the indexes again.
-        return view if isinstance(selection, tuple | slice) else already_checked(view, selection, 0)
+        return view if isinstance(rows, slice) else already_checked(view, rows, 0)
 
     def send(self, peer: int, parts: list[Any]) -> None:
         self.sends.append((peer, _message(parts)))
@@ -61,7 +68,7 @@ class Rounds:
         for part in parts:
             if self._next == len(self.operands):
                 self.operands.append(np.empty(part.shape, part.dtype))
-            staging.append(self.view(self._next, slice(None)))
+            staging.append(self.rows(self._next, _ALL))
             self._next += 1
         self.receive(peer, staging)
         self.stores += zip(staging, parts, strict=True)
@@ -87,7 +94,8 @@ def _message(parts: list[Any]) -> Any:
 
 def _store(values: Array, target: Any, op: Op) -> None:
     if isinstance(target, Indexed):
-        store(already_checked(*parts_of(target), op), values)
+        array, indexes, axis = parts_of(target)
+        store(already_checked(array, indexes, axis, op), values)
     elif not isinstance(target, np.ndarray):
         store(already_checked(target, np.arange(len(target), dtype=np.intp), 0, op), values)
     elif op is None:

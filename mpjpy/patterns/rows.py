@@ -23,13 +23,17 @@ class Rows:
         self._where = where
         self._given: slice | Array
         self.count: int | None
+        self._fixed: RowKey | None = None  # the rows in every field of at least `_needed`
         if isinstance(selection, slice):
             self._given = _checked_slice(selection, where)
             self.count = _slice_count(self._given)
         else:
             self._given = np.array(host_indexes(selection, where), subok=True)
             is_mask = self._given.dtype.kind == "b"
-            self.count = len(self._positions(self._given.size if is_mask else np.iinfo("p").max))
+            positions = self._positions(self._given.size if is_mask else np.iinfo("p").max)
+            self.count = len(positions)
+            if self.count and not is_mask and self._given.min() >= 0:
+                self._fixed, self._needed = _as_key(positions), int(positions.max()) + 1
 
     def place(self, length: int) -> RowKey:
         """Return the rows in a field of `length`: a slice where one will do, as it is faster."""
@@ -37,16 +41,21 @@ class Rows:
             if self.count not in (None, len(range(length)[self._given])):
                 raise IndexError(f"{self._where}, {self._given}, is outside {length} rows")
             return self._given
-        positions = self._positions(length)
-        if len(positions) and (np.diff(positions) == 1).all():
-            return slice(int(positions[0]), int(positions[-1]) + 1)
-        return positions
+        if self._fixed is not None and length >= self._needed:
+            return self._fixed
+        return _as_key(self._positions(length))
 
     def _positions(self, length: int) -> NDArray[np.intp]:
         try:
             return Indexed(np.broadcast_to(False, length), self._given).indexes  # type: ignore[arg-type]
         except IndexError as error:
             raise IndexError(f"{self._where}: {error}") from None
+
+
+def _as_key(positions: NDArray[np.intp]) -> RowKey:
+    if len(positions) and (np.diff(positions) == 1).all():
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
 
 
 class Placement(NamedTuple):

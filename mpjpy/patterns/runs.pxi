@@ -188,7 +188,8 @@ cdef class Arrival(Receive):
             )
         error = CollectiveMismatchError(
             f"the ranks did not make the same call on the plan: rank {self.context.rank} called "
-            f"{ours}, and rank {self.peer} {STEPS[kind].name}. Its message is in this error's .payload."
+            f"{ours}, and rank {self.peer} {STEPS[kind].name}. "
+            "Its message is in this error's .payload."
         )
         error.payload = self.result
         return error

@@ -51,7 +51,7 @@ class Indexed:
             raise IndexError(f"axis {axis} does not exist in an array of shape {view.shape}")
         axis %= view.ndim
         if op is not None:
-            _check_op(op, view.dtype)
+            check_op(op, view.dtype)
         self._op = op
         self._parts: tuple[Any, NDArray[np.intp], int] = (
             view,
@@ -203,7 +203,8 @@ def already_checked(
     return selection
 
 
-def _check_op(op: str, dtype: np.dtype[Any]) -> None:
+def check_op(op: str, dtype: np.dtype[Any]) -> None:
+    """Refuse an `op` that received values of `dtype` cannot be combined with."""
     if op not in COMBINERS:
         raise ValueError(f'op must be "sum", "min", "max" or None, not {op!r}')
     if dtype.kind not in _KINDS[op] and dtype.type.__module__ != "ml_dtypes":

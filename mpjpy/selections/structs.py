@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
+from mpjpy.memory.descriptions import MessageForm, Path, Reference, description_of
 from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, unwrapped
-from mpjpy.memory.message_forms import MessageForm, Path, Reference, message_form_of
 from mpjpy.memory.owner import address_of
 from mpjpy.memory.placement import Structs, contents
 from mpjpy.memory.pointer import Pointer
@@ -102,12 +102,14 @@ def select_structs(value: Any, where: str) -> StructSelection:
         return StructSelection(ctype, _form(ctype, where), records, held)
     ctype, shape = unwrapped(type(value))
     form = _form(ctype, where)
-    return StructSelection(ctype, form, np.ndarray(shape, form.native, value), _held(value))
+    return StructSelection(
+        ctype, form, np.ndarray(shape, description_of(ctype).dtype, value), _held(value)
+    )
 
 
 def structs_at(pointer: Pointer, ctype: Any) -> StructSelection:
     """Return the structs in the window of `pointer`."""
-    return StructSelection(ctype, message_form_of(ctype), np.asarray(pointer), held_in(pointer))
+    return StructSelection(ctype, description_of(ctype).form, np.asarray(pointer), held_in(pointer))
 
 
 def field(records: NDArray[Any], path: Path) -> NDArray[Any]:
@@ -126,7 +128,7 @@ def put(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
 
 def _form(ctype: Any, where: str) -> MessageForm:
     try:
-        return message_form_of(ctype)
+        return description_of(ctype).form
     except TypeError as error:
         raise UnsupportedTypeError(f"{where} is a struct that cannot travel: {error}") from None
 

@@ -31,4 +31,4 @@ def test_the_build_keeps_the_optimisation_and_debugging_of_cflags(monkeypatch, g
     monkeypatch.setenv("CFLAGS", given)
     monkeypatch.delenv("MPJPY_SANITIZE", raising=False)
     extension = runpy.run_path(str(ROOT / "setup.py"))["extension"]
-    assert extension(Path("mpjpy/wire/_headers.pyx"), ".").extra_compile_args == added
+    assert extension(Path("mpjpy/kernels/_kernels.pyx"), ".").extra_compile_args == added

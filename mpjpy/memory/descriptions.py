@@ -1,4 +1,4 @@
-"""Which members of a struct travel in a message, and as what."""
+"""All that is known of a struct type: its members, its addresses, and what a message holds."""
 
 import ctypes
 import functools
@@ -33,10 +33,8 @@ class Reference(NamedTuple):
 class MessageForm(NamedTuple):
     """The parts of a struct type that a message holds."""
 
-    native: np.dtype[Any]
-    """The whole struct."""
     in_place: np.dtype[Any]
-    """The same bytes, with only the `values` as fields."""
+    """The bytes of the struct, with only the `values` as fields."""
     carried: np.dtype[Any]
     """The values as wide as they travel, and an object for each reference."""
     values: tuple[Path, ...]
@@ -45,9 +43,37 @@ class MessageForm(NamedTuple):
     references: tuple[Reference, ...]
 
 
-@functools.lru_cache(1024)
-def message_form_of(ctype: Any) -> MessageForm:
-    """Return how a ctypes struct or union travels, or raise UnsupportedTypeError."""
+class Description:
+    """A ctypes struct or union. `description_of` makes one for each."""
+
+    def __init__(self, ctype: Any) -> None:
+        self.ctype, self.dtype = ctype, dtype_of(ctype)
+        self.members = {member.name: member for member in members_of(ctype)}
+
+    @functools.cached_property
+    def address_offsets(self) -> frozenset[int]:
+        """Where in the struct addresses lie."""
+        offsets: set[int] = set()
+        for member in self.members.values():
+            element = unwrapped(member.ctype)[0]
+            is_struct = issubclass(element, AGGREGATES)
+            inner = (
+                description_of(element).address_offsets if is_struct else [0] * is_address(element)
+            )
+            starts = range(0, ctypes.sizeof(member.ctype), ctypes.sizeof(element)) if inner else ()
+            offsets.update(member.offset + start + at for start in starts for at in inner)
+        return frozenset(offsets)
+
+    @functools.cached_property
+    def form(self) -> MessageForm:
+        """How it travels. Raises UnsupportedTypeError if it cannot."""
+        return _form_of(self.ctype)
+
+
+description_of = functools.lru_cache(1024)(Description)
+
+
+def _form_of(ctype: Any) -> MessageForm:
     values: list[Path] = []
     narrow: list[Path] = []
     references: list[Reference] = []
@@ -79,9 +105,7 @@ def message_form_of(ctype: Any) -> MessageForm:
             carried.append((member.name, sent, shape))
         return record_of(placed, ctypes.sizeof(aggregate)), np.dtype(carried)
 
-    return MessageForm(
-        dtype_of(ctype), *visit(ctype, ()), tuple(values), tuple(narrow), tuple(references)
-    )
+    return MessageForm(*visit(ctype, ()), tuple(values), tuple(narrow), tuple(references))
 
 
 def _element(pointer: Any) -> Any:
