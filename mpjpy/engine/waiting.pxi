@@ -114,14 +114,16 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
 
 cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
     cdef double start = 0, clock = 0, last_move = 0, quiet = 0
-    cdef bint moved = False, patient = engine.crowded
+    cdef bint moved = False, patient = engine.crowded, takes_in
     cdef Py_ssize_t spins = 0, idle_steps = 0
     cdef Vigil vigil = Vigil(0, False)
     cdef Peer peer
     watch = None
     try:
         while True:
-            moved |= step(engine, pending, patient, quiet > ADMIT or engine.local.crowded)
+            # A thorough step calls MPI, which on a crowded node may give the core away each time.
+            takes_in = quiet > ADMIT or engine.local.crowded
+            moved |= step(engine, pending, takes_in if engine.crowded else patient, takes_in)
             if pending.ready():
                 return True
             spins += 1

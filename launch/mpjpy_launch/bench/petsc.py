@@ -61,8 +61,10 @@ class StarForest:
     def step(self, fields: Sequence[NDArray[Any]], reverse: bool) -> Any:
         """Return a function that fills the ghosts, or sums them back."""
         forest, scalar = self.forest, MPI.DOUBLE if fields[0].itemsize == 8 else MPI.FLOAT
-        row = scalar.Create_contiguous(fields[0][0].size).Commit()
-        self.resources.callback(row.Free)
+        row = scalar
+        if fields[0].ndim > 1:
+            row = scalar.Create_contiguous(fields[0].shape[1]).Commit()
+            self.resources.callback(row.Free)
         ends = [(field[: self.owned], field[self.owned :]) for field in fields]
         if reverse:
             begin, end = forest.reduceBegin, forest.reduceEnd
