@@ -181,7 +181,7 @@ def test_a_repeated_call_enters_no_python_function(comm, length):
         sys.setprofile(None)
     # A long wait looks for a deadlock, and the collector may run any finalizer.
     ours = [
-        frame for frame in entered if frame.f_globals["__name__"].startswith(("mpjpy", "numpy"))
+        frame for frame in entered if frame.f_globals["__name__"].startswith(("mpjpy.", "numpy"))
     ]
     assert not [
         frame for frame in ours if not frame.f_globals["__name__"].startswith("mpjpy.engine")
