@@ -12,10 +12,13 @@ cdef int hire_attendant(Engine engine) except -1:
     cdef Attendant* attendant = &engine.attendant
     if attendant.started or attendant.stopped or engine.only_thread:
         return 0
+    cdef uint32_t heard = attendant.bell.count
     if start_thread(&attendant.thread, attend, <void*>engine):
         raise LimitError("the system refused to start the thread that advances mpjpy's requests")
     Py_INCREF(engine)
     attendant.started = True
+    with nogil:
+        bell_wait(&attendant.bell, heard, FOREVER)
     return 0
 
 
@@ -42,8 +45,13 @@ cdef void call_attendant(Engine engine) noexcept:
 
 
 cdef void* attend(void* engine) noexcept nogil:
-    while doze_until_needed(<Engine>engine):
-        serve(engine)
+    # It keeps one thread state, made while its maker waits. Making one allocates without the GIL,
+    # which crashes CPython if another thread stops tracemalloc just then.
+    with gil:
+        bell_ring(&(<Engine>engine).attendant.bell)
+        with nogil:
+            while doze_until_needed(<Engine>engine):
+                serve(engine)
     return NULL
 
 

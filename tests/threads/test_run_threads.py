@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -81,3 +82,18 @@ def test_a_deadlock_in_a_collective_is_reported_and_breaks_the_comm():
 def test_a_comm_cannot_be_made_directly():
     with pytest.raises(TypeError, match=r"mpjpy\.world\(\)"):
         mpjpy.Comm()
+
+
+def test_tracemalloc_may_stop_while_requests_advance():
+    def rank(comm):
+        tracemalloc.start()
+        request = comm.irecv()
+        for _ in range(3):
+            sum(range(50_000))  # keeps the GIL while the thread that advances requests wakes
+            tracemalloc.stop()
+            tracemalloc.start()
+        tracemalloc.stop()
+        comm.send("whole", 0)
+        return request.wait()
+
+    assert [mpjpy.run_threads(rank, 1) for _ in range(10)] == [["whole"]] * 10
