@@ -68,7 +68,7 @@ def _read(name: str, parse: Callable[[str], _T], default: str) -> _T:
 
 SIMD = _read("MPJPY_SIMD", _switch, "1")
 WINDOW = _read("MPJPY_WINDOW", _switch, "1")
-WINDOW_SIZE = _read("MPJPY_WINDOW_SIZE", parse_bytes, "32MiB")
+WINDOW_SIZE = _read("MPJPY_WINDOW_SIZE", lambda text: parse_bytes(text) if text else None, "")
 MAX_BUFFERED = _read("MPJPY_MAX_BUFFERED", parse_bytes, "256MiB")
 MAX_MESSAGE = min(_read("MPJPY_MAX_MESSAGE", parse_bytes, "1TiB"), 2**63 - 1)
 MAX_SECTIONS = _read("MPJPY_MAX_SECTIONS", _count(2**31 - 1), "10000000")

@@ -31,7 +31,7 @@ cdef class Arena:
     cdef Py_buffer memory
     cdef Py_ssize_t max_bytes
     cdef Py_ssize_t reserved_bytes
-    cdef Py_ssize_t used_bytes
+    cdef Py_ssize_t used_bytes, peak_bytes
     cdef Py_ssize_t idle_bytes
     cdef Py_ssize_t regions
     cdef Py_ssize_t blocks

@@ -252,6 +252,7 @@ cdef bint place(Arena arena, Block block, Py_ssize_t size) noexcept:
     mark(region.lost, node, order + 1)
     shelve(arena, region)
     arena.used_bytes += bytes_of(order)
+    arena.peak_bytes = max(arena.peak_bytes, arena.used_bytes)
     arena.blocks += 1
     if not arena.borrowed:
         account(size, 1)
@@ -398,6 +399,11 @@ cdef class Arena:
         if not self.borrowed:
             drop_idle(self, 0, NULL)
         return before - self.reserved_bytes
+
+    def take_peak(self):
+        """Return the most bytes that were in use since the last call."""
+        peak, self.peak_bytes = self.peak_bytes, self.used_bytes
+        return peak
 
     def stats(self):
         """Return the numbers of regions and live blocks, and the bytes reserved, used and idle."""

@@ -59,7 +59,7 @@ cdef ArrayHeader header_in(const char* prefix, size_t size)
 cdef bint fits(ArrayHeader header, object prepared) except -1
 cpdef bint overlap(object payload, object out) except -1
 cdef bint arrays_overlap(cnp.ndarray one, cnp.ndarray other) noexcept
-cdef bint bounds(cnp.ndarray array, size_t* low, size_t* high) noexcept
+cdef bint share_memory(tuple arrays) except -1
 cdef Incoming assignment(Outgoing frame, object prepared)
 cpdef object assign(object value, object out=*)
 cpdef object deliver(object value, object out)

@@ -56,3 +56,26 @@ cdef bint bounds(cnp.ndarray array, size_t* low, size_t* high) noexcept:
         low[0] += min(reach, 0)
         high[0] += max(reach, 0)
     return True
+
+
+cdef struct Span:
+    size_t low, high
+
+
+cdef int by_address(const void* one, const void* other) noexcept nogil:
+    return ((<Span*>one).low > (<Span*>other).low) - ((<Span*>one).low < (<Span*>other).low)
+
+
+cdef bint share_memory(tuple arrays) except -1:
+    """Tell whether any two host arrays might."""
+    cdef Span* spans = <Span*>PyMem_Malloc(len(arrays) * sizeof(Span))
+    cdef Py_ssize_t count = 0, i = 1
+    if not spans:
+        raise MemoryError()
+    for array in arrays:
+        count += type(array) is cnp.ndarray and bounds(array, &spans[count].low, &spans[count].high)
+    qsort(spans, count, sizeof(Span), by_address)
+    while i < count and spans[i - 1].high <= spans[i].low:
+        i += 1
+    PyMem_Free(spans)
+    return i < count

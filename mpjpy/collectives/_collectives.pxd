@@ -5,6 +5,43 @@ from mpjpy.codec._codec cimport Outgoing
 from mpjpy.engine._engine cimport Context, Receive, Schedule
 
 
+# seating.pxi
+
+cdef enum HopKind:
+    TAKE  # receive the data of the ranks at the places `low` to `high`
+    SWAP  # with the seat that differs in `bit`
+    HAND_IN  # send that data
+    GET_BACK
+    HAND_BACK
+
+
+cdef struct Hop:
+    HopKind kind
+    int partner, bit, low, high
+    bint from_below  # the partner's place is before this rank's
+    bint decides  # after it, this rank has heard from all
+
+
+cdef struct Path:
+    Hop hops[68]
+    int length, upward  # of all hops, and of those before any result comes back
+
+
+cdef struct Seats:
+    int count, pairs
+
+
+cdef class Seating:
+    cdef int rank, nodes, lanes
+    cdef Seats seats
+    cdef object tables
+    cdef int* nodes_of
+    cdef int* places
+    cdef int* ranks
+    cdef int* firsts
+    cdef Path opening, halving
+
+
 cdef struct Hold:
     # The bytes of the cargo that a rank has on board.
     char* data
@@ -14,6 +51,7 @@ cdef struct Hold:
 cdef class Call(Schedule):
     cdef str name
     cdef int rank, size, order
+    cdef Seating seating
     cdef object timeout
     cdef double deadline
     cdef bint begun, settled
@@ -31,7 +69,7 @@ cdef class Call(Schedule):
 
 ctypedef object (*Builder)(Call, object, object, object, object)
 
-cdef Call call_on(Context context)
+cdef Call call_on(Context context, object nodes)
 cdef Call begin(Call call, int order, str name, object timeout)
 cdef object run(Call call, Builder builder, object, object, object, object)
 

@@ -5,6 +5,10 @@ from typing import Any, Literal, Self, TypeAlias, final
 _Messages: TypeAlias = Sequence[tuple[int, Any]]
 
 @final
+class Seating:
+    def __init__(self, rank: int, size: int, labels: Any) -> None: ...
+
+@final
 class Call:
     def __enter__(self) -> Self: ...
     def __exit__(
@@ -19,6 +23,9 @@ class Call:
         value: Any = None,
         combine: Callable[[Any, Any], Any] | None = None,
     ) -> Any: ...
+    def deliver(
+        self, values: dict[int, Any], signature: tuple[Hashable, ...] = ()
+    ) -> dict[int, Any]: ...
     def exchange(self, sends: _Messages, receives: _Messages) -> None: ...
 
 def checked_root(root: int, size: int) -> int: ...

@@ -9,12 +9,12 @@ from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy, memset, strchr
+from libc.string cimport memcpy, memmove, strchr
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
     PLAIN_FRAME_BYTES, Incoming, Outgoing, arrays_overlap, assign, assignment, decode, deliver, encode,
-    fits, header_in, overlap, prepare, write_plain,
+    fits, header_in, overlap, prepare, share_memory, write_plain,
 )
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, FOREVER, STREAM, Context, Pending, Receive, Schedule, count_received, give_up,
@@ -35,7 +35,7 @@ import numpy as np
 from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.collectives import foreign, functions, signatures
-from mpjpy.errors import Error, WrongStateError
+from mpjpy.errors import Error, PeerError, WrongStateError
 from mpjpy.selections import Indexed, Records
 
 cnp.import_array()
@@ -45,10 +45,13 @@ cdef object INDEXED = Indexed
 cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
 
 include "views.pxi"
+include "seating.pxi"
 include "calls.pxi"
 include "stamps.pxi"
 include "opening.pxi"
 include "parcels.pxi"
+include "spreading.pxi"
+include "unwrapping.pxi"
 include "joining.pxi"
 include "bcast.pxi"
 include "scatter.pxi"

@@ -4,7 +4,7 @@
 cdef object alltoall(Call call, object parts, object _, object __, object out):
     prepared = prepare(out)
     cdef Post post = post_to_each(call, one_each(parts, call.size), -1, out)
-    post.go_round(call)
+    post.go_round(call, True)
     return listed(call, post, out, prepared)
 
 
@@ -16,5 +16,5 @@ cdef object redistribute(Call call, object array, object split_axis, object conc
         raise ValueError(f"split_axis and concat_axis must differ, but both are {call.axis}")
     check_joined_out(out)
     cdef Post post = post_to_each(call, call.form, call.split_axis, out)
-    post.go_round(call)
+    post.go_round(call, True)
     return joined(call, post, call.axis, out)

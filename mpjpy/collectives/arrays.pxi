@@ -18,12 +18,11 @@ cdef class Array(Operand):
     cdef cnp.dtype dtype
     cdef Type type
     cdef object out
-    cdef int last_stage  # in which the ranks are known to agree, so that `out` may be written
     cdef bint rides, is_scalar, may_overflow
     cdef double bound
     cdef char packed_bound[8]
 
-    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+    cdef int load(self, Outgoing message, Hop* hop) except -1:
         cdef cnp.ndarray total = <cnp.ndarray>self.total
         if self.may_overflow:
             put_float(self.packed_bound, self.bound)
@@ -34,10 +33,10 @@ cdef class Array(Operand):
             return message.add_layout(header_of(total, -1, None, False, True).layout(total))
         return message.add_constant(None, total.data, cnp.PyArray_NBYTES(total))
 
-    cdef int unload(self, char* theirs, size_t size, bint from_below, int stage) except -1:
+    cdef int unload(self, char* theirs, size_t size, Hop* hop) except -1:
         cdef cnp.ndarray own = <cnp.ndarray>self.total, copy = None
         if self.may_overflow:
-            if stage == HAND_BACK:
+            if hop.kind == GET_BACK:
                 self.bound = get_float(theirs)
             elif self.op.code == SUM:
                 self.bound += get_float(theirs)
@@ -46,22 +45,22 @@ cdef class Array(Operand):
             theirs += 8
         if not self.rides:
             return 0
-        if HOST_BIG or self.type == NO_TYPE or stage == HAND_BACK:
+        if HOST_BIG or self.type == NO_TYPE or hop.kind == GET_BACK:
             copy = new_like(own)
             header_of(copy, -1, None, False, True).move(view_of(copy), theirs, True)
             theirs = copy.data
-        if stage == HAND_BACK:
+        if hop.kind == GET_BACK:
             self.total = copy
         elif self.type == NO_TYPE:
-            self.total = self.join(copy, own) if from_below else self.join(own, copy)
+            self.total = self.join(copy, own) if hop.from_below else self.join(own, copy)
         else:
-            if stage == self.last_stage and self.can_fill(self.out):
+            if hop.decides and self.can_fill(self.out):
                 self.total = self.out
             elif own is self.value:
                 self.total = new_like(own)
             combine(
                 self.op.code, self.type, (<cnp.ndarray>self.total).data,
-                theirs if from_below else own.data, own.data if from_below else theirs,
+                theirs if hop.from_below else own.data, own.data if hop.from_below else theirs,
                 cnp.PyArray_NBYTES(own),
             )
         return 0
@@ -76,6 +75,8 @@ cdef class Array(Operand):
                 cnp.PyArray_NBYTES(target),
             )
         elif self.op.located:
+            in_order = lower["rank"] < higher["rank"]
+            lower, higher = np.where(in_order, lower, higher), np.where(in_order, higher, lower)
             ours, theirs = lower["value"], higher["value"]
             beats = self.op.on_numbers(theirs, ours) | (theirs != theirs) & (ours == ours)
             cnp.PyArray_CopyInto(target, cnp.PyArray_Where(beats, higher, lower))

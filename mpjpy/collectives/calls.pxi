@@ -6,6 +6,7 @@
 
 cdef enum:
     KEPT_HOLD_BYTES = 1 << 18
+    PARTNERS = 8  # large messages in flight at once, which bounds the memory of their rings
 
 
 @cython.final
@@ -20,26 +21,44 @@ cdef class Call(Schedule):
         return False
 
     def agree(self, tuple signature=(), value=None, combine=None):
-        """Check that all ranks called the same, and return their values combined in rank order."""
+        """Check that all ranks called the same, and return their values, combined in any order."""
         cdef Folded folded = None if combine is None else Folded(self, value, combine)
         self.more = signature
         agree(self, folded)
         return value if folded is None else folded.value
 
+    def deliver(self, dict values, tuple signature=()):
+        """Like `agree`. Take each small value to its rank, and return those for this one by source."""
+        cdef Post post = open_post(self, MAX_MESSAGE)
+        for dest, value in values.items():
+            post.add(value, dest)
+        self.more = signature
+        agree(self, post)
+        return post.all_values()
+
     def exchange(self, sends, receives):
-        """Send each (dest, payload), and receive each (source, out)."""
+        """Send each (dest, payload), and receive each (source, out). One list has at most one."""
+        cdef list started = []
+        cdef Py_ssize_t first
+        if len(sends) > 1:
+            started = [expect(self, source, prepare(out)) for source, out in receives]
         for dest, payload in sends:
             send(self, dest, payload)
-        started = [expect(self, source, prepare(out)) for source, out in receives]
+            pace(self, len(started))
+        first = len(self.members)
+        for source, out in receives[len(started):]:
+            started.append(expect(self, source, prepare(out)))
+            pace(self, first)
         finish_round(self)
         for receive in started:
             (<Receive>receive).value()
 
 
-cdef Call call_on(Context context):
+cdef Call call_on(Context context, object nodes):
     cdef Call call = Call.__new__(Call)
     call.open(context, COLLECTIVE_TAG)
     call.rank, call.size, call.message = context.rank, context.size, Outgoing.__new__(Outgoing)
+    call.seating = Seating(context.rank, context.size, nodes)
     call.message.in_one_packet = True
     call.loaded = Loaded.__new__(Loaded)
     call.hold = &(<Loaded>call.loaded).hold
@@ -89,7 +108,8 @@ cdef int finish(Call call, error) except -1:
             context.collectives += 1
             empty_hold(call)
         else:
-            give_up(context, f"its {call.name} ended with {type(error).__name__}")
+            reason = f"its {call.name} ended with {type(error).__name__}"
+            give_up(context, reason, isinstance(error, PeerError))
     return raise_failures(context) if error is None else 0
 
 
@@ -119,6 +139,13 @@ cdef int wait_for(Call call, Pending pending) except -1:
         raise TimeoutError(f"{call.name} timed out after {call.timeout:g} s") from (
             timed_out(pending, call.timeout, None)
         )
+    return 0
+
+
+cdef inline int pace(Call call, Py_ssize_t first) except -1:
+    """Wait until few enough of the round's steps from `first` on are under way."""
+    if len(call.members) - first >= PARTNERS:
+        wait_for(call, call.members[len(call.members) - PARTNERS])
     return 0
 
 

@@ -21,10 +21,10 @@ cdef object collect(Call call, part, int dest, axis, out):
         call.axis = checked_axis(axis, part, "axis")
     post.add(part, dest)
     post.protect(part, out)
-    post.go_round(call)
+    post.is_for_all = dest == EVERYONE
+    post.go_round(call, dest == EVERYONE or dest == call.rank)
     if dest != EVERYONE and dest != call.rank:
-        if post.large is not None:
-            call.send(dest, post.large[dest], STREAM, call.stamp)
-            finish_round(call)
+        send_large(call, post, dest)
+        finish_round(call)
         return None
     return listed(call, post, out, prepared) if axis is None else joined(call, post, call.axis, out)

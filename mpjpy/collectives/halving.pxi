@@ -16,15 +16,6 @@ cdef inline Stretch half(Stretch whole, bint upper) noexcept:
     return Stretch(middle, whole.stop) if upper else Stretch(whole.start, middle)
 
 
-cdef Stretch stretch_of(Stretch slab, int seat, int below) noexcept:
-    """Return what `seat` keeps of `slab` after the rounds of the bits under `below`."""
-    cdef int bit = 1
-    while bit < below:
-        slab = half(slab, seat & bit)
-        bit *= 2
-    return slab
-
-
 cdef inline Stretch common(Stretch one, Stretch other) noexcept:
     return Stretch(max(one.start, other.start), min(one.stop, other.stop))
 
@@ -59,32 +50,54 @@ cdef int reduce_by_halves(Call call, Array array, int root, cnp.ndarray result) 
 
 
 cdef int reduce_slab(Call call, Array array, Stretch slab, int root, cnp.ndarray result) except -1:
-    cdef Seats seats = seats_for(call.size)
-    cdef int rank = call.rank, seat = seat_of(seats, rank), bit = 1, partner
+    cdef Path* path = &call.seating.halving
+    cdef Hop* hop
     cdef cnp.ndarray mine = stretch(array.value, slab.start, slab.stop), theirs, target
-    cdef Stretch held = slab, kept, wanted = wanted_by(call, array.value, root, rank)
-    if holder_of(seats, seat) != rank:
-        swap(call, rank + 1, mine, None)
-        return hand_out(call, array, slab, root, None, result)
-    if rank < 2 * seats.pairs:
-        theirs = swap(call, rank - 1, None, scratch(dtype_of(mine), len(mine)))
-        mine = array.combine_into(theirs, theirs, mine)
-    while bit < seats.count:
-        partner, kept = holder_of(seats, seat ^ bit), half(held, seat & bit)
-        target = None
-        if 2 * bit == seats.count and wanted.start <= kept.start and kept.stop <= wanted.stop:
+    cdef Stretch held = slab, kept, wanted = wanted_by(call, array.value, root, call.rank)
+    cdef int i
+    for i in range(path.upward):
+        hop, target = &path.hops[i], None
+        if hop.kind == HAND_IN:
+            mine = swap(call, hop.partner, mine, None)
+            break
+        kept = half(held, hop.from_below) if hop.kind == SWAP else held
+        if hop.decides and wanted.start <= kept.start and kept.stop <= wanted.stop:
             target = part_of(result, wanted, kept)
         theirs = target
         if target is None or result.data == (<cnp.ndarray>array.value).data:
             theirs = scratch(dtype_of(mine), kept.stop - kept.start)
-        swap(call, partner, part_of(mine, held, half(held, not seat & bit)), theirs)
+        given = part_of(mine, held, half(held, not hop.from_below)) if hop.kind == SWAP else None
+        swap(call, hop.partner, given, theirs)
         mine, held, target = part_of(mine, held, kept), kept, theirs if target is None else target
-        if seat & bit:
+        if hop.from_below:
             mine = array.combine_into(target, theirs, mine)
         else:
             mine = array.combine_into(target, mine, theirs)
-        bit *= 2
-    return hand_out(call, array, slab, root, mine, result)
+    if mine is not None:
+        copy_common(result, wanted, mine, held)
+    if root == EVERYONE:
+        return double_back(call, slab, result)
+    if root == EACH_A_SHARE:
+        return hand_out_shares(call, array.value, slab, mine, held, result)
+    return bring_to_root(call, slab, root, mine, result)
+
+
+cdef int copy_common(cnp.ndarray result, Stretch wanted, cnp.ndarray mine, Stretch held) except -1:
+    cdef Stretch part = common(held, wanted)
+    if part.start < part.stop:
+        target, source = part_of(result, wanted, part), part_of(mine, held, part)
+        if target.data != source.data:
+            cnp.PyArray_CopyInto(target, source)
+    return 0
+
+
+cdef Stretch held_before(Path* path, Stretch slab, int hops) noexcept:
+    """Return what this rank works on after the first `hops` of its path."""
+    cdef int i
+    for i in range(hops):
+        if path.hops[i].kind == SWAP:
+            slab = half(slab, path.hops[i].from_below)
+    return slab
 
 
 cdef cnp.ndarray swap(Call call, int partner, cnp.ndarray given, cnp.ndarray target):
@@ -96,46 +109,82 @@ cdef cnp.ndarray swap(Call call, int partner, cnp.ndarray given, cnp.ndarray tar
     return None if receive is None else receive.value()
 
 
-cdef int hand_out(
-    Call call, Array array, Stretch slab, int root, cnp.ndarray mine, cnp.ndarray result
+cdef int double_back(Call call, Stretch slab, cnp.ndarray result) except -1:
+    """Undo the halving, so that all ranks get all of `slab`."""
+    cdef Path* path = &call.seating.halving
+    cdef Hop* hop
+    cdef Stretch own, other
+    cdef int i
+    for i in reversed(range(path.upward)):
+        hop = &path.hops[i]
+        own = other = held_before(path, slab, i)
+        if hop.kind == SWAP:
+            own, other = half(own, hop.from_below), half(own, not hop.from_below)
+        swap(
+            call, hop.partner, None if hop.kind == HAND_IN else stretch(result, own.start, own.stop),
+            None if hop.kind == TAKE else stretch(result, other.start, other.stop),
+        )
+    return 0
+
+
+cdef int bring_to_root(Call call, Stretch slab, int root, cnp.ndarray mine, cnp.ndarray result) except -1:
+    """Undo the halving towards one rank, which sends the slab on if it is not the root."""
+    cdef Path* path = &call.seating.halving
+    cdef int i, corner = corner_of(call.seating, root), last = at_corner(call.seating, corner)
+    cdef Stretch held = held_before(path, slab, path.upward), other
+    cdef cnp.ndarray whole = stretch(result, slab.start, slab.stop) if call.rank == root else None
+    for i in reversed(range(0 if mine is None else path.upward)):
+        if path.hops[i].kind != SWAP:
+            continue
+        if path.hops[i].from_below != (corner & path.hops[i].bit != 0):
+            swap(call, path.hops[i].partner, mine, None)
+            return 0
+        if whole is None:
+            whole = scratch(dtype_of(mine), slab.stop - slab.start)
+            copy_common(whole, slab, mine, held)
+        held = held_before(path, slab, i)
+        other = half(held, not path.hops[i].from_below)
+        swap(call, path.hops[i].partner, None, part_of(whole, slab, other))
+        mine = part_of(whole, slab, held)
+    if last != root and call.rank == last:
+        swap(call, root, mine, None)
+    elif last != root and call.rank == root:
+        swap(call, last, None, whole)
+    return 0
+
+
+cdef int hand_out_shares(
+    Call call, cnp.ndarray array, Stretch slab, cnp.ndarray mine, Stretch held, cnp.ndarray result
 ) except -1:
-    """Bring each seat's finished stretch, `mine` here, to the ranks that want it."""
-    cdef Seats seats = seats_for(call.size)
-    cdef Stretch wanted = wanted_by(call, array.value, root, call.rank), part
-    cdef Stretch held = stretch_of(slab, seat_of(seats, call.rank), seats.count)
-    cdef int other
-    part = common(held, wanted)
-    if mine is not None and part.start < part.stop:
-        target, source = part_of(result, wanted, part), part_of(mine, held, part)
-        if target.data != source.data:
-            cnp.PyArray_CopyInto(target, source)
-    if root == EVERYONE:
-        return double_back(call, seats, slab, result)
-    for other in range(call.size if mine is not None else 0):
-        part = common(held, wanted_by(call, array.value, root, other))
-        if other != call.rank and part.start < part.stop:
+    """Send each part of this rank's finished stretch straight to the rank that wants it."""
+    cdef Stretch part
+    cdef int other = 0, beyond = call.size
+    while beyond - other > 1:
+        if wanted_by(call, array, EACH_A_SHARE, (other + beyond) // 2).start <= held.start:
+            other = (other + beyond) // 2
+        else:
+            beyond = (other + beyond) // 2
+    while mine is not None and other < call.size:
+        part = common(held, wanted_by(call, array, EACH_A_SHARE, other))
+        if part.start >= part.stop:
+            break
+        if other != call.rank:
             send(call, other, part_of(mine, held, part))
-    for other in range(seats.count if wanted.start < wanted.stop else 0):
-        part = common(stretch_of(slab, other, seats.count), wanted)
-        if holder_of(seats, other) != call.rank and part.start < part.stop:
-            expect(call, holder_of(seats, other), part_of(result, wanted, part))
+        other += 1
+    expect_share(call, wanted_by(call, array, EACH_A_SHARE, call.rank), result, slab, 0, 1)
     return finish_round(call)
 
 
-cdef int double_back(Call call, Seats seats, Stretch slab, cnp.ndarray result) except -1:
-    """Undo the halving, so that all ranks get all of `slab`."""
-    cdef int rank = call.rank, seat = seat_of(seats, rank), bit = seats.count // 2
-    cdef Stretch own, other
-    if holder_of(seats, seat) != rank:
-        swap(call, rank + 1, None, stretch(result, slab.start, slab.stop))
+cdef int expect_share(
+    Call call, Stretch wanted, cnp.ndarray result, Stretch held, int corner, int bit
+) except -1:
+    """`held` is what the ranks at `corner` have after the swaps below `bit`."""
+    cdef Stretch part = common(held, wanted)
+    if part.start >= part.stop:
         return 0
-    while bit:
-        own, other = stretch_of(slab, seat, 2 * bit), stretch_of(slab, seat ^ bit, 2 * bit)
-        swap(
-            call, holder_of(seats, seat ^ bit), stretch(result, own.start, own.stop),
-            stretch(result, other.start, other.stop),
-        )
-        bit //= 2
-    if rank < 2 * seats.pairs:
-        swap(call, rank - 1, stretch(result, slab.start, slab.stop), None)
+    if bit < call.seating.seats.count * call.seating.lanes:
+        expect_share(call, wanted, result, half(held, False), corner, 2 * bit)
+        expect_share(call, wanted, result, half(held, True), corner | bit, 2 * bit)
+    elif at_corner(call.seating, corner) != call.rank:
+        expect(call, at_corner(call.seating, corner), part_of(result, wanted, part))
     return 0

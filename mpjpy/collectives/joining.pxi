@@ -59,7 +59,10 @@ cdef object listed(Call call, Post post, out, prepared):
     items = rows_of(stacked) if is_array else out if stacked is None else stacked
     if stacked is not None:
         prepared = items if is_array else prepare(items)
-    if all_fit(headers_of(call, post), prepared):
+    # What is relayed is read back from `out`, so its items must not overwrite each other.
+    if all_fit(headers_of(call, post), prepared) and not (
+        post.is_for_all and stacked is None and call.size > 2 and share_memory(tuple(prepared))
+    ):
         values = unwrap(call, post, prepared)
     else:
         values = unwrap(call, post, None)

@@ -34,7 +34,7 @@ cdef class Number(Operand):
     cdef bint clashed, is_array
     cdef char packed[NUMBER_BYTES + 16]
 
-    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+    cdef int load(self, Outgoing message, Hop* hop) except -1:
         number, rank = self.total if self.op.located else (self.total, 0)
         cdef char* head = self.packed
         cdef Py_ssize_t size = NUMBER_BYTES + (16 if type(number) is complex else 8)
@@ -51,7 +51,7 @@ cdef class Number(Operand):
         message.add_constant(None, head, NUMBER_BYTES)
         return message.add_bytes(number.to_bytes(number.bit_length() // 8 + 2, "little", signed=True))
 
-    cdef int unload(self, char* head, size_t size, bint from_below, int stage) except -1:
+    cdef int unload(self, char* head, size_t size, Hop* hop) except -1:
         if head[1] > 1:
             theirs = get_float(head + NUMBER_BYTES)
             if head[1] == 3:
@@ -63,12 +63,13 @@ cdef class Number(Operand):
             theirs = theirs if head[1] else bool(theirs)
         if self.op.located:
             theirs = theirs, get_uint(head + 4, 4, False)
-        if stage == HAND_BACK:
+        if hop.kind == GET_BACK:
             self.total, self.dtype, self.clashed = theirs, head[0], head[2]
             return 0
         self.clashed |= head[2] or self.dtype and head[0] and self.dtype != head[0]
         self.dtype = self.dtype or head[0]
-        self.total = self.join(theirs, self.total) if from_below else self.join(self.total, theirs)
+        lower, higher = (theirs, self.total) if hop.from_below else (self.total, theirs)
+        self.total = self.join(lower, higher)
         return 0
 
     cdef object join(self, lower, higher):
@@ -77,6 +78,8 @@ cdef class Number(Operand):
         try:
             if not self.op.located:
                 return self.combined(self.adopted(lower), self.adopted(higher))
+            if higher[1] < lower[1]:
+                lower, higher = higher, lower
             lower, higher = (self.adopted(lower[0]), lower[1]), (self.adopted(higher[0]), higher[1])
             return higher if wins(self.op, lower[0], higher[0]) else lower
         except (OverflowError, ValueError, TypeError):

@@ -1,43 +1,24 @@
-# The rounds that open every collective: recursive doubling, in which the ranks compare their calls.
+# The rounds that open every collective, in which the ranks compare their calls.
 #
 # All operations use the same partners, so ranks that disagree still find each other. Small data
-# rides along as cargo. The ranks take a power of two of seats: of the first few pairs of ranks,
-# the even one hands its cargo to the odd one, and gets the result back.
+# rides along as cargo.
 
 cdef enum:
-    HAND_IN = 0
-    HAND_BACK = -1  # any other stage is the bit in which the two seats differ
     RIDING_BYTES = 1 << 13
 
 cdef uint64_t DISAGREED = 0, EXPLAINING = 1  # no signature has these stamps
 
 
-cdef struct Seats:
-    int count, pairs
-
-
-cdef inline Seats seats_for(int size) noexcept:
-    cdef int count = 1
-    while count * 2 <= size:
-        count *= 2
-    return Seats(count, size - count)
-
-
-cdef inline int seat_of(Seats seats, int rank) noexcept:
-    return rank // 2 if rank < 2 * seats.pairs else rank - seats.pairs
-
-
-cdef inline int holder_of(Seats seats, int seat) noexcept:
-    return 2 * seat + 1 if seat < seats.pairs else seat + seats.pairs
-
-
 @cython.internal
 @cython.no_gc
 cdef class Cargo:
-    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+    cdef int load(self, Outgoing message, Hop* hop) except -1:
         raise NotImplementedError
 
-    cdef int unload(self, char* data, size_t size, bint from_below, int stage) except -1:
+    cdef void lighten(self, Hop* hop) noexcept:
+        """Drop from a large hold what has left with that hop."""
+
+    cdef int unload(self, char* data, size_t size, Hop* hop) except -1:
         """Return 1 if the bytes are to stay in the hold."""
         raise NotImplementedError
 
@@ -87,41 +68,38 @@ cdef int agree(Call call, Cargo cargo) except -1:
 
 cdef bint meet(Call call, uint64_t stamp, Cargo cargo) except -1:
     """Tell whether all ranks have `stamp`. Cargo moves only between those that do."""
-    cdef Seats seats = seats_for(call.size)
-    cdef int rank = call.rank, bit = 1, partner
-    cdef bint paired = rank < 2 * seats.pairs
+    cdef Path* path = &call.seating.opening
+    cdef Hop* hop
+    cdef int i
     call.begun = True
-    if paired and rank % 2 == 0:
-        ship(call, rank + 1, HAND_IN, stamp, cargo)
-        return land(call, rank + 1, HAND_BACK, stamp, cargo) != DISAGREED
-    if paired:
-        stamp = land(call, rank - 1, HAND_IN, stamp, cargo)
-    while bit < seats.count:
-        partner = holder_of(seats, seat_of(seats, rank) ^ bit)
-        ship(call, partner, bit, stamp, cargo)
-        stamp = land(call, partner, bit, stamp, cargo)
-        bit *= 2
-    if paired:
-        ship(call, rank - 1, HAND_BACK, stamp, cargo)
-        finish_round(call)
+    for i in range(path.length):
+        hop = &path.hops[i]
+        if hop.kind != TAKE and hop.kind != GET_BACK:
+            ship(call, hop, stamp, cargo)
+        if hop.kind != HAND_IN and hop.kind != HAND_BACK:
+            stamp = land(call, hop, stamp, cargo)
+    finish_round(call)
     return stamp != DISAGREED
 
 
-cdef inline int ship(Call call, int partner, int stage, uint64_t stamp, Cargo cargo) except -1:
+cdef inline int ship(Call call, Hop* hop, uint64_t stamp, Cargo cargo) except -1:
     """The message is copied into its packet at once, so it may point at any memory."""
     try:
         if cargo is not None and stamp != DISAGREED:
-            cargo.load(call.message, partner, stage)
-        return call.send(partner, call.message, STREAM, stamp)
+            cargo.load(call.message, hop)
+        call.send(hop.partner, call.message, STREAM, stamp)
     finally:
         call.message.clear()
+    if call.hold.size > KEPT_HOLD_BYTES and cargo is not None:
+        cargo.lighten(hop)
+    return 0
 
 
-cdef uint64_t land(Call call, int partner, int stage, uint64_t stamp, Cargo cargo) except? 0:
+cdef uint64_t land(Call call, Hop* hop, uint64_t stamp, Cargo cargo) except? 0:
     cdef Receive theirs = call.loaded
     cdef size_t before = call.hold.size
     cdef bint stays = False
-    call.post(partner, theirs)
+    call.post(hop.partner, theirs)
     wait_for(call, theirs)
     if theirs.error is not None:
         raise theirs.error
@@ -131,9 +109,7 @@ cdef uint64_t land(Call call, int partner, int stage, uint64_t stamp, Cargo carg
     if theirs.token != stamp:
         stamp = DISAGREED
     if cargo is not None and stamp != DISAGREED:
-        stays = cargo.unload(
-            call.hold.data + before, call.hold.size - before, partner < call.rank, stage
-        )
+        stays = cargo.unload(call.hold.data + before, call.hold.size - before, hop)
     if not stays:
         call.hold.size = before
     return stamp
@@ -150,15 +126,16 @@ cdef class Folded(Cargo):
     def __init__(self, Call call, value, combine):
         self.value, self.combine, self.rank = value, combine, call.rank
 
-    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+    cdef int load(self, Outgoing message, Hop* hop) except -1:
         return message.add_bytes(encode(self.value, HOST_BIG).to_bytes())
 
-    cdef int unload(self, char* data, size_t size, bint from_below, int stage) except -1:
+    cdef int unload(self, char* data, size_t size, Hop* hop) except -1:
         theirs = decode(data, size, None, self.rank, self.rank)
-        if stage == HAND_BACK:
+        if hop.kind == GET_BACK:
             self.value = theirs
         else:
-            self.value = self.combine(*((theirs, self.value) if from_below else (self.value, theirs)))
+            pair = (theirs, self.value) if hop.from_below else (self.value, theirs)
+            self.value = self.combine(*pair)
         return 0
 
 

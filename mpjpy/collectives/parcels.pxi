@@ -7,7 +7,6 @@
 cdef enum:
     LABEL_BYTES = 16
     EVERYONE = -1
-    PARTNERS = 8  # large parcels in flight at once, which bounds the memory of their rings
 
 
 cdef struct Parcel:
@@ -30,15 +29,16 @@ cdef inline Parcel parcel_at(char* label) noexcept:
 cdef class Post(Cargo):
     """The parcels in a rank's hold, and the `large` frames that it has yet to send, by rank.
 
-    After the opening, `arrived` has the parcel from each rank; its `data` is NULL if none came.
+    After `go_round`, `arrived` has the parcel from each rank.
     """
 
     cdef Hold* hold
     cdef dict large
     cdef Parcel* arrived
-    cdef Seats seats
+    cdef Seating seating
     cdef int rank, order
     cdef size_t most_riding
+    cdef bint is_for_all
 
     def __dealloc__(self):
         PyMem_Free(self.arrived)
@@ -97,51 +97,86 @@ cdef class Post(Cargo):
                 (<Outgoing>frame).detach()
         return 0
 
-    cdef int load(self, Outgoing message, int partner, int stage) except -1:
+    cdef inline Outgoing frame_for(self, int dest):
+        return None if self.large is None else self.large.get(dest)
+
+    cdef inline bint leaves(self, Parcel parcel, Hop* hop) noexcept:
+        cdef Seating seating = self.seating
+        cdef int away
+        if parcel.dest == EVERYONE:
+            return hop.kind != HAND_BACK or not hop.low <= place_of(seating, parcel.source) < hop.high
+        if hop.kind != SWAP:
+            return (hop.low <= place_of(seating, parcel.dest) < hop.high) == (hop.kind == HAND_BACK)
+        away = seat_of(seating.seats, node_of(seating, parcel.dest))
+        away ^= seat_of(seating.seats, node_of(seating, self.rank))
+        return away & -away == hop.bit  # with a lower bit, it has left already
+
+    cdef int load(self, Outgoing message, Hop* hop) except -1:
         cdef char* label = self.hold.data
         cdef Parcel parcel
-        cdef bint leaves
-        cdef int away
         while label < self.hold.data + self.hold.size:
             parcel = parcel_at(label)
-            if parcel.dest == EVERYONE or stage == HAND_IN:
-                leaves = True
-            elif stage == HAND_BACK:
-                leaves = parcel.dest == partner
-            else:
-                away = seat_of(self.seats, parcel.dest) ^ seat_of(self.seats, self.rank)
-                leaves = away & -away == stage  # with a lower bit, it has left already
-            if leaves:
+            if self.leaves(parcel, hop):
                 message.add_constant(None, label, LABEL_BYTES + parcel.size)
             label = parcel.data + parcel.size
         return 0
 
-    cdef int unload(self, char* data, size_t size, bint from_below, int stage) except -1:
+    cdef void lighten(self, Hop* hop) noexcept:
+        cdef char* label = self.hold.data
+        cdef char* end = self.hold.data + self.hold.size
+        cdef Parcel parcel
+        self.hold.size = 0
+        while label < end:
+            parcel = parcel_at(label)
+            if parcel.dest == EVERYONE or not self.leaves(parcel, hop):
+                memmove(self.hold.data + self.hold.size, label, LABEL_BYTES + parcel.size)
+                self.hold.size += LABEL_BYTES + parcel.size
+            label = parcel.data + parcel.size
+
+    cdef int unload(self, char* data, size_t size, Hop* hop) except -1:
         return 1
 
-    cdef int go_round(self, Call call) except -1:
-        agree(call, self)
-        cdef char* label = self.hold.data
+    cdef inline Parcel next_parcel(self, char* label) noexcept:
+        """Return the first parcel for this rank from `label` on. With none, its `data` is NULL."""
         cdef Parcel parcel
-        memset(self.arrived, 0, call.size * sizeof(Parcel))
         while label < self.hold.data + self.hold.size:
             parcel = parcel_at(label)
             if parcel.dest == self.rank or parcel.dest == EVERYONE:
-                self.arrived[parcel.source] = parcel
+                return parcel
             label = parcel.data + parcel.size
+        return Parcel(NULL, 0, 0, 0, False)
+
+    cdef inline Parcel only_parcel(self) noexcept:
+        return self.next_parcel(self.hold.data)
+
+    cdef dict all_values(self):
+        cdef Parcel parcel = self.only_parcel()
+        cdef dict values = {}
+        while parcel.data:
+            values[parcel.source] = decode(parcel.data, parcel.size, None, self.rank, parcel.source)
+            parcel = self.next_parcel(parcel.data + parcel.size)
+        return values
+
+    cdef int go_round(self, Call call, bint sorts) except -1:
+        if sorts and not self.arrived:
+            self.arrived = <Parcel*>PyMem_Malloc(call.size * sizeof(Parcel))
+            if not self.arrived:
+                raise MemoryError()
+        agree(call, self)
+        cdef Parcel parcel = self.only_parcel()
+        while sorts and parcel.data:
+            self.arrived[parcel.source] = parcel
+            parcel = self.next_parcel(parcel.data + parcel.size)
         return 0
 
 
 cdef Post open_post(Call call, size_t most_riding):
     cdef Post post = <Post>call.post_office
     if post is None:
-        post = Post.__new__(Post)
-        post.arrived = <Parcel*>PyMem_Malloc(call.size * sizeof(Parcel))
-        if not post.arrived:
-            raise MemoryError()
-        post.hold, post.seats, post.rank = call.hold, seats_for(call.size), call.rank
-        call.post_office = post
+        call.post_office = post = Post.__new__(Post)
+        post.hold, post.seating, post.rank = call.hold, call.seating, call.rank
     post.order, post.most_riding, call.hold.size = call.order, min(most_riding, MAX_MESSAGE // 2), 0
+    post.is_for_all = False
     return post
 
 
@@ -172,62 +207,3 @@ cdef object one_each(parts, int size):
     if len(parts) != size:
         raise ValueError(f"parts has {len(parts)} items, but there are {size} ranks")
     return parts
-
-
-cdef list unwrap(Call call, Post post, outs):
-    """Send and receive what is large, and return the value from each rank, in its prepared `out`.
-
-    The payload of an error holds all the values.
-    """
-    cdef list values = [None] * call.size
-    cdef Parcel parcel
-    cdef int source
-    carry_large(call, post, values, outs)
-    call.settled = True
-    failure = None
-    for source in range(call.size):
-        parcel, got = post.arrived[source], values[source]
-        try:
-            if parcel.whole:
-                out = None if outs is None else outs[source]
-                values[source] = decode(parcel.data, parcel.size, out, call.rank, source)
-            elif type(got) is Receive:
-                values[source] = (<Receive>got).value()
-            elif got is not None:
-                values[source] = (<Incoming>got).result((call.rank, source, -1))
-        except Error as error:
-            values[source] = error.payload
-            failure = failure or error
-    if failure is not None:
-        failure.payload = values
-        raise failure
-    return values
-
-
-cdef int carry_large(Call call, Post post, list takers, outs) except -1:
-    """Put into `takers` what has received each large parcel's frame. Rank r sends to r + 1 first."""
-    cdef int step, source, size = call.size
-    cdef Outgoing frame
-    for step in range(1, size + 1):
-        frame = frame_for(post, (call.rank + step) % size)
-        source = (call.rank + size - step) % size
-        if frame is not None and step < size:
-            call.send((call.rank + step) % size, frame, STREAM, call.stamp)
-        if post.arrived[source].data and not post.arrived[source].whole:
-            out = None if outs is None else outs[source]
-            if step == size:  # this rank's own, copied while the others are on their way
-                takers[source] = assignment(frame, out)
-                pour(frame, takers[source])
-            else:
-                takers[source] = expect(call, source, out)
-        if step % PARTNERS == 0 or step == size:
-            finish_round(call)
-    return 0
-
-
-cdef inline Outgoing frame_for(Post post, int dest):
-    if post.large is None:
-        return None
-    if EVERYONE in post.large:
-        return (<Outgoing>post.large[EVERYONE]).twin()
-    return post.large.get(dest)

@@ -118,7 +118,7 @@ cdef cnp.ndarray reduced(Call call, Array array, int root, out):
         call.size == 1 or cnp.PyArray_SIZE(value) * width <= RIDING_BYTES
     )
     if root == EVERYONE or root == call.rank:
-        array.out, array.last_stage = out, seats_for(call.size).count // 2
+        array.out = out
     agree(call, array)
     if root < EACH_A_SHARE:
         return scan_by_doubling(call, array)[root == EACH_A_PREFIX]

@@ -3,8 +3,9 @@
 
 cdef object scatter(Call call, object parts, object root, object axis, object out):
     cdef Post post
+    cdef int step
     call.root = checked_root(root, call.size)
-    prepared = prepare(out)
+    prepared, taker = prepare(out), None
     if call.rank != call.root:
         post = open_post(call, 0)
     elif axis is None:
@@ -12,14 +13,15 @@ cdef object scatter(Call call, object parts, object root, object axis, object ou
     else:
         whole = selection_of(parts, "parts")
         post = post_to_each(call, whole, checked_axis(axis, whole, "axis"), out)
-    post.go_round(call)
-    cdef Parcel parcel = post.arrived[call.root]
-    if parcel.whole and post.large is None:
-        call.settled = True
-        return decode(parcel.data, parcel.size, prepared, call.rank, call.root)
-    try:
-        return unwrap(call, post, [prepared] * call.size)[call.root]
-    except Error as error:
-        if call.settled:
-            error.payload = error.payload[call.root]
-        raise
+    agree(call, post)
+    cdef Parcel parcel = post.only_parcel()
+    for step in range(1, 1 if post.large is None else call.size):
+        send_large(call, post, (call.rank + step) % call.size)
+        pace(call, 0)
+    if not parcel.whole and call.rank == call.root:
+        taker = poured(post.frame_for(call.rank), prepared)
+    elif not parcel.whole:
+        taker = expect(call, call.root, prepared)
+    finish_round(call)
+    call.settled = True
+    return opened(call, parcel, taker, prepared)

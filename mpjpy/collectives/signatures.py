@@ -34,7 +34,8 @@ def merge_accounts(lower: Accounts, higher: Accounts) -> Accounts:
 
 
 def disagreement(accounts: Accounts) -> CollectiveMismatchError:
-    said = [f"{name_ranks(ranks)} called {text}" for text, ranks in accounts.items()]
+    by_rank = sorted((sorted(ranks), text) for text, ranks in accounts.items())
+    said = [f"{name_ranks(ranks)} called {text}" for ranks, text in by_rank]
     more = f"; and {len(said) - _SHOWN} more" if len(said) > _SHOWN else ""
     return CollectiveMismatchError(
         f"the ranks did not make the same collective call: {'; '.join(said[:_SHOWN])}{more}"

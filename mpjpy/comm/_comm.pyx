@@ -239,12 +239,13 @@ cdef class Comm:
 
     def stats(self):
         """Return the messages, bytes and waiting time for each rank that this one has talked to."""
+        peers = [(rank, self._context.peers[rank]) for rank in sorted(self._context.acquaintances)]
         return {
             rank: PeerStats(
                 peer.messages_sent, peer.bytes_sent, peer.messages_received, peer.bytes_received,
                 peer.wait_seconds,
             )
-            for rank, peer in enumerate(self._context.peers)
+            for rank, peer in peers
             if peer and (peer.messages_sent or peer.messages_received or peer.wait_seconds)
         }
 

@@ -9,7 +9,7 @@ def connect(Context context not None, members, int rank, numbers):
     link = members.link  # the context outlives a dropped Comm, and must not keep its members
     context.attach(rank, len(numbers), lambda peer: (link(peer), numbers[peer]))
     cdef Comm comm = Comm.__new__(Comm)
-    comm._context, comm._members, comm.call = context, members, call_on(context)
+    comm._context, comm._members, comm.call = context, members, call_on(context, members.nodes)
     return comm
 
 
@@ -23,22 +23,21 @@ def collective(Comm comm not None, str name, timeout=None):
     return begin(comm.call, comm.order, name, timeout)
 
 
-cdef object enrol(Call call, object color, object key, object number, object _):
-    entry = MPI_UNDEFINED if color is None else operator.index(color), operator.index(key), number
-    return builders.allgather(call, entry, None, None, None)
-
-
 cdef Comm divide(Comm parent, str name, color, key, timeout):
     cdef Context context = Context(parent._context.engine)
     cdef Comm comm = None
+    cdef list table, chosen
+    cdef Py_ssize_t at
     try:
-        table = run(collective(parent, name, timeout), enrol, color, key, context.number, None)
-        color, chosen = table[parent.rank][0], []
-        for rank, (other, key, _) in enumerate(table):
-            if other == color != MPI_UNDEFINED:
-                chosen.append((key, rank))
-        ranks = [rank for _, rank in sorted(chosen)]
-        numbers = [table[rank][2] for rank in ranks]
+        with collective(parent, name, timeout) as call:
+            color = MPI_UNDEFINED if color is None else operator.index(color)
+            entry = [color, operator.index(key), parent.rank, context.number]
+            table = call.agree((), entry, operator.add)
+        chosen = sorted([
+            table[at + 1:at + 4] for at in range(0, len(table), 4)
+            if table[at] == color != MPI_UNDEFINED
+        ])
+        ranks, numbers = [entry[1] for entry in chosen], [entry[2] for entry in chosen]
         members = subset(parent, name, ranks, numbers, timeout)
         if members is not None:
             comm = connect(context, members, ranks.index(parent.rank), numbers)

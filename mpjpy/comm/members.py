@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from numpy.typing import ArrayLike
+
 from mpjpy.engine import Link
 
 
 class Linked(Protocol):
     """Ranks that can be reached."""
+
+    @property
+    def nodes(self) -> ArrayLike | None:
+        """For each rank, a number that those of its node share; None if all are equally near."""
 
     def link(self, rank: int) -> Link: ...
 

@@ -115,7 +115,7 @@ cdef class Link(Chained):
     cdef str lost
     cdef bint wakes, stalled
     cdef size_t packed_inline, contiguous_inline
-    cdef Py_ssize_t spent, owed
+    cdef Py_ssize_t allowance, spent, granted, owed
     cdef dict unanswered
 
     cdef bint is_congested(self, size_t size) noexcept
@@ -135,12 +135,14 @@ cdef class Transport:
     cdef double hidden_work
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1
+    cpdef Link find(self, identity)
 
 
 cdef inline bint streams(Mode mode) noexcept:
     return mode == STREAM or mode == DETACHABLE
 
 cdef int detach(Cursor body) except -1
+cdef void ration(Link link, Py_ssize_t ranks) noexcept
 
 
 # rings.pxi and local.pxi
@@ -171,6 +173,7 @@ cdef RingWriter ring_writer(Cursor body, Block counters, Block data)
 
 cdef class LocalTransport(Transport):
     cdef readonly object identity
+    cdef public list ends
     cdef dict links
     cdef object packets
     cdef Bell bell
@@ -216,7 +219,8 @@ cdef class Engine
 
 cdef class Peer:
     cdef readonly Link link
-    cdef uint32_t context
+    cdef readonly uint32_t context
+    cdef int asked
     cdef readonly uint64_t messages_sent, bytes_sent, messages_received, bytes_received
     cdef readonly double wait_seconds
 
@@ -226,7 +230,10 @@ cdef class Context(Chained):
     cdef readonly uint32_t number
     cdef readonly int rank, size
     cdef readonly list peers
-    cdef object connect
+    cdef readonly object connect
+    cdef readonly dict acquaintances
+    cdef set auditors
+    cdef int passed, polled
     cdef Queue posted
     cdef readonly Queue unexpected
     cdef list abandoned, failures
@@ -234,14 +241,15 @@ cdef class Context(Chained):
     cdef dict refused
     cdef set probed_in_vain
     cdef Py_ssize_t losses
-    cdef bint has_dropped
+    cdef bint has_dropped, is_hopeless
     cdef readonly bint closed
     cdef object broken
-    cdef tuple given_up
+    cdef tuple given_up, deserter
     cdef public object call, purpose
     cdef uint64_t collectives
 
     cpdef Peer peer(self, int rank)
+    cpdef list tally(self, bint of_sent)
     cdef int check_usable(self) except -1
     cdef void forsake(self) noexcept
 
@@ -249,13 +257,13 @@ cdef class Context(Chained):
 cdef struct Attendant:
     pthread_t thread
     Bell bell
-    bint started, armed, stopped
+    bint started, armed, on_call, stopped
     double pause
 
 
 cdef class Engine(Inbox):
     cdef readonly LocalTransport local
-    cdef list transports
+    cdef readonly list transports
     cdef readonly dict contexts
     cdef Context recent
     cdef uint32_t last_context
@@ -265,6 +273,7 @@ cdef class Engine(Inbox):
     cdef public bint silent  # it sends no more control packets
     cdef public object watchdog  # called between the steps of every wait, which it may end by raising
     cdef readonly uint64_t events  # counts all that may have ended a wait
+    cdef readonly uint64_t packets_sent, bytes_sent  # of all kinds, with their bodies
     # The lock.
     cdef uint32_t tickets, serving
     cdef unsigned long holder, only_thread
@@ -272,6 +281,7 @@ cdef class Engine(Inbox):
     cdef Chain moving, claimed, unadmitted, unwanted
     cdef Py_ssize_t listening, opening
     cdef readonly Py_ssize_t held
+    cdef Py_ssize_t promised
     cdef set indebted
     cdef int shortages
     # Requests that have ended.
@@ -284,6 +294,8 @@ cdef class Engine(Inbox):
     # Departures and deadlocks.
     cdef list lost
     cdef bint departures
+    cdef public bint is_leaving
+    cdef dict epitaphs
     cdef readonly object notes
     cdef object detector
     cdef double patience, vain_since
@@ -312,6 +324,7 @@ cdef class Pending(Entry):
     cdef object communicator
 
     cdef bint ready(self) except -1
+    cdef int inquire(self) except -1
     cdef int review(self) except -1
     cdef object value(self)
 
@@ -394,7 +407,7 @@ cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)
 cdef int count_received(Receive receive) except -1
 cdef int keep_payload(Send send) except -1
-cdef int give_up(Context context, str reason) except -1
+cdef int give_up(Context context, str reason, bint in_turn) except -1
 cdef int raise_failures(Context context) except -1
 cdef object timed_out(Pending pending, double timeout, Request request)
 cpdef double seconds(object timeout) except? -2

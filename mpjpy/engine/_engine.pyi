@@ -18,10 +18,12 @@ class Link:
 @disjoint_base
 class Transport:
     crowded: bool
+    def find(self, identity: Hashable) -> Link | None: ...
 
 @final
 class LocalTransport(Transport):
     identity: tuple[int, int]
+    ends: list[LocalTransport]
     def __init__(self, identity: tuple[int, int], crowded: bool = False) -> None: ...
     def link(self, other: LocalTransport) -> Link: ...
     def wake(self) -> None: ...
@@ -32,6 +34,10 @@ class Engine:
     contexts: dict[int, Context]
     rank: int
     events: int
+    packets_sent: int
+    bytes_sent: int
+    transports: list[Transport]
+    is_leaving: bool
     held: int
     silent: bool
     watchdog: Callable[[], object] | None
@@ -51,6 +57,7 @@ class Engine:
 @final
 class Peer:
     link: Link
+    context: int
     messages_sent: int
     bytes_sent: int
     messages_received: int
@@ -67,11 +74,15 @@ class Context:
     closed: bool
     purpose: str | None
     call: str | None
+    connect: Callable[[int], tuple[Link, int]]
+    acquaintances: dict[int, Link]
     gone: dict[int, Any]
     unexpected: Any
     def __init__(self, engine: Engine) -> None: ...
     def attach(self, rank: int, size: int, connect: Callable[[int], tuple[Link, int]]) -> None: ...
     def peer(self, rank: int) -> Peer: ...
+    def tally(self, of_sent: bool) -> list[tuple[int, int]]: ...
+    def ask_for_tally(self, rank: int) -> None: ...
     def close(self, reason: str) -> list[Exception]: ...
 
 @final

@@ -2,10 +2,12 @@
 #
 # With no request waiting it sleeps until it is called. Otherwise it looks now and then, without
 # the GIL, whether the program has been in the engine since its last look, and works only if not.
+# Once it is `on_call`, it also looks ten times a second for ranks that ask about a closed context.
 
-cdef double SHORTEST_PAUSE = 100e-6, FIRST_PAUSE = 1e-3, LONGEST_PAUSE = 16e-3
+cdef double SHORTEST_PAUSE = 100e-6, FIRST_PAUSE = 1e-3, LONGEST_PAUSE = 16e-3, ON_CALL_PAUSE = 0.1
 cdef enum:
     STEPS_PER_ROUND = 256
+    STEPS_ON_CALL = 4  # MPI may need several calls to bring a stranger's first message
 
 
 cdef int hire_attendant(Engine engine) except -1:
@@ -65,7 +67,9 @@ cdef bint doze_until_needed(Engine engine) noexcept nogil:
         if attendant.stopped:
             return False
         if not attendant.armed:
-            bell_wait(&attendant.bell, heard, FOREVER)
+            bell_wait(&attendant.bell, heard, ON_CALL_PAUSE if attendant.on_call else FOREVER)
+            if heard == acquire(<char*>&attendant.bell.count) and not engine.waiters:
+                return True
             continue
         bell_wait(&attendant.bell, heard, attendant.pause)
         attendant.pause = min(1.25 * attendant.pause, LONGEST_PAUSE)
@@ -80,11 +84,15 @@ cdef void serve(void* pointer) noexcept with gil:
     try:
         anything = Pending.__new__(Pending)
         for i in range(STEPS_PER_ROUND + engine.moving.length // TRANSFERS_PER_STEP):
-            if engine.waiters or is_contended(engine) or not has_work(engine):
+            if engine.waiters or is_contended(engine) or not (
+                has_work(engine) or engine.attendant.on_call
+            ):
                 break
             if step(engine, anything, True, True):
                 engine.attendant.pause = SHORTEST_PAUSE
-            elif i * TRANSFERS_PER_STEP >= engine.moving.length:
+            elif i * TRANSFERS_PER_STEP >= engine.moving.length and (
+                i >= STEPS_ON_CALL or not engine.attendant.on_call
+            ):
                 break
     except BaseException:
         pass  # nothing has changed, so the program's next call meets the same error

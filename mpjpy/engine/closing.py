@@ -9,6 +9,7 @@ from mpjpy.engine.reports import first_of, warn_of_leftovers
 
 def leave(engine: Engine) -> None:
     """Close every communicator of a rank that is about to end."""
+    engine.is_leaving = True
     wait_until(engine, lambda: False, 0)  # to learn what has arrived
     for context in list(engine.contexts.values()):
         if context.size:

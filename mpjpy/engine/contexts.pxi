@@ -10,9 +10,10 @@ cdef class Peer:
 cdef class Context(Chained):
     """Each rank numbers its own contexts, so a number that it does not know is a closed one.
 
-    `gone` maps each rank that has closed its end to its `Farewell`. `failures` are the errors of
-    dropped requests, which the next call that waits will raise. A context that is not a Comm's
-    has a `purpose`, which reports name.
+    `acquaintances` has the link to each rank that this one has had to do with, and `gone` the
+    `Farewell` of each that it knows to have closed its end. `failures` are the errors of dropped
+    requests, which the next call that waits will raise. A context that is not a Comm's has a
+    `purpose`, which reports name.
     """
 
     def __init__(self, Engine engine not None):
@@ -20,6 +21,7 @@ cdef class Context(Chained):
         self.engine, self.number = engine, engine.last_context
         self.gone, self.refused, self.abandoned, self.failures = {}, {}, [], []
         self.posted, self.unexpected, self.probed_in_vain = Queue(), Queue(), set()
+        self.acquaintances, self.auditors = {}, set()
         engine.contexts[self.number] = self
 
     def attach(self, int rank, int size, connect):
@@ -32,10 +34,24 @@ cdef class Context(Chained):
         if peer is None:
             peer = Peer.__new__(Peer)
             peer.link, peer.context = self.connect(rank)
+            self.acquaintances[rank] = peer.link
             if self.peers[rank] is None:  # another thread may have been faster
                 self.peers[rank] = peer
             peer = self.peers[rank]
         return peer
+
+    cpdef list tally(self, bint of_sent):
+        """Return (rank, count) for the messages sent over each link of this context, or received."""
+        return [
+            (rank, (<Link>link).sent if of_sent else (<Link>link).received)
+            for rank, link in list(self.acquaintances.items())
+            if not of_sent or self.size and self.peers[rank] and self.peers[rank].messages_sent
+        ]
+
+    def ask_for_tally(self, int rank):
+        """Have `rank` send its farewell when it has left, with all that it has sent."""
+        if self.size > FEW:
+            ask(self, rank, True)
 
     cdef int check_usable(self) except -1:
         if self.engine.forks != forks:

@@ -1,12 +1,16 @@
 # Closing a communicator, and what that means for the ranks that stay.
+#
+# A rank says farewell only to its acquaintances. Any other rank that waits for it asks to become
+# one, and gets its answer from the epitaph of the context (inquiries.pxi).
 
 
 @cython.final
 cdef class Farewell:
-    """What a rank says when it closes a context."""
+    """What a rank says when it closes a context. `sent` is its tally, if that was asked for."""
 
     cdef readonly str reason
-    cdef uint64_t collectives, received
+    cdef readonly object sent
+    cdef uint64_t received
     cdef frozenset refused
 
 
@@ -14,12 +18,24 @@ cdef int hear_farewell(Engine engine, Packet packet, bytes text) except -1:
     cdef Context context = context_of(engine, packet.context)
     cdef Farewell farewell = Farewell.__new__(Farewell)
     if context is not None:
-        farewell.reason, farewell.collectives, farewell.received, refused = msgpack.unpackb(text)
+        farewell.reason, farewell.received, refused, farewell.sent = msgpack.unpackb(text)
         farewell.refused = frozenset(refused)
-        context.gone[packet.source] = farewell
-        engine.departures = True
-        enlist_for_review(context, packet.source)
+        note_departure(context, packet.source, farewell, packet.token)
     return 0
+
+
+cdef int note_departure(Context context, int rank, Farewell farewell, uint64_t collectives) except -1:
+    cdef Farewell first = context.gone.setdefault(rank, farewell)
+    if first.sent is None:
+        first.sent = farewell.sent
+    context.deserter = earlier(context.deserter, (collectives, rank, farewell.reason))
+    context.engine.departures = True
+    return enlist_for_review(context, rank)
+
+
+cdef inline tuple earlier(tuple known, tuple news):
+    """Each is None, or tells of a rank: (the first collective that it misses, the rank, why)."""
+    return known if news is None or known is not None and known[0] <= news[0] else news
 
 
 cdef int enlist_for_review(Context context, int rank) except -1:
@@ -47,25 +63,22 @@ cdef int mark_losses(Engine engine) except -1:
         if context.size and context.losses < len(engine.lost):
             context.losses = len(engine.lost)
             for rank in range(context.size):
-                farewell = Farewell.__new__(Farewell)
-                farewell.reason, farewell.refused = context.peer(rank).link.lost, frozenset()
-                if farewell.reason is not None and rank not in context.gone:
-                    context.gone[rank] = farewell
-                    enlist_for_review(context, rank)
+                reason = (<Link>context.connect(rank)[0]).lost
+                if reason is not None:
+                    farewell = Farewell.__new__(Farewell)
+                    farewell.reason, farewell.refused, farewell.sent = reason, frozenset(), []
+                    note_departure(context, rank, farewell, NEVER if rank in context.gone else 0)
     return 0
 
 
 cdef object departure(Context context, int source, int tag):
     """Return the error for a wait on `source` that nothing can end any more, or else None."""
-    cdef Farewell farewell
-    if tag == COLLECTIVE_TAG:
-        # A collective needs every rank, also those that this one does not hear from directly.
-        for rank, farewell in context.gone.items():
-            if farewell.collectives <= context.collectives:
-                return PeerError(
-                    f"rank {context.rank} waits in {context.call} for rank {rank}, "
-                    f"which {farewell.reason}"
-                )
+    # A collective needs every rank, also those that this one does not hear from directly.
+    if tag == COLLECTIVE_TAG and context.deserter and context.deserter[0] <= context.collectives:
+        return PeerError(
+            f"rank {context.rank} waits in {context.call} for rank {context.deserter[1]}, "
+            f"which {context.deserter[2]}"
+        )
     if source in context.gone:
         return PeerError(
             f"rank {context.rank} waits for rank {source}, which {context.gone[source].reason}"
@@ -79,20 +92,20 @@ cdef object departure(Context context, int source, int tag):
     return None
 
 
-cdef int give_up(Context context, str reason) except -1:
-    """Break `context` in the middle of a collective, and release the ranks that wait in it."""
+cdef int give_up(Context context, str reason, bint in_turn) except -1:
+    """Break `context` in the middle of a collective, and release the ranks that wait in it.
+
+    They give up `in_turn`, so the first cause spreads to all.
+    """
     cdef Peer peer
     context.broken = reason
     try:
-        text = reason.encode()
-        peers = [context.peer(rank) for rank in range(context.size) if rank != context.rank]
-        context.engine.lock()
+        context.given_up = earlier(context.given_up, (context.collectives, context.rank, reason))
+        text = msgpack.packb([context.given_up, context.deserter])
+        peers = lock_with_audience(context)
         try:
-            for peer in peers:
-                control(
-                    context.engine, peer.link, GAVE_UP, context.collectives, text, peer.context,
-                    context.rank,
-                )
+            for peer in peers.values():
+                control(context.engine, peer.link, GAVE_UP, in_turn, text, peer.context, context.rank)
         finally:
             context.engine.unlock()
     except MemoryError:
@@ -102,14 +115,21 @@ cdef int give_up(Context context, str reason) except -1:
 
 cdef int hear_giving_up(Engine engine, Packet packet, bytes text) except -1:
     cdef Context context = context_of(engine, packet.context)
-    if context is not None and (context.given_up is None or packet.token < context.given_up[0]):
-        context.given_up = packet.token, packet.source, text.decode()
+    if context is not None:
+        given_up, deserter = msgpack.unpackb(text, use_list=False)
+        context.given_up = earlier(context.given_up, given_up)
+        context.deserter = earlier(context.deserter, deserter)
+        context.is_hopeless |= packet.token
+        engine.departures |= deserter is not None
     return 0
 
 
-cdef int check_nobody_gave_up(Context context) except -1:
-    if context.given_up is not None and context.given_up[0] <= context.collectives:
-        raise PeerError(
+cdef int check_nobody_gave_up(Context context, bint after_patience) except -1:
+    """A collective may still end after one rank has left it, but not once that has made another."""
+    if context.given_up is not None and context.given_up[0] <= context.collectives and (
+        after_patience or context.is_hopeless
+    ):
+        raise departure(context, NO_RANK, COLLECTIVE_TAG) or PeerError(
             f"rank {context.rank} waits in {context.call} for rank {context.given_up[1]}, whose "
             f"communicator is broken: {context.given_up[2]}"
         )
@@ -123,9 +143,8 @@ cdef list close_context(Context context, str reason):
     if engine.contexts.get(context.number) is None:
         return []
     delist(context)
-    peers = [context.peer(rank) for rank in range(context.size) if rank != context.rank]
     error = WrongStateError("the communicator was closed before a message came")
-    engine.lock()
+    peers = lock_with_audience(context)
     try:
         context.closed = True
         receives, messages = context.posted.entries(), context.unexpected.entries()
@@ -137,11 +156,15 @@ cdef list close_context(Context context, str reason):
             (<Receive>receive).told = True
             unpost(receive)
             end(receive, error)
-        for peer in peers:
-            text = msgpack.packb(
-                [reason, context.collectives, peer.link.received, context.refused.get(peer.link, [])]
-            )
-            control(engine, peer.link, FAREWELL, 0, text, peer.context, context.rank)
+        sent = context.tally(True)
+        for rank, peer in peers.items():
+            text = msgpack.packb([
+                reason, peer.link.received, context.refused.get(peer.link, []),
+                sent if rank in context.auditors else None,
+            ])
+            control(engine, peer.link, FAREWELL, context.collectives, text, peer.context, context.rank)
+        if context.size > FEW:
+            engrave(context, reason, sent)
         engine.contexts.pop(context.number, None)
     finally:
         engine.unlock()

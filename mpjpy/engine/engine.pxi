@@ -12,7 +12,7 @@ cdef class Engine(Inbox):
     def __init__(self, LocalTransport local):
         self.local, self.transports, self.crowded = local, [local], local.crowded
         self.contexts, self.indebted, self.notes = {}, set(), deque(maxlen=1 << 16)
-        self.late, self.failures, self.lost = [], [], []
+        self.late, self.failures, self.lost, self.epitaphs = [], [], [], {}
         self.ended.borrows = self.chosen.borrows = True
         self.rank, self.forks, self.patience = local.identity[0], forks, settings.DEADLOCK_AFTER
         self.detector = Detector(self)
@@ -80,6 +80,9 @@ cdef class Engine(Inbox):
             hear_farewell(self, packet, data[:size])
         elif packet.kind == GAVE_UP:
             hear_giving_up(self, packet, data[:size])
+        elif packet.kind == INQUIRY:
+            hear_inquiry(self, link, packet, data[:size])
+            return 0
         else:
             self.notes.append((link, data[:size]))
             return 0

@@ -2,16 +2,25 @@
 #
 # A sender spends credit on each message, which the receiver returns while it has room. A message
 # sent without credit is overdrawn: only its header comes, and its sender waits for an answer.
-# All of this needs the lock.
+# Among many ranks each starts with little credit, and those that keep sending get the full amount
+# while it lasts. All of this needs the lock.
 
 cdef enum:
     MESSAGE_COST = 640  # the books of one unexpected message
     COUNTED_BYTES = 1 << 18  # the most that one message takes of its sender's credit
     CANDIDATES = 64  # so that a message too large for the room left does not hold up the others
     HUGE_PAGE = 1 << 21
+    LEAST_ALLOWANCE = 1 << 14
+    REGULAR = 16  # messages, after which a sender is given the full allowance
 
 cdef Py_ssize_t LIMIT = min(settings.MAX_BUFFERED, sys.maxsize // 2)
 cdef Py_ssize_t ALLOWANCE = min(4 << 20, LIMIT // 4)  # for each sender, before it needs credit
+
+
+cdef void ration(Link link, Py_ssize_t ranks) noexcept:
+    """Set the first credit of a link of a transport that has so many ranks."""
+    cdef Py_ssize_t share = max(LIMIT // max(ranks, 1), <Py_ssize_t>LEAST_ALLOWANCE)
+    link.allowance = link.granted = min(ALLOWANCE, share)
 
 
 cdef inline Py_ssize_t cost(uint64_t size) noexcept:
@@ -19,7 +28,7 @@ cdef inline Py_ssize_t cost(uint64_t size) noexcept:
 
 
 cdef inline bint has_credit(Link link, uint64_t size) noexcept:
-    return link.spent + cost(size) <= ALLOWANCE
+    return link.spent + cost(size) <= link.allowance
 
 
 cdef uint64_t footprint(Message message) noexcept:
@@ -33,7 +42,14 @@ cdef uint64_t footprint(Message message) noexcept:
 cdef inline int owe(Engine engine, Link link, uint64_t size) except -1:
     """Note the credit of a message that has arrived."""
     link.owed += cost(size)
-    return repay(engine, link) if link.owed >= ALLOWANCE // 4 else 0
+    if link.owed < link.granted // 4:
+        return 0
+    cdef Py_ssize_t more = ALLOWANCE - link.granted
+    if link.received >= REGULAR and more <= LIMIT - engine.promised:
+        engine.promised += more
+        link.granted += more
+        link.owed += more
+    return repay(engine, link)
 
 
 cdef int repay(Engine engine, Link link) except -1:

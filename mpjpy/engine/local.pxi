@@ -5,11 +5,14 @@ cdef uint64_t OWN_RING_BYTES = 1 << 16  # one core works both ends, so they stay
 
 @cython.final
 cdef class LocalTransport(Transport):
-    """A rank's end of the links in its process. The rank sleeps on it, and a packet wakes it."""
+    """A rank's end of the links in its process. The rank sleeps on it, and a packet wakes it.
+
+    Where ranks are threads, `ends` are those of all, and an identity starts with a place in them.
+    """
 
     def __init__(self, identity, bint crowded=False):
         self.identity, self.crowded = identity, crowded
-        self.links, self.packets = {}, deque()
+        self.links, self.packets, self.ends = {}, deque(), []
         bell_init(&self.bell)
 
     cpdef Link link(self, LocalTransport other):
@@ -18,8 +21,14 @@ cdef class LocalTransport(Transport):
         if link is None:
             link = LocalLink.__new__(LocalLink)
             link.identity, link.origin, link.target, link.bodies = other.identity, self, other, {}
+            ration(link, len(self.ends))
             link = self.links.setdefault(other, link)
         return link
+
+    cpdef Link find(self, identity):
+        if self.ends:
+            return self.link(self.ends[identity[0]])
+        return self.link(self) if identity == self.identity else None
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
         if not self.rung:

@@ -13,6 +13,10 @@ cdef class Pending(Entry):
     cdef bint ready(self) except -1:
         return self.done
 
+    cdef int inquire(self) except -1:
+        """See to it that this rank learns if one that it waits for leaves. Takes the lock."""
+        return 0 if self.done or self.context is None else inquire_after(self.context, self.peer)
+
     cdef int review(self) except -1:
         """End with PeerError if a rank that has left makes the wait hopeless. Takes the lock."""
         return 0
@@ -111,7 +115,7 @@ cdef class Receive(Pending):
         return self.incoming
 
     cdef int review(self) except -1:
-        if not (self.done or self.matched) and self.context.gone:
+        if not (self.done or self.matched) and self.context.deserter is not None:
             error = departure(self.context, self.peer, self.tag)
             if error is not None:
                 end_in_vain(self, error)
@@ -164,6 +168,12 @@ cdef class Group(Pending):
                 return False
             self.finished += 1
         return True
+
+    cdef int inquire(self) except -1:
+        cdef Py_ssize_t index
+        for index in range(self.finished, len(self.members)):
+            (<Pending>self.members[index]).inquire()
+        return 0
 
     cdef int review(self) except -1:
         for member in self.members[self.finished:]:

@@ -14,11 +14,14 @@ cdef extern from *:
     uint64_t le64 "mpj_le64"(uint64_t value)
 
 cdef enum Kind:
-    MESSAGE  # its tickets follow, and then the start of its frame, or all of it
+    # Its tickets follow, and then the start of its frame, or all of it. `token` is a schedule's
+    # stamp; or for a program's own message, the number of the source's context.
+    MESSAGE
     ANSWER  # the message whose serial number is in `token` was taken
     CREDIT  # `token` more bytes may be sent without waiting
-    FAREWELL  # the source has closed the context
-    GAVE_UP  # the source has left its collective number `token` unfinished
+    FAREWELL  # the source has closed the context, after `token` collectives
+    GAVE_UP  # the source has left a collective unfinished; if `token` is 1, because another had
+    INQUIRY  # the source wants to hear of those two, in its context of the number `token`
     NOTE  # for the deadlock detector
 
 cdef enum:

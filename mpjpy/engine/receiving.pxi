@@ -85,6 +85,11 @@ cdef int arrive(Engine engine, Link link, Packet packet, const char* data, size_
     cdef Context context = context_of(engine, packet.context)
     cdef Receive receive = None
     cdef Message message
+    if context is None:
+        if packet.tag >= 0 and packet.context in engine.epitaphs:
+            answer_for(engine, link, packet, engine.epitaphs[packet.context], False)
+    elif not context.size or context.peers[packet.source] is None:
+        context.acquaintances[packet.source] = link
     if context is not None and context.posted.length:
         receive = <Receive>find_receive(context.posted, packet.source, packet.tag)
     while receive is not None and compare_runs(receive, packet.tag, packet.token) > 0:

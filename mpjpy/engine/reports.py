@@ -1,9 +1,10 @@
 """Puts waits and their failures into words, for errors, warnings and deadlock reports."""
 
 import itertools
+import re
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
@@ -13,6 +14,12 @@ from mpjpy.errors import LimitError
 
 _ANY_TAG, _COLLECTIVE_TAG = -1, -2
 _SHOWN = 3
+_RUNS_SHOWN, _LINES_SHOWN = 8, 18
+
+Account = tuple[int, str, str]
+"""Of a rank that is stuck: the rank, what it has in common with those that are alike, its lines."""
+Paragraph = tuple[str, str, str]
+"""Of a deadlock report: what its ranks have in common, their names if many, and one's lines."""
 
 
 def first_of(errors: Sequence[Exception]) -> Exception:
@@ -39,7 +46,9 @@ def name_ranks(ranks: Sequence[int]) -> str:
     """Return "rank 3", or "ranks 0-2, 5"."""
     groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
     runs = [[rank for _, rank in run] for _, run in groups]
-    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_RUNS_SHOWN])
+    if len(runs) > _RUNS_SHOWN:
+        listed += f" and {sum(map(len, runs[_RUNS_SHOWN:]))} more"
     return f"rank{'s' * (len(ranks) > 1)} {listed}"
 
 
@@ -95,18 +104,50 @@ def _describe(part: Any) -> str:
     return f"{part.kind} from {_rank(part.peer)} with {_tag(part.tag)}"
 
 
-def describe_stuck(engine: Any, pending: Any, verb: str, doubt: str) -> str:
+def describe_stuck(engine: Any, pending: Any, verb: str, doubt: str) -> Account:
     """Return one rank's lines of a deadlock report: its call, its place, and the likely cause."""
     parts = pending.unfinished()[:_SHOWN]  # none if another thread has just ended the wait
     who = f"rank {engine.rank}"
     if parts and parts[0].context.rank != engine.rank and not parts[0].context.purpose:
         who += f" (rank {parts[0].context.rank} of the communicator that it uses)"
     frame = _users_frame()
-    lines = [
-        f"{who} {verb} {describe_wait(pending)}, at {frame.f_code.co_filename}:{frame.f_lineno}"
-    ]
+    place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    lines = [f"{who} {verb} {describe_wait(pending)}, at {place}"]
     lines += dict.fromkeys(hint for part in parts for hint in _hints(engine, part))
-    return "\n    ".join(lines + [doubt] * bool(doubt))
+    lines += [doubt] * bool(doubt)
+    likeness = re.sub(r"\d+", "", " ".join([verb, *map(_describe, parts[:1]), *lines[1:2]]))
+    return engine.rank, likeness + place, "\n    ".join(lines)
+
+
+def paragraphs(accounts: Sequence[Account], earlier: Sequence[Paragraph]) -> list[Paragraph]:
+    """Add ranks to a report, the rarest kinds first, as far as it still fits on a screen."""
+    kinds, known = defaultdict(list), {likeness for likeness, many, _ in earlier if many}
+    for rank, likeness, text in sorted(accounts):
+        if likeness not in known and (likeness, "", text) not in earlier:
+            kinds[likeness].append((rank, text))
+    found, left_out = list(earlier), []
+    room = _LINES_SHOWN - sum(text.count("\n") + 1 + bool(many) for _, many, text in found)
+    for likeness, alike in sorted(kinds.items(), key=lambda kind: len(kind[1])):
+        for group in [alike] if len(alike) > _SHOWN else [[one] for one in alike]:
+            ranks, text = [rank for rank, _ in group], group[0][1]
+            room -= text.count("\n") + 1 + (len(group) > 1)
+            if room < 0:
+                left_out += ranks
+            else:
+                found.append((likeness, name_ranks(ranks) * (len(group) > 1), text))
+    if left_out and all(likeness for likeness, _, _ in found):
+        found.append(("", "", f"and {name_ranks(sorted(left_out))}"))
+    return found
+
+
+def deadlock_report(found: Sequence[Paragraph], own: Account | None) -> str:
+    """Return the lines of a report. The rank that shows it is always among them."""
+    lines = []
+    for likeness, many, text in found:
+        if own is not None and (own[1] == likeness if many else own[2] == text):
+            text, own = own[2], None
+        lines.append(f"  {many} wait alike, such as:\n    {text}" if many else f"  {text}")
+    return "\n".join(lines + ([f"  {own[2]}"] if own else []))
 
 
 def _hints(engine: Any, part: Any) -> Iterator[str]:

@@ -81,7 +81,7 @@ An operation under way. It completes even if the request is dropped.
             return
         pending.dropped = True
         pending.context.has_dropped |= not pending.done
-        if pending.done or pending.context.gone and not pending.chain:
+        if pending.done or (pending.context.gone or pending.context.size > FEW) and not pending.chain:
             enlist(&self.engine.dropped, pending)
             self.engine.chores = True
 
@@ -202,6 +202,7 @@ cdef int finish_dropped(Pending pending) except -1:
     if not pending.done:
         # A receive that was to fill nothing may have been for a message that never had to come.
         if type(pending) is not Receive or (<Receive>pending).out is not None:
+            pending.inquire()
             pending.review()
     elif not (context.abandoned and is_resumable(pending)):
         try:

@@ -52,7 +52,8 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
     cdef Peer peer = <Peer>context.peers[send.peer]
     cdef Link link = send.link
     cdef Packet packet = Packet(
-        MESSAGE, SYNC * send.sync, 0, peer.context, context.rank, send.tag, token
+        MESSAGE, SYNC * send.sync, 0, peer.context, context.rank, send.tag,
+        token if send.tag < 0 else context.number,
     )
     cdef size_t prefix = frame.remaining, tickets = 0
     cdef Transfer head = None, body = None, header
@@ -114,6 +115,8 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
     peer.messages_sent += 1
     peer.bytes_sent += send.nbytes
     engine.events += 1
+    engine.packets_sent += 1
+    engine.bytes_sent += PACKET_BYTES + tickets + send.nbytes
     send.outstanding = (
         (serial is not None) + (header is not None) + (head is not None) + (body is not None)
     )

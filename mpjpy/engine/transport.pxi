@@ -32,7 +32,7 @@ cdef class Link(Chained):
     """
 
     def __cinit__(self):
-        self.unanswered = {}
+        self.unanswered, self.allowance, self.granted = {}, ALLOWANCE, ALLOWANCE
         self.packed_inline = self.contiguous_inline = 8192
 
     cdef bint is_congested(self, size_t size) noexcept:
@@ -83,6 +83,10 @@ cdef class Transport:
 
         Unless `thorough`, slow sources other than `awaited` may be passed over.
         """
+        raise NotImplementedError
+
+    cpdef Link find(self, identity):
+        """Return the link to the rank of that identity, or None if this transport has none."""
         raise NotImplementedError
 
 

@@ -8,6 +8,7 @@ cdef enum:
 # Seconds since anything last moved.
 cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
 cdef double LONGEST_SLEEP = 2e-3
+cdef double INQUIRE = 0.05  # seconds of waiting before a rank asks whether its peer has left
 cdef double GIVEN_UP = 1  # seconds in which a collective may still end after a rank has left it
 
 
@@ -78,6 +79,7 @@ cdef bint test(Engine engine, Pending pending) except -1:
     leave_engine(engine)
     if pending.ready():
         return True
+    pending.inquire()
     check_signals(engine, pending)
     if engine.crowded or is_contended(engine):
         with nogil:
@@ -113,7 +115,7 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
 
 
 cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
-    cdef double start = 0, clock = 0, last_move = 0, quiet = 0
+    cdef double start = 0, clock = 0, last_move = 0, quiet = 0, inquired = 0
     cdef bint moved = False, patient = engine.crowded, takes_in
     cdef Py_ssize_t spins = 0, idle_steps = 0
     cdef Vigil vigil = Vigil(0, False)
@@ -131,7 +133,7 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
                 continue
             clock = now()
             if not start:
-                start = last_move = clock
+                start = last_move = inquired = clock
             idle_steps += 1
             if moved:
                 last_move, idle_steps = clock, 0
@@ -142,8 +144,11 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
             check_signals(engine, pending)
             if 0 <= timeout <= clock - start:
                 return test(engine, pending)
-            if timeout < 0 and pending.tag == COLLECTIVE_TAG and quiet > GIVEN_UP:
-                check_nobody_gave_up(pending.context)
+            if clock - inquired > INQUIRE:
+                pending.inquire()
+                inquired = clock
+            if timeout < 0 and pending.tag == COLLECTIVE_TAG:
+                check_nobody_gave_up(pending.context, quiet > GIVEN_UP)
             if watch is not None:
                 watch.step(settled)
             elif 0 < engine.patience < clock - start:

@@ -3,14 +3,13 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport qsort
 from libc.string cimport memcmp
 
 from mpjpy.codec._codec cimport (
-    Mould, Outgoing, assign, bounds, encode, mould_of, mould_of_arrival, prepare,
+    Mould, Outgoing, assign, encode, mould_of, mould_of_arrival, prepare, share_memory,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (

@@ -11,7 +11,7 @@ from mpjpy.comm import Comm, collective
 from mpjpy.engine import PROC_NULL
 from mpjpy.errors import CollectiveMismatchError
 from mpjpy.patterns._plans import ExchangeSteps
-from mpjpy.patterns.fields import Array, Field, check_comm, checked_fields
+from mpjpy.patterns.fields import Field, check_comm, checked_fields
 from mpjpy.patterns.rounds import Rounds, Step
 from mpjpy.patterns.rows import Rows, place
 from mpjpy.selections import check_op
@@ -39,17 +39,24 @@ class Exchange(ExchangeSteps):
         check_comm(comm)
         with collective(comm, "Exchange", timeout) as call:
             sent, received = _by_rank("send", send, comm.size), _by_rank("recv", recv, comm.size)
-            call.agree()
-        ours = np.stack([_counts(sent, comm.size), _counts(received, comm.size)], axis=-1)
-        theirs = comm.redistribute(ours[np.newaxis], 1, 0, timeout=timeout)[:, 0, ::-1]
+            ours = {r: (_count(sent.get(r)), _count(received.get(r))) for r in sent | received}
+            theirs = call.deliver(ours)
+        nothing = _ABSENT, _ABSENT
+        counts = {
+            rank: (ours.get(rank, nothing), theirs.get(rank, nothing)[::-1])
+            for rank in sorted(ours | theirs)
+        }
         with collective(comm, "Exchange", timeout) as call:
-            dispute = _dispute(comm.rank, ours[:, 0], theirs[:, 0])
-            dispute = call.agree((), dispute, lambda lower, higher: lower or higher)
-        if dispute:
-            raise CollectiveMismatchError(f"the ranks' plans disagree: {dispute}")
+            disputes = (_dispute(comm.rank, r, a[0], b[0]) for r, (a, b) in counts.items())
+            first = comm.rank, next(filter(None, disputes), "")
+            first = call.agree((), first if first[1] else (comm.size, ""), min)
+        if first[1]:
+            raise CollectiveMismatchError(f"the ranks' plans disagree: {first[1]}")
         self._open(comm)
-        busy = (ours > 0) | (ours == _OPEN) | (theirs == _OPEN)
-        self._to, self._from = (np.flatnonzero(column).tolist() for column in busy.T)
+        self._to, self._from = (
+            [rank for rank, (a, b) in counts.items() if a[side] > 0 or _OPEN in (a[side], b[side])]
+            for side in (0, 1)
+        )
         rows = [sent[rank] for rank in self._to], [received[rank] for rank in self._from]
         self._place = functools.lru_cache(_KEPT_LENGTHS)(functools.partial(place, *rows))
 
@@ -101,23 +108,15 @@ def _by_rank(name: str, given: Any, size: int) -> dict[int, Rows]:
     }
 
 
-def _counts(rows: dict[int, Rows], size: int) -> Array:
-    counts = np.full(size, _ABSENT, np.int64)
-    for rank, each in rows.items():
-        counts[rank] = _OPEN if each.count is None else each.count
-    return counts
+def _count(rows: Rows | None) -> int:
+    return _ABSENT if rows is None else _OPEN if rows.count is None else rows.count
 
 
-def _dispute(rank: int, offered: Array, expected: Array) -> str:
-    """Describe the first peer that expects other rows than this rank offers it, if any."""
-    fits = np.where(
-        (offered == _OPEN) | (expected == _OPEN),
-        (offered != _ABSENT) & (expected != _ABSENT),
-        offered.clip(0) == expected.clip(0),
-    )
-    if fits.all():
+def _dispute(rank: int, peer: int, offered: int, expected: int) -> str:
+    """Say so if `peer` expects other rows than this rank offers it."""
+    both = offered, expected
+    if _ABSENT not in both if _OPEN in both else max(offered, 0) == max(expected, 0):
         return ""
-    peer = int(fits.argmin())
     words = {_ABSENT: "nothing", _OPEN: "a slice of rows", 1: "1 row"}
-    gives, takes = (words.get(n, f"{n} rows") for n in (int(offered[peer]), int(expected[peer])))
+    gives, takes = (words.get(count, f"{count} rows") for count in both)
     return f"rank {rank} sends {gives} to rank {peer}, which expects {takes} from it"

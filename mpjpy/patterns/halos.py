@@ -58,6 +58,19 @@ class Axis:
                 )
         return [Span(run, run, ghost=False) for run in runs]
 
+    def near(self, coord: int) -> list[int]:
+        """Return in order a block, and those that have fewer than `halo` cells between it and them."""
+        found = {coord}
+        for step in -1, 1:
+            other, between = coord + step, 0
+            while between < self.halo and abs(other - coord) < self.parts:
+                if not (self.periodic or 0 <= other < self.parts):
+                    break
+                found.add(other % self.parts)
+                block = self.block(other % self.parts)
+                other, between = other + step, between + block.stop - block.start
+        return sorted(found)
+
     def spans(self, giver: int, taker: int) -> list[Span]:
         """Return each run of `giver`'s cells that `taker`'s local array holds."""
         owned, wanted, halo = self.block(giver), self.block(taker), self.halo
@@ -133,8 +146,8 @@ def _round(
             return {own: [Span(slice(None), slice(None), ghost=False)]}
         found = {own: [span for span in axis.spans(own, own) if not span.ghost]}
         if number in moving:
-            pairs = ((own, other) if sending else (other, own) for other in range(axis.parts))
-            found = dict(enumerate(itertools.starmap(axis.spans, pairs)))
+            near = axis.near(own)
+            found = {n: axis.spans(own, n) if sending else axis.spans(n, own) for n in near}
         if corners and not axis.periodic:
             found[own] = axis.walled(own)
         return {other: spans for other, spans in found.items() if spans}

@@ -124,26 +124,3 @@ cdef bint read_form(Form* form, int kind, int order, tuple fields) except -1:
             word[2 + 2 * i], word[3 + 2 * i] = array.shape[i], array.strides[i]
         form.length += 2 + 2 * array.ndim
     return form.length
-
-
-cdef struct Span:
-    size_t low, high
-
-
-cdef int by_address(const void* one, const void* other) noexcept nogil:
-    return ((<Span*>one).low > (<Span*>other).low) - ((<Span*>one).low < (<Span*>other).low)
-
-
-cdef bint share_memory(tuple fields) except -1:
-    """Tell whether any two host arrays might."""
-    cdef Span* spans = <Span*>PyMem_Malloc(len(fields) * sizeof(Span))
-    cdef Py_ssize_t count = 0, i = 1
-    if not spans:
-        raise MemoryError()
-    for field in fields:
-        count += type(field) is cnp.ndarray and bounds(field, &spans[count].low, &spans[count].high)
-    qsort(spans, count, sizeof(Span), by_address)
-    while i < count and spans[i - 1].high <= spans[i].low:
-        i += 1
-    PyMem_Free(spans)
-    return i < count

@@ -38,9 +38,71 @@ def test_every_rank_of_a_cycle_raises_and_can_go_on(size):
 
     for rank, (text, value) in enumerate(run_threads(cycle, size)):
         assert f"rank {rank} waits in recv from rank {(rank + 1) % size} with tag 7" in text
-        assert text.count("waits in") == min(size, 32)
-        assert ("and 32 more ranks" in text) == (size == 64)
+        assert text.count("waits in") == (1 if size == 64 else size)
+        assert ("ranks 0-63 wait alike" in text) == (size == 64)
         assert value == (rank + 1) % size
+
+
+def reports_of_all(wait, size):
+    together = threading.Barrier(size)
+
+    def program(comm):
+        with pytest.raises(DeadlockError) as caught:
+            wait(comm)
+        together.wait(30)
+        return str(caught.value)
+
+    return run_threads(program, size)
+
+
+def test_a_report_puts_the_odd_rank_first_and_groups_the_others():
+    for text in reports_of_all(lambda c: c.recv(0, 9) if c.rank == 17 else c.barrier(), 40):
+        lines = text.splitlines()
+        assert lines[1].startswith("  rank 17 waits in recv from rank 0 with tag 9")
+        assert len(lines) <= 6
+
+
+def test_a_report_fits_a_screen_even_if_no_two_ranks_are_alike():
+    def wait(comm):
+        exec("\n" * comm.rank + "comm.recv((comm.rank + 1) % comm.size)")
+
+    for rank, text in enumerate(reports_of_all(wait, 60)):
+        assert len(text.splitlines()) <= 21 and "and ranks 18-59" in text
+        assert f"rank {rank} waits in" in text
+
+
+@pytest.mark.parametrize("others", ["leave", "wait for one", "wait for any"])
+def test_wildcards_among_many_ranks_are_stuck_only_once_every_message_is_taken(others):
+    waiters = range(40) if others != "leave" else (3, 4, 30)
+    together = threading.Barrier(len(waiters))
+
+    def program(comm):
+        comm.send(comm.rank, 3 + comm.rank % 2)
+        if comm.rank in waiters:
+            got, source = [], mpjpy.ANY_SOURCE if others != "wait for one" or comm.rank < 5 else 3
+            with pytest.raises(DeadlockError):
+                while True:
+                    got.append(comm.recv(source))
+            together.wait(30)
+            return len(got)
+
+    assert run_threads(program, 40)[3:5] == [20, 20]
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_token_that_passes_between_wildcards_is_never_taken_for_a_deadlock(size, monkeypatch):
+    monkeypatch.setattr(mpjpy.settings, "DEADLOCK_AFTER", 1e-4)
+    holders = np.random.default_rng(size).integers(size, size=1500).tolist()
+
+    def program(comm):
+        if comm.rank == 0:
+            comm.send(0, holders[0])
+        while (step := comm.recv()) is not None:
+            for dest in holders[step + 1 : step + 2] or range(size):
+                comm.send(step + 1 if step + 1 < len(holders) else None, dest)
+        return True
+
+    assert all(run_threads(program, size))
 
 
 def halo(comm):

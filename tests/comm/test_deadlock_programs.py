@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*closed a communicator")
 def generate(seed):
     """Return each rank's (operation, peer, tag) steps: a correct program, damaged for odd seeds."""
     rng = random.Random(seed)
-    size = rng.randint(2, 6)
+    size = rng.randint(2, 6) if seed % 5 else rng.randint(10, 14)
     programs = [[] for _ in range(size)]
     for unique in range(100, 100 + rng.randint(3, 25)):
         (a, b), tag = rng.sample(range(size), 2), rng.randrange(2)

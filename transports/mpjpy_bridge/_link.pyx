@@ -48,6 +48,12 @@ cdef class BridgeTransport(Transport):
         link.wakes = True
         return self.links.setdefault(rank, link)
 
+    cpdef Link find(self, identity):
+        for link in self.links.values():
+            if link.identity == identity:
+                return link
+        return None
+
     cpdef int post(self, item) except -1:
         self.outbox.append(item)
         return write(self.rope, b"!", 1) > 0  # a full pipe has woken the courier already

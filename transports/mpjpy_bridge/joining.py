@@ -57,7 +57,7 @@ def _own_job() -> Comm:
 
 def _lone_job() -> Comm:
     engine = Engine(LocalTransport((0, time.time_ns()), True))
-    members = BridgeMembers(lambda _: engine.local.link(engine.local), [0])
+    members = BridgeMembers(lambda _: engine.local.link(engine.local), [0], [0])
     context = Context(engine)
     return connect(context, members, 0, [context.number])
 
@@ -118,6 +118,7 @@ class _Joining:
         members = BridgeMembers(
             lambda rank: self.neighbours.link(rank - first) if rank in own else links[rank],
             range(len(cards)),
+            [job for job, members in enumerate(table) for _ in members],
         )
         numbers = [card[2] for card in cards]
         self.whole = connect(self.context, members, self.engine.rank, numbers)

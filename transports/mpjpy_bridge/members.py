@@ -6,18 +6,24 @@ from mpjpy.engine import Link
 
 
 class BridgeMembers:
-    """`ranks` are this communicator's ranks in the world, and `link_to` takes one of those."""
+    """`ranks` are this communicator's ranks in the world, and `link_to` takes one of those.
+
+    Each job counts as one of the `nodes`, since the bridge is slower than any way within it.
+    """
 
     mpi = None
 
-    def __init__(self, link_to: Callable[[int], Link], ranks: Sequence[int]) -> None:
-        self.link_to, self.ranks = link_to, ranks
+    def __init__(
+        self, link_to: Callable[[int], Link], ranks: Sequence[int], nodes: Sequence[int]
+    ) -> None:
+        self.link_to, self.ranks, self.nodes = link_to, ranks, nodes
 
     def link(self, rank: int) -> Link:
         return self.link_to(self.ranks[rank])
 
     def subset(self, ranks: Sequence[int], number: int) -> "BridgeMembers":
-        return BridgeMembers(self.link_to, [self.ranks[rank] for rank in ranks])
+        nodes = [self.nodes[rank] for rank in ranks]
+        return BridgeMembers(self.link_to, [self.ranks[rank] for rank in ranks], nodes)
 
     def free(self) -> None:
         """The links outlast any one communicator."""

@@ -1,7 +1,8 @@
-from collections.abc import Hashable, Sequence
 from typing import Final, final
 
+import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from mpjpy.engine import Link, Transport
 
@@ -15,18 +16,18 @@ class Window:
 
 @final
 class MpiTransport(Transport):
+    packets_sent: int
     packets_received: int
     def __init__(
         self,
         packets: MPI.Intracomm,
         bodies: MPI.Intracomm,
         window: Window | None,
-        identities: Sequence[Hashable],
+        identities: NDArray[np.int64],
         tags: int,
         crowded: bool,
     ) -> None: ...
     @property
     def routes(self) -> dict[str, int]: ...
     def link(self, rank: int) -> Link: ...
-    def packets_sent(self) -> list[int]: ...
     def close(self) -> None: ...

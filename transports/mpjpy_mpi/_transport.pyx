@@ -12,7 +12,7 @@ from posix.unistd cimport read
 from mpjpy.engine._engine cimport (
     COUNTER_BYTES, DETACHABLE, EAGER, LARGEST_RING, RING_BYTES, SNAPSHOT, STREAM, Chain, Chained,
     Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, count_switches,
-    delist, detach, enlist, fence, now, release, ring_capacity, ring_writer, streams,
+    delist, detach, enlist, fence, now, ration, release, ring_capacity, ring_writer, streams,
 )
 from mpjpy.kernels._kernels cimport Cursor
 from mpjpy.arena._arena cimport Arena, Block

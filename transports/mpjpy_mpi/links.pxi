@@ -42,7 +42,7 @@ cdef class MpiTransport(Transport):
     cdef int alert
     cdef double idle_probe
     cdef Py_ssize_t mailbox_bytes
-    cdef readonly uint64_t packets_received
+    cdef readonly uint64_t packets_sent, packets_received  # as MPI messages
     cdef uint64_t by_window, by_direct, by_chunks
 
     def __init__(self, packets, bodies, Window window, identities, int tags, bint crowded):
@@ -63,7 +63,8 @@ cdef class MpiTransport(Transport):
         cdef MpiLink link = self.links[rank]
         if link is None:
             link = MpiLink.__new__(MpiLink)
-            link.transport, link.rank, link.identity = self, rank, self.identities[rank]
+            link.transport, link.rank, link.identity = self, rank, tuple(self.identities[rank].tolist())
+            ration(link, len(self.links))
             link.busy_tags = set()
             link.segment = NULL if self.window is None else self.window.segment(rank)
             if not link.segment:  # one more MPI message costs more than the overlap gains
@@ -87,9 +88,9 @@ cdef class MpiTransport(Transport):
                 request.Wait()
                 link.forget(<Arrival>link.arriving.first)
 
-    def packets_sent(self):
-        """Return how many packets went to each rank as MPI messages."""
-        return [0 if link is None else (<MpiLink>link).packets_sent for link in self.links]
+    cpdef Link find(self, identity):
+        ranks = (self.identities == identity).all(axis=1).nonzero()[0]
+        return self.link(ranks[0]) if len(ranks) else None
 
     cdef bint poll(self, Inbox inbox, Link awaited, bint thorough) except -1:
         cdef bint moved = False
@@ -226,7 +227,6 @@ cdef class MpiLink(Link):
     cdef int last_tag
     cdef Gauge gauge
     cdef Chain arriving
-    cdef uint64_t packets_sent
 
     cdef bint is_congested(self, size_t size) noexcept:
         return self.outgoing.base and size <= LARGEST_RECORD and is_full(&self.outgoing, size)
@@ -269,7 +269,7 @@ cdef class MpiLink(Link):
         fence()  # what the packet announces in the window must be visible before it
         leaving.request = self.transport.packets.Isend([packet, first, BYTE], self.rank, PACKET_TAG)
         self.next_out += 1
-        self.packets_sent += 1
+        self.transport.packets_sent += 1
         if packet.size > PACKET_LIMIT:
             self.unsent = leaving
         if self.mailbox is not None and not self.outgoing.base:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+import numpy as np
 from mpi4py import MPI
 
 from mpjpy import settings
@@ -29,6 +30,7 @@ class MpiMembers:
         self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owns_mpi: bool
     ) -> None:
         self.network, self.ranks, self._mpi, self.owns_mpi = network, ranks, mpi, owns_mpi
+        self.nodes = network.nodes[np.asarray(ranks)]
         self.link, self.lent = functools.partial(_link, network, ranks), False
 
     @property

@@ -6,10 +6,11 @@ ends, and serves every communicator whose ranks it covers.
 
 import atexit
 import ctypes
+import itertools
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from mpi4py import MPI
@@ -30,16 +31,18 @@ class Network:
 
     def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
         self.engine = engine
-        self.packets, bodies, self.parent = (private_copy(comm) for _ in range(3))
+        self.packets = private_copy(comm)
+        bodies, self.parent = (MPI.Intracomm(self.packets.Dup()) for _ in range(2))
         self.group = self.packets.Get_group()
-        self.window, crowded = open_window(self.packets)
+        self.window, crowded, node = open_window(self.packets)
         tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         assert isinstance(tags, int)
         self.tags = tags
         lobby = Context(engine)
         lobby.purpose = "from_mpi"
-        cards = self.packets.allgather((engine.local.identity, lobby.number))
-        identities, numbers = zip(*cards, strict=True)
+        cards = np.empty((comm.size, 4), np.int64)
+        self.packets.Allgather(np.array([*engine.local.identity, lobby.number, node], "i8"), cards)
+        identities, numbers, self.nodes = cards[:, :2], cards[:, 2].tolist(), cards[:, 3]
         self.transport = MpiTransport(self.packets, bodies, self.window, identities, tags, crowded)
         engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
         self.lobby = connect(lobby, self, comm.rank, numbers)
@@ -63,6 +66,17 @@ class Network:
         if rank == self.packets.rank:
             return self.engine.local.link(self.engine.local)
         return self.transport.link(rank)
+
+    def settle(self) -> Iterator[bool]:
+        """Collective, once this rank sends no more. Yield whether all packets sent have arrived."""
+        missing = np.ones(1, np.int64)
+        keep_for_ever(missing)
+        while missing[0]:
+            missing[0] = self.transport.packets_sent - self.transport.packets_received
+            request = self.packets.Iallreduce(MPI.IN_PLACE, missing)
+            while not request.Test():
+                yield False
+        yield from itertools.repeat(True)
 
     def close(self) -> None:
         """Collective. MPICH over libfabric cannot finalize while a window exists."""
@@ -154,18 +168,15 @@ def _drain(networks: list[Network], engine: Engine) -> None:
     patience = _PATIENCE_BEFORE_ABORT if _abort_statuses else None
     if not wait_until(engine, lambda: engine.idle, patience):
         return
+    # Until all have left, one may still ask whether this rank has.
+    leaving = [network.packets.Ibarrier() for network in networks]
+    if not wait_until(engine, lambda: MPI.Request.Testall(leaving), patience):
+        return
     engine.silent = True
-    sent = [np.array(network.transport.packets_sent(), np.int64) for network in networks]
-    due = np.zeros((len(networks), 1), np.int64)
-    requests = [
-        network.packets.Ireduce_scatter_block(counts, total)
-        for network, counts, total in zip(networks, sent, due, strict=True)
-    ]
-    keep_for_ever((sent, due, requests))
+    counts = [network.settle() for network in networks]
 
     def drained() -> bool:
-        received = [network.transport.packets_received for network in networks]
-        return MPI.Request.Testall(requests) and received == due[:, 0].tolist() and engine.idle
+        return sum(map(next, counts)) == len(counts) and engine.idle
 
     if wait_until(engine, drained, patience) and not _abort_statuses:
         for network in networks:

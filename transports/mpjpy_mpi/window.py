@@ -13,12 +13,12 @@ from mpi4py import MPI
 from mpjpy import settings
 from mpjpy_mpi._transport import ALIGNMENT, Window
 
-_SMALLEST, _LARGEST = 1 << 18, 1 << 30
+_SMALLEST, _USUAL, _LARGEST, _FOR_A_NODE = 1 << 18, 1 << 25, 1 << 30, 1 << 30
 _SHARE_OF_FREE_SPACE = 4  # MPI itself and other programs need /dev/shm too
 
 
-def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool]:
-    """Collective. Return the window or None, and whether the node has more ranks than cores."""
+def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool, int]:
+    """Collective. Return the window or None, whether ranks share cores, and the node's first rank."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     assert isinstance(node, MPI.Intracomm)
     try:
@@ -28,17 +28,21 @@ def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool]:
         crowded = node.size > len(frozenset().union(*cores))
         size = min(sizes)
         if node.size == 1 or size < _SMALLEST:
-            return None, crowded
+            return None, crowded, ranks[0]
         win = _allocate(node, size)
         if not all(node.allgather(win is not None)) or win is None:
-            return None, crowded
-        return Window(win, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size), crowded
+            return None, crowded, ranks[0]
+        window = Window(win, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size)
+        return window, crowded, ranks[0]
     finally:
         node.Free()
 
 
 def _wanted_size(ranks: int) -> int:
-    size = min(settings.WINDOW_SIZE, _LARGEST) if settings.WINDOW else 0
+    size = settings.WINDOW_SIZE
+    if size is None:
+        size = min(_USUAL, _FOR_A_NODE // ranks)
+    size = min(size, _LARGEST) if settings.WINDOW else 0
     with contextlib.suppress(FileNotFoundError):
         size = min(size, shutil.disk_usage("/dev/shm").free // (_SHARE_OF_FREE_SPACE * ranks))
     return 1 << size.bit_length() >> 1

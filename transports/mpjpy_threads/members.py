@@ -8,14 +8,17 @@ from mpjpy.engine import Link, LocalTransport
 class ThreadMembers:
     mpi = None
 
-    def __init__(self, ends: Sequence[LocalTransport], own: LocalTransport) -> None:
-        self.ends, self.own = ends, own
+    def __init__(
+        self, ends: Sequence[LocalTransport], own: LocalTransport, nodes: Sequence[int] | None
+    ) -> None:
+        self.ends, self.own, self.nodes = ends, own, nodes
 
     def link(self, rank: int) -> Link:
         return self.own.link(self.ends[rank])
 
     def subset(self, ranks: Sequence[int], number: int) -> "ThreadMembers":
-        return ThreadMembers([self.ends[r] for r in ranks], self.own)
+        nodes = self.nodes and [self.nodes[rank] for rank in ranks]
+        return ThreadMembers([self.ends[rank] for rank in ranks], self.own, nodes)
 
     def free(self) -> None:
         """Threads hold nothing for a communicator."""

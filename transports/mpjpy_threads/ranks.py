@@ -1,7 +1,7 @@
 """Runs one function on several ranks, each a thread with an engine of its own."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mpjpy.comm import Comm, connect
@@ -30,21 +30,24 @@ def _end() -> None:
 
 
 class _Job:
-    def __init__(self, function: Callable[[Comm], Any], size: int) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None) -> None:
+        self.function, self.nodes = function, nodes
         self.ends = [LocalTransport((rank, 0), True) for rank in range(size)]
+        for end in self.ends:
+            end.ends = self.ends
         self.engines = [Engine(end) for end in self.ends]
         self.contexts = [Context(engine) for engine in self.engines]
+        self.numbers = [context.number for context in self.contexts]
         self.results: list[Any] = [None] * size
         self.errors: list[BaseException] = []
         self.running = set(range(size))
         self.ended = threading.Event()
 
     def run_rank(self, rank: int) -> None:
-        engine, numbers = self.engines[rank], [context.number for context in self.contexts]
-        members = ThreadMembers(self.ends, self.ends[rank])
+        engine = self.engines[rank]
+        members = ThreadMembers(self.ends, self.ends[rank], self.nodes)
         try:
-            comm = connect(self.contexts[rank], members, rank, numbers)
+            comm = connect(self.contexts[rank], members, rank, self.numbers)
             self.results[rank] = self.function(comm)
             leave(engine)
             wait_until(engine, lambda: engine.idle)
@@ -76,12 +79,13 @@ class _Job:
             end.wake()
 
 
-def run(function: Callable[[Comm], Any], size: int) -> list[Any]:
+def run(function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None = None) -> list[Any]:
+    """With `nodes`, collectives take the ways that they would if the ranks were on those."""
     if type(size) is not int or size < 1:
         raise ValueError(f"size must be a whole number of ranks from 1 up, not {size!r}")
     if not callable(function):
         raise ValueError(f"expected a function that takes a Comm, not {function!r}")
-    job = _Job(function, size)
+    job = _Job(function, size, nodes)
     threads = [
         threading.Thread(target=job.run_rank, args=(rank,), name=f"rank {rank}", daemon=True)
         for rank in range(size)

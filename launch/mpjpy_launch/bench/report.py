@@ -18,6 +18,7 @@ from rich.table import Table
 
 from mpjpy import settings
 from mpjpy.app import outputs, terminal
+from mpjpy_launch.bench.census import Cost
 from mpjpy_launch.bench.timing import Result
 from mpjpy_launch.bench.trials import OURS
 
@@ -45,6 +46,14 @@ class SuiteResult:
                     "memory": large.peak_bytes / small.peak_bytes,
                 }
         return cls(title, cases, statistics.geometric_mean(speedups) if averaged else None, growth)
+
+
+@dataclass(frozen=True)
+class CensusResult:
+    """The cost of each call, by the number of ranks."""
+
+    title: str
+    cases: dict[str, dict[int, Cost]]
 
 
 def _version(distribution: str) -> str:
@@ -128,7 +137,23 @@ def print_suite(name: str, suite: SuiteResult) -> None:
         console.print(line.format(stem, **growth))
 
 
-def json_writer(setting: dict[str, Any], suites: dict[str, SuiteResult]) -> outputs.Writer:
+def print_census(name: str, census: CensusResult) -> None:
+    """Print a row for each call and number of ranks."""
+    table = Table("case", box=box.SIMPLE, show_edge=False, collapse_padding=True)
+    for heading in "ranks", "messages", "most", "bytes", "most", "memory":
+        table.add_column(heading, justify="right")
+    for case_name, costs in census.cases.items():
+        for ranks, cost in costs.items():
+            numbers = [f"{cost.messages / ranks:,.1f}", f"{cost.most_messages:,}"]
+            numbers += [f"{n:,}" for n in (cost.bytes // ranks, cost.most_bytes, cost.memory // ranks)]
+            table.add_row(case_name, f"{ranks:,}", *numbers)
+    console = terminal.console(sys.stdout)
+    console.print(f"\n{name}: {census.title}", style="bold")
+    console.print(table)
+    console.print("Each is the mean for a rank; 'most' is that of the rank that sends most.")
+
+
+def json_writer(setting: dict[str, Any], suites: dict[str, SuiteResult | CensusResult]) -> outputs.Writer:
     """Return a writer of the setting and every result."""
     document = {**setting, "suites": {name: asdict(suite) for name, suite in suites.items()}}
     return lambda file: file.write(f"{json.dumps(document, indent=2)}\n".encode())

@@ -12,12 +12,14 @@ import mpjpy
 from mpjpy.app import outputs
 from mpjpy_launch import relaunching
 from mpjpy_launch.bench import plot, report, suites, timing
+from mpjpy_launch.bench.census import Census, count
 from mpjpy_launch.bench.trials import Pair, Suite
 
 _IDLE_SECONDS = 0.05
+_RANKS, _QUICK_RANKS = (4, 16, 64, 256, 1024), (4, 16)
 
 
-def _choose(names: list[str], patterns: list[str]) -> dict[str, Suite]:
+def _choose(names: list[str], patterns: list[str]) -> dict[str, Suite | Census]:
     chosen = {name: suites.load(name) for name in names}
     known = [case for suite in chosen.values() for case in suite.cases]
     wanted = set()
@@ -27,7 +29,7 @@ def _choose(names: list[str], patterns: list[str]) -> dict[str, Suite]:
             raise ValueError(f"no case matches {pattern!r}; the cases are {', '.join(known)}")
         wanted.update(matches)
     return {
-        name: replace(suite, cases=cases)
+        name: replace(suite, cases=cases)  # type: ignore[arg-type]
         for name, suite in chosen.items()
         if (cases := {case: build for case, build in suite.cases.items() if case in wanted})
     }
@@ -45,6 +47,14 @@ def _run_suite(pair: Pair, suite: Suite, effort: timing.Effort) -> report.SuiteR
     return report.SuiteResult.of(suite.title, results, suite.averaged)
 
 
+def _take_census(census: Census, sizes: tuple[int, ...]) -> report.CensusResult:
+    costs = {
+        name: {ranks: count(call, ranks) for ranks in sizes if ranks <= call.most_ranks}
+        for name, call in census.cases.items()
+    }
+    return report.CensusResult(census.title, costs)
+
+
 def _meet(world: MPI.Intracomm) -> None:
     # MPI's own waits spin, and would take cores from the two ranks that measure.
     arrived = world.Ibarrier()
@@ -52,7 +62,7 @@ def _meet(world: MPI.Intracomm) -> None:
         time.sleep(_IDLE_SECONDS)
 
 
-def _run_suites(everyone: Pair, chosen: dict[str, Suite], options: argparse.Namespace) -> int:
+def _run_suites(everyone: Pair, chosen: dict[str, Suite | Census], options: argparse.Namespace) -> int:
     world = everyone.mpi
     effort = timing.QUICK if options.quick else timing.FULL
     measuring = world.rank in (0, world.size - 1)
@@ -61,8 +71,14 @@ def _run_suites(everyone: Pair, chosen: dict[str, Suite], options: argparse.Name
     setting = {**report.describe_setting(mpi), "effort": asdict(effort)}
     if world.rank == 0:
         report.print_setting(setting)
-    results = {}
+    results, censuses = {}, {}
     for name, suite in chosen.items():
+        if isinstance(suite, Census):
+            if world.rank == 0:
+                censuses[name] = _take_census(suite, _QUICK_RANKS if options.quick else _RANKS)
+                report.print_census(name, censuses[name])
+            _meet(world)
+            continue
         if obstacle := suite.obstacle(everyone):
             if world.rank == 0:
                 print(f"\n{name}: skipped, since {obstacle}", flush=True)
@@ -81,7 +97,7 @@ def _run_suites(everyone: Pair, chosen: dict[str, Suite], options: argparse.Name
     if world.rank == 0:
         files = {}
         if options.json:
-            files[options.json] = report.json_writer(setting, results)
+            files[options.json] = report.json_writer(setting, {**results, **censuses})
         if options.plot:
             files[options.plot] = plot.writer(options.plot, setting, results)
         outputs.write_all(files)

@@ -5,6 +5,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mpjpy_launch.bench.census import Census
     from mpjpy_launch.bench.trials import Suite
 
 
@@ -13,9 +14,9 @@ def names() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__))
 
 
-def load(name: str) -> "Suite":
+def load(name: str) -> "Suite | Census":
     """Import a suite."""
     if name not in names():
         raise ValueError(f"there is no suite {name!r}; the suites are {', '.join(names())}")
-    suite: Suite = importlib.import_module(f"{__name__}.{name}").SUITE
+    suite: Suite | Census = importlib.import_module(f"{__name__}.{name}").SUITE
     return suite
