@@ -273,7 +273,7 @@ cdef class Engine(Inbox):
     cdef public bint silent  # it sends no more control packets
     cdef public object watchdog  # called between the steps of every wait, which it may end by raising
     cdef readonly uint64_t events  # counts all that may have ended a wait
-    cdef readonly uint64_t packets_sent, bytes_sent  # of all kinds, with their bodies
+    cdef readonly uint64_t messages_sent, bytes_sent, controls_sent
     # The lock.
     cdef uint32_t tickets, serving
     cdef unsigned long holder, only_thread

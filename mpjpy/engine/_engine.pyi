@@ -34,7 +34,8 @@ class Engine:
     contexts: dict[int, Context]
     rank: int
     events: int
-    packets_sent: int
+    messages_sent: int
+    controls_sent: int
     bytes_sent: int
     transports: list[Transport]
     is_leaving: bool

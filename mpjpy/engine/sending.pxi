@@ -115,7 +115,7 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
     peer.messages_sent += 1
     peer.bytes_sent += send.nbytes
     engine.events += 1
-    engine.packets_sent += 1
+    engine.messages_sent += 1
     engine.bytes_sent += PACKET_BYTES + tickets + send.nbytes
     send.outstanding = (
         (serial is not None) + (header is not None) + (head is not None) + (body is not None)

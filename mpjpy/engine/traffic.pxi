@@ -13,8 +13,7 @@ cdef int control(
     write_packet(room, Packet(kind, 0, 0, context, source, 0, token))
     memcpy(room + PACKET_BYTES, <char*>text, len(text))
     transfer = link.commit()
-    engine.packets_sent += 1
-    engine.bytes_sent += PACKET_BYTES + len(text)
+    engine.controls_sent += 1
     return 0 if transfer is None else begin(engine, transfer, None)
 
 

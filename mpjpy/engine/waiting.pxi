@@ -7,7 +7,7 @@ cdef enum:
 
 # Seconds since anything last moved.
 cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
-cdef double LONGEST_SLEEP = 2e-3
+cdef double LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
 cdef double INQUIRE = 0.05  # seconds of waiting before a rank asks whether its peer has left
 cdef double GIVEN_UP = 1  # seconds in which a collective may still end after a rank has left it
 
@@ -155,7 +155,10 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
                 watch = engine.detector.watch(pending, timeout)
             patient = engine.crowded or quiet > SPIN or watch is not None
             if is_contended(engine) or not moved and patient:
-                vigil.has_slept = give_way(engine, pending, quiet, clock < vigil.awake_until)
+                vigil.has_slept = give_way(
+                        engine, pending, quiet, clock < vigil.awake_until,
+                        LONGEST_THREAD_SLEEP if timeout < 0 else timeout - (clock - start),
+                    )
             moved = False
     finally:
         if watch is not None:
@@ -191,12 +194,15 @@ cdef inline void weigh_work(Engine engine, Vigil* vigil, double clock) noexcept:
     vigil.has_slept = False
 
 
-cdef bint give_way(Engine engine, Pending pending, double quiet, bint awake) noexcept:
+cdef bint give_way(Engine engine, Pending pending, double quiet, bint awake, double left) noexcept:
     """Yield the core or sleep, and tell whether it slept."""
+    cdef double crowd
     if pending.link is not None and pending.link.wakes and not awake:
         engine.local.doze(min(quiet / 4 + 2e-4, LONGEST_SLEEP))
     elif engine.local.crowded:
-        engine.local.doze(min(quiet / 4 + 1e-3, 0.05))
+        # All that arrives wakes it, and a thousand threads that wake in vain choke on the GIL.
+        crowd = max(1, len(engine.local.ends) // 16)
+        engine.local.doze(min(crowd * crowd * min(quiet / 4 + 1e-3, 0.05), left, LONGEST_THREAD_SLEEP))
     elif quiet > YIELD and not awake:
         engine.local.doze(min(quiet / 50, LONGEST_SLEEP))
     else:

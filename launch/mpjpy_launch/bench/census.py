@@ -1,9 +1,12 @@
 """Counts what calls cost on many ranks, which are threads, so that one core is enough."""
 
+import sys
 import threading
 import tracemalloc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 import mpjpy
 from mpjpy.arena import message_arena
@@ -29,13 +32,14 @@ class Census:
 
 @dataclass(frozen=True)
 class Cost:
-    """Messages are all that a rank sends, its notes to other engines included."""
+    """What all ranks send together, and the one that sends most."""
 
     messages: int
     most_messages: int
-    """Of the rank that sends most."""
     bytes: int
     most_bytes: int
+    notes: int
+    """Packets between engines: farewells, credit, and the search for deadlocks."""
     memory: int
     """What all ranks together add to the peak of Python's memory and of the message pool."""
 
@@ -54,21 +58,25 @@ def count(call: Call, ranks: int) -> Cost:
 
     before, after = threading.Barrier(ranks, start), threading.Barrier(ranks, weigh)
 
-    def program(comm: mpjpy.Comm) -> tuple[int, int]:
+    def program(comm: mpjpy.Comm) -> list[tuple[int, int, int]]:
+        engine, counts = engine_and_members(comm)[0], []
         try:
-            engine, make = engine_and_members(comm)[0], call.prepare(comm)
-            before.wait()
-            messages, nbytes = engine.packets_sent, engine.bytes_sent
-            make()
-            after.wait()
+            for step, barrier in (int, before), (call.prepare(comm), after):
+                step()
+                counts.append((engine.messages_sent, engine.bytes_sent, engine.controls_sent))
+                barrier.wait()
         except BaseException:
             before.abort()
             after.abort()
             raise
-        return engine.packets_sent - messages, engine.bytes_sent - nbytes
+        return counts
 
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1)  # each thread that waits for the GIL wakes this often
     try:
-        messages, nbytes = zip(*mpjpy.run_threads(program, ranks), strict=True)
+        messages, nbytes, notes = np.diff(mpjpy.run_threads(program, ranks), axis=1).T[:, 0].tolist()
     finally:
+        sys.setswitchinterval(interval)
         tracemalloc.stop()
-    return Cost(sum(messages), max(messages), sum(nbytes), max(nbytes), memory[1] - memory[0])
+    added = memory[1] - memory[0]
+    return Cost(sum(messages), max(messages), sum(nbytes), max(nbytes), sum(notes), added)

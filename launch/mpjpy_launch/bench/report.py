@@ -140,12 +140,13 @@ def print_suite(name: str, suite: SuiteResult) -> None:
 def print_census(name: str, census: CensusResult) -> None:
     """Print a row for each call and number of ranks."""
     table = Table("case", box=box.SIMPLE, show_edge=False, collapse_padding=True)
-    for heading in "ranks", "messages", "most", "bytes", "most", "memory":
+    for heading in "ranks", "messages", "most", "bytes", "most", "notes", "memory":
         table.add_column(heading, justify="right")
     for case_name, costs in census.cases.items():
         for ranks, cost in costs.items():
             numbers = [f"{cost.messages / ranks:,.1f}", f"{cost.most_messages:,}"]
-            numbers += [f"{n:,}" for n in (cost.bytes // ranks, cost.most_bytes, cost.memory // ranks)]
+            numbers += [f"{cost.bytes // ranks:,}", f"{cost.most_bytes:,}"]
+            numbers += [f"{cost.notes / ranks:,.1f}", f"{cost.memory // ranks:,}"]
             table.add_row(case_name, f"{ranks:,}", *numbers)
     console = terminal.console(sys.stdout)
     console.print(f"\n{name}: {census.title}", style="bold")
