@@ -7,6 +7,7 @@
 #   make test-sanitized TESTS=tests/kernels     under ASan and UBSan; needs clang
 #   make fuzz FUZZ_SECONDS=1200 FUZZ_SEED=7     the same, shared between the harnesses of tests/fuzz
 #   make test-bare                              run and test in a container with only the README's needs
+#   make test-slurm                             on a real Slurm with two nodes; needs root and apt
 #   make coverage                               of all ranks and subprocesses; needs gcc
 
 PYTHON ?= python3
@@ -53,7 +54,7 @@ export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
 .PHONY: soak run bench test test-all test-serial test-jobs test-mpi lint clean
-.PHONY: sanitized test-sanitized fuzz test-cross
+.PHONY: sanitized test-sanitized fuzz test-cross test-slurm
 .PHONY: coverage coverage-build coverage-test coverage-report
 .PHONY: cluster cluster-base cluster-test-image test-cluster bare-image test-bare
 .NOTPARALLEL:
@@ -75,7 +76,7 @@ cluster-base:
 test: test-serial test-mpi
 
 test-all: PYTEST_ARGS += --heavy
-test-all: test test-cross test-cluster
+test-all: test test-cross test-cluster test-slurm
 
 test-serial: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -rfEs -m "not mpi" $(PYTEST_ARGS)
@@ -94,6 +95,14 @@ test-mpi: $(BUILT) $(VENV)/installed-test
 test-cross: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python tests/cross/guests.py
 	$(BIN)/python -m pytest -q -rfEsP tests/cross/test_*.py $(PYTEST_ARGS)
+
+build/slurm: tests/slurm/unpack.sh
+	$< $@
+
+# Where apt cannot fetch Slurm, the tests skip and say so.
+test-slurm: $(BUILT) $(VENV)/installed-test
+	-@$(MAKE) --silent build/slurm
+	$(BIN)/python -m pytest -q -rfEs tests/slurm/test_*.py $(PYTEST_ARGS)
 
 # Needs no registry, and no virtual environment, so it can run beside other targets.
 cluster-test-image: cluster-base
