@@ -26,7 +26,7 @@ NAMES = {**vars(builtins), **vars(mpjpy), "np": np, "IntEnum": enum.IntEnum, "St
 FLAGS = {
     "": "--version",
     "run": "-m -c -n -np --label --dry-run --job --hosts --hostfile --python --launcher "
-    "--launcher-args",
+    "--launcher-args --threads",
     "doctor": "--timeout",
     "check": "--json --timeout",
     "inspect": "--all --byteorder",

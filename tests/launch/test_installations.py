@@ -30,7 +30,9 @@ def program(path, script):
 @pytest.fixture
 def bare_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "path"))
-    for name in [name for name in os.environ if re.search(r"MPI|PRTE|PMI|HYDRA|UCX|^FI_", name)]:
+    for name in [
+        name for name in os.environ if re.search(r"SLURM|MPI|PRTE|PMI|HYDRA|UCX|^FI_", name)
+    ]:
         monkeypatch.delenv(name)
 
 
@@ -101,14 +103,22 @@ def test_open_mpi_is_told_to_share_cores_and_which_variables_to_pass_on(dry_run,
     for name in "PHYSICS", "HOME", "SSH_AUTH_SOCK":
         monkeypatch.setenv(name, "1")
     library, launchers = ("Open MPI", "5.0.3", ""), {"path/mpiexec": OPEN_MPI_5}
-    line = " ".join(dry_run(library, launchers, "--hosts", "localhost:3"))
-    for words in "--oversubscribe", "--bind-to none", "--mca mpi_yield_when_idle 1", "-n 3":
+    line = " ".join(dry_run(library, launchers, "--hosts", "localhost:4096"))
+    for words in "--oversubscribe", "--bind-to none", "--mca mpi_yield_when_idle 1", "-n 4096":
         assert f" {words} " in line
-    assert " --host localhost:3 " in line
+    assert " --host localhost:4096 " in line
     assert (" --allow-run-as-root " in line) == (os.geteuid() == 0)
     assert " -x PHYSICS " in line
     assert " -x HOME " not in line
     assert " -x SSH_AUTH_SOCK " not in line
+
+
+def test_open_mpi_keeps_its_binding_and_spins_while_ranks_have_cores_of_their_own(dry_run):
+    library, launchers = ("Open MPI", "5.0.3", ""), {"path/mpiexec": OPEN_MPI_5}
+    assert not {"--oversubscribe", "--bind-to", "--mca"} & set(
+        dry_run(library, launchers, "-n", "1")
+    )
+    assert not {"--bind-to", "--mca"} & set(dry_run(library, launchers, "--hosts", "a:4096,b:4096"))
 
 
 def test_what_the_user_has_told_open_mpi_is_not_overruled(dry_run, monkeypatch):
@@ -162,6 +172,20 @@ def test_the_doctor_tells_what_a_trial_job_shows(doctor, trial, status, finding)
 def test_the_doctor_suspects_the_variables_that_steer_mpi(doctor, monkeypatch):
     monkeypatch.setenv("HYDRA_IFACE", "none")
     assert "which steer MPI: HYDRA_IFACE" in doctor("exit 1")[1]
+
+
+@pytest.mark.parametrize(
+    ("srun", "finding"),
+    [
+        ("printf 'srun: none\\nsrun: pmi2\\n' >&2", r"ok +Slurm +`srun --mpi=pmi2` fits MPICH"),
+        ("printf '\\tnone\\n\\tpmix\\n'", r"warning +Slurm .*pmi2`, which this Slurm lacks\s+cure"),
+        ("exit 1", r"warning +Slurm .*`srun --mpi=list` fails"),
+    ],
+)
+def test_the_doctor_reads_the_plugins_of_other_slurms(doctor, tmp_path, srun, finding):
+    program(tmp_path / "path/srun", srun)
+    status, output = doctor(reporting())
+    assert (status, bool(re.search(finding, output))) == (0, True), output
 
 
 def test_the_doctor_ends_a_trial_that_hangs(doctor):

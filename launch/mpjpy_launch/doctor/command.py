@@ -2,15 +2,15 @@
 
 import argparse
 
-from mpjpy import LaunchError, settings
+from mpjpy_launch import relaunching
 from mpjpy_launch.doctor.examination import examine
 from mpjpy_launch.doctor.findings import FAULT, WARNING
 from mpjpy_launch.timeouts import add_timeout
 
 _EPILOG = """\
 It reports the MPI library, its launcher, whether they match, /dev/shm and the
-SIMD level, and tries a 2-rank job, which gives the thread level. The status is
-1 if there is a fault.
+SIMD level, and tries a 2-rank job, which gives the thread level. Where Slurm
+is, it says which `srun --mpi=` fits. The status is 1 if there is a fault.
 
 examples:
   mpjpy doctor
@@ -25,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Print each finding as it is made, and return 1 if one is a fault."""
-    if settings.under_launcher():
-        raise LaunchError("this is a rank already; start `mpjpy doctor` without mpiexec or srun")
+    relaunching.become_launcher("doctor")
     verdicts = []
     for finding in examine(options.timeout):
         print(finding, flush=True)

@@ -9,15 +9,26 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mpjpy import LaunchError, settings
+from mpjpy_launch.run.placement import Placement
+from mpjpy_launch.run.slurm import Allocation, node_address
 
 
 @contextlib.contextmanager
-def bridge_variables(hosts: Sequence[Sequence[str]], *, dry_run: bool) -> Iterator[dict[str, str]]:
-    """Yield the settings that all jobs share. `hosts` has each job's; none means this one."""
+def bridge_variables(
+    placements: Sequence[Placement], allocation: Allocation | None, *, dry_run: bool
+) -> Iterator[dict[str, str]]:
+    """Yield the settings that all jobs share."""
     # pyzmq is an extra, which other runs must not need.
     from mpjpy_bridge import write_key
 
-    shared = {"MPJPY_BRIDGE": settings.BRIDGE or _address(hosts)}
+    elsewhere = any(place.elsewhere for place in placements)
+    hosts = [list(place.hosts) for place in placements]
+    if allocation and elsewhere:
+        # Job 0's first node, and one more for the route, should the first lead to loopback.
+        first, *others = dict.fromkeys(name for job in hosts for name in job)
+        addresses = list(map(node_address, [first, *others[:1]]))
+        hosts = [addresses[:1] if hosts[0] else [], addresses]
+    shared = {"MPJPY_BRIDGE": settings.BRIDGE or _address(hosts if elsewhere else [[]])}
     if settings.BRIDGE_KEY_FILE or dry_run:
         given = settings.BRIDGE_KEY_FILE and os.path.abspath(settings.BRIDGE_KEY_FILE)
         yield {**shared, "MPJPY_BRIDGE_KEY_FILE": given or "KEY_MADE_FOR_THE_RUN"}
@@ -25,7 +36,7 @@ def bridge_variables(hosts: Sequence[Sequence[str]], *, dry_run: bool) -> Iterat
     with contextlib.ExitStack() as stack:
         try:
             # Other hosts have no /tmp of ours, but probably the working directory.
-            parent = os.getcwd() if any(hosts) else None
+            parent = os.getcwd() if elsewhere else None
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".mpjpy-", dir=parent))
             write_key(key := Path(folder, "key"))
         except OSError as error:
@@ -37,6 +48,7 @@ def bridge_variables(hosts: Sequence[Sequence[str]], *, dry_run: bool) -> Iterat
 
 
 def _address(hosts: Sequence[Sequence[str]]) -> str:
+    """`hosts` has each job's; none means this one."""
     try:
         host = _outside_address(hosts[0][:1])
         # Job 0 starts here: it listens on the interface that leads to the others, if any.

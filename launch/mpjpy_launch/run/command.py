@@ -12,10 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mpjpy import LaunchError, settings
-from mpjpy_launch.run import hosts
+from mpjpy import LaunchError
+from mpjpy_launch import relaunching
+from mpjpy_launch.run import hosts, slurm
 from mpjpy_launch.run.bridging import bridge_variables
-from mpjpy_launch.run.planning import JobOptions, placement, plan
+from mpjpy_launch.run.placement import JobOptions, place
+from mpjpy_launch.run.planning import plan
 from mpjpy_launch.run.supervisor import supervise
 
 _EXAMPLES = """\
@@ -25,6 +27,8 @@ examples:
   mpjpy run -n 4 program.py --steps 100
   mpjpy run -n 4 --label -m mpjpy.app
   mpjpy run --hosts 'node[01-04]:8' program.py
+  mpjpy run -n 2 --threads 8 program.py
+  sbatch -N 2 -n 64 --wrap 'mpjpy run program.py'
   mpjpy run -n 16 --hostfile machines --launcher-args='--bind-to core' program.py
   mpjpy run --job -n 4 --job -n 2 --python other/bin/python program.py"""
 
@@ -83,7 +87,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="ranks",
         metavar="N",
         type=_explained(hosts.parse_count),
-        help="the number of ranks (default: one for each slot of the hosts, or each core here)",
+        help="the number of ranks (default: one for each slot of the hosts, each task of Slurm's "
+        "allocation, or each core here)",
+    )
+    add_for_job(
+        "--threads",
+        metavar="N",
+        type=_explained(hosts.parse_count),
+        help="BLAS and OpenMP threads for each rank (default: its host's cores divided by its "
+        "ranks, unless OMP_NUM_THREADS is set)",
     )
     add_for_job("--hosts", metavar="LIST", help="as in a,b or a:4,b:2 or 'node[01-04]:8'")
     add_for_job(
@@ -108,21 +120,23 @@ def run(options: argparse.Namespace) -> int:
     words = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not words:
         options.refuse("expected a program: SCRIPT, -m MODULE or -c CODE")
-    if settings.under_launcher():
-        raise LaunchError("this is a rank already; start `mpjpy run` without mpiexec or srun")
+    relaunching.become_launcher("run")
     bridged = len(options.per_job) > 1
     per_job = options.per_job[1:] or options.per_job
-    placements = [placement(asked) for asked in per_job]
+    allocation = slurm.allocation()
+    placements = place(per_job, allocation)
     if not options.kind:
         if words[0].startswith("-"):
             words[0] = os.path.join(os.curdir, words[0])
-        _check_script(words[0], needed_here=not (options.dry_run or all(placements)))
+        named_hosts = all(asked.hosts for asked in per_job)
+        _check_script(words[0], needed_here=not (options.dry_run or named_hosts))
     with contextlib.ExitStack() as stack:
         bridge = None
         if bridged:
-            names = [list(placed) for placed in placements]
-            bridge = stack.enter_context(bridge_variables(names, dry_run=options.dry_run))
-        jobs = plan(per_job, placements, options.kind + words, label=options.label, bridge=bridge)
+            variables = bridge_variables(placements, allocation, dry_run=options.dry_run)
+            bridge = stack.enter_context(variables)
+        program = options.kind + words
+        jobs = plan(per_job, placements, allocation, program, label=options.label, bridge=bridge)
         if not options.dry_run:
             return supervise(jobs)
     sys.stdout.buffer.write(os.fsencode(" &\n".join(map(str, jobs)) + "\n"))

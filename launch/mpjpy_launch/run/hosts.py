@@ -30,16 +30,21 @@ class Host:
 Hosts = dict[str, Host]
 
 
-def parse_list(text: str) -> Hosts:
-    """Read the value of `--hosts`."""
+def parse_list(text: str, source: str = "--hosts") -> Hosts:
+    """Read the value of `--hosts`, or of the variable `source`."""
     hosts: Hosts = {}
     try:
         _add_line(hosts, text)
     except ValueError as error:
-        raise LaunchError(f"--hosts: {error}") from None
+        raise LaunchError(f"{source}: {error}") from None
     if not hosts:
-        raise LaunchError("--hosts names no host")
+        raise LaunchError(f"{source} names no host")
     return hosts
+
+
+def unlimited(slots: dict[str, int]) -> Hosts:
+    """Return hosts with these slots, and no `max_slots`."""
+    return {name: Host(count, math.inf) for name, count in slots.items()}
 
 
 def read_file(path: Path) -> Hosts:
@@ -85,7 +90,7 @@ def place(hosts: Hosts, ranks: int | None) -> dict[str, int]:
 
 
 def parse_count(text: str) -> int:
-    """Read a number of ranks or slots."""
+    """Read a number of ranks, slots or threads."""
     if not re.fullmatch(r"\d{1,10}", text, re.ASCII) or not 1 <= int(text) <= MOST_RANKS:
         raise ValueError(f"expected a whole number from 1 to {MOST_RANKS}, not {shown(text)}")
     return int(text)

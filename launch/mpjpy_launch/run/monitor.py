@@ -1,7 +1,8 @@
 """The parent of each rank under `mpjpy run`, which makes the launchers behave alike.
 
-It restores arguments that a launcher would misread, passes output on in whole lines, delivers
-signals, and ends the job when its rank fails. It starts no MPI, and imports nothing slow.
+It restores arguments that a launcher would misread, gives the rank its share of the cores, passes
+output on in whole lines, delivers signals, and ends the job when its rank fails. It starts no MPI,
+and imports nothing slow.
 """
 
 import contextlib
@@ -19,19 +20,24 @@ from mpjpy_launch.run import machine, rank_main
 from mpjpy_launch.run.failure import FailureWatch
 from mpjpy_launch.run.launcher_line import PmiLine, stay_for_open_mpi
 from mpjpy_launch.run.output import relay_output
+from mpjpy_launch.run.shares import Shares
 from mpjpy_launch.run.standard_input import take_input
 
 SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
+HIDDEN_PREFIX = "_MPJPY_RUN_HIDES_"
+"""Carries a variable past a launcher that must not see it."""
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID")
 
 
-def monitor_words(python: str, program: Sequence[str], first_rank: int, label: bool) -> list[str]:
+def monitor_words(
+    python: str, program: Sequence[str], first_rank: int, label: bool, shares: Shares
+) -> list[str]:
     """Return the command for a launcher to start, so that each rank runs `python *program`."""
     mode = "labelled" if label else "plain"
-    escaped = map(_escape, [python, *program])
-    return [python, "-P", "-m", "mpjpy_launch.run.monitor", mode, str(first_rank), *escaped]
+    words = [mode, str(first_rank), str(shares), *map(_escape, [python, *program])]
+    return [python, "-P", "-m", "mpjpy_launch.run.monitor", *words]
 
 
 def _escape(word: str) -> str:
@@ -132,9 +138,12 @@ class _Monitor:
         return status
 
 
-def main(mode: str, first_rank: str, *words: str) -> int:
+def main(mode: str, first_rank: str, shares: str, *words: str) -> int:
     """Run the rank, and return its status."""
     number = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+    for name in [name for name in os.environ if name.startswith(HIDDEN_PREFIX)]:
+        os.environ[name.removeprefix(HIDDEN_PREFIX)] = os.environ.pop(name)
+    Shares.parse(shares).take(number)
     monitor = _Monitor(int(first_rank) + number)
     monitor.start(*map(_unescape, words))
     return monitor.wait(mode == "labelled")

@@ -32,15 +32,23 @@ class Job:
     names_hosts: bool
     variables: dict[str, str] = field(default_factory=dict)
     """Added to the environment."""
+    hidden: list[str] = field(default_factory=list)
+    """Taken out of it first."""
     relays: frozenset[int] = frozenset()
     """The user signals that the launcher passes on; another would end it."""
     loses_input: bool = False
     own_options: bool = False
     """The user gave the launcher options, which may be meant for the output."""
 
+    def environment(self) -> dict[str, str]:
+        """Return the launcher's."""
+        kept = {name: value for name, value in os.environ.items() if name not in self.hidden}
+        return kept | self.variables
+
     def __str__(self) -> str:
+        hiding = ["env", *(f"-u {name}" for name in self.hidden)] if self.hidden else []
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
-        return " ".join([*settings, shlex.join(self.command)])
+        return " ".join([*hiding, *settings, shlex.join(self.command)])
 
 
 def supervise(jobs: Sequence[Job]) -> int:
@@ -105,7 +113,7 @@ class _Supervisor:
                 process = subprocess.Popen(
                     job.command,
                     stdin=subprocess.DEVNULL if number else source.launcher_input,
-                    env={**os.environ, **job.variables, SOCKET_VARIABLE: address},
+                    env={**job.environment(), SOCKET_VARIABLE: address},
                     start_new_session=True,
                     preexec_fn=_follow_parent,
                 )

@@ -13,6 +13,29 @@ _STAYS_HERE = re.compile(
     r"_|HOME|HOST|HOSTNAME|USER|LOGNAME|MAIL|SHELL|SHLVL|PWD|OLDPWD|TMP|TEMP|TMPDIR|DISPLAY"
     r"|XAUTHORITY|LS_COLORS|PS\d|(SSH|XDG|DBUS|KRB5|SLURM|PBS|LSB|OMPI|PMIX|PRTE).*"
 )
+_BINDING_OPTION = re.compile(r"-bind-to|binding_policy|rankfile|cpu[-_](set|list)|(?i:pe(-list)?=)")
+_PLACING_OPTION = re.compile(
+    r"--?(H|N|f|hosts?|hostlist|hostfile|machinefile|rankfile|map-by|ppn|n?per(node|socket))(=.*)?"
+)
+# Under these systems, Open MPI has only the slots that the job has asked for.
+_BATCH_VARIABLES = {"SLURM_JOBID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"}
+
+
+def _given(extra: Sequence[str], environment: Mapping[str, str]) -> str:
+    """Return what the user has told Open MPI, as one text to search."""
+    return " ".join([*extra, *(name for name in environment if "_MCA_" in name)])
+
+
+def user_places(extra: Sequence[str]) -> bool:
+    """Tell whether the user's options for the launcher say which host a rank gets."""
+    return any(map(_PLACING_OPTION.fullmatch, extra))
+
+
+def user_binds(words: Sequence[str], extra: Sequence[str], environment: Mapping[str, str]) -> bool:
+    """Tell whether Open MPI's binding follows from the user's options. `words` are all of them."""
+    given = _given(extra, environment)
+    maps = "-map-by" in given and "oversubscribe" not in " ".join(words).lower()
+    return maps or bool(_BINDING_OPTION.search(given))
 
 
 def launcher_words(
@@ -20,26 +43,31 @@ def launcher_words(
     ranks: int,
     placed: Mapping[str, int],
     *,
-    sharing: bool,
+    crowded: bool,
     environment: Mapping[str, str],
     extra: Sequence[str],
 ) -> list[str]:
-    """Return the words before the program. `sharing` says that ranks may have to share cores."""
+    """Return the words before the program. `crowded` says that ranks will share cores."""
     words = [launcher.path]
     hosts = ",".join(f"{name}:{count}" for name, count in placed.items())
     if launcher.open_mpi:
-        given = " ".join([*extra, *(name for name in environment if "_MCA_" in name)])
+        given = _given(extra, environment)
         if os.geteuid() == 0:
             words += ["--allow-run-as-root"]
-        if "oversubscribe" not in given.lower():
+        # Without it, Open MPI refuses more ranks than a host has whole cores or slots.
+        fits = not (hosts or _BATCH_VARIABLES & environment.keys() or ranks > machine.whole_cores())
+        if not fits and "oversubscribe" not in given.lower():
             words += ["--oversubscribe"]
-        # Jobs or containers on one machine would each bind to its first cores.
-        if sharing and not re.search(r"-bind-to|binding_policy|rankfile|(?i:pe=)", given):
+        if crowded and not _BINDING_OPTION.search(given):
             words += ["--bind-to", "none"]
-        if sharing and "mpi_yield_when_idle" not in given:
+        if crowded and "mpi_yield_when_idle" not in given:
             words += ["--mca", "mpi_yield_when_idle", "1"]
         if hosts:
             words += ["--host", hosts]
+            # By its own default, Open MPI 5 may put all ranks on the first node of an allocation.
+            policies = (text for name, text in environment.items() if "mapping_policy" in name)
+            if not (user_places(extra) or any(text.partition(":")[0] for text in policies)):
+                words += ["--map-by", "slot"]
             # MPICH sends the environment to other hosts unasked.
             for name in sorted(environment):
                 if name.isidentifier() and not _STAYS_HERE.fullmatch(name):
