@@ -1,9 +1,11 @@
-"""Notices a launcher whose ranks this MPI cannot join. Importing this starts no MPI."""
+"""Fits MPI to its launcher, or notices one whose ranks it cannot join. This starts no MPI."""
 
 import ctypes
 import importlib.util
 import os
+import re
 import sys
+from pathlib import Path
 
 from mpjpy.errors import LaunchError
 from mpjpy_mpi.children import descends_from_rank
@@ -25,12 +27,29 @@ _LAUNCHERS = {
 
 
 def check_before_start() -> None:
-    """Raise LaunchError where MPI itself would abort: an MPICH without PMIx, under PMIx."""
+    """Raise LaunchError where MPI itself would abort: an MPICH without PMIx, under PMIx.
+
+    Under srun, also set what `mpjpy run` would have, unless the user has.
+    """
+    if "SLURM_STEP_ID" in os.environ and "mpi4py.MPI" not in sys.modules:
+        _prepare_for_srun()
     under_pmix = "PMIX_RANK" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ
     if under_pmix and "PMI_FD" not in os.environ and "mpi4py.MPI" not in sys.modules:
         version = _library_version().lower()
         if version.startswith("mpich") and "pmix" not in version:
             check_lone_rank("MPICH")
+
+
+def _prepare_for_srun() -> None:
+    # Slurm's PMIx offers munge first, and a library that lacks it prints an error on every rank.
+    offered = os.environ.get("PMIX_SECURITY_MODE", "").split(",")
+    if os.environ.get("PMIX_NAMESPACE", "").startswith("slurm.") and "native" in offered:
+        os.environ.setdefault("PMIX_MCA_psec", "native")
+    # MPICH's default, UCX, can hang over TCP in a receive from any source.
+    between_nodes = "PMI_JOBID" in os.environ and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1"
+    over_tcp = between_nodes and not any(Path("/sys/class/infiniband").glob("*"))
+    if over_tcp and re.search(r"Device:\s*ch4:ucx\W+ofi", _library_version()):
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 
 
 def check_lone_rank(vendor: str) -> None:

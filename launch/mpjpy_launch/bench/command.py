@@ -1,8 +1,10 @@
 """The options of `mpjpy bench`."""
 
 import argparse
+import importlib
 from pathlib import Path
 
+from mpjpy_launch import relaunching
 from mpjpy_launch.bench import suites
 
 _EXAMPLES = """\
@@ -32,7 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Run the chosen suites and return the exit status."""
-    # Importing this starts MPI, which `mpjpy --help` must not need.
+    # These imports start MPI, which `mpjpy --help` must not need. The transport comes first, since
+    # it explains a launcher that does not fit, where MPI would abort.
+    if not relaunching.started_alone():
+        importlib.import_module("mpjpy_mpi")
     from mpjpy_launch.bench import runner
 
     return runner.run(options)

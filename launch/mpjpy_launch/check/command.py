@@ -8,13 +8,14 @@ from mpjpy_launch.timeouts import add_timeout
 
 _EPILOG = """\
 Start it under any launcher, or in every job of a bridge. Started alone, it
-tests 2 ranks of this machine. Every pair of ranks exchanges every type and
-kind of section in both byte orders. The exit status is 1 if a pair fails;
-slow links are only marked.
+tests the tasks of Slurm's allocation, or else 2 ranks of this machine. Every
+pair of ranks exchanges every type and kind of section in both byte orders. The
+exit status is 1 if a pair fails; slow links are only marked.
 
 examples:
   mpjpy check
   mpiexec -n 8 mpjpy check --json links.json
+  srun --mpi=pmix -N 4 mpjpy check
   mpjpy run --hostfile machines -m mpjpy_launch check"""
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from mpjpy import settings
 from mpjpy.kernels import simd_level
 from mpjpy_launch.doctor.findings import FAULT, OK, SKIPPED, WARNING, Finding
+from mpjpy_launch.doctor.srun import examine_slurm
 from mpjpy_launch.doctor.trial import try_job
 from mpjpy_launch.run.launcher import Launcher, find_launcher
 from mpjpy_launch.run.library import Library, SetupError, find_library
@@ -32,6 +33,7 @@ def examine(timeout: float) -> Iterator[Finding]:
         library = find_library(sys.executable)
         where = f" ({library.path})" if library.path else ""
         yield Finding(OK, subject, f"{library}{where}, through mpi4py {library.mpi4py}")
+        yield from examine_slurm(library, timeout)
         subject = "launcher"
         launcher = find_launcher(library, sys.executable)
     except SetupError as error:

@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mpjpy_launch.doctor.findings import FAULT, OK, WARNING, Finding
+from mpjpy_launch.run import slurm
 from mpjpy_launch.run.machine import CMA_VARIABLE
 
 _MARK = "mpjpy-doctor:"
@@ -44,8 +45,19 @@ _CURES = {
 
 def try_job(timeout: float) -> Iterator[Finding]:
     """Yield how the job went, and the thread level that it got."""
-    subject = "2-rank job"
-    status, output = _run_trial(timeout)
+    return _try("2-rank job", [sys.executable, "-m", "mpjpy_launch", "run", "-n", "2"], timeout)
+
+
+def try_srun(plugin: str, nodes: Sequence[str], timeout: float) -> Finding:
+    """Return how the job went as a step on one or two nodes of this allocation."""
+    unset = [f"--unset={name}" for name in slurm.misleading_variables(one_node=False)]
+    place = [f"--nodes={len(nodes)}", f"--nodelist={','.join(nodes)}", "--overlap", "--overcommit"]
+    srun = ["srun", f"--mpi={plugin}", "--ntasks=2", "--kill-on-bad-exit", *place]
+    return next(_try("srun job", ["env", *unset, *srun, sys.executable], timeout))
+
+
+def _try(subject: str, starter: Sequence[str], timeout: float) -> Iterator[Finding]:
+    status, output = _run_trial(starter, timeout)
     reports = [line.partition(_MARK)[2] for line in output.splitlines() if _MARK in line]
     if status != 0 or not reports:
         ending = f"did not end in {timeout:g} s" if status is None else f"had status {status}"
@@ -74,9 +86,9 @@ def try_job(timeout: float) -> Iterator[Finding]:
         )
 
 
-def _run_trial(timeout: float) -> tuple[int | None, str]:
+def _run_trial(starter: Sequence[str], timeout: float) -> tuple[int | None, str]:
     with subprocess.Popen(
-        [sys.executable, "-m", "mpjpy_launch", "run", "-n", "2", "-c", _TRIAL],
+        [*starter, "-c", _TRIAL],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
