@@ -45,7 +45,7 @@ def survey(options, *words, **details):
     [
         ("-n 1", ["2"], False),
         ("-n 2", ["1"] * 2, True),
-        ("-n 2 --threads 2", ["2"] * 2, False),
+        pytest.param("-n 2 --threads 2", ["2"] * 2, False, marks=heavy),
         pytest.param("-n 3", ["1"] * 3, False, marks=heavy),
         pytest.param("--hosts localhost:2", ["1"] * 2, True, marks=heavy),
         pytest.param(
