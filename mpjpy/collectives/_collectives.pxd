@@ -33,6 +33,7 @@ cdef struct Seats:
 
 cdef class Seating:
     cdef int rank, nodes, lanes
+    cdef size_t riding
     cdef Seats seats
     cdef object tables
     cdef int* nodes_of

@@ -10,7 +10,7 @@ cdef object bcast(Call call, object payload, object root, object _, object out):
 
 
 cdef object spread(Call call, payload, int root, out):
-    cdef Post post = open_post(call, RIDING_BYTES)
+    cdef Post post = open_post(call, call.seating.riding)
     prepared, taker = prepare(out), None
     if call.rank == root:
         post.add(payload, EVERYONE)

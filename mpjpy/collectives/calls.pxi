@@ -5,7 +5,7 @@
 # and breaks it.
 
 cdef enum:
-    KEPT_HOLD_BYTES = 1 << 18
+    KEPT_HOLD_BYTES = 1 << 20
     PARTNERS = 8  # large messages in flight at once, which bounds the memory of their rings
 
 

@@ -11,7 +11,7 @@ cdef object allgather(Call call, object part, object _, object axis, object out)
 
 
 cdef object collect(Call call, part, int dest, axis, out):
-    cdef Post post = open_post(call, RIDING_BYTES)
+    cdef Post post = open_post(call, call.seating.riding)
     prepared = None
     if axis is None:
         prepared = prepare(out)

@@ -3,9 +3,6 @@
 # All operations use the same partners, so ranks that disagree still find each other. Small data
 # rides along as cargo.
 
-cdef enum:
-    RIDING_BYTES = 1 << 13
-
 cdef uint64_t DISAGREED = 0, EXPLAINING = 1  # no signature has these stamps
 
 

@@ -182,7 +182,7 @@ cdef Post open_post(Call call, size_t most_riding):
 
 cdef Post post_to_each(Call call, whole, int axis, out):
     """Return the post that takes each rank its item of `whole`, or its share along `axis`."""
-    cdef Post post = open_post(call, max(2 * RIDING_BYTES // call.size, 256))
+    cdef Post post = open_post(call, max(2 * call.seating.riding // call.size, <size_t>256))
     cdef Py_ssize_t shape[MAX_AXES]
     cdef int dest = 0
     if type(whole) is cnp.ndarray:

@@ -115,7 +115,7 @@ cdef cnp.ndarray reduced(Call call, Array array, int root, out):
     if array.type == NO_TYPE:  # processors differ in the size of a long double
         width = wire_type(dtype_of(value)).itemsize
     array.rides = root >= EACH_A_SHARE and (
-        call.size == 1 or cnp.PyArray_SIZE(value) * width <= RIDING_BYTES
+        call.size == 1 or cnp.PyArray_SIZE(value) * width <= call.seating.riding
     )
     if root == EVERYONE or root == call.rank:
         array.out = out

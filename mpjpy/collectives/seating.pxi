@@ -4,6 +4,10 @@
 # even one hands its data to the odd one. Seats that differ in one bit then meet, lowest bit first.
 # In the end the result goes back down to those that have handed theirs in.
 
+cdef enum:
+    RIDING_BYTES = 1 << 13
+    RIDING_ON_A_NETWORK = 240_000  # from all ranks together: there a round costs more than a copy
+
 
 cdef inline Seats seats_for(int size) noexcept:
     cdef int count = 1
@@ -30,12 +34,15 @@ cdef class Seating:
 
     If all share one node, each counts as a node of its own, and there are no tables. The `opening`
     crosses between nodes from one seat of each, and `halving` from `lanes` seats side by side.
+    Data of up to `riding` bytes goes along with the opening.
     """
 
     def __init__(self, int rank, int size, labels):
-        self.rank, self.nodes, self.lanes = rank, size, 1
+        self.rank, self.nodes, self.lanes, self.riding = rank, size, 1, RIDING_BYTES
         if labels is not None:
             _, lowest, inverse, sizes = np.unique(labels, True, True, True)
+            if len(sizes) > 1:
+                self.riding = max(self.riding, <size_t>(RIDING_ON_A_NETWORK // size))
             if 1 < len(sizes) < size:
                 tabulate(self, lowest.argsort().argsort()[inverse], sizes[lowest.argsort()])
         self.seats = seats_for(self.nodes)

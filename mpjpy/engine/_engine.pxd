@@ -113,15 +113,15 @@ cdef class Link(Chained):
     cdef readonly object identity
     cdef uint64_t sent, received
     cdef str lost
-    cdef bint wakes, stalled
-    cdef size_t packed_inline, contiguous_inline
+    cdef bint wakes, is_far, stalled
+    cdef size_t packed_inline, contiguous_inline, counted
     cdef Py_ssize_t allowance, spent, granted, owed
     cdef dict unanswered
 
     cdef bint is_congested(self, size_t size) noexcept
     cdef char* reserve(self, size_t size, bint control) except NULL
     cdef Transfer commit(self)
-    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped)
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped, size_t credit)
     cdef Transfer receive_body(self, Ticket ticket, Cursor body)
 
 

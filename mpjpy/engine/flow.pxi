@@ -7,7 +7,7 @@
 
 cdef enum:
     MESSAGE_COST = 640  # the books of one unexpected message
-    COUNTED_BYTES = 1 << 18  # the most that one message takes of its sender's credit
+    COUNTED_BYTES = 1 << 18  # on most links, the most that one message takes of its sender's credit
     CANDIDATES = 64  # so that a message too large for the room left does not hold up the others
     HUGE_PAGE = 1 << 21
     LEAST_ALLOWANCE = 1 << 14
@@ -23,12 +23,12 @@ cdef void ration(Link link, Py_ssize_t ranks) noexcept:
     link.allowance = link.granted = min(ALLOWANCE, share)
 
 
-cdef inline Py_ssize_t cost(uint64_t size) noexcept:
-    return MESSAGE_COST + min(size, <uint64_t>COUNTED_BYTES)
+cdef inline Py_ssize_t cost(Link link, uint64_t size) noexcept:
+    return MESSAGE_COST + min(size, <uint64_t>link.counted)
 
 
 cdef inline bint has_credit(Link link, uint64_t size) noexcept:
-    return link.spent + cost(size) <= link.allowance
+    return link.spent + cost(link, size) <= link.allowance
 
 
 cdef uint64_t footprint(Message message) noexcept:
@@ -41,7 +41,7 @@ cdef uint64_t footprint(Message message) noexcept:
 
 cdef inline int owe(Engine engine, Link link, uint64_t size) except -1:
     """Note the credit of a message that has arrived."""
-    link.owed += cost(size)
+    link.owed += cost(link, size)
     if link.owed < link.granted // 4:
         return 0
     cdef Py_ssize_t more = ALLOWANCE - link.granted
@@ -68,7 +68,7 @@ cdef int repay(Engine engine, Link link) except -1:
 
 cdef void hold(Engine engine, Message message) noexcept:
     """Count a message that has arrived before its receive."""
-    message.held = cost(message.size)
+    message.held = cost(message.link, message.size)
     engine.held += message.held
     if message.flags & (HAS_HEAD | HAS_BODY | OVERDRAWN) and footprint(message) <= <uint64_t>LIMIT:
         enlist(&engine.unadmitted, message)
@@ -90,7 +90,7 @@ cdef bint admit(Engine engine) except -1:
         message = <Message>following
         following, looked = message.after, looked + 1
         more = footprint(message) - message.held
-        spare = ALLOWANCE if message.flags & OVERDRAWN and message.size <= COUNTED_BYTES else 0
+        spare = ALLOWANCE if message.flags & OVERDRAWN and message.size <= message.link.counted else 0
         if engine.held + more + spare > LIMIT:
             continue
         try:

@@ -74,7 +74,7 @@ cdef class LocalLink(Link):
         self.target.wake()
         return None
 
-    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped, size_t credit):
         cdef LocalRing transfer = LocalRing.__new__(LocalRing)
         if not streams(mode) and body.remaining > LARGEST_RING:  # too long for a ring's counters
             detach(body)

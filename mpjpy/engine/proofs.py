@@ -40,7 +40,7 @@ class Record(NamedTuple):
     vacated: tuple[tuple[Hashable, int, Tally], ...]
     """The same for ranks that have left."""
     wildcards: tuple[tuple[Hashable, int, int, Tally], ...]
-    """For each communicator in `needs`: its name, its size, the rank, and what that has received."""
+    """For each communicator in `needs`: its name and size, the rank, and what that has received."""
     account: Account
     verdict: tuple[Paragraph, ...] = ()
     """The report, once the wait is known never to end."""

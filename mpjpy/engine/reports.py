@@ -46,7 +46,9 @@ def name_ranks(ranks: Sequence[int]) -> str:
     """Return "rank 3", or "ranks 0-2, 5"."""
     groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
     runs = [[rank for _, rank in run] for _, run in groups]
-    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_RUNS_SHOWN])
+    listed = ", ".join(
+        f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_RUNS_SHOWN]
+    )
     if len(runs) > _RUNS_SHOWN:
         listed += f" and {sum(map(len, runs[_RUNS_SHOWN:]))} more"
     return f"rank{'s' * (len(ranks) > 1)} {listed}"

@@ -55,7 +55,7 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
         MESSAGE, SYNC * send.sync, 0, peer.context, context.rank, send.tag,
         token if send.tag < 0 else context.number,
     )
-    cdef size_t prefix = frame.remaining, tickets = 0
+    cdef size_t prefix = frame.remaining, tickets = 0, credit
     cdef Transfer head = None, body = None, header
     cdef char* room
     if link.is_congested(PACKET_BYTES + prefix):
@@ -85,7 +85,8 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
                 packet.flags |= HAS_HEAD
                 tickets += TICKET_BYTES
             if frame.remaining:
-                body = link.send_body(frame, mode, frame.big != HOST_BIG)
+                credit = 0 if packet.flags & OVERDRAWN else link.counted
+                body = link.send_body(frame, mode, frame.big != HOST_BIG, credit)
                 body.ticket.size = send.nbytes - description.size
                 packet.flags |= HAS_BODY
                 tickets += TICKET_BYTES
@@ -111,7 +112,7 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
         link.unanswered.pop(serial, None)
         raise
     link.sent += 1
-    link.spent += cost(send.nbytes)
+    link.spent += cost(link, send.nbytes)
     peer.messages_sent += 1
     peer.bytes_sent += send.nbytes
     engine.events += 1
@@ -136,7 +137,7 @@ cdef inline int carry(Engine engine, Transfer transfer, Send send) except -1:
 cdef Transfer send_head(Link link, owner, const char* data, size_t size):
     cdef Cursor cursor = Cursor.__new__(Cursor)
     cursor.add_memory(owner, <char*>data, size)
-    cdef Transfer transfer = link.send_body(cursor, EAGER, False)
+    cdef Transfer transfer = link.send_body(cursor, EAGER, False, 0)
     transfer.ticket.size = size
     return transfer
 

@@ -27,13 +27,15 @@ cdef class Link(Chained):
 
     `identity` names that rank among all links of this one. The counters are the engine's. A frame
     of up to `packed_inline` bytes goes whole in a packet, or `contiguous_inline` if its data could
-    be sent as it lies; a longer one has a body. `lost` says why a link has ended. If it `wakes`,
-    all that arrives wakes a sleeping rank.
+    be sent as it lies; a longer one has a body. A message takes at most `counted` bytes of credit.
+    `lost` says why a link has ended. If it `wakes`, all that arrives wakes a sleeping rank. If it
+    `is_far`, a reply takes tens of microseconds.
     """
 
     def __cinit__(self):
         self.unanswered, self.allowance, self.granted = {}, ALLOWANCE, ALLOWANCE
         self.packed_inline = self.contiguous_inline = 8192
+        self.counted = COUNTED_BYTES
 
     cdef bint is_congested(self, size_t size) noexcept:
         """Tell whether a packet would take a slower way now than after the peer has caught up."""
@@ -47,11 +49,12 @@ cdef class Link(Chained):
         """Send the reserved packet. Return None if it needs nothing more from this rank."""
         raise NotImplementedError
 
-    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped, size_t credit):
         """Take all the memory that sending the rest of `body` needs. The ticket goes in a packet.
 
         Unless `mode` streams, the first `advance` at the latest packs everything, and cannot fail
         before that. `swapped` says that a receiver like this rank will have to swap the bytes.
+        `credit` bytes of it may reach the receiver before it asks for them.
         """
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ cdef enum:
     SHORTAGES = 8  # allocations that may fail before anything has moved again
 
 # Seconds since anything last moved.
-cdef double SPIN = 20e-6, ADMIT = 100e-6, YIELD = 10e-3
+cdef double SPIN = 20e-6, FAR_SPIN = 100e-6, ADMIT = 100e-6, YIELD = 10e-3
 cdef double LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
 cdef double INQUIRE = 0.05  # seconds of waiting before a rank asks whether its peer has left
 cdef double GIVEN_UP = 1  # seconds in which a collective may still end after a rank has left it
@@ -120,6 +120,7 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
     cdef Py_ssize_t spins = 0, idle_steps = 0
     cdef Vigil vigil = Vigil(0, False)
     cdef Peer peer
+    cdef double spin = SPIN if pending.link is None or not pending.link.is_far else FAR_SPIN
     watch = None
     try:
         while True:
@@ -153,7 +154,7 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
                 watch.step(settled)
             elif 0 < engine.patience < clock - start:
                 watch = engine.detector.watch(pending, timeout)
-            patient = engine.crowded or quiet > SPIN or watch is not None
+            patient = engine.crowded or quiet > spin or watch is not None
             if is_contended(engine) or not moved and patient:
                 vigil.has_slept = give_way(
                         engine, pending, quiet, clock < vigil.awake_until,

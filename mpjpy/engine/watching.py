@@ -22,7 +22,7 @@ from mpjpy import settings
 from mpjpy.engine import reports
 from mpjpy.engine.bystanders import Observation
 from mpjpy.engine.dossiers import Dossier, Note
-from mpjpy.engine.proofs import Doubt, Needs, Record, Tally, WaitId, never_ending, with_causes
+from mpjpy.engine.proofs import Doubt, Needs, Tally, WaitId, never_ending, with_causes
 from mpjpy.errors import DeadlockError
 
 GRACE = 10  # times MPJPY_DEADLOCK_AFTER, in which an idle thread may still wake and send
@@ -136,7 +136,9 @@ class Watch:
         elif kind == Note.ANSWER:
             earlier = self.answers.get(link, Answer(self.id, 0, ()))
             is_new = link not in self.answers or earlier.wait != sender
-            self.answers[link] = Answer(sender, time.monotonic() if is_new else earlier.since, *words)
+            self.answers[link] = Answer(
+                sender, time.monotonic() if is_new else earlier.since, *words
+            )
             if is_new:
                 self.dossier.neighbours[sender[1]] = sender
                 self.dossier.join(sender)

@@ -59,7 +59,7 @@ class Axis:
         return [Span(run, run, ghost=False) for run in runs]
 
     def near(self, coord: int) -> list[int]:
-        """Return in order a block, and those that have fewer than `halo` cells between it and them."""
+        """Return in order a block, and those with fewer than `halo` cells between it and them."""
         found = {coord}
         for step in -1, 1:
             other, between = coord + step, 0

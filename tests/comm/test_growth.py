@@ -85,7 +85,11 @@ def test_stats_count_what_collectives_and_plans_move():
     def program(comm):
         grid = mpjpy.Grid(comm, (4, 10**5), dims=(2, 1), halo=(1, 0))
         totals = []
-        for call in int, lambda: comm.allreduce(np.ones(2_500_000)), lambda: grid.exchange(grid.empty()):
+        for call in (
+            int,
+            lambda: comm.allreduce(np.ones(2_500_000)),
+            lambda: grid.exchange(grid.empty()),
+        ):
             call()
             stats = comm.stats()[1 - comm.rank]
             totals.append((stats.bytes_sent, stats.bytes_received))

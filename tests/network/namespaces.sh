@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Runs one rank on each of two pretend hosts, which share only files and a virtual cable.
+# Runs a job on pretend hosts, which share only files and virtual cables.
 #
 #     tests/network/namespaces.sh bench patterns     an mpjpy command
 #     tests/network/namespaces.sh program.py ARGS    or a Python program
 #
-# PYTHON chooses the interpreter, and with it the MPI (default: the project's .venv). The run fails
-# unless MIN_BYTES cross the cable each way (default: 1000000). Needs root and iproute2.
+# RANKS has the number of ranks of each host (default: "1 1"). PYTHON chooses the interpreter, and
+# with it the MPI (default: the project's .venv). The run fails unless MIN_BYTES cross the first
+# host's cable each way (default: 1000000). Needs root and iproute2.
 set -euo pipefail
 
 fail() {
@@ -18,6 +19,8 @@ if (($$ != 1)); then
     ((EUID == 0)) || fail "needs root, to make network namespaces"
     command -v ip >/dev/null || fail "needs the ip command; install iproute2"
     [[ ${MIN_BYTES:-0} =~ ^[0-9]+$ ]] || fail "MIN_BYTES must be a whole number, not $MIN_BYTES"
+    [[ ${RANKS:-1 1} =~ ^[1-9][0-9]*(\ [1-9][0-9]*)+$ ]] ||
+        fail "RANKS must have a count for each of two or more hosts, such as '2 1', not '$RANKS'"
     # The script starts again as the first host, and as process 1 of its own PID namespace. However
     # that process ends, the kernel ends every rank and daemon, and drops the nameless namespaces.
     scratch=$(mktemp -d)
@@ -34,27 +37,48 @@ python=$(realpath --no-symlinks "$python")
 mpiexec=$(PATH=$(dirname "$python"):$PATH command -v mpiexec) || fail "found no mpiexec"
 [[ $1 == *.py ]] || set -- -m mpjpy_launch "$@"
 
-printf '127.0.0.1 localhost\n10.0.0.1 host1\n10.0.0.2 host2\n' >"$TMPDIR/hosts"
+read -ra counts <<<"${RANKS:-1 1}"
+echo '127.0.0.1 localhost' >"$TMPDIR/hosts"
 mount --bind "$TMPDIR/hosts" /etc/hosts
-exec {started}< <(exec unshare --net --ipc --uts --mount sh -c 'echo $$; exec sleep infinity')
-read -r second <&"$started"
-ip link add cable type veth peer name cable netns "$second"
+pids=([1]=$$) slots= size=0
+for ((host = 1; host <= ${#counts[@]}; host++)); do
+    echo "10.0.0.$host host$host" >>/etc/hosts
+    slots+=${slots:+,}host$host:${counts[host - 1]}
+    size=$((size + counts[host - 1]))
+    if ((host > 1)); then
+        exec {started}< <(exec unshare --net --ipc --uts --mount sh -c 'echo $$; exec sleep infinity')
+        read -r "pids[host]" <&"$started"
+    fi
+done
+
+if ((${#pids[@]} == 2)); then
+    ip link add cable type veth peer name cable netns "${pids[2]}"
+else
+    exec {started}< <(exec unshare --net sh -c 'echo $$; exec sleep infinity')
+    read -r switch <&"$started"
+    nsenter --target "$switch" --net ip link add switch up type bridge
+    for host in "${!pids[@]}"; do
+        nsenter --target "$switch" --net \
+            ip link add "port$host" up master switch type veth peer name cable netns "${pids[host]}"
+    done
+fi
 
 # MPI finds its interfaces in /sys, which shows the network namespace of whoever mounted it.
 set_up='hostname host$0 && mount -t tmpfs shm /dev/shm && mount -t sysfs sys /sys &&
     ip address add 10.0.0.$0/24 dev cable && ip link set lo up && ip link set cable up'
-sh -c "$set_up" 1
-nsenter --target "$second" --net --ipc --uts --mount sh -c "$set_up" 2
-for host in $$ "$second"; do
-    until [[ $(nsenter --target "$host" --net ip link show cable) == *"state UP"* ]]; do
+for host in "${!pids[@]}"; do
+    nsenter --target "${pids[host]}" --net --ipc --uts --mount sh -c "$set_up" "$host"
+done
+for pid in "${pids[@]}"; do
+    until [[ $(nsenter --target "$pid" --net ip link show cable) == *"state UP"* ]]; do
         sleep 0.05
     done
 done
 
 cat >"$TMPDIR/remote" <<END
-#!/bin/sh
-shift
-exec nsenter --target $second --net --ipc --uts --mount sh -c "\$*"
+#!/bin/bash
+$(declare -p pids)
+exec nsenter --target "\${pids[\${1#host}]}" --net --ipc --uts --mount sh -c "\${*:2}"
 END
 chmod +x "$TMPDIR/remote"
 
@@ -62,13 +86,13 @@ if [[ $("$mpiexec" --version) == *HYDRA* ]]; then
     # MPICH's other netmod, UCX, can hang over TCP in a receive from any source.
     export MPIR_CVAR_CH4_NETMOD=${MPIR_CVAR_CH4_NETMOD:-ofi}
     export FI_PROVIDER=tcp FI_TCP_IFACE=cable UCX_TLS=tcp,self
-    flags=(-launcher rsh -launcher-exec "$TMPDIR/remote" -iface cable -hosts host1,host2)
+    flags=(-launcher rsh -launcher-exec "$TMPDIR/remote" -iface cable -hosts "$slots")
 else
     # Each host would bind its rank to its first core, and that is the same core.
-    flags=(--allow-run-as-root --bind-to none --host host1,host2
-        --mca plm_rsh_agent "$TMPDIR/remote" --mca pml ob1 --mca btl tcp,self)
+    flags=(--allow-run-as-root --bind-to none --host "$slots" --mca plm_rsh_no_tree_spawn 1
+        --mca plm_rsh_agent "$TMPDIR/remote" --mca pml ob1 --mca btl tcp,sm,self)
 fi
-"$mpiexec" "${flags[@]}" -n 2 "$python" "$@"
+"$mpiexec" "${flags[@]}" -n "$size" "$python" "$@"
 
 received=$(</sys/class/net/cable/statistics/rx_bytes)
 sent=$(</sys/class/net/cable/statistics/tx_bytes)

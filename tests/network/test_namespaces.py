@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -20,11 +21,11 @@ peer = 1 - comm.rank
 assert comm.allgather(platform.node()) == ["host1", "host2"]
 
 def payloads(rank):
-    field = np.arange(2.0**18).reshape(512, 512) + rank
-    return [field[0, :1], field, field[::-1, ::2], field.T.astype(">f4")]
+    field = np.arange(2.0**20).reshape(1024, 1024) + rank
+    return [field[0, :1], field[:30], field[:99], field, field[::-1, ::2], field.T.astype(">f4")]
 
 sends = [comm.isend(payload, peer, tag) for tag, payload in enumerate(payloads(comm.rank) * 2)]
-sources = [peer, mpjpy.ANY_SOURCE] * 2
+sources = [peer, mpjpy.ANY_SOURCE] * 3
 for source, expected in zip(sources + sources[::-1], payloads(peer) * 2):
     np.testing.assert_array_equal(comm.recv(source), expected)
 mpjpy.wait_all(sends)
@@ -32,16 +33,33 @@ for mine, theirs in zip(payloads(comm.rank), payloads(peer)):
     np.testing.assert_array_equal(comm.allreduce(mine), mine + theirs)
 print("all arrived")
 """
+pytestmark = pytest.mark.job
 
 
-@pytest.mark.job
-def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path):
+@pytest.fixture(autouse=True)
+def _namespaces():
     require(shutil.which("ip"), "iproute2")
     # No package can grant this, so even CI skips without it.
     if os.geteuid() or subprocess.run(["unshare", "--net", "true"], timeout=60).returncode:
         pytest.skip("needs root, with the right to make namespaces")
+
+
+def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     env = {"PYTHON": sys.executable, "MIN_BYTES": str(8 << 20)}
     job = run_command([SCRIPT, "program.py"], env=env, cwd=tmp_path)
     assert job.returncode == 0, job.stderr
     assert job.stdout.count("all arrived") == 2
+
+
+def test_the_same_bytes_cross_to_each_of_three_uneven_hosts_once():
+    env = {"PYTHON": sys.executable, "RANKS": "3 1 2", "MPJPY_WINDOW": "1"}
+    job = run_command([SCRIPT, SCRIPT.with_name("crossings.py")], env=env, timeout=120)
+    assert job.returncode == 0, job.stderr
+    parts = json.loads(job.stdout.splitlines()[0])
+    assert parts["hosts"] == ["host1"] * 3 + ["host2"] + ["host3"] * 2
+    assert parts["bcast"] == pytest.approx({"host1": 1, "host2": 1, "host3": 0}, abs=0.1)
+    assert parts["allgather"] == pytest.approx({"host1": 3, "host2": 5, "host3": 4}, abs=0.2)
+    # As for three lone ranks: each host but one must send its sum and get the total.
+    assert sum(parts["allreduce"].values()) == pytest.approx(4, abs=0.2)
+    assert sum(parts["pieces"].values()) == pytest.approx(4, abs=0.4)

@@ -104,7 +104,7 @@ cdef class BridgeLink(Link):
         self.packet = None
         return flow
 
-    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped, size_t credit):
         cdef Outflow flow = Outflow.__new__(Outflow)
         cdef uint64_t room = CHUNKS_QUEUED * CHUNK_BYTES if streams(mode) else body.remaining
         flow.staging = arena.take(clamped(min(room, body.remaining)))

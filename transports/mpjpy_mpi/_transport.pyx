@@ -5,7 +5,7 @@ from cpython.buffer cimport PyBUF_WRITE
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open as open_file
 from posix.unistd cimport read
 
@@ -29,4 +29,5 @@ include "window.pxi"
 include "mailbox.pxi"
 include "distance.pxi"
 include "chunks.pxi"
+include "packets.pxi"
 include "links.pxi"

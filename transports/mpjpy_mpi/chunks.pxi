@@ -1,19 +1,20 @@
 # Bodies that travel as MPI messages of one size: straight from the user's memory, or packed.
 #
-# Sends are synchronous, so a body stays with its sender until the receiver asks for it.
+# Over a network, a row of messages that MPI sends without a handshake is faster than one long
+# message, since both ends work at once. Some are synchronous, so that MPI never holds much that the
+# receiver has not asked for.
 
 cdef enum:
+    BYTES_IN_FLIGHT = 1 << 20
+    TURNS = 4  # chunks that are sent before the other transfers get their turn
     DIRECT_CHUNK = 1 << 23  # a receiver that has to unpack holds two of these
-    PACKED_CHUNK = 1 << 19
-    SMALLEST_CHUNK = 1 << 18
-    BYTES_IN_FLIGHT = 1 << 21
 
 
 @cython.internal
 cdef class Chunks(Transfer):
-    """Chunk i lies at place `i % len(requests)` of `data`: the body itself, or `staging`."""
+    """Chunk i lies in the body itself, or at place `i % len(requests)` of `staging`."""
 
-    cdef object call, peer, tag
+    cdef object peer, tag
     cdef size_t chunk
     cdef uint64_t size
     cdef char* data
@@ -21,22 +22,24 @@ cdef class Chunks(Transfer):
     cdef list requests
     cdef Py_ssize_t count, posted, landed
 
-    cdef int open(self, call, peer, tag, size_t chunk, Cursor body, bint in_place) except -1:
-        self.call, self.peer, self.tag, self.chunk = call, peer, tag, chunk
+    cdef int open(self, peer, tag, size_t chunk, Cursor body, bint in_place) except -1:
+        self.peer, self.tag, self.chunk = peer, tag, chunk
         self.body, self.size = body, body.remaining
         self.count = (self.size + chunk - 1) // chunk
-        cdef Py_ssize_t places = self.count
+        cdef Py_ssize_t places = min(self.count, max(2, <Py_ssize_t>(BYTES_IN_FLIGHT // chunk)))
         if in_place:
             self.data = body.rest()
+            places = self.count if chunk == DIRECT_CHUNK else places
         else:
-            places = min(places, max(2, <Py_ssize_t>(BYTES_IN_FLIGHT // chunk)))
             self.staging = arena.take(min(self.size, <uint64_t>places * chunk))
             self.data = self.staging.data
         self.requests = [None] * places
         return 0
 
     cdef inline char* place(self, Py_ssize_t number) noexcept:
-        return self.data + number % len(self.requests) * self.chunk
+        if self.staging is not None:
+            number %= len(self.requests)
+        return self.data + number * self.chunk
 
     cdef inline size_t length(self, Py_ssize_t number) noexcept:
         return min(self.size - <uint64_t>number * self.chunk, <uint64_t>self.chunk)
@@ -44,9 +47,10 @@ cdef class Chunks(Transfer):
     cdef inline bint has_room(self) noexcept:
         return self.posted < min(self.count, self.landed + len(self.requests))
 
-    cdef int post(self) except -1:
-        memory = PyMemoryView_FromMemory(self.place(self.posted), self.length(self.posted), PyBUF_WRITE)
-        self.requests[self.posted % len(self.requests)] = self.call([memory, BYTE], self.peer, self.tag)
+    cdef int post(self, call) except -1:
+        self.requests[self.posted % len(self.requests)] = call(
+            message_over(self.place(self.posted), self.length(self.posted)), self.peer, self.tag
+        )
         self.posted += 1
         return 0
 
@@ -54,27 +58,42 @@ cdef class Chunks(Transfer):
         return self.landed < self.posted and self.requests[self.landed % len(self.requests)].Test()
 
 
+cdef inline list message_over(char* data, size_t size):
+    return [PyMemoryView_FromMemory(data, size, PyBUF_WRITE), BYTE]
+
+
 @cython.final
 @cython.internal
 cdef class Sender(Chunks):
+    """It sends `unasked` chunks before it knows that the receiver has begun."""
+
+    cdef object comm
     cdef set busy_tags
-    cdef Py_ssize_t packed
+    cdef Py_ssize_t packed, unasked
 
     cdef bint advance(self) except -1:
-        cdef Py_ssize_t before = self.posted + self.landed, turns = len(self.requests)
-        while turns and self.has_room():
+        cdef Py_ssize_t before = self.posted + self.landed
+        cdef int turns = len(self.requests) if self.chunk == DIRECT_CHUNK else TURNS
+        while not self.may_post() and self.oldest_is_through():
+            self.landed += 1
+        while turns and self.may_post():
             if self.staging is not None and self.packed == self.posted:
                 self.body.pack_to(self.place(self.posted), self.length(self.posted))
                 self.packed += 1
-            self.post()
-            if self.staging is not None:  # MPI may send this chunk while the next is packed
-                self.landed += self.oldest_is_through()
+            self.post(self.comm.Issend if self.is_answered(self.posted) else self.comm.Isend)
             turns -= 1
-        while self.oldest_is_through():
-            self.landed += 1
         if self.landed == self.count:
             self.withdraw()
         return self.done or self.posted + self.landed > before
+
+    cdef inline bint may_post(self) noexcept:
+        return self.has_room() and (self.landed or self.posted < self.unasked)
+
+    cdef inline bint is_answered(self, Py_ssize_t number) noexcept:
+        """The tag may serve again only once the receiver has asked for every chunk."""
+        if self.chunk == DIRECT_CHUNK or not number or len(self.requests) <= number == self.count - 1:
+            return True
+        return self.count > self.unasked and number % max(len(self.requests) // 2, 1) == 0
 
     cdef void withdraw(self) noexcept:
         self.done = True
@@ -84,10 +103,12 @@ cdef class Sender(Chunks):
 @cython.final
 @cython.internal
 cdef class Receiver(Chunks):
+    cdef object call
+
     cdef bint advance(self) except -1:
         cdef bint moved = self.has_room()
         while self.has_room():
-            self.post()
+            self.post(self.call)
         if not self.oldest_is_through():
             return moved
         if self.staging is not None:
@@ -97,24 +118,26 @@ cdef class Receiver(Chunks):
         return True
 
 
-cdef Transfer send_chunks(comm, peer, tag, set busy_tags, Cursor body, Mode mode, bint direct):
-    """`tag` stays in `busy_tags` until the receiver has matched the whole body."""
+cdef Transfer send_chunks(
+    comm, peer, tag, set busy_tags, Cursor body, Mode mode, bint direct, size_t chunk, size_t credit
+):
+    """`tag` stays in `busy_tags` until the receiver has asked for the whole body."""
     cdef Sender sender = Sender.__new__(Sender)
-    cdef size_t chunk = SMALLEST_CHUNK
-    while chunk < PACKED_CHUNK and chunk * 4 < body.remaining or chunk < body.grain:
-        chunk *= 2
-    if body.rest() and mode != DETACHABLE:
-        chunk = DIRECT_CHUNK
     if not direct and not streams(mode):
         detach(body)
+    while chunk < body.grain:
+        chunk *= 2
     sender.lends = direct or not streams(mode)
-    sender.open(comm.Issend, peer, tag, chunk, body, sender.lends)
-    sender.busy_tags, sender.ticket.words[1], sender.ticket.words[2] = busy_tags, tag, chunk
+    sender.open(peer, tag, chunk, body, sender.lends)
+    sender.unasked = sender.count if chunk == DIRECT_CHUNK else max(credit // chunk, <size_t>1)
+    sender.comm, sender.busy_tags = comm, busy_tags
+    sender.ticket.words[1], sender.ticket.words[2] = tag, chunk
     busy_tags.add(tag)
     return sender
 
 
 cdef Transfer receive_chunks(comm, peer, tag, size_t chunk, Cursor body):
     cdef Receiver receiver = Receiver.__new__(Receiver)
-    receiver.open(comm.Irecv, peer, tag, chunk, body, body.rest() != NULL)
+    receiver.open(peer, tag, chunk, body, body.rest() != NULL)
+    receiver.call = comm.Irecv
     return receiver

@@ -8,10 +8,14 @@ cdef enum:
     DIRECT_BYTES = 1 << 17  # on one node, a contiguous body of this size is left to MPI
     NEAR_BYTES = 1 << 22  # or past this size, if the cores share a cache
     PACKET_LIMIT = 1 << 18
-    REMOTE_INLINE_BYTES = PACKET_LIMIT - 64
-    POSTED_RECEIVES = 8  # kept for the ranks on other nodes that this one waits for
-    PACKET_TAG = 0
-    LONG_TAG = 1
+    FAR_CREDIT = 1 << 20
+    PACKET_SLACK = 128  # for the envelope, the engine's header and its tickets
+    REMOTE_INLINE_BYTES = PACKET_LIMIT - PACKET_SLACK
+    # Over TCP, the MPIs send these without a handshake, and Linux in one or two segments of 64 KiB.
+    OPEN_MPI_PIECE = 64_000
+    PIECE = 128_000
+    LONG_BODY = 1 << 22  # from here on a handshake for each chunk costs less than MPI's extra copy
+    LONG_CHUNK = 1 << 20
     POLLS_PER_PROBE = 512
     ALERT_POLLS = 16  # a packet by MPI is often the first of many that overflowed a mailbox
     RINGS_PER_SEARCH = 8
@@ -20,24 +24,21 @@ cdef enum:
 # Seconds. A call that takes longer than a fragment was more likely interrupted.
 cdef double JITTER = 0.2e-6, LONGEST_FRAGMENT = 8e-6
 
-cdef struct Envelope:
-    # The start of a packet that is an MPI message.
-    uint64_t size
-    uint32_t number
-    uint32_t mailbox  # 1 + its offset in the sender's segment, or 0
-
 
 @cython.final
 cdef class MpiTransport(Transport):
     """`packets` and `bodies` are private duplicates of one communicator."""
 
-    cdef object packets, bodies, probe, status, identities
+    cdef object packets, bodies, probe, send, post_receive, status, identities
     cdef Window window
-    cdef list links, mailboxes
+    cdef list links, mailboxes, postings
+    cdef Chain resting  # the standing receives that are not posted, the oldest first
+    cdef int standing
     cdef Chain expecting  # the links for which a receive is posted
     cdef Chain lingering  # the rings that may still be read
     cdef int tags
-    cdef bint closed
+    cdef bint closed, is_attended
+    cdef size_t piece
     cdef unsigned polls, turn
     cdef int alert
     cdef double idle_probe
@@ -46,10 +47,14 @@ cdef class MpiTransport(Transport):
     cdef uint64_t by_window, by_direct, by_chunks
 
     def __init__(self, packets, bodies, Window window, identities, int tags, bint crowded):
+        self.piece = OPEN_MPI_PIECE if MPI.get_vendor()[0] == "Open MPI" else PIECE
+        self.is_attended = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self.packets, self.bodies, self.window = packets, bodies, window
         self.identities, self.tags, self.crowded = identities, tags, crowded
-        self.probe, self.status = packets.Iprobe, MPI.Status()
+        self.probe, self.send, self.post_receive = packets.Iprobe, packets.Isend, packets.Irecv
+        self.status = MPI.Status()
         self.links, self.mailboxes = [None] * len(identities), []
+        self.postings = [None] * KEPT_POSTINGS
         self.idle_probe = 1
         for _ in range(CALIBRATING_PROBES):
             self.has_packet(ANY_SOURCE)
@@ -68,7 +73,8 @@ cdef class MpiTransport(Transport):
             link.busy_tags = set()
             link.segment = NULL if self.window is None else self.window.segment(rank)
             if not link.segment:  # one more MPI message costs more than the overlap gains
-                link.packed_inline, link.contiguous_inline = REMOTE_INLINE_BYTES, DIRECT_BYTES // 2
+                link.packed_inline = link.contiguous_inline = REMOTE_INLINE_BYTES
+                link.is_far, link.counted = True, FAR_CREDIT
             if self.links[rank] is None:  # another thread may have been faster
                 self.links[rank] = link
         return self.links[rank]
@@ -83,10 +89,13 @@ cdef class MpiTransport(Transport):
         while self.expecting.first:
             link = <MpiLink>self.expecting.first
             while link.arriving.first:
-                request = (<Arrival>link.arriving.first).request
-                request.Cancel()
-                request.Wait()
+                (<Arrival>link.arriving.first).cancel()
                 link.forget(<Arrival>link.arriving.first)
+        while self.resting.first:
+            (<Arrival>self.resting.first).retire()
+        for posting in self.postings:
+            if posting is not None:
+                (<Posting>posting).retire()
 
     cpdef Link find(self, identity):
         ranks = (self.identities == identity).all(axis=1).nonzero()[0]
@@ -110,8 +119,9 @@ cdef class MpiTransport(Transport):
         elif moved:
             return True
         if named is not None and not named.segment:
-            if not named.arriving.first and self.expecting.length < POSTED_RECEIVES:
-                named.expect(arena.try_take(PACKET_LIMIT), PACKET_TAG)
+            if not named.arriving.first and (named.standing is not None or stand(named)):
+                named.standing.start()
+                named.expect(named.standing)
             if named.arriving.first and not thorough:
                 return named.take_arrivals(inbox)
         link = self.expecting.first
@@ -149,7 +159,7 @@ cdef class MpiTransport(Transport):
         if not self.has_packet(source):
             return False
         cdef MpiLink link = <MpiLink>self.link(self.status.Get_source())
-        link.expect(arena.take(self.status.Get_count(BYTE)), PACKET_TAG)
+        link.expect(arrival_of(link, self.status.Get_count(BYTE)))
         self.alert = ALERT_POLLS
         link.take_arrivals(inbox)
         return True
@@ -181,39 +191,6 @@ cdef class Lingering(Chained):
 
 @cython.final
 @cython.internal
-cdef class Arrival(Chained):
-    """A posted receive of a packet."""
-
-    cdef object request
-    cdef Block packet
-
-
-@cython.final
-@cython.internal
-cdef class Posting(Transfer):
-    """A packet that MPI has yet to send.
-
-    One that would not fit a posted receive follows its envelope, which asks for a larger one.
-    """
-
-    cdef MpiLink link
-    cdef Block packet
-    cdef object request, rest
-
-    cdef int send_rest(self) except -1:
-        if self.link.unsent is self:
-            self.rest = self.link.transport.packets.Isend([self.packet, BYTE], self.link.rank, LONG_TAG)
-            self.link.unsent = None
-        return 0
-
-    cdef bint advance(self) except -1:
-        self.send_rest()
-        self.done = self.request.Test() and (self.rest is None or self.rest.Test())
-        return self.done
-
-
-@cython.final
-@cython.internal
 cdef class MpiLink(Link):
     cdef MpiTransport transport
     cdef object rank
@@ -227,6 +204,7 @@ cdef class MpiLink(Link):
     cdef int last_tag
     cdef Gauge gauge
     cdef Chain arriving
+    cdef Arrival standing
 
     cdef bint is_congested(self, size_t size) noexcept:
         return self.outgoing.base and size <= LARGEST_RECORD and is_full(&self.outgoing, size)
@@ -238,8 +216,7 @@ cdef class MpiLink(Link):
             return room
         if self.segment and self.mailbox is None and not control:
             self.make_mailbox()
-        cdef Posting leaving = Posting.__new__(Posting)
-        leaving.link, leaving.packet = self, arena.take(sizeof(Envelope) + size)
+        cdef Posting leaving = posting_for(self, sizeof(Envelope) + size)
         (<Envelope*>leaving.packet.data)[0] = Envelope(
             leaving.packet.size, self.next_out, 0 if self.mailbox is None else self.mailbox.offset + 1
         )
@@ -262,15 +239,13 @@ cdef class MpiLink(Link):
             self.next_out += 1
             return None
         self.leaving = None
-        cdef Block packet = leaving.packet
-        cdef size_t first = sizeof(Envelope) if packet.size > PACKET_LIMIT else packet.size
         if self.unsent is not None:  # long packets must reach MPI in order
             self.unsent.send_rest()
         fence()  # what the packet announces in the window must be visible before it
-        leaving.request = self.transport.packets.Isend([packet, first, BYTE], self.rank, PACKET_TAG)
+        leaving.send_piece()
         self.next_out += 1
         self.transport.packets_sent += 1
-        if packet.size > PACKET_LIMIT:
+        if leaving.sent < <size_t>leaving.packet.size:
             self.unsent = leaving
         if self.mailbox is not None and not self.outgoing.base:
             self.outgoing = open_mailbox(self.mailbox.data)
@@ -284,35 +259,26 @@ cdef class MpiLink(Link):
             consume_record(&self.incoming, size)
         return size != 0
 
-    cdef int expect(self, Block packet, int tag) except -1:
-        # Never Recv: a long packet may need its sender's help, and the sender may be computing.
-        if packet is None:
-            return 0
-        cdef Arrival arrival = Arrival.__new__(Arrival)
-        arrival.packet = packet
-        arrival.request = self.transport.packets.Irecv([packet, BYTE], self.rank, tag)
+    cdef void expect(self, Arrival arrival) noexcept:
         if not self.arriving.first:
             enlist(&self.transport.expecting, self)
-        enlist(&self.arriving, arrival, tag == LONG_TAG)
-        return 0
+        enlist(&self.arriving, arrival)
 
     cdef void forget(self, Arrival arrival) noexcept:
         delist(arrival)
         if not self.arriving.first:
             delist(self)
+        if arrival is self.standing:
+            arrival.rest()
 
     cdef bint take_arrivals(self, Inbox inbox) except -1:
         cdef bint moved = False
         cdef Arrival arrival
-        cdef Envelope* envelope
-        while self.arriving.first != NULL and (<Arrival>self.arriving.first).request.Test():
+        while self.arriving.first != NULL and (<Arrival>self.arriving.first).has_piece():
             arrival = <Arrival>self.arriving.first
-            envelope = <Envelope*>arrival.packet.data
-            if envelope.size > <size_t>arrival.packet.size:
-                self.expect(arena.take(envelope.size), LONG_TAG)
-            else:
-                self.take_packet(inbox, envelope)
-            self.forget(arrival)
+            if not arrival.expect_piece():
+                self.take_packet(inbox, <Envelope*>arrival.packet.data)
+                self.forget(arrival)
             moved = True
         return moved
 
@@ -328,7 +294,7 @@ cdef class MpiLink(Link):
         self.transport.packets_received += 1
         return 0
 
-    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped):
+    cdef Transfer send_body(self, Cursor body, Mode mode, bint swapped, size_t credit):
         cdef bint direct = (mode == STREAM or mode == EAGER) and body.rest() != NULL
         cdef Transfer transfer = None
         if self.outgoing.base:
@@ -340,8 +306,13 @@ cdef class MpiLink(Link):
             return transfer
         self.transport.by_direct += direct
         self.transport.by_chunks += not direct
+        cdef size_t chunk = self.transport.piece if body.remaining < LONG_BODY else LONG_CHUNK
+        # Without an attendant, a body that its sender leaves behind must be all MPI's.
+        if direct and self.segment or not (streams(mode) or self.transport.is_attended):
+            chunk = DIRECT_CHUNK
         return send_chunks(
-            self.transport.bodies, self.rank, self.free_tag(), self.busy_tags, body, mode, direct
+            self.transport.bodies, self.rank, self.free_tag(), self.busy_tags, body, mode, direct,
+            chunk, credit,
         )
 
     cdef bint ring_beats_mpi(self, uint64_t size, Mode mode) noexcept:

@@ -18,7 +18,7 @@ _SHARE_OF_FREE_SPACE = 4  # MPI itself and other programs need /dev/shm too
 
 
 def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool, int]:
-    """Collective. Return the window or None, whether ranks share cores, and the node's first rank."""
+    """Collective. Return the window or None, if cores are shared, and the node's first rank."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     assert isinstance(node, MPI.Intracomm)
     try:

@@ -30,7 +30,9 @@ def _end() -> None:
 
 
 class _Job:
-    def __init__(self, function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None) -> None:
+    def __init__(
+        self, function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None
+    ) -> None:
         self.function, self.nodes = function, nodes
         self.ends = [LocalTransport((rank, 0), True) for rank in range(size)]
         for end in self.ends:
@@ -79,7 +81,9 @@ class _Job:
             end.wake()
 
 
-def run(function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None = None) -> list[Any]:
+def run(
+    function: Callable[[Comm], Any], size: int, nodes: Sequence[int] | None = None
+) -> list[Any]:
     """With `nodes`, collectives take the ways that they would if the ranks were on those."""
     if type(size) is not int or size < 1:
         raise ValueError(f"size must be a whole number of ranks from 1 up, not {size!r}")

@@ -74,7 +74,9 @@ def count(call: Call, ranks: int) -> Cost:
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1)  # each thread that waits for the GIL wakes this often
     try:
-        messages, nbytes, notes = np.diff(mpjpy.run_threads(program, ranks), axis=1).T[:, 0].tolist()
+        messages, nbytes, notes = (
+            np.diff(mpjpy.run_threads(program, ranks), axis=1).T[:, 0].tolist()
+        )
     finally:
         sys.setswitchinterval(interval)
         tracemalloc.stop()

@@ -154,7 +154,9 @@ def print_census(name: str, census: CensusResult) -> None:
     console.print("Each is the mean for a rank; 'most' is that of the rank that sends most.")
 
 
-def json_writer(setting: dict[str, Any], suites: dict[str, SuiteResult | CensusResult]) -> outputs.Writer:
+def json_writer(
+    setting: dict[str, Any], suites: dict[str, SuiteResult | CensusResult]
+) -> outputs.Writer:
     """Return a writer of the setting and every result."""
     document = {**setting, "suites": {name: asdict(suite) for name, suite in suites.items()}}
     return lambda file: file.write(f"{json.dumps(document, indent=2)}\n".encode())

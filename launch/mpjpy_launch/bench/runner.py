@@ -62,7 +62,9 @@ def _meet(world: MPI.Intracomm) -> None:
         time.sleep(_IDLE_SECONDS)
 
 
-def _run_suites(everyone: Pair, chosen: dict[str, Suite | Census], options: argparse.Namespace) -> int:
+def _run_suites(
+    everyone: Pair, chosen: dict[str, Suite | Census], options: argparse.Namespace
+) -> int:
     world = everyone.mpi
     effort = timing.QUICK if options.quick else timing.FULL
     measuring = world.rank in (0, world.size - 1)

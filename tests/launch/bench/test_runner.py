@@ -25,6 +25,13 @@ def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_ranks_suite_counts_the_messages_of_a_call(tmp_path):
+    table, document = results(None, "ranks", "-k", "barrier*", cwd=tmp_path)
+    counts = document["suites"]["ranks"]["cases"]["barrier"]
+    assert {ranks: count["messages"] for ranks, count in counts.items()} == {"4": 8, "16": 64}
+    assert "barrier" in table
+
+
 @pytest.mark.heavy
 def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     cases = ["milc", "wrf-x", "lammps", "*-64KiB", "into-out", "allocating", "dict"]
