@@ -270,6 +270,7 @@ cdef class Engine(Inbox):
     cdef public int rank
     cdef unsigned forks
     cdef bint crowded
+    cdef object fault  # of a transport, after which nothing that it says can be trusted
     cdef public bint silent  # it sends no more control packets
     cdef public object watchdog  # called between the steps of every wait, which it may end by raising
     cdef readonly uint64_t events  # counts all that may have ended a wait

@@ -161,8 +161,14 @@ cdef bint progress(
         moved = step_transfer(engine, transfer)
         if transfer.done:
             return True
-    for transport in engine.transports:
-        moved |= (<Transport>transport).poll(engine, link, thorough)
+    if engine.fault is not None:
+        raise engine.fault
+    try:
+        for transport in engine.transports:
+            moved |= (<Transport>transport).poll(engine, link, thorough)
+    except Exception as error:
+        note_fault(engine, error)
+        raise
     if engine.unwanted.first:
         drain_message(engine, <Message>engine.unwanted.first)
         moved = True

@@ -36,7 +36,13 @@ cdef int drain(Engine engine, Link link, Ticket ticket) except -1:
 
 
 cdef bint step_transfer(Engine engine, Transfer transfer) except -1:
-    if not transfer.advance():
+    if engine.fault is not None:
+        return False
+    try:
+        if not transfer.advance():
+            return False
+    except Exception as error:
+        note_fault(engine, error)
         return False
     engine.events += 1
     owner = transfer.owner
@@ -58,6 +64,14 @@ cdef bint step_transfer(Engine engine, Transfer transfer) except -1:
     elif pending is not None:
         end(pending, None)
     return True
+
+
+cdef int note_fault(Engine engine, error) except -1:
+    """Keep an error of MPI's for every later step: a request that has failed passes its next test."""
+    if isinstance(error, (MemoryError, Error)):
+        raise error
+    engine.fault = error
+    return 0
 
 
 cdef bint rotate(Engine engine, Py_ssize_t most) except -1:

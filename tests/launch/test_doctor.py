@@ -55,6 +55,28 @@ def container():
     return [sys.executable, "-c", FORBIDDING, call]
 
 
+def test_after_an_error_of_mpis_no_call_returns_an_unfilled_array(container, tmp_path):
+    if not container:
+        pytest.skip("needs MPICH 5, on Linux for x86-64 or ARM64")
+    (tmp_path / "job.py").write_text("""
+import time, numpy, mpjpy
+comm = mpjpy.world()
+comm.isend(numpy.ones(1 << 21), 1 - comm.rank, copy=False)
+request = comm.irecv(1 - comm.rank)
+time.sleep(0.2)
+for _ in range(3):
+    try:
+        print("returned", request.wait(5).sum(), flush=True)
+    except Exception as error:
+        print(error, flush=True)
+""")
+    command = [*container, *launcher(), "-n", 2, sys.executable, tmp_path / "job.py"]
+    job = run_command(command, env={"MPIR_CVAR_CH4_CMA_ENABLE": "1"})
+    assert job.returncode == 1
+    assert job.stdout.count("process_vm_readv failed") >= 3
+    assert "returned" not in job.stdout
+
+
 @pytest.mark.heavy
 def test_a_job_that_fails_in_process_vm_readv_gets_the_cure(container):
     if not container:

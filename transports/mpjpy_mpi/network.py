@@ -157,7 +157,7 @@ def _shut_down() -> None:
         leave(engine)
         _drain(networks, engine)
         report_at_exit(engine)
-    except MemoryError:
+    except (MemoryError, MPI.Exception):
         traceback.print_exc()
         MPI.COMM_WORLD.Abort(1)
     finally:
