@@ -1,4 +1,4 @@
-"""A 3-D FFT of an array that is spread over the ranks in slabs.
+"""A 3-D FFT of an array that is spread over the ranks in pencils.
 
 Run it with `mpiexec -n 4 python examples/fft.py`.
 """
@@ -7,33 +7,45 @@ import numpy as np
 
 import mpjpy
 
-
-def fftn(comm: mpjpy.Comm, slab: np.ndarray) -> np.ndarray:
-    """Transform an array that is spread along axis 0. The result is spread along axis 1."""
-    planes = np.fft.fft2(slab, axes=(1, 2))
-    columns = comm.redistribute(planes, split_axis=1, concat_axis=0)
-    return np.fft.fft(columns, axis=0)
+SHAPE = 30, 25, 16
 
 
-def ifftn(comm: mpjpy.Comm, spectrum: np.ndarray) -> np.ndarray:
+def pencils(comm: mpjpy.Comm, shape: tuple[int, ...]) -> list[mpjpy.Grid]:
+    """Return for each axis the grid that leaves it whole. Each differs from the next in one cut."""
+    rows, columns = mpjpy.Grid(comm, shape[:2]).dims
+    cuts = (1, rows, columns), (rows, 1, columns), (rows, columns, 1)
+    return [mpjpy.Grid(comm, shape, dims=dims) for dims in cuts]
+
+
+def fftn(grids: list[mpjpy.Grid], local: np.ndarray) -> np.ndarray:
+    """Transform an array on the last grid. The result is on the first."""
+    x, y, z = grids
+    local = z.redistribute(np.fft.fft(local, axis=2), y)
+    local = y.redistribute(np.fft.fft(local, axis=1), x)
+    return np.fft.fft(local, axis=0)
+
+
+def ifftn(grids: list[mpjpy.Grid], local: np.ndarray) -> np.ndarray:
     """Undo `fftn`."""
-    columns = np.fft.ifft(spectrum, axis=0)
-    planes = comm.redistribute(columns, split_axis=0, concat_axis=1)
-    return np.fft.ifft2(planes, axes=(1, 2))
+    x, y, z = grids
+    local = x.redistribute(np.fft.ifft(local, axis=0), y)
+    local = y.redistribute(np.fft.ifft(local, axis=1), z)
+    return np.fft.ifft(local, axis=2)
 
 
 def noisy_wave() -> np.ndarray:
     """Return a plane wave with wave numbers (2, 3, 4), under noise."""
-    x, y, z = np.ogrid[:30, :25, :16]
-    wave = np.exp(2j * np.pi * (2 * x / 30 + 3 * y / 25 + 4 * z / 16))
+    x, y, z = (at / length for at, length in zip(np.indices(SHAPE), SHAPE, strict=True))
+    wave = np.exp(2j * np.pi * (2 * x + 3 * y + 4 * z))
     return np.asarray(wave + np.random.default_rng(0).normal(size=wave.shape))
 
 
 def main(comm: mpjpy.Comm) -> None:
-    slab = comm.scatter(noisy_wave() if comm.rank == 0 else None, axis=0)
-    spectrum = fftn(comm, slab)
-    error = comm.reduce(abs(ifftn(comm, spectrum) - slab).max(initial=0), "max")
-    amplitudes = comm.gather(abs(spectrum), axis=1)
+    grids = pencils(comm, SHAPE)
+    wave = grids[2].scatter(noisy_wave() if comm.rank == 0 else None)
+    spectrum = fftn(grids, wave)
+    error = comm.reduce(abs(ifftn(grids, spectrum) - wave).max(initial=0), "max")
+    amplitudes = grids[0].gather(abs(spectrum))
     if comm.rank == 0:
         peak = np.unravel_index(amplitudes.argmax(), amplitudes.shape)
         print("strongest mode", *peak, f"has amplitude {amplitudes[peak]:.6f}")

@@ -1,18 +1,27 @@
 """Shallow water in a channel, with floats that drift on it. Nothing here communicates.
 
-The channel has walls at its first and last row, and is periodic along the rows. A cell is one unit
-wide, and holds the depth and the momentum along each axis. A block is a rank's part of the cells,
-with one cell of halo all round.
+The channel has walls at its first and last row, and is periodic along the rows. The grid is
+staggered (Arakawa's C): a cell is one unit wide and holds the depth, and each face holds the
+velocity through it. A block is a rank's cells and all their faces, in a halo of one point.
 """
 
 import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-DEPTH, ACROSS, ALONG = 0, 1, 2
-GRAVITY, COURANT, CURRENT = 9.81, 0.4, 1.5
+GRAVITY, COURANT, CURRENT = 9.81, 0.6, 1.5
 FLOAT = np.dtype([("id", "i4"), ("position", "f8", 2), ("distance", "f4")], align=True)
+INNER = np.s_[1:-1, 1:-1]
+
+
+class Water(NamedTuple):
+    depth: np.ndarray
+    across: np.ndarray
+    """On the faces between rows."""
+    along: np.ndarray
+    """On the faces between columns."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -22,95 +31,81 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--report-every", type=int, default=50, metavar="STEPS")
     parser.add_argument("--output", type=Path, metavar="FILE.npz")
+    parser.add_argument("--timed", action="store_true", help="print the median time of a step")
     return parser.parse_args()
 
 
-def initial_state(shape: tuple[int, int], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cells of a steady current with a hump of water in it, and scattered floats."""
+def initial_state(shape: tuple[int, int], count: int) -> tuple[Water, np.ndarray]:
+    """Return a steady current with a hump of water in it, and scattered floats."""
     y, x = np.indices(shape) + 0.5
-    water = np.zeros((*shape, 3))
-    water[..., DEPTH] = 1 + np.exp(-40 * ((y / shape[0] - 0.3) ** 2 + (x / shape[1] - 0.4) ** 2))
-    water[..., ALONG] = CURRENT * water[..., DEPTH]
+    depth = 1 + np.exp(-40 * ((y / shape[0] - 0.3) ** 2 + (x / shape[1] - 0.4) ** 2))
     floats = np.zeros(count, FLOAT)
     floats["id"] = np.arange(count)
     floats["position"] = np.random.default_rng(0).uniform(0, shape, (count, 2))
-    return water, floats
+    return Water(depth, np.zeros((shape[0] + 1, shape[1])), np.full(shape, CURRENT)), floats
 
 
-def reflect(block: np.ndarray, first_wall: bool, last_wall: bool) -> None:
-    """Fill the halo rows that lie behind a wall with a mirror image of the water."""
-    mirror = np.array([1, -1, 1])
+def fastest_wave(block: Water) -> float:
+    """Return a bound on the speed of waves, of which the largest over all blocks is the whole's."""
+    depth, across, along = (abs(field[INNER]).max() for field in block)
+    return 2 * float(max(np.sqrt(GRAVITY * depth), across, along))
+
+
+def acceleration(normal: np.ndarray, tangent: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Return the rate of change of the velocity through the faces across the first axis."""
+    here, around = normal[INNER], tangent[:-1, 1:-1] + tangent[1:, 1:-1]
+    side = (around[:, :-1] + around[:, 1:]) / 4
+    ahead = np.where(here > 0, here - normal[:-2, 1:-1], normal[2:, 1:-1] - here)
+    aside = np.where(side > 0, here - normal[1:-1, :-2], normal[1:-1, 2:] - here)
+    rate: np.ndarray = -here * ahead - side * aside - GRAVITY * (depth[1:] - depth[:-1])[:, 1:-1]
+    return rate
+
+
+def outflow(normal: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Return what each cell loses through its faces across the first axis."""
+    flux = normal[INNER] * np.where(normal[INNER] > 0, depth[:-1, 1:-1], depth[1:, 1:-1])
+    loss: np.ndarray = flux[1:] - flux[:-1]
+    return loss
+
+
+def advance(block: Water, first_wall: bool, last_wall: bool, time_step: float) -> None:
+    """Advance a block whose halos are filled. Both blocks beside a face compute it, alike."""
+    depth, across, along = block
     if first_wall:
-        block[0] = block[1] * mirror
+        along[0] = along[1]
     if last_wall:
-        block[-1] = block[-2] * mirror
-
-
-def wave_speed(cells: np.ndarray, momentum: int) -> np.ndarray:
-    depth = cells[..., DEPTH]
-    speed: np.ndarray = abs(cells[..., momentum]) / depth + np.sqrt(GRAVITY * depth)
-    return speed
-
-
-def fastest_wave(cells: np.ndarray) -> float:
-    return float(max(wave_speed(cells, ACROSS).max(), wave_speed(cells, ALONG).max()))
-
-
-def face_fluxes(cells: np.ndarray, momentum: int) -> np.ndarray:
-    """Return Rusanov's flux through each face between two neighbours on the first axis."""
-    depth = cells[..., DEPTH]
-    flux = cells * (cells[..., momentum] / depth)[..., None]
-    flux[..., momentum] += GRAVITY / 2 * depth**2
-    speed = wave_speed(cells, momentum)
-    damping = np.maximum(speed[:-1], speed[1:])[..., None] * np.diff(cells, axis=0)
-    through_faces: np.ndarray = (flux[:-1] + flux[1:] - damping) / 2
-    return through_faces
-
-
-def advance(block: np.ndarray, time_step: float) -> None:
-    """Advance the cells of a block whose halo is filled."""
-    across = np.diff(face_fluxes(block[:, 1:-1], ACROSS), axis=0)
-    along = np.diff(face_fluxes(block[1:-1].swapaxes(0, 1), ALONG), axis=0).swapaxes(0, 1)
-    block[1:-1, 1:-1] -= time_step * (across + along)
+        along[-1] = along[-2]
+    rates = acceleration(across, along, depth), acceleration(along.T, across.T, depth.T).T
+    across[INNER] += time_step * rates[0]
+    along[INNER] += time_step * rates[1]
+    if first_wall:
+        across[1] = 0
+    if last_wall:
+        across[-2] = 0
+    depth[INNER] -= time_step * (outflow(across, depth) + outflow(along.T, depth.T).T)
 
 
 def drift(
     floats: np.ndarray,
-    block: np.ndarray,
+    block: Water,
     origin: tuple[int, int],
     shape: tuple[int, int],
     time_step: float,
 ) -> None:
-    """Move the floats of the block at `origin`. Interpolating reads the corners of its halo too."""
-    whole, fraction = np.divmod(floats["position"] + 0.5, 1)
-    rows, columns = (whole.astype(int) - origin).T
-    weights = 1 - fraction, fraction
-    velocity = np.zeros((len(floats), 2))
-    for down, right in np.ndindex(2, 2):
-        cells = block[rows + down, columns + right]
-        weight = weights[down][:, 0] * weights[right][:, 1] / cells[:, DEPTH]
-        velocity += weight[:, None] * cells[:, ACROSS:]
+    """Move the floats of the block at `origin`, each with the faces of its cell."""
+    whole, fraction = np.divmod(floats["position"], 1)
+    rows, columns = (whole.astype(int) - origin + 1).T
+    low = np.stack([block.across[rows, columns], block.along[rows, columns]], axis=1)
+    high = np.stack([block.across[rows + 1, columns], block.along[rows, columns + 1]], axis=1)
+    velocity = low + fraction * (high - low)
     floats["position"] += time_step * velocity
     floats["position"][:, 1] %= shape[1]
     floats["distance"] += time_step * np.sqrt((velocity**2).sum(axis=1))
 
 
-def block_edges(length: int, blocks: int) -> np.ndarray:
-    """Return where each block of an axis starts, and then the axis's length."""
-    return np.cumsum([0, *map(len, np.array_split(np.arange(length), blocks))])
-
-
-def owners(floats: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
-    """Return the rank whose block holds each float."""
-    coords = [
-        np.searchsorted(edges[axis][1:-1], floats["position"][:, axis], "right") for axis in (0, 1)
-    ]
-    return np.asarray(np.ravel_multi_index(coords, [len(cuts) - 1 for cuts in edges]))
-
-
-def volume_and_energy(cells: np.ndarray) -> np.ndarray:
-    depth = cells[..., DEPTH]
-    energy = (cells[..., ACROSS:] ** 2).sum(axis=-1) / depth + GRAVITY * depth**2
+def volume_and_energy(block: Water) -> np.ndarray:
+    depth, across, along = (field[INNER] for field in block)
+    energy = depth * (across[:-1] ** 2 + along[:, :-1] ** 2) + GRAVITY * depth**2
     return np.array([depth.sum(), energy.sum() / 2])
 
 
@@ -120,5 +115,9 @@ def print_report(time: float, totals: np.ndarray, crest: float, rank: int) -> No
     print(f"crest {crest:.5f} on rank {rank}")
 
 
-def save(path: Path, water: np.ndarray, floats: np.ndarray) -> None:
-    np.savez(path, water=water, floats=floats[np.argsort(floats["id"])])
+def print_timing(clock: list[float]) -> None:
+    print(f"a step took {1e6 * np.median(np.diff(clock)):.1f} microseconds")
+
+
+def save(path: Path, water: Water, floats: np.ndarray) -> None:
+    np.savez(path, floats=floats[np.argsort(floats["id"])], **water._asdict())

@@ -4,6 +4,7 @@ Run it with `mpiexec -n 4 python examples/shallow_water/with_mpjpy.py`.
 """
 
 import argparse
+from time import perf_counter
 
 import model
 import numpy as np
@@ -17,44 +18,45 @@ class Channel:
     def __init__(self, comm: mpjpy.Comm, shape: tuple[int, int]) -> None:
         self.comm = comm
         self.shape = shape
-        self.grid = mpjpy.Grid(comm, shape, periodic=(False, True), halo=1)
-        self.edges = [model.block_edges(*axis) for axis in zip(shape, self.grid.dims, strict=True)]
-        self.origin = self.grid.slices[0].start, self.grid.slices[1].start
-        self.block = np.zeros((*self.grid.local_shape, 3))
-        self.cells = self.block[self.grid.interior]
+        self.cells = mpjpy.Grid(comm, shape, periodic=(False, True), halo=1)
+        self.grids = self.cells, self.cells.staggered(0), self.cells.staggered(1)
+        self.origin = self.cells.slices[0].start, self.cells.slices[1].start
+        self.walls = [rank == mpjpy.PROC_NULL for rank in self.cells.neighbors[0]]
+        self.block = model.Water(*(np.zeros(grid.local_shape) for grid in self.grids))
         self.floats = np.empty(0, model.FLOAT)
 
-    def scatter(self, water: np.ndarray | None, floats: np.ndarray) -> None:
-        self.block[...] = self.grid.scatter(water)
+    def scatter(self, water: model.Water | None, floats: np.ndarray) -> None:
+        for number, grid in enumerate(self.grids):
+            grid.scatter(water and water[number], out=self.block[number])
         self.floats = floats
         self.migrate()
 
-    def gather(self) -> tuple[np.ndarray, np.ndarray] | None:
-        water, floats = self.grid.gather(self.block), self.comm.gather(self.floats, axis=0)
-        return None if water is None else (water, floats)
+    def gather(self) -> tuple[model.Water, np.ndarray] | None:
+        water = model.Water(*map(mpjpy.Grid.gather, self.grids, self.block))
+        floats = self.comm.gather(self.floats, axis=0)
+        return None if floats is None else (water, floats)
 
     def fill_halo(self) -> None:
-        self.grid.exchange(self.block)
-        above, below = self.grid.neighbors[0]
-        model.reflect(self.block, above == mpjpy.PROC_NULL, below == mpjpy.PROC_NULL)
+        for grid, field in zip(self.grids, self.block, strict=True):
+            grid.exchange(field, corners=False)
 
     def migrate(self) -> None:
-        owners = model.owners(self.floats, self.edges)
-        leaving = [mpjpy.Indexed(self.floats, owners == rank) for rank in range(self.comm.size)]
+        owners = self.cells.owner(self.floats["position"].astype(int))
+        leaving = [self.floats[owners == rank] for rank in range(self.comm.size)]
         self.floats = np.concatenate(self.comm.alltoall(leaving))
 
     def step(self) -> float:
-        fastest: float = self.comm.allreduce(model.fastest_wave(self.cells), "max")
+        fastest: float = self.comm.allreduce(model.fastest_wave(self.block), "max")
         time_step = model.COURANT / fastest
         self.fill_halo()
         model.drift(self.floats, self.block, self.origin, self.shape, time_step)
-        model.advance(self.block, time_step)
+        model.advance(self.block, self.walls[0], self.walls[1], time_step)
         self.migrate()
         return time_step
 
     def report(self, time: float) -> None:
-        totals = self.comm.reduce(model.volume_and_energy(self.cells))
-        crest, rank = self.comm.allreduce(self.cells[..., model.DEPTH].max(), "maxloc")
+        totals = self.comm.reduce(model.volume_and_energy(self.block))
+        crest, rank = self.comm.allreduce(self.block.depth[model.INNER].max(), "maxloc")
         if self.comm.rank == 0:
             model.print_report(time, totals, crest, rank)
 
@@ -65,11 +67,14 @@ def main(comm: mpjpy.Comm, options: argparse.Namespace) -> None:
         channel.scatter(*model.initial_state(channel.shape, options.floats))
     else:
         channel.scatter(None, np.empty(0, model.FLOAT))
-    time = 0.0
+    time, clock = 0.0, [perf_counter()]
     for step in range(1, options.steps + 1):
         time += channel.step()
         if step % options.report_every == 0:
             channel.report(time)
+        clock.append(perf_counter())
+    if options.timed and comm.rank == 0:
+        model.print_timing(clock)
     if options.output and (state := channel.gather()):
         model.save(options.output, *state)
 

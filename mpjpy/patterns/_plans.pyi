@@ -1,28 +1,53 @@
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
 
 from typing_extensions import disjoint_base
 
 from mpjpy.comm import Comm
 from mpjpy.engine import Request
 
+_Width: TypeAlias = int | Sequence[int | tuple[int, int]] | None
+
+def is_closed(comm: Comm) -> bool: ...
+
 @disjoint_base
 class Plan:
     def _open(self, comm: Comm) -> None: ...
 
 class GridSteps(Plan):
-    def exchange(self, *fields: Any, corners: bool = True, timeout: float | None = None) -> None:
+    def exchange(
+        self, *fields: Any, corners: bool = True, width: _Width = None, timeout: float | None = None
+    ) -> None:
         """Fill the halos of `fields`, with one message for each neighbour.
 
         Each field has `local_shape`, and perhaps trailing axes. Past a non-periodic edge, only the
         cells that lie beside another block are filled, from that block's halo. With
-        `corners=False` every cell that is in the halo of two axes is left alone.
+        `corners=False` every cell that is in the halo of two axes is left alone. `width`, written
+        like `halo`, fills only that many cells of each halo.
         """
 
-    def start_exchange(self, *fields: Any, corners: bool = True) -> Request:
+    def start_exchange(self, *fields: Any, corners: bool = True, width: _Width = None) -> Request:
         """Start `exchange` and return at once.
 
         What the neighbours need is packed already, so the interior is free to read and write.
         The halos must stay untouched until the request completes.
+        """
+
+    def accumulate(
+        self, *fields: Any, op: Literal["sum", "min", "max"] = "sum", timeout: float | None = None
+    ) -> None:
+        """Combine every halo cell into the cell that it stands for, in rank order.
+
+        `op` is "sum", "min" or "max". Halos keep their values, and those past a non-periodic edge
+        stand for no cell. The shared points of a staggered grid count as halo.
+        """
+
+    def redistribute(
+        self, field: Any, to: GridSteps, *, out: Any = None, timeout: float | None = None
+    ) -> Any:
+        """Return the local array of `field` on the Grid `to`, which has the same shape and Comm.
+
+        Only ranks that share cells talk. The result has zeroed halos, and `out` keeps its own.
         """
 
 class ExchangeSteps(Plan):

@@ -23,6 +23,8 @@ from mpjpy.kernels._kernels cimport (
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, header_of
 
+import zlib
+
 import numpy as np
 
 from mpjpy.engine import first_of
@@ -32,48 +34,67 @@ from mpjpy.selections import parts_of
 
 cnp.import_array()
 
-# What a run does. With the flag above, it is the low part of the run's stamp.
-cdef enum:
-    FAILED
-    FACES
-    CORNERS
-    FORWARD
-    REVERSE_SUM
-    REVERSE_MIN
-    REVERSE_MAX
-    ON_ANOTHER_THREAD = 0x80
-
-cdef list STEPS = [
-    None, Step("exchange(corners=False)"), Step("exchange", corners=True), Step("run"),
-    *[Step(f"reverse(op={op!r})", op=op) for op in ("sum", "min", "max")],
-]
-cdef dict REVERSES = {"sum": REVERSE_SUM, "min": REVERSE_MIN, "max": REVERSE_MAX}
-
 cdef class Plan
 cdef class Run
 
+include "actions.pxi"
 include "programs.pxi"
 include "runs.pxi"
 include "plans.pxi"
 
 
 cdef class GridSteps(Plan):
-    def exchange(self, *fields, corners=True, timeout=None):
+    """A subclass also gives `_narrowed(step, width)`, `_towards(step, to)` and `_source(field)`."""
+
+    def exchange(self, *fields, corners=True, width=None, timeout=None):
         """Fill the halos of `fields`, with one message for each neighbour.
 
         Each field has `local_shape`, and perhaps trailing axes. Past a non-periodic edge, only the
         cells that lie beside another block are filled, from that block's halo. With
-        `corners=False` every cell that is in the halo of two axes is left alone.
+        `corners=False` every cell that is in the halo of two axes is left alone. `width`, written
+        like `halo`, fills only that many cells of each halo.
         """
-        step_and_wait(self, CORNERS if corners else FACES, None, fields, timeout)
+        cdef Action action = CORNERS if corners else FACES
+        if width is not None:
+            action = narrowed(self, action, width)
+        step_and_wait(self, action, fields, timeout)
 
-    def start_exchange(self, *fields, corners=True):
+    def start_exchange(self, *fields, corners=True, width=None):
         """Start `exchange` and return at once.
 
         What the neighbours need is packed already, so the interior is free to read and write.
         The halos must stay untouched until the request completes.
         """
-        return step_and_return(self, CORNERS if corners else FACES, fields)
+        cdef Action action = CORNERS if corners else FACES
+        return step_and_return(self, action if width is None else narrowed(self, action, width), fields)
+
+    def accumulate(self, *fields, op="sum", timeout=None):
+        """Combine every halo cell into the cell that it stands for, in rank order.
+
+        `op` is "sum", "min" or "max". Halos keep their values, and those past a non-periodic edge
+        stand for no cell. The shared points of a staggered grid count as halo.
+        """
+        step_and_wait(self, combining(ACCUMULATIONS, op), fields, timeout)
+
+    def redistribute(self, field, to, *, out=None, timeout=None):
+        """Return the local array of `field` on the Grid `to`, which has the same shape and Comm.
+
+        Only ranks that share cells talk. The result has zeroed halos, and `out` keeps its own.
+        """
+        cdef Action action = towards(self, to)
+        try:
+            if out is None and action.refusal is None:
+                if type(field) is not cnp.ndarray:
+                    field = self._source(field)
+                out = action.allocate(action.shape + field.shape[len(action.shape):], field.dtype)
+        except Exception as error:
+            action = refused(action, error)
+        step_and_wait(self, action, (field, out), timeout)
+        return out
+
+
+def is_closed(Comm comm not None):
+    return comm._context.closed
 
 
 cdef class ExchangeSteps(Plan):
@@ -83,7 +104,7 @@ cdef class ExchangeSteps(Plan):
         All that is sent is read before anything is written. Where several ranks fill one row, the
         highest wins.
         """
-        step_and_wait(self, FORWARD, None, fields, timeout)
+        step_and_wait(self, FORWARD, fields, timeout)
 
     def start(self, *fields):
         """Start `run` and return at once. Leave the `recv` rows alone until the request ends."""
@@ -91,8 +112,4 @@ cdef class ExchangeSteps(Plan):
 
     def reverse(self, *fields, op="sum", timeout=None):
         """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
-        if isinstance(op, str) and op in REVERSES:
-            step_and_wait(self, REVERSES[op], None, fields, timeout)
-        else:
-            refusal = ValueError(f'op must be "sum", "min" or "max", not {op!r}')
-            step_and_wait(self, REVERSE_SUM, refusal, fields, timeout)
+        step_and_wait(self, combining(REVERSALS, op), fields, timeout)

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from mpjpy.comm import Comm
 from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
 from mpjpy.memory.meaning import is_plain_array
-from mpjpy.selections import DeviceArray, as_destination, check_writable, device_array
+from mpjpy.selections import (
+    DeviceArray,
+    as_array,
+    as_destination,
+    check_writable,
+    device_array,
+    fetched,
+)
 
 Array = NDArray[Any]
 Field = Array | DeviceArray
@@ -25,22 +32,31 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
     """Return `fields` as writable arrays whose shapes start with `leading`."""
     if not fields:
         raise ValueError("expected at least one field, but got none")
-    arrays = []
-    for number, field in enumerate(fields):
-        if _is_ordinary(field, leading):
-            arrays.append(field)
-            continue
-        where = f"fields[{number}]"
-        array: Field | None = None if type(field) is np.ndarray else device_array(field, where)
-        if array is None:
-            array = as_destination(field, where)
-        else:
-            check_writable(array, where)
-        check_shape(array, leading, where)
-        if array.dtype.hasobject:
-            raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
-        arrays.append(array)
-    return arrays
+    return [checked_field(field, leading, f"fields[{n}]") for n, field in enumerate(fields)]
+
+
+def checked_field(field: Any, leading: tuple[int, ...], where: str) -> Field:
+    """Return `field` as a writable array whose shape starts with `leading`."""
+    if _is_ordinary(field, leading):
+        ordinary: Array = field
+        return ordinary
+    array = None if type(field) is np.ndarray else device_array(field, where)
+    if array is None:
+        return _with_values(as_destination(field, where), leading, where)
+    check_writable(array, where)
+    return _with_values(array, leading, where)
+
+
+def checked_source(field: Any, leading: tuple[int, ...], where: str) -> Field:
+    """Like `checked_field`, for one that is only read, and so may be a copy on the host."""
+    return _with_values(as_array(fetched(field, where), where), leading, where)
+
+
+def _with_values(array: Field, leading: tuple[int, ...], where: str) -> Field:
+    check_shape(array, leading, where)
+    if array.dtype.hasobject:
+        raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
+    return array
 
 
 def _is_ordinary(field: Any, leading: tuple[int, ...]) -> bool:

@@ -1,30 +1,37 @@
 """An array cut into one block for each rank, with halos."""
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from mpjpy.codec import assign, deliver, prepare
 from mpjpy.collectives import checked_root
 from mpjpy.comm import Comm, collective
 from mpjpy.engine import PROC_NULL
-from mpjpy.patterns._plans import GridSteps
-from mpjpy.patterns.fields import Array, Field, check_comm, check_shape, checked_fields
-from mpjpy.patterns.halos import Axis, Box, choose_dims, plan_rounds, rank_at
-from mpjpy.patterns.rounds import Rounds, Step
+from mpjpy.patterns._plans import is_closed
+from mpjpy.patterns.cuts import Axis, Box, Cut, Span
+from mpjpy.patterns.fields import Array, check_comm, check_shape
+from mpjpy.patterns.grid_arguments import (
+    checked_cells,
+    checked_cut,
+    checked_index,
+    described,
+    halos_of,
+)
+from mpjpy.patterns.grid_steps import GridPlan
+from mpjpy.patterns.routes import boxes_of
 from mpjpy.selections import array_or_device, as_array, fetched
 
 
-class Grid(GridSteps):
+class Grid(GridPlan):
     """A global array of `shape`, cut into one block for each rank of `comm`. Collective.
 
-    `dims` is the number of blocks along each axis; by default the ranks spread evenly. Blocks are
-    cut as `np.array_split` cuts, and ranks fill `dims` in C order. `periodic` and `halo`, the
-    number of ghost cells on each side of a block, take one value or one for each axis.
+    `dims` has for each axis the number of blocks, cut as `np.array_split` cuts, or a list of their
+    lengths; by default the ranks spread evenly. They fill `dims` in `order`. `periodic` and `halo`,
+    the ghost cells on each side of a block, take one value or one for each axis, where a halo may
+    be a (low, high) pair.
     """
 
     shape: tuple[int, ...]
@@ -33,8 +40,8 @@ class Grid(GridSteps):
     """The number of blocks along each axis."""
     periodic: tuple[bool, ...]
     """Whether each axis wraps around."""
-    halo: tuple[int, ...]
-    """The number of ghost cells on either side of a block, for each axis."""
+    halo: tuple[Any, ...]
+    """For each axis the ghost cells on either side of a block; (low, high) if those differ."""
     coords: tuple[int, ...]
     """The position of this rank's block in `dims`."""
     neighbors: tuple[tuple[int, int], ...]
@@ -51,104 +58,165 @@ class Grid(GridSteps):
         comm: Comm,
         shape: int | Sequence[int],
         *,
-        dims: Sequence[int] | None = None,
+        dims: Sequence[int | Sequence[int]] | None = None,
         periodic: bool | Sequence[bool] = False,
-        halo: int | Sequence[int] = 0,
+        halo: int | Sequence[int | tuple[int, int]] = 0,
+        order: Literal["C", "F"] = "C",
         timeout: float | None = None,
     ) -> None:
         check_comm(comm)
         with collective(comm, "Grid", timeout) as call:
-            self.shape = _counts("shape", shape, np.size(shape))
-            ndim = len(self.shape)
-            if not ndim:
-                raise ValueError("shape is empty; a grid needs at least one axis")
-            self.dims = _checked_dims(dims, self.shape, comm.size)
-            self.periodic = _flags("periodic", periodic, ndim)
-            self.halo = _counts("halo", halo, ndim)
-            self._cut = (self.shape, "dims=", self.dims)
-            call.agree((*self._cut, "periodic=", self.periodic, "halo=", self.halo))
-        self._comm = comm
+            cut = checked_cut(shape, dims, periodic, halo, order, comm.size)
+            call.agree(described(cut))
+        self._lay_out(comm, cut)
+
+    def _lay_out(self, comm: Comm, cut: Cut) -> None:
         self._open(comm)
-        self._axes = axes = tuple(map(Axis, self.shape, self.dims, self.periodic, self.halo))
-        self.coords = tuple(map(int, np.unravel_index(comm.rank, self.dims)))
-        self.neighbors = tuple((self._beside(n, -1), self._beside(n, 1)) for n in range(ndim))
-        self.slices = tuple(map(Axis.block, axes, self.coords))
-        self.interior = tuple(map(Axis.interior, axes, self.coords))
-        self.local_shape = tuple(part.stop + part.start for part in self.interior)
-        self._routes = [plan_rounds(axes, self.coords, corners) for corners in (False, True)]
+        self._comm, self._cut, self._described = comm, cut, described(cut)
+        self.shape = tuple(axis.length for axis in cut.axes)
+        self.periodic = tuple(axis.periodic for axis in cut.axes)
+        self.dims, self.halo, self.coords = cut.dims, halos_of(cut), cut.coords_of(comm.rank)
+        axes = range(len(self.shape))
+        self.neighbors = tuple((self._beside(n, -1), self._beside(n, 1)) for n in axes)
+        self.slices, self.local_shape = self.slices_of(comm.rank), cut.local_shape(comm.rank)
+        self.interior = tuple(map(Axis.interior, cut.axes, self.coords))
+        self._lines: dict[int, Comm] = {}
+        self._staggered: dict[tuple[int, ...], Grid] = {}
 
     def empty(self, dtype: DTypeLike = np.float64) -> Array:
         """Return an uninitialised array of `local_shape`."""
         return np.empty(self.local_shape, dtype)
 
+    def slices_of(self, rank: int) -> Box:
+        """Return that rank's block of the global array."""
+        coords = self._cut.coords_of(checked_index("rank", rank, self._comm.size))
+        return tuple(map(Axis.block, self._cut.axes, coords))
+
+    def owner(self, indexes: ArrayLike) -> Any:
+        """Return the rank that holds each global cell. The coordinates lie along the last axis.
+
+        They wrap on a periodic axis. One cell gives an int.
+        """
+        pairs = zip(self._cut.axes, checked_cells(self._cut, indexes), strict=True)
+        ranks = self._cut.rank_at([np.searchsorted(a.edges[1:-1], at, "right") for a, at in pairs])
+        return ranks if ranks.ndim else int(ranks)
+
+    def along(self, axis: int, *, timeout: float | None = None) -> Comm:
+        """Return a Comm of this rank's line along `axis`, in order. Collective the first time."""
+        try:
+            line = self._lines[self._axis(axis)]
+        except (KeyError, TypeError, ValueError):
+            line = None
+        if line is None or is_closed(line):
+            with collective(self._comm, "Grid.along", timeout) as call:
+                axis = self._axis(axis)
+                call.agree((*self._described, "axis=", axis))
+            first = self._cut.rank_at([0 if n == axis else at for n, at in enumerate(self.coords)])
+            line = self._comm.split(first, self.coords[axis], timeout=timeout)
+            assert line is not None
+            self._lines[axis] = line
+        return line
+
+    def staggered(self, *axes: int, timeout: float | None = None) -> "Grid":
+        """Return the Grid of the points on the faces across `axes`. Collective the first time.
+
+        Each block is one longer on those axes, and shares its last point with the next block,
+        which owns it. A periodic axis has n points in all, and any other n + 1.
+        """
+        try:
+            return self._staggered[tuple(sorted(map(self._axis, axes)))]
+        except (KeyError, TypeError, ValueError):
+            pass
+        with collective(self._comm, "Grid.staggered", timeout) as call:
+            axes = tuple(sorted(map(self._axis, axes)))
+            counts = [axis.staggered + axes.count(n) for n, axis in enumerate(self._cut.axes)]
+            if max(counts) > 1:
+                raise ValueError(f"axis {counts.index(max(counts))} would be staggered twice")
+            call.agree((*self._described, "axes=", axes))
+        self._staggered[axes] = grid = Grid.__new__(Grid)
+        grid._lay_out(self._comm, self._cut.changed("staggered", list(map(bool, counts))))
+        return grid
+
     def scatter(
-        self, array: Any, root: int = 0, *, out: Any = None, timeout: float | None = None
+        self,
+        array: Any,
+        root: int = 0,
+        *,
+        halo: bool = False,
+        out: Any = None,
+        timeout: float | None = None,
     ) -> Any:
         """Return this rank's block of the root's `array`, with zeroed halos. Collective.
 
-        The other ranks pass None. The array may have extra trailing axes.
+        The other ranks pass None. The array may have extra trailing axes. With `halo` it includes
+        the outer halo, and fills the halos too.
         """
         with collective(self._comm, "Grid.scatter", timeout) as call:
-            root, sample, sends = checked_root(root, self._comm.size), None, []
+            root, halo, sample, sends = checked_root(root, self._comm.size), bool(halo), None, []
             prepare(out)
             if self._comm.rank == root:
                 array = as_array(fetched(array, "the root's array"), "the root's array")
-                check_shape(array, self.shape, "the root's array")
+                check_shape(array, self._whole_shape(halo), "the root's array")
                 sample = self._sample(array)
-                sends = list(self._blocks(array))
-            signature = (*self._cut, "root=", root)
+                for rank in range(self._comm.size):
+                    boxes = self._boxes(Axis.scattered, rank, halo)[0]
+                    sends.append((rank, [array[box] for box in boxes]))
+            signature = (*self._described, "root=", root, "outer halo=", halo)
             sample = call.agree(signature, sample, lambda low, high: high if low is None else low)
             local = np.zeros(self.local_shape + sample.shape[1:], sample.dtype)
-            call.exchange(sends, [(root, local[self.interior])])
+            boxes = self._boxes(Axis.scattered, self._comm.rank, halo)[1]
+            call.exchange(sends, [(root, [local[box] for box in boxes])])
         return deliver(local, out)
 
     def gather(
-        self, local: Any, root: int = 0, *, out: Any = None, timeout: float | None = None
+        self,
+        local: Any,
+        root: int = 0,
+        *,
+        halo: bool = False,
+        out: Any = None,
+        timeout: float | None = None,
     ) -> Any:
-        """Return the global array, without halos, on the root, and None elsewhere. Collective."""
+        """Return the global array on the root, and None elsewhere. Collective.
+
+        With `halo` it includes the outer halo, from the blocks at the edges.
+        """
         with collective(self._comm, "Grid.gather", timeout) as call:
-            root, array, receives = checked_root(root, self._comm.size), None, []
+            root, halo, array, receives = checked_root(root, self._comm.size), bool(halo), None, []
             local = array_or_device(local, "local")
             check_shape(local, self.local_shape, "local")
-            block = fetched(local[self.interior], "local")
+            block = fetched(local[self._boxes(Axis.gathered, self._comm.rank, halo)[0][0]], "local")
             sample = self._sample(block)
             cell = sample.shape[1:]
             if self._comm.rank == root:
                 prepare(out)
-                array = np.empty(self.shape + cell, sample.dtype)
-                receives = list(self._blocks(array))
-            call.agree((*self._cut, sample.dtype, "trailing axes=", cell, "root=", root))
+                array = np.empty(self._whole_shape(halo) + cell, sample.dtype)
+                for rank in range(self._comm.size):
+                    receives.append((rank, array[self._boxes(Axis.gathered, rank, halo)[1][0]]))
+            signature = sample.dtype, "trailing axes=", cell, "root=", root, "outer halo=", halo
+            call.agree(self._described + signature)
             call.exchange([(root, block)], receives)
         return None if array is None else deliver(array, out)
 
-    def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
-        return checked_fields(fields, self.local_shape)
-
-    def _takers(self, step: Step) -> list[int]:
-        return [rank for rank, _ in self._routes[step.corners][1].sends]
-
-    def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> Rounds:
-        rounds, (wraps, last) = Rounds(step, operands, count), self._routes[step.corners]
-        for pairs in wraps:
-            sources, targets = zip(*pairs, strict=True)
-            rounds.copies.append((rounds.boxes(sources), rounds.boxes(targets)))
-        for rank, boxes in last.sends:
-            rounds.send(rank, rounds.boxes(boxes))
-        for rank, boxes in last.receives:
-            rounds.receive(rank, rounds.boxes(boxes))
-        return rounds
+    def _axis(self, axis: Any) -> int:
+        return checked_index("axis", axis, len(self.shape), -len(self.shape))
 
     def _beside(self, number: int, step: int) -> int:
-        axis, coords = self._axes[number], list(self.coords)
+        axis, coords = self._cut.axes[number], list(self.coords)
         coords[number] += step
         if not (axis.periodic or 0 <= coords[number] < axis.parts):
             return PROC_NULL
         coords[number] %= axis.parts
-        return rank_at(self._axes, coords)
+        return int(self._cut.rank_at(coords))
 
-    def _blocks(self, array: Array) -> Iterator[tuple[int, Array]]:
-        cuts = [map(axis.block, range(axis.parts)) for axis in self._axes]
-        return enumerate(array[box] for box in itertools.product(*cuts))
+    def _whole_shape(self, halo: bool) -> tuple[int, ...]:
+        return tuple(axis.length + halo * sum(axis.halo) for axis in self._cut.axes)
+
+    def _boxes(
+        self, spans: Callable[[Axis, int, bool], list[Span]], rank: int, halo: bool
+    ) -> tuple[list[Box], list[Box]]:
+        places = zip(self._cut.axes, self._cut.coords_of(rank), strict=True)
+        return boxes_of(spans(axis, coord, halo) for axis, coord in places)
 
     def _sample(self, array: Array) -> Array:
         """Return no cells of `array`, in the dtype that they have after a journey."""
@@ -157,33 +225,3 @@ class Grid(GridSteps):
 
     def __repr__(self) -> str:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"
-
-
-def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
-    values = tuple(given) if np.iterable(given) else (given,) * ndim
-    if len(values) != ndim:
-        raise ValueError(f"{name} must have one value for each of {ndim} axes, but is {given!r}")
-    return values
-
-
-def _counts(name: str, given: Any, ndim: int) -> tuple[int, ...]:
-    values = _per_axis(name, given, ndim)
-    if not all(isinstance(value, int | np.integer) and value >= 0 for value in values):
-        raise ValueError(f"{name} must hold whole numbers, 0 or more, but is {given!r}")
-    return tuple(map(int, values))
-
-
-def _flags(name: str, given: Any, ndim: int) -> tuple[bool, ...]:
-    values = _per_axis(name, given, ndim)
-    if not all(np.isscalar(value) and value in (False, True) for value in values):
-        raise ValueError(f"{name} must hold True or False, but is {given!r}")
-    return tuple(map(bool, values))
-
-
-def _checked_dims(given: Any, shape: tuple[int, ...], size: int) -> tuple[int, ...]:
-    if given is None:
-        return choose_dims(shape, size)
-    dims = _counts("dims", given, len(shape))
-    if math.prod(dims) != size:
-        raise ValueError(f"dims {dims} make {math.prod(dims)} blocks, but there are {size} ranks")
-    return dims

@@ -14,6 +14,7 @@ cdef class Plan:
     cdef Context context
     cdef int tag
     cdef list programs
+    cdef dict actions
     cdef Run resting
     cdef Form form
     cdef uint64_t runs, excused
@@ -23,14 +24,14 @@ cdef class Plan:
     def _open(self, Comm comm not None):
         """Take a tag. Every rank calls this after the same collective."""
         self.comm, self.programs, self.maker = comm, [], PyThread_get_thread_ident()
-        self.context = comm.call.context
+        self.context, self.actions = comm.call.context, {}
         self.tag = COLLECTIVE_TAG - 1 - <int>(self.context.collectives % 2000000000)
 
     def __dealloc__(self):
         PyMem_Free(self.form.words)
 
 
-cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) except -1:
+cdef int step_and_wait(Plan plan, Action action, tuple fields, timeout) except -1:
     cdef double limit = 0
     cdef Run run = None
     enter(plan)
@@ -38,8 +39,8 @@ cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) exce
         try:
             limit = seconds(timeout)
         except ValueError as error:
-            refusal = error
-        run = start_run(plan, kind, refusal, fields, STREAM if limit < 0 else DETACHABLE)
+            action = refused(action, error)
+        run = start_run(plan, action, fields, STREAM if limit < 0 else DETACHABLE)
         if not wait(run.context.engine, run, limit):
             raise timed_out(run, limit, None)
         raise_failures(run.context)
@@ -58,11 +59,11 @@ cdef int step_and_wait(Plan plan, int kind, refusal, tuple fields, timeout) exce
     return 0
 
 
-cdef Request step_and_return(Plan plan, int kind, tuple fields):
+cdef Request step_and_return(Plan plan, Action action, tuple fields):
     cdef Request request = new_request(plan.context)
     enter(plan)
     try:
-        bind_request(request, start_run(plan, kind, None, fields, SNAPSHOT))
+        bind_request(request, start_run(plan, action, fields, SNAPSHOT))
     finally:
         plan.caller = 0
     return hand_over(request, plan.comm, None)
@@ -84,7 +85,7 @@ cdef object contested():
     )
 
 
-cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
+cdef Run start_run(Plan plan, Action action, tuple fields, Mode mode):
     """If this fails with an Exception, the step counts, and the peers are told."""
     cdef Run run = plan.resting
     plan.resting = None
@@ -92,11 +93,12 @@ cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
         run = Run.__new__(Run)
         run.arrivals = []
     run.open(plan.context, plan.tag)
-    run.plan, run.kind = plan, kind
-    run.stamp = (plan.runs + 1) << RUN_SHIFT | kind | ON_ANOTHER_THREAD * (plan.caller != plan.maker)
+    run.plan, run.action = plan, action
+    run.stamp = (plan.runs + 1) << RUN_SHIFT | action.code
+    run.stamp |= ON_ANOTHER_THREAD * (plan.caller != plan.maker)
     try:
-        if refusal is not None:
-            raise refusal
+        if action.refusal is not None:
+            raise action.refusal
         if plan.was_contested and plan.caller != plan.maker:
             raise contested()
         find_program(plan, run, fields)
@@ -110,15 +112,18 @@ cdef Run start_run(Plan plan, int kind, refusal, tuple fields, Mode mode):
 
 
 cdef int find_program(Plan plan, Run run, tuple fields) except -1:
-    cdef Program program = known_program(plan, run.kind, fields)
+    cdef Program program = known_program(plan, run.action, fields)
     if program is None:
-        fields = tuple(plan._checked(STEPS[run.kind], fields))
-        program = known_program(plan, run.kind, fields)
+        fields = tuple(plan._checked(run.action.step, fields))
+        program = known_program(plan, run.action, fields)
+    if run.action.reads and share_memory(fields):
+        fields = fields[0].copy(), fields[1]
+        program = known_program(plan, run.action, fields)
     run.fields = run.operands = fields
     if program is None:
         program = compiled(run.built(), plan.comm.order)
         run.operands = tuple(run.rounds.operands)
-        if program is not None and read_form(&plan.form, run.kind, plan.comm.order, fields):
+        if program is not None and read_form(&plan.form, run.action, plan.comm.order, fields):
             program.form = (<char*>plan.form.words)[:plan.form.length * sizeof(Py_ssize_t)]
             program.spare = None
             plan.programs[:] = [program, *plan.programs[:KEPT_PROGRAMS - 1]]
@@ -128,9 +133,9 @@ cdef int find_program(Plan plan, Run run, tuple fields) except -1:
     return 0
 
 
-cdef Program known_program(Plan plan, int kind, tuple fields):
+cdef Program known_program(Plan plan, Action action, tuple fields):
     cdef Program program
-    if read_form(&plan.form, kind, plan.comm.order, fields):
+    if read_form(&plan.form, action, plan.comm.order, fields):
         for program in plan.programs:
             if <size_t>len(program.form) == plan.form.length * sizeof(Py_ssize_t) and (
                 not memcmp(<char*>program.form, plan.form.words, len(program.form))
@@ -143,7 +148,7 @@ cdef int give_up_run(Plan plan, Run run, error) except -1:
     plan.runs += 1
     plan.excused = plan.runs
     run.withdraw_receives()
-    step = STEPS[run.kind]
+    step = run.action.step
     notice = f"{step.name} failed with {type(error).__name__}: {error}"[:1000]
     cdef Outgoing frame
     for peer in plan._takers(step)[run.sent:]:

@@ -69,16 +69,16 @@ cdef int copy(tuple moulds, tuple operands) except -1:
     return pour((<Mould>moulds[0]).cursor(operands), (<Mould>moulds[1]).cursor(operands))
 
 
-cdef int store(Program program, int kind, tuple operands) except -1:
+cdef int store(Program program, Action action, tuple operands) except -1:
     """Write or combine what has arrived into the fields."""
-    if kind < REVERSE_SUM:
+    if not action.combines:
         return copy(program.store, operands)
     cdef Cursor sources = (<Mould>program.store[0]).cursor(operands)
     cdef Cursor targets = (<Mould>program.store[1]).cursor(operands)
-    cdef Op op = SUM if kind == REVERSE_SUM else MIN if kind == REVERSE_MIN else MAX
+    cdef char* types = program.types
     cdef Py_ssize_t i
     for i in range(sources.count):
-        combine_part(op, <Type>(<char*>program.types)[i], &targets.parts[i], &sources.parts[i])
+        combine_part(action.op, <Type>types[i], &targets.parts[i], &sources.parts[i])
     return 0
 
 
@@ -95,17 +95,18 @@ cdef struct Form:
     Py_ssize_t length, capacity
 
 
-cdef bint read_form(Form* form, int kind, int order, tuple fields) except -1:
-    """Describe `fields`, and tell whether all are plain arrays that can be written."""
+cdef bint read_form(Form* form, Action action, int order, tuple fields) except -1:
+    """Describe `fields`, and tell whether all are plain arrays, and writable if need be."""
     cdef cnp.ndarray array
     cdef cnp.dtype dtype
     cdef Py_ssize_t* word
     cdef int i
+    cdef bint is_written = not action.reads
     form.length = 0
     for field in fields:
-        if type(field) is not cnp.ndarray or not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>field):
+        if type(field) is not cnp.ndarray or is_written and not cnp.PyArray_ISWRITEABLE(field):
             return False
-        array = <cnp.ndarray>field
+        array, is_written = <cnp.ndarray>field, True
         dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
         if has_metadata(dtype):
             return False
@@ -119,7 +120,7 @@ cdef bint read_form(Form* form, int kind, int order, tuple fields) except -1:
         word[0] = <Py_ssize_t><void*>dtype
         if cnp.PyTypeNum_ISNUMBER(dtype.type_num):
             word[0] = 2 * dtype.type_num + cnp.PyArray_ISNOTSWAPPED(array)
-        word[1] = array.ndim << 16 | kind << 8 | order + 1
+        word[1] = action.serial << 10 | array.ndim << 2 | order + 1
         for i in range(array.ndim):
             word[2 + 2 * i], word[3 + 2 * i] = array.shape[i], array.strides[i]
         form.length += 2 + 2 * array.ndim

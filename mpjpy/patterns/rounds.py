@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import Error
+from mpjpy.patterns.cuts import Box, Cut, Widths
 from mpjpy.patterns.fields import Array, Field
 from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, parts_of, store
 
@@ -14,11 +15,13 @@ _ALL = slice(None)
 
 
 class Step(NamedTuple):
-    """A call on a plan. It has an `op` if it goes in reverse."""
+    """A call on a plan. It may combine by `op`, fill halos only to `reach`, or go `to` a grid."""
 
     name: str
     corners: bool = False
     op: Op = None
+    reach: tuple[Widths, ...] | None = None
+    to: Cut | None = None
 
 
 class Rounds:
@@ -41,12 +44,12 @@ class Rounds:
         self._staged: dict[int, list[Array]] = {}
         self._next = count
 
-    def boxes(self, boxes: Sequence[tuple[slice, ...]]) -> list[Any]:
-        """Return those boxes of each field."""
+    def boxes(self, boxes: Sequence[Box], numbers: Sequence[int]) -> list[Any]:
+        """Return those boxes of each of those fields."""
         views = []
-        for number, field in enumerate(self.fields):
+        for number in numbers:
             for box in boxes:
-                views.append(view := field[box])
+                views.append(view := self.fields[number][box])
                 self.origins[id(view)] = number
         return views
 
@@ -64,15 +67,19 @@ class Rounds:
 
     def receive_and_store(self, peer: int, parts: list[Any]) -> None:
         """Receive into the plan's own arrays, and store them once all messages are here."""
+        self.receive(peer, self.staged(peer, parts))
+
+    def staged(self, peer: int, parts: list[Any]) -> list[Any]:
+        """Return arrays of the plan's own, which are stored into `parts` in the end."""
         staging: list[Any] = []
         for part in parts:
             if self._next == len(self.operands):
                 self.operands.append(np.empty(part.shape, part.dtype))
             staging.append(self.rows(self._next, _ALL))
             self._next += 1
-        self.receive(peer, staging)
         self.stores += zip(staging, parts, strict=True)
         self._staged[peer] = staging
+        return staging
 
     def store(self) -> None:
         """Do the `stores` with NumPy, or on their devices."""

@@ -7,7 +7,7 @@ cdef class Run(Schedule):
     """It has a `program`; or its `rounds`, which Python has built for these very operands."""
 
     cdef Plan plan
-    cdef int kind
+    cdef Action action
     cdef uint64_t stamp
     cdef tuple fields, operands
     cdef Program program
@@ -71,7 +71,7 @@ cdef class Run(Schedule):
 
     cdef object built(self):
         if self.rounds is None:
-            self.rounds = self.plan._rounds(STEPS[self.kind], self.operands, len(self.fields))
+            self.rounds = self.plan._rounds(self.action.step, self.operands, len(self.fields))
         return self.rounds
 
     cdef object value(self):
@@ -97,7 +97,7 @@ cdef class Run(Schedule):
             self.stored = True
             self.rounds.store()
         elif self.program.store is not None:
-            store(self.program, self.kind, self.operands)
+            store(self.program, self.action, self.operands)
             self.stored, self.program.spare = True, self.operands[len(self.fields):]
         return 0
 
@@ -134,7 +134,7 @@ cdef class Arrival(Receive):
         cdef Mould mould = self.mould_for(prefix, len(prefix))
         cdef Cursor cursor
         if not self.belongs(self.token):
-            if self.token & 0x7f != FAILED:  # that rank may have other partners than this one expects
+            if self.token & KIND_BITS != FAILED:  # that rank may have other partners than this one expects
                 run.plan.excused = self.run
                 run.withdraw_receives()
             return Receive.open(self, prefix)
@@ -180,15 +180,15 @@ cdef class Arrival(Receive):
         return self.error
 
     cdef object disagreement(self):
-        ours, kind = STEPS[self.owner.kind].name, self.token & 0x7f
-        if kind == FAILED:
+        cdef Action ours = self.owner.action
+        if self.token & KIND_BITS == FAILED:
             return CollectiveMismatchError(
                 f"rank {self.context.rank} got nothing from rank {self.peer} in this step of the "
                 f"plan, since its {self.result}"
             )
         error = CollectiveMismatchError(
             f"the ranks did not make the same call on the plan: rank {self.context.rank} called "
-            f"{ours}, and rank {self.peer} {STEPS[kind].name}. "
+            f"{ours.step.name}, and rank {self.peer} {other_call(self.token, ours)}. "
             "Its message is in this error's .payload."
         )
         error.payload = self.result

@@ -38,6 +38,31 @@ def test_halos_are_right_across_layouts_and_byte_orders(
     assert_array_equal(again[grid.interior], whole[grid.slices])
 
 
+@pytest.mark.parametrize("depth", [1, 3000])
+def test_a_model_with_its_own_layout_deposits_staggers_and_turns(comm, depth):
+    comm.byteorder = ("little", "big")[comm.rank % 2]
+    lengths = [(3 * rank + 2) % 5 for rank in range(comm.size)]
+    shape, padding = (sum(lengths), 6), [(1, 2), (2, 2), (0, 0)]
+    whole = np.arange(math.prod(shape) * depth, dtype="f8").reshape(*shape, depth)
+    grid = Grid(comm, shape, dims=(lengths, 1), periodic=True, halo=padding[:2], order="F")
+    faces, columns = grid.staggered(0), Grid(comm, shape, dims=(1, comm.size))
+    copies = np.zeros(shape[0])
+    for rank in range(comm.size):
+        rows = grid.slices_of(rank)[0]
+        np.add.at(copies, np.arange(rows.start - 1, rows.stop + 2) % shape[0], 1)
+    copies = np.outer(copies, [2, 2, 1, 1, 2, 2])[..., None]
+    for _ in range(2):
+        flux = faces.scatter(whole)
+        faces.exchange(flux)
+        rows = np.arange(grid.slices[0].start - 1, grid.slices[0].stop + 3)
+        assert_array_equal(
+            flux, np.pad(whole.take(rows, 0, mode="wrap"), [(0, 0), *padding[1:]], "wrap")
+        )
+        field = grid.scatter(np.pad(whole, padding, "wrap"), halo=True)
+        grid.accumulate(field)
+        assert_array_equal(grid.redistribute(field, columns), (copies * whole)[columns.slices])
+
+
 def test_all_fields_go_in_one_message_for_each_neighbour(comm):
     grid = Grid(comm, (comm.size, 3), dims=(comm.size, 1), periodic=True, halo=1)
     before = {rank: peer.messages_sent for rank, peer in comm.stats().items()}

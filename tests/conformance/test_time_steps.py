@@ -23,15 +23,22 @@ def test_a_repeated_call_enters_no_python_function(comm, length):
     right, left = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
     grid = mpjpy.Grid(comm, (3 * comm.size, length), dims=(comm.size, 1), periodic=True, halo=1)
     plan = mpjpy.Exchange(comm, {right: [2, 1]}, {left: [0, 4]})
+    faces, columns = grid.staggered(0), mpjpy.Grid(comm, grid.shape, dims=(1, comm.size))
     table, entered = np.ones((comm.size, length)), []
     for repeated in False, False, True:
         u, v, out = np.ones(grid.local_shape), np.ones(grid.local_shape, ">i4"), table.copy()
         w, row, cube = u.copy(), table[0].copy(), np.ones((comm.size, length, 1))
+        flux, turned = np.ones(faces.local_shape), columns.empty()
         comm.barrier()
         if repeated:
             sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame))
         grid.exchange(u, v)
         grid.start_exchange(v, corners=False).wait()
+        grid.exchange(u, width=(1, 0))
+        faces.exchange(flux, width=1)
+        grid.accumulate(u, w)
+        grid.redistribute(u, columns, out=turned)
+        columns.redistribute(turned, grid)
         plan.run(u, v)
         plan.reverse(u, w, op="max")
         comm.allreduce(table, out=out)

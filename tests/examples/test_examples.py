@@ -34,12 +34,13 @@ def test_fft_and_its_inverse_match_numpy(size, shape):
     field = np.random.default_rng(1).normal(size=shape)
 
     def rank(comm):
-        spectrum = fft.fftn(comm, np.array_split(field, size)[comm.rank])
-        return spectrum, fft.ifftn(comm, spectrum)
+        grids = fft.pencils(comm, shape)
+        spectrum = fft.fftn(grids, field[grids[2].slices])
+        return grids[0].gather(spectrum), grids[2].gather(fft.ifftn(grids, spectrum))
 
-    spectra, slabs = zip(*run_threads(rank, size), strict=True)
-    assert_allclose(np.concatenate(spectra, axis=1), np.fft.fftn(field), atol=1e-11)
-    assert_allclose(np.concatenate(slabs), field, atol=1e-13)
+    spectrum, again = run_threads(rank, size)[0]
+    assert_allclose(spectrum, np.fft.fftn(field), atol=1e-11)
+    assert_allclose(again, field, atol=1e-13)
 
 
 @pytest.mark.job

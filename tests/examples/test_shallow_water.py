@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_equal
 
 from jobs import run_job
 
@@ -25,31 +25,29 @@ def run(tmp_path_factory):
         job = run_job(ranks, "-m", "mpi4py", script, *options, "--output", output)
         assert job.returncode == 0, job.stderr
         with np.load(output) as state:
-            return job.stdout.splitlines(), state["water"], state["floats"]
+            return job.stdout.splitlines(), dict(state)
 
     return run
 
 
 @pytest.mark.parametrize("ranks", [4, pytest.param(3, marks=pytest.mark.heavy)])
 def test_the_port_prints_and_saves_what_the_mpi4py_program_does(run, ranks):
-    reports, water, floats = run("mpjpy", ranks)
-    expected_reports, expected_water, expected_floats = run("mpi4py", ranks)
+    (reports, state), (expected_reports, expected) = run("mpjpy", ranks), run("mpi4py", ranks)
     assert len(reports) == 3
     assert reports == expected_reports
-    assert_array_equal(water, expected_water)
-    assert_array_equal(floats, expected_floats)
+    assert_equal(state, expected)
 
 
 def test_cutting_the_channel_changes_no_bit(run):
-    for cut, whole in zip(run("mpjpy", 4)[1:], run("mpi4py", None)[1:], strict=True):
-        assert_array_equal(cut, whole)
+    assert_equal(run("mpjpy", 4)[1], run("mpi4py", None)[1])
 
 
 def test_water_and_floats_are_conserved_while_floats_change_ranks(run):
-    _, first_water, first_floats = run("mpjpy", None, steps=0)
-    _, water, floats = run("mpjpy", 4)
-    # Walls push only across the channel, so volume and the momentum along it stay.
-    assert_allclose(water.sum((0, 1))[::2], first_water.sum((0, 1))[::2], rtol=1e-13)
-    assert floats["id"].tolist() == list(range(FLOATS))
-    block_before, block = (state["position"] >= (9, 7) for state in (first_floats, floats))
+    first, last = run("mpjpy", None, steps=0)[1], run("mpjpy", 4)[1]
+    assert [last[name].shape for name in ("depth", "across", "along")] == [SHAPE, (18, 13), SHAPE]
+    assert_allclose(last["depth"].sum(), first["depth"].sum(), rtol=1e-13)
+    assert np.ptp(last["depth"]) < np.ptp(first["depth"]) / 2
+    assert not last["across"][[0, -1]].any()
+    assert last["floats"]["id"].tolist() == list(range(FLOATS))
+    block_before, block = (state["floats"]["position"] >= (9, 7) for state in (first, last))
     assert (block != block_before).any(axis=0).all()

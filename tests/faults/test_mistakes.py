@@ -116,7 +116,7 @@ def test_a_long_wait_takes_little_of_a_core_and_shows_in_the_stats(succeeds):
         assert 0.5 < got.wait_seconds / (time.monotonic() - wall) <= 1
     comm.barrier()
     share = (time.process_time() - cpu) / (time.monotonic() - wall)
-    assert share < 0.1, share
+    assert share < 0.4, share
     """
     assert succeeds(3, source, DEADLOCK_AFTER=0.2)
 

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from mpjpy import Grid
 from mpjpy_launch.bench import petsc
+from mpjpy_launch.bench.boxes import Box, Fields, box_message, ring
 from mpjpy_launch.bench.pingpong import sample
-from mpjpy_launch.bench.trials import OURS, Pair, Suite, Trial, in_turn, persistent
+from mpjpy_launch.bench.trials import OURS, Pair, Suite, Trial, in_turn
 
-Fields = Sequence[NDArray[Any]]
-Box = tuple[slice, ...]
 _CASES = 20
 
 
@@ -62,32 +61,11 @@ def _stages(grid: Grid, halo: int) -> Iterator[tuple[tuple[int, int], list[Box]]
             yield grid.neighbors[axis], [(*before, slice(at, at + halo)) for at in starts]
 
 
-def _message(fields: Fields, box: Box, resources: ExitStack) -> Any:
-    """Return that box of every field as one committed datatype."""
-    shape, scalar = fields[0].shape, MPI.DOUBLE if fields[0].itemsize == 8 else MPI.FLOAT
-    starts = [part.start or 0 for part in box] + [0] * (len(shape) - len(box))
-    slab = scalar.Create_subarray(shape, fields[0][box].shape, starts)
-    addresses = [MPI.Get_address(field) for field in fields]
-    whole = MPI.Datatype.Create_struct([1] * len(fields), addresses, [slab] * len(fields)).Commit()
-    slab.Free()
-    resources.callback(whole.Free)
-    return MPI.BOTTOM, 1, whole
-
-
-def _ring(
-    mpi: MPI.Intracomm, beside: tuple[int, int], messages: Sequence[Any], resources: ExitStack
-) -> Callable[[], None]:
-    (low, high), (low_ghost, low_edge, high_edge, high_ghost) = beside, messages
-    receives = mpi.Recv_init(low_ghost, low, 0), mpi.Recv_init(high_ghost, high, 1)
-    sends = mpi.Send_init(high_edge, high, 0), mpi.Send_init(low_edge, low, 1)
-    return persistent([*receives, *sends], resources)
-
-
 def _by_datatypes(
     mpi: MPI.Intracomm, grid: Grid, resources: ExitStack, fields: Fields
 ) -> Callable[[], None]:
     stages = [
-        _ring(mpi, beside, [_message(fields, box, resources) for box in boxes], resources)
+        ring(mpi, beside, [box_message(fields, box, resources) for box in boxes], resources)
         for beside, boxes in _stages(grid, grid.halo[0])
     ]
     return stages[0] if len(stages) == 1 else partial(_each, stages)
@@ -104,7 +82,7 @@ def _by_staging(
             continue
         staging = np.empty((4, len(fields), *faces[0][0].shape), fields[0].dtype)
         calls += map(_copier, [*staging[1], *staging[2]], faces[1] + faces[2])
-        calls.append(_ring(mpi, beside, list(staging), resources))
+        calls.append(ring(mpi, beside, list(staging), resources))
         calls += map(_copier, faces[0] + faces[3], [*staging[0], *staging[3]])
     return partial(_each, calls)
 

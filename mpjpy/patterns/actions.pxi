@@ -1,0 +1,118 @@
+# What a run does: a call on a plan with its arguments, checked once.
+#
+# Its `code` is the low part of the run's stamp: the kind of call, a flag, and a detail that tells
+# most other arguments apart. The shapes in the messages tell the rest.
+
+cdef enum:
+    FAILED = 0
+    KIND_BITS = 0xf
+    ON_ANOTHER_THREAD = 0x10
+    DETAIL_SHIFT = 5
+    DETAILS = 1 << 11
+    KEPT_ACTIONS = 64
+
+cdef list KINDS = [None]
+cdef Py_ssize_t actions_made = 0
+
+
+@cython.final
+@cython.internal
+cdef class Action:
+    """It fails with its `refusal`, or only `reads` its first field and fills an array of `shape`."""
+
+    cdef object step, refusal, allocate
+    cdef tuple shape
+    cdef int code
+    cdef Py_ssize_t serial
+    cdef bint reads, combines
+    cdef Op op
+
+
+cdef Action action_of(step, int code):
+    global actions_made
+    cdef Action action = Action.__new__(Action)
+    actions_made += 1
+    action.step, action.code, action.serial = step, code, actions_made
+    action.reads, action.combines = step.to is not None, step.op is not None
+    action.op = MIN if step.op == "min" else MAX if step.op == "max" else SUM
+    return action
+
+
+cdef Action new_kind(step):
+    KINDS.append(step.name)
+    return action_of(step, len(KINDS) - 1)
+
+
+cdef Action FACES = new_kind(Step("exchange(corners=False)"))
+cdef Action CORNERS = new_kind(Step("exchange", corners=True))
+cdef Action FORWARD = new_kind(Step("run")), TRANSFER = new_kind(Step("redistribute"))
+cdef dict REVERSALS = {}, ACCUMULATIONS = {}
+for name in "sum", "min", "max":
+    REVERSALS[name] = new_kind(Step(f"reverse(op={name!r})", op=name))
+    ACCUMULATIONS[name] = new_kind(Step(f"accumulate(op={name!r})", op=name))
+del name
+
+
+cdef Action refused(Action action, error):
+    cdef Action refusing = action_of(action.step, action.code)
+    refusing.refusal = error
+    return refusing
+
+
+cdef Action combining(dict actions, op):
+    if isinstance(op, str) and op in actions:
+        return actions[op]
+    return refused(actions["sum"], ValueError(f'op must be "sum", "min" or "max", not {op!r}'))
+
+
+cdef Action kept(Plan plan, key, Action action):
+    if len(plan.actions) >= KEPT_ACTIONS:
+        plan.actions.clear()
+    return plan.actions.setdefault(key, action)
+
+
+cdef Action narrowed(Plan plan, Action full, width):
+    key = full.code, width
+    try:
+        if type(width) is int or type(width) is tuple:
+            return plan.actions[key]
+    except (KeyError, TypeError):
+        pass
+    try:
+        step = plan._narrowed(full.step, width)
+    except Exception as error:
+        return refused(full, error)
+    cdef Action action = full
+    if step != plan._narrowed(full.step, plan.halo):
+        detail = 1 + zlib.crc32(repr(step.reach).encode()) % (DETAILS - 1)
+        step = step._replace(name=f"{step.name} with width={width!r}")
+        action = kept(plan, (full.code, None, step.reach), action_of(step, full.code | detail << DETAIL_SHIFT))
+    try:
+        return kept(plan, key, action) if type(width) in (int, tuple) else action
+    except TypeError:  # it holds a list
+        return action
+
+
+cdef Action towards(Plan plan, to):
+    cdef Action action = None
+    if isinstance(to, GridSteps) and (<Plan>to).context is plan.context:
+        action = plan.actions.get((<Plan>to).tag)
+    if action is None:
+        try:
+            step, shape = plan._towards(TRANSFER.step, to)
+        except Exception as error:
+            return refused(TRANSFER, error)
+        action = action_of(step, TRANSFER.code | (-(<Plan>to).tag % DETAILS) << DETAIL_SHIFT)
+        # Without halos every cell is filled, but for the shared points of an axis that has no cells.
+        action.shape, action.allocate = shape, np.zeros if any(to.halo) or 0 in to.shape else np.empty
+        kept(plan, (<Plan>to).tag, action)
+    return action
+
+
+cdef str other_call(uint64_t stamp, Action ours):
+    """Return what a rank has called whose message bears `stamp`."""
+    cdef int kind = stamp & KIND_BITS
+    cdef bint has_detail = (stamp >> DETAIL_SHIFT) % DETAILS
+    if kind == TRANSFER.code:
+        return "redistribute" + " to another grid" * (kind == ours.code & KIND_BITS)
+    return KINDS[kind] + " with another width" * has_detail

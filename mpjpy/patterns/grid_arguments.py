@@ -1,0 +1,156 @@
+"""Checks what a program says about a grid, and fills in what it leaves open."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.patterns.cuts import Axis, Cut, Widths
+
+
+def checked_cut(shape: Any, dims: Any, periodic: Any, halo: Any, order: Any, size: int) -> Cut:
+    """Return the cut of the arguments of `Grid`, for `size` ranks."""
+    shape = _counts("shape", shape if np.iterable(shape) else [shape], shape)
+    ndim = len(shape)
+    if not ndim:
+        raise ValueError("shape is empty; a grid needs at least one axis")
+    if not (isinstance(order, str) and order in ("C", "F")):
+        raise ValueError(f'order must be "C" or "F", not {order!r}')
+    entries = _choose_dims(shape, size) if dims is None else _per_axis("dims", dims, ndim)
+    entries = tuple(
+        _counts("dims", n, dims) if np.iterable(n) else _counts("dims", [n], dims)[0]
+        for n in entries
+    )
+    parts = tuple(n if isinstance(n, int) else len(n) for n in entries)
+    if math.prod(parts) != size:
+        raise ValueError(f"dims {parts} make {math.prod(parts)} blocks, but there are {size} ranks")
+    edges = map(_edges, range(ndim), shape, entries)
+    halos = _widths("halo", halo, ndim)
+    axes = tuple(map(Axis, edges, _flags("periodic", periodic, ndim), halos, halos))
+    return Cut(axes, "C" if order == "C" else "F")
+
+
+def described(cut: Cut) -> tuple[Any, ...]:
+    """Return all that ranks must agree on, in words that an error can show."""
+    shape = tuple(axis.length for axis in cut.axes)
+    dims = tuple(
+        axis.parts
+        if axis.edges == _edges(0, axis.edges[-1], axis.parts)
+        else tuple(np.diff(axis.edges).tolist())
+        for axis in cut.axes
+    )
+    periodic = tuple(axis.periodic for axis in cut.axes)
+    words = shape, "dims=", dims, "periodic=", periodic, "halo=", halos_of(cut), "order=", cut.order
+    staggered = tuple(number for number, axis in enumerate(cut.axes) if axis.staggered)
+    return (*words, "staggered=", staggered) if staggered else words
+
+
+def halos_of(cut: Cut) -> tuple[int | Widths, ...]:
+    """Return each axis's halo as one number, or as a pair if it is lopsided."""
+    return tuple(axis.halo if axis.halo[0] != axis.halo[1] else axis.halo[0] for axis in cut.axes)
+
+
+def checked_reach(cut: Cut, width: Any) -> tuple[Widths, ...]:
+    """Return the cells of each halo that a step of `width` fills."""
+    halos, widths = [axis.halo for axis in cut.axes], _widths("width", width, len(cut.axes))
+    limits = map(max, halos) if np.iterable(width) else [max(map(max, halos))] * len(halos)
+    if any(max(pair) > limit for pair, limit in zip(widths, limits, strict=True)):
+        raise ValueError(f"width {width!r} is more than the grid's halo, {halos_of(cut)}")
+    return tuple((min(a[0], b[0]), min(a[1], b[1])) for a, b in zip(halos, widths, strict=True))
+
+
+def checked_index(name: str, given: Any, count: int, lowest: int = 0) -> int:
+    """Return a whole number below `count`. If `lowest` allows, a negative one counts from there."""
+    if isinstance(given, bool) or not isinstance(given, int | np.integer):
+        raise TypeError(f"{name} must be a whole number, not {given!r}")
+    if not lowest <= given < count:
+        raise ValueError(f"{name} must be from {lowest} to {count - 1}, not {given}")
+    return int(given) % count
+
+
+def checked_cells(cut: Cut, indexes: Any) -> list[NDArray[np.int64]]:
+    """Return the coordinates of global cells for each axis, wrapped where that is periodic."""
+    cells, ndim = np.asarray(indexes), len(cut.axes)
+    if cells.shape == (0,):
+        cells = cells.reshape(0, ndim)
+    if cells.shape[-1:] != (ndim,):
+        raise ValueError(
+            f"indexes has shape {cells.shape}; expected the {ndim} coordinates along its last axis"
+        )
+    if (cells.size and cells.dtype.kind not in "iu") or np.ma.is_masked(indexes):
+        raise TypeError(
+            f"indexes must be whole numbers, none masked, but are {cells.dtype}; "
+            "for positions, pass np.floor(positions).astype(int)"
+        )
+    columns = []
+    for number, axis in enumerate(cut.axes):
+        column = cells[..., number].astype(np.uint64 if cells.dtype.kind == "u" else np.int64)
+        if axis.periodic and axis.length:
+            column = column % axis.length
+        if len(outside := column[(column < 0) | (column >= axis.length)]):
+            raise IndexError(f"index {outside[0]} is outside axis {number}, of {axis.length} cells")
+        columns.append(column.astype(np.int64))
+    return columns
+
+
+def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
+    values = tuple(given) if np.iterable(given) else (given,) * ndim
+    if len(values) != ndim:
+        hint = f"; for one axis, write ({given!r},)" * (ndim == 1 and name != "periodic")
+        raise ValueError(
+            f"{name} must have one value for each of {ndim} axes, but is {given!r}{hint}"
+        )
+    return values
+
+
+def _counts(name: str, values: Any, given: Any) -> tuple[int, ...]:
+    values = tuple(values)
+    if not all(isinstance(value, int | np.integer) and value >= 0 for value in values):
+        raise ValueError(f"{name} must hold whole numbers, 0 or more, but is {given!r}")
+    return tuple(map(int, values))
+
+
+def _widths(name: str, given: Any, ndim: int) -> list[Widths]:
+    entries = _per_axis(name, given, ndim)
+    pairs = [_counts(name, n if np.iterable(n) else (n, n), given) for n in entries]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"{name} takes a number or (low, high) for an axis, but is {given!r}")
+    return [(low, high) for low, high in pairs]
+
+
+def _flags(name: str, given: Any, ndim: int) -> tuple[bool, ...]:
+    values = _per_axis(name, given, ndim)
+    if not all(np.isscalar(value) and value in (False, True) for value in values):
+        raise ValueError(f"{name} must hold True or False, but is {given!r}")
+    return tuple(map(bool, values))
+
+
+def _edges(number: int, length: int, blocks: int | Sequence[int]) -> tuple[int, ...]:
+    if isinstance(blocks, int):  # as np.array_split cuts
+        each, extra = divmod(length, blocks)
+        return tuple(coord * each + min(coord, extra) for coord in range(blocks + 1))
+    if sum(blocks) != length:
+        raise ValueError(
+            f"the blocks {list(blocks)} in dims add up to {sum(blocks)}, "
+            f"but axis {number} has {length} cells"
+        )
+    return (0, *itertools.accumulate(blocks))
+
+
+def _choose_dims(shape: Sequence[int], size: int) -> tuple[Any, ...]:
+    """Spread `size` ranks evenly over the axes that have room for them, long axes first."""
+    factors, factor = [], 2
+    while size > 1:
+        if size % factor:
+            factor += 1
+        else:
+            factors.append(factor)
+            size //= factor
+    dims = [1] * len(shape)
+    for factor in reversed(factors):
+        merits = [(n >= d * factor, -d, n) for n, d in zip(shape, dims, strict=True)]
+        dims[merits.index(max(merits))] *= factor
+    return tuple(dims)
