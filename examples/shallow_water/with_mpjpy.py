@@ -43,7 +43,7 @@ class Channel:
     def migrate(self) -> None:
         owners = self.cells.owner(self.floats["position"].astype(int))
         leaving = [self.floats[owners == rank] for rank in range(self.comm.size)]
-        self.floats = np.concatenate(self.comm.alltoall(leaving))
+        self.floats = np.concatenate(self.comm.alltoall(leaving), dtype=model.FLOAT)
 
     def step(self) -> float:
         fastest: float = self.comm.allreduce(model.fastest_wave(self.block), "max")

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, final
 
 from typing_extensions import disjoint_base
 
@@ -9,6 +9,11 @@ from mpjpy.engine import Request
 _Width: TypeAlias = int | Sequence[int | tuple[int, int]] | None
 
 def is_closed(comm: Comm) -> bool: ...
+
+@final
+class Owners:
+    def __init__(self, edges: Sequence[Sequence[int]], axes: Sequence[Sequence[int]]) -> None: ...
+    def find(self, cells: Any) -> Any: ...
 
 @disjoint_base
 class Plan:

@@ -5,7 +5,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp
 
 from mpjpy.codec._codec cimport (
@@ -41,6 +41,7 @@ include "actions.pxi"
 include "programs.pxi"
 include "runs.pxi"
 include "plans.pxi"
+include "owners.pxi"
 
 
 cdef class GridSteps(Plan):
@@ -94,7 +95,7 @@ cdef class GridSteps(Plan):
 
 
 def is_closed(Comm comm not None):
-    return comm._context.closed
+    return comm.call.context.closed
 
 
 cdef class ExchangeSteps(Plan):

@@ -143,8 +143,7 @@ class Cut:
     def coords_of(self, rank: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(rank, self.dims, self.order)))
 
-    def rank_at(self, coords: Sequence[Any]) -> Any:
-        """Return the rank of a block. The coordinates may be arrays."""
+    def rank_at(self, coords: Sequence[int]) -> int:
         dims = self.dims
         return sum(
             coord * math.prod(dims[number + 1 :] if self.order == "C" else dims[:number])

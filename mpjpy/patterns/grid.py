@@ -10,7 +10,7 @@ from mpjpy.codec import assign, deliver, prepare
 from mpjpy.collectives import checked_root
 from mpjpy.comm import Comm, collective
 from mpjpy.engine import PROC_NULL
-from mpjpy.patterns._plans import is_closed
+from mpjpy.patterns._plans import Owners, is_closed
 from mpjpy.patterns.cuts import Axis, Box, Cut, Span
 from mpjpy.patterns.fields import Array, check_comm, check_shape
 from mpjpy.patterns.grid_arguments import (
@@ -80,6 +80,9 @@ class Grid(GridPlan):
         self.neighbors = tuple((self._beside(n, -1), self._beside(n, 1)) for n in axes)
         self.slices, self.local_shape = self.slices_of(comm.rank), cut.local_shape(comm.rank)
         self.interior = tuple(map(Axis.interior, cut.axes, self.coords))
+        strides = [cut.rank_at([int(n == other) for other in axes]) for n in axes]
+        table = list(zip(self.shape, self.periodic, strides, strict=True))
+        self._owners = Owners([axis.edges[1:-1] for axis in cut.axes], table)
         self._lines: dict[int, Comm] = {}
         self._staggered: dict[tuple[int, ...], Grid] = {}
 
@@ -97,9 +100,7 @@ class Grid(GridPlan):
 
         They wrap on a periodic axis. One cell gives an int.
         """
-        pairs = zip(self._cut.axes, checked_cells(self._cut, indexes), strict=True)
-        ranks = self._cut.rank_at([np.searchsorted(a.edges[1:-1], at, "right") for a, at in pairs])
-        return ranks if ranks.ndim else int(ranks)
+        return self._owners.find(checked_cells(indexes, len(self.shape)))
 
     def along(self, axis: int, *, timeout: float | None = None) -> Comm:
         """Return a Comm of this rank's line along `axis`, in order. Collective the first time."""
@@ -207,7 +208,7 @@ class Grid(GridPlan):
         if not (axis.periodic or 0 <= coords[number] < axis.parts):
             return PROC_NULL
         coords[number] %= axis.parts
-        return int(self._cut.rank_at(coords))
+        return self._cut.rank_at(coords)
 
     def _whole_shape(self, halo: bool) -> tuple[int, ...]:
         return tuple(axis.length + halo * sum(axis.halo) for axis in self._cut.axes)

@@ -71,29 +71,25 @@ def checked_index(name: str, given: Any, count: int, lowest: int = 0) -> int:
     return int(given) % count
 
 
-def checked_cells(cut: Cut, indexes: Any) -> list[NDArray[np.int64]]:
-    """Return the coordinates of global cells for each axis, wrapped where that is periodic."""
-    cells, ndim = np.asarray(indexes), len(cut.axes)
+def checked_cells(indexes: Any, ndim: int) -> NDArray[Any]:
+    """Return whole numbers whose last axis has the coordinates of a cell."""
+    cells: NDArray[Any] = np.asarray(indexes)
     if cells.shape == (0,):
         cells = cells.reshape(0, ndim)
     if cells.shape[-1:] != (ndim,):
         raise ValueError(
             f"indexes has shape {cells.shape}; expected the {ndim} coordinates along its last axis"
         )
-    if (cells.size and cells.dtype.kind not in "iu") or np.ma.is_masked(indexes):
+    if cells.size and cells.dtype.kind not in "iu":
         raise TypeError(
-            f"indexes must be whole numbers, none masked, but are {cells.dtype}; "
+            f"indexes must be whole numbers, but are {cells.dtype}; "
             "for positions, pass np.floor(positions).astype(int)"
         )
-    columns = []
-    for number, axis in enumerate(cut.axes):
-        column = cells[..., number].astype(np.uint64 if cells.dtype.kind == "u" else np.int64)
-        if axis.periodic and axis.length:
-            column = column % axis.length
-        if len(outside := column[(column < 0) | (column >= axis.length)]):
-            raise IndexError(f"index {outside[0]} is outside axis {number}, of {axis.length} cells")
-        columns.append(column.astype(np.int64))
-    return columns
+    if cells is not indexes and np.ma.is_masked(indexes):
+        raise IndexError("some of indexes are masked, and have no owner; leave those cells out")
+    if cells.dtype.kind == "u" and int(cells.max(initial=0)) >> 63:
+        raise IndexError(f"index {cells.max()} is outside every grid")
+    return cells
 
 
 def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:

@@ -78,8 +78,7 @@ cdef class WireType:
         """The dtype that it arrives in. Raises UnsupportedTypeError if this rank has none."""
         if self.native is None:
             self.native = dtypes.native_dtype(self.tree)
-        # Field names can be changed in place, so users must not get the cached record type.
-        return dtypes.native_dtype(self.tree) if type(self.tree) is dict else self.native
+        return frozen(self.native)  # users must not get the cached record type
 
     cpdef Element element(self, object dtype, bint big):
         """Map elements of `dtype` to packed ones of that order, or raise TypeMismatchError."""

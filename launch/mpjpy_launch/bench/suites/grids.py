@@ -120,7 +120,7 @@ def _redistribute(kind: str, block: tuple[int, ...], cut: int, everyone: Pair) -
         dims[cut] = [block[cut]] * mpi.size
         dims[cut][0] += block[cut] // 8
         dims[cut][-1] -= block[cut] // 8
-    to, whole = Grid(everyone.comm, grid.shape, dims=dims), sample(0, grid.shape)
+    to, whole = Grid(everyone.comm, grid.shape, dims=dims), sample(0, grid.shape).astype(float)
     field, out = whole[grid.slices].copy(), to.empty()
     requests, kept = [], []
     for make, array, ours, theirs in (
