@@ -124,6 +124,19 @@ def test_a_grid_scatters_fills_halos_and_gathers(comm, put, started):
         same(gathered, whole)
 
 
+def test_a_grid_accumulates_and_redistributes(comm, put):
+    place, grid = (
+        Place(comm, put),
+        mpjpy.Grid(comm, (6, 6), dims=(comm.size, 1), periodic=True, halo=1),
+    )
+    columns, field = mpjpy.Grid(comm, (6, 6), dims=(1, comm.size)), place(np.ones(grid.local_shape))
+    grid.accumulate(field)
+    rows = np.tile([2, 2] if comm.size == 3 else [2, 1, 2], comm.size)
+    expected = np.outer(rows, [2, 1, 1, 1, 1, 2])[columns.slices]
+    same(grid.redistribute(field, columns, out=place.zeros(*columns.local_shape)), expected)
+    same(grid.redistribute(field, columns), expected)
+
+
 @pytest.mark.parametrize("sent", [[4, 0, 4], slice(4, None, -2)])
 @pytest.mark.parametrize("filled", [slice(0, 3), [5, 1, 3]])
 def test_an_exchange_runs_and_reverses(comm, put, sent, filled):
