@@ -3,13 +3,14 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.complex cimport PyComplex_FromDoubles
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy, memmove, strchr
+from libc.string cimport memcmp, memcpy, memmove, strchr
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
@@ -21,8 +22,8 @@ from mpjpy.engine._engine cimport (
     now, raise_failures, seconds, timed_out, wait,
 )
 from mpjpy.kernels._kernels cimport (
-    AND, BOOL, C8, C16, F4, F8, MAX, MIN, NO_TYPE, OR, PROD, SUM, XOR, Cursor, Op, Type, bound,
-    combine, pour, type_of,
+    AND, BOOL, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
+    UNSIGNED, XOR, Cursor, ExactSum, Op, Term, Type, bound, combine, pour, type_of,
 )
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
@@ -63,3 +64,4 @@ include "arrays.pxi"
 include "halving.pxi"
 include "scan.pxi"
 include "reduce.pxi"
+include "exact.pxi"

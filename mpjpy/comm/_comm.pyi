@@ -218,6 +218,14 @@ class Comm:
     ) -> Any:
         """Return the reduction over the ranks before this one; None on rank 0."""
 
+    def exact_sum(self, array: Any, *, timeout: float | None = None) -> Any:
+        """Return the sum of all elements on all ranks, rounded once, as `math.fsum` would.
+
+        The bits depend on neither the number of ranks, the cut, the layout nor the processor.
+        The result is a Python float, complex or int. Parts may differ in shape, but not in dtype
+        unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
+        """
+
     def dup(self, *, timeout: float | None = None) -> Comm:
         """Return a communicator over the same ranks whose messages never meet this one's."""
 

@@ -226,6 +226,16 @@ cdef class Comm:
         cdef Call call = begin(self.call, self.order, "exscan", timeout)
         return run(call, builders.exscan, array, op, None, out)
 
+    def exact_sum(self, array, *, timeout=None):
+        """Return the sum of all elements on all ranks, rounded once, as `math.fsum` would.
+
+        The bits depend on neither the number of ranks, the cut, the layout nor the processor.
+        The result is a Python float, complex or int. Parts may differ in shape, but not in dtype
+        unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
+        """
+        cdef Call call = begin(self.call, self.order, "exact_sum", timeout)
+        return run(call, builders.exact_sum, array, None, None, None)
+
     def dup(self, *, timeout=None):
         """Return a communicator over the same ranks whose messages never meet this one's."""
         return divide(self, "dup", 0, 0, timeout)

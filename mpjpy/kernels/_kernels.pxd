@@ -1,7 +1,7 @@
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport PyObject
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "mpjpy/kernels/layout.h" nogil:
     ctypedef struct mpj_piece:
@@ -33,6 +33,16 @@ cdef extern from "mpjpy/kernels/combine.h" nogil:
     ctypedef enum Type "mpj_type":
         BOOL "MPJ_BOOL", I1 "MPJ_I1", U1 "MPJ_U1", F4 "MPJ_F4", F8 "MPJ_F8", C8 "MPJ_C8"
         C16 "MPJ_C16", NO_TYPE "MPJ_TYPES"
+
+cdef extern from "mpjpy/kernels/exact.h" nogil:
+    ctypedef enum Term "mpj_term":
+        SIGNED "MPJ_SIGNED", UNSIGNED "MPJ_UNSIGNED", DOUBLE "MPJ_DOUBLE"
+        LONG_DOUBLE "MPJ_LONG_DOUBLE"
+    ctypedef struct mpj_total:
+        int64_t* digits
+        int high
+    ctypedef struct mpj_sum:
+        mpj_total parts[2]
 
 
 cdef class Borrowed:
@@ -125,3 +135,17 @@ cdef void combine(
 ) noexcept
 cdef void combine_part(Op op, Type type, Part* target, Part* source) noexcept
 cdef double bound(Type type, const char* data, size_t nbytes) noexcept
+
+
+cdef class ExactSum:
+    cdef mpj_sum c
+    cdef Term type
+
+    cdef void open(self, Term type, bint is_complex, uint64_t count) noexcept
+    cdef void add_run(self, const char* data, size_t count, ptrdiff_t stride) noexcept nogil
+    cdef void close(self) noexcept
+    cdef int add_integer(self, number) except -1
+    cdef bytes packed(self)
+    cdef void add_packed(self, const char* data, bint replaces) noexcept
+    cdef double rounded(self, bint imaginary) noexcept
+    cdef object integer(self)

@@ -40,6 +40,9 @@ class Layout:
 @final
 class Borrowed: ...
 
+@final
+class ExactSum: ...
+
 @disjoint_base
 class Cursor:
     @property

@@ -1,12 +1,13 @@
-# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c mpjpy/kernels/combine.c
-# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h mpjpy/kernels/combine.h
+# distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c mpjpy/kernels/combine.c mpjpy/kernels/exact.c
+# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h mpjpy/kernels/combine.h mpjpy/kernels/exact.h
 """The binding of the C loops. The included files share the types of _kernels.pxd."""
 
 cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
 )
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stddef cimport ptrdiff_t
@@ -42,6 +43,18 @@ cdef extern from "mpjpy/kernels/combine.h" nogil:
     void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
     void mpj_combine_into(Op, Type, const mpj_layout* layout, ptrdiff_t shift, const char* stream)
     double mpj_bound(Type, const char* data, size_t nbytes)
+
+cdef extern from "mpjpy/kernels/exact.h" nogil:
+    enum: MPJ_UNIT_DIGIT, MPJ_LARGEST_EXPONENT
+    void mpj_sum_clear(mpj_sum*)
+    void mpj_sum_open(mpj_sum*, Term, bint is_complex, uint64_t count)
+    void mpj_sum_run(mpj_sum*, Term, const char* data, size_t count, ptrdiff_t stride)
+    void mpj_sum_close(mpj_sum*)
+    void mpj_total_add(mpj_total*, uint64_t magnitude, int exponent, bint negative)
+    double mpj_total_round(const mpj_total*)
+    size_t mpj_sum_carry(mpj_sum*)
+    void mpj_sum_pack(const mpj_sum*, char* target)
+    void mpj_sum_add_packed(mpj_sum*, const char* source)
 
 cdef enum:
     LONG_COPY = 256 * 1024
@@ -80,3 +93,4 @@ cdef Borrowed borrow(object memory, bint writable=False):
 include "layouts.pxi"
 include "cursors.pxi"
 include "combining.pxi"
+include "summing.pxi"

@@ -37,6 +37,7 @@ def test_a_repeated_call_enters_no_python_function(comm, length):
         comm.allreduce(table, out=out)
         comm.reduce(v, "min")
         comm.scan(row)
+        comm.exact_sum(table[:, ::2])
         comm.reduce_scatter(table)
         comm.bcast(row, out=row)
         comm.scatter(table, out=row)
@@ -47,6 +48,7 @@ def test_a_repeated_call_enters_no_python_function(comm, length):
         for number in 1, 2.5, 1j, True, np.float32(1), np.int8(1):
             comm.allreduce(number)
             comm.allgather(number)
+            comm.exact_sum(number)
         comm.bcast({"step": 3, "name": "ocean", "shape": (4, 5)})
         sys.setprofile(None)
     # A long wait looks for a deadlock, and the collector may run any finalizer.

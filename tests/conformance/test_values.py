@@ -23,6 +23,7 @@ def test_every_call_refuses_it_as_a_payload_and_as_out(comm, value):
     reductions = comm.allreduce, comm.reduce, comm.reduce_scatter, comm.scan, comm.exscan
     for call in (
         *reductions,
+        comm.exact_sum,
         comm.gather,
         comm.allgather,
         grid.exchange,

@@ -1,8 +1,10 @@
 """The program of every rank of the mixed job. Rank 0 prints each check as all ranks pass it."""
 
 import ctypes
+import math
 import platform
 import sys
+from fractions import Fraction
 
 import numpy as np
 
@@ -106,6 +108,22 @@ def collectives_agree_with_numpy(comm):
         assert half.allgather(rank) == [rank % 2, rank % 2 + 2]
 
 
+def exact_sums_have_the_same_bits(comm):
+    for count in 8, 4000:
+        steps = np.arange(count, dtype="i4")
+        whole = np.ldexp(steps % 1021 - 510.0, steps * 7 % 200 - 140)
+        mine = np.array_split(whole, comm.size)[comm.rank]
+        expected = float(sum(map(Fraction, whole.tolist())))
+        for dtype in "<f8", ">f8", "f4", "g":
+            assert comm.exact_sum(mine.astype(dtype)) == expected
+        assert comm.exact_sum((mine * (1 - 1j)).astype("G")) == complex(expected, -expected)
+    # Only the last bit of s390x's long double breaks this tie.
+    last = np.finfo("g").smallest_subnormal * (comm.rank == S390X)
+    assert comm.exact_sum(np.array([2**51, 0.25, last], "g")) == 2**53 + 2
+    assert comm.exact_sum(np.full(3, -(2**63), "i8")) == -(2**63) * 3 * comm.size
+    assert math.isnan(comm.exact_sum(np.longdouble([0, 0, np.inf, -np.inf][comm.rank])))
+
+
 def presets_cross_between_layouts(comm):
     sizes = ImageDesc.SIZEOF, KernelAllocationInfo.SIZEOF, LLVMOpInfo1.SIZEOF
     assert sizes == ((40, 16, 56) if comm.rank == I386 else (72, 24, 64))
@@ -163,6 +181,7 @@ CHECKS = [
     values_and_index_lists_cross,
     every_kind_of_section_crosses,
     collectives_agree_with_numpy,
+    exact_sums_have_the_same_bits,
     longdouble_crosses_only_between_equal_formats,
     presets_cross_between_layouts,
     a_size_too_large_for_i386_is_a_clear_error,
