@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loops.h"
+
 #define BIT(n) ((uint64_t)1 << (n))
 
 /* A NaN counts as both infinities, whose sum it is. */
@@ -11,8 +13,9 @@ enum { PLUS_INFINITY = 1, MINUS_INFINITY = 2, NOT_A_NUMBER = 3 };
 enum { UNIT_BIT = 32 * MPJ_UNIT_DIGIT, MOST_UNCARRIED = 1 << 30 };
 /* Of a double: the bits of its fraction, its last exponent field, and its smallest bit. */
 enum { FRACTION = 52, NOT_FINITE = 0x7FF, SMALLEST = -1074 };
-/* Bins take time to clear and to empty, which so many terms repay. */
-enum { BINS = 4096, WORTH_BINS = 512 };
+/* Doubles go into the total one by one, through groups of 32 exponents, or through a bin for each
+   exponent. Each way is faster than the one before, once so many terms repay its clearing. */
+enum { GROUP = 32, BINS = 4096, WORTH_GROUPS = 32, WORTH_BINS = 6144 };
 /* Before a total's packed digits: its infinities, its first digit, and their count. */
 enum { HEAD_WORDS = 3 };
 
@@ -63,17 +66,22 @@ static void add_not_finite(mpj_total *total, bool is_nan, bool negative) {
     total->infinities |= is_nan ? NOT_A_NUMBER : negative ? MINUS_INFINITY : PLUS_INFINITY;
 }
 
-/* The smaller of the two is the fraction alone just where that has no leading 1. Unlike a branch,
-   this costs nothing when zeros come at random. */
+/* A subnormal's is doubled, so that exponent field 0 continues the scale of the others. Unlike a
+   branch on the field, the minimum costs nothing when zeros come at random. */
 static inline uint64_t significand_of(uint64_t bits) {
-    const uint64_t normal = (bits & (BIT(FRACTION) - 1)) | BIT(FRACTION), whole = bits & (BIT(63) - 1);
-    return whole < normal ? whole : normal;
+    const uint64_t normal = (bits & (BIT(FRACTION) - 1)) | BIT(FRACTION);
+    return bits << 1 < normal ? bits << 1 : normal;
 }
 
 /* `bin` is a double's sign and exponent field. */
 static inline void add_significands(mpj_total *total, uint64_t significands, unsigned bin) {
-    const int field = bin & NOT_FINITE;
-    add(total, significands, SMALLEST + field - (field > 0), bin > NOT_FINITE);
+    add(total, significands, SMALLEST - 1 + (int)(bin & NOT_FINITE), bin > NOT_FINITE);
+}
+
+/* Adds `lower` at the first bin of a group, and `upper` 32 bits higher. */
+static void add_group(mpj_total *total, uint64_t lower, uint64_t upper, unsigned first) {
+    add_significands(total, lower, first);
+    add(total, upper, SMALLEST - 1 + (int)(first & NOT_FINITE) + 32, first > NOT_FINITE);
 }
 
 static inline void add_double(mpj_total *total, uint64_t bits) {
@@ -111,7 +119,7 @@ static void add_integers(mpj_total *total, bool is_signed, const char *data, siz
                          ptrdiff_t stride) {
     const uint64_t raise = is_signed ? BIT(63) : 0;
     for (size_t done = 0; done < count;) {
-        const size_t block = count - done < MOST_UNCARRIED ? count - done : MOST_UNCARRIED;
+        const size_t block = mpj_least(count - done, BIT(30)); /* so that `upper` cannot wrap */
         uint64_t wrapped = 0, upper = 0;
         for (const size_t end = done + block; done < end; done++) {
             const uint64_t term = word_at(data + (ptrdiff_t)done * stride) ^ raise;
@@ -121,6 +129,36 @@ static void add_integers(mpj_total *total, bool is_signed, const char *data, siz
         add(total, upper, 32, false);
         add(total, is_signed * block, 63, true);
     }
+}
+
+enum { MOST_IN_GROUPS = 4096 }; /* a term adds less than 2 ** 52 to a word */
+
+static void add_by_groups(mpj_total *total, const char *data, size_t count, ptrdiff_t stride) {
+    uint64_t lower[BINS / GROUP] = {0}, upper[BINS / GROUP] = {0};
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t bits = word_at(data + (ptrdiff_t)i * stride), term = significand_of(bits);
+        const unsigned bin = bits >> FRACTION, shift = bin % GROUP;
+        if (__builtin_expect((bin & NOT_FINITE) == NOT_FINITE, 0)) {
+            add_double(total, bits);
+            continue;
+        }
+        lower[bin / GROUP] += (uint32_t)term << shift;
+        upper[bin / GROUP] += term >> (32 - shift);
+    }
+    for (int i = 0; i < BINS / GROUP; i++)
+        if (lower[i] | upper[i]) add_group(total, lower[i], upper[i], i * GROUP);
+}
+
+static void add_floats(mpj_total *total, mpj_term type, const char *data, size_t count,
+                       ptrdiff_t stride) {
+    if (type == MPJ_LONG_DOUBLE)
+        for (size_t i = 0; i < count; i++) add_long_double(total, data + (ptrdiff_t)i * stride);
+    else if (count < WORTH_GROUPS)
+        for (size_t i = 0; i < count; i++) add_double(total, word_at(data + (ptrdiff_t)i * stride));
+    else
+        for (size_t i = 0; i < count; i += MOST_IN_GROUPS)
+            add_by_groups(total, data + (ptrdiff_t)i * stride, mpj_least(count - i, MOST_IN_GROUPS),
+                          stride);
 }
 
 /* A bin adds up the significands of one sign and exponent, until it reaches 2 ** 63. Those of the
@@ -144,7 +182,8 @@ static inline void drop(mpj_sum *sum, uint64_t (*bins)[2], int lane, uint64_t bi
    need not wait for the last to be stored. */
 static void drop_all(mpj_sum *sum, const char *data, size_t count, ptrdiff_t stride) {
     uint64_t (*const bins)[2] = sum->bins;
-    const ptrdiff_t gap = sum->is_complex ? 8 : stride, step = sum->is_complex ? stride : 2 * stride;
+    const ptrdiff_t gap = sum->is_complex ? 8 : stride;
+    const ptrdiff_t step = sum->is_complex ? stride : 2 * stride;
     ptrdiff_t at = 0;
     for (size_t pairs = sum->is_complex ? count : count / 2; pairs; pairs--, at += step) {
         const uint64_t first = word_at(data + at), second = word_at(data + at + gap);
@@ -155,7 +194,8 @@ static void drop_all(mpj_sum *sum, const char *data, size_t count, ptrdiff_t str
 }
 
 static void mark_not_finite(mpj_sum *sum, uint64_t mark) {
-    for (int bin = NOT_FINITE; bin < BINS; bin += BINS / 2) sum->bins[bin][0] = sum->bins[bin][1] = mark;
+    for (int bin = NOT_FINITE; bin < BINS; bin += BINS / 2)
+        sum->bins[bin][0] = sum->bins[bin][1] = mark;
 }
 
 void mpj_sum_clear(mpj_sum *sum) {
@@ -169,7 +209,7 @@ void mpj_sum_clear(mpj_sum *sum) {
 void mpj_sum_open(mpj_sum *sum, mpj_term type, bool is_complex, uint64_t count) {
     sum->is_complex = is_complex;
     /* Without memory for the bins, the sum is only slower. */
-    if (type == MPJ_DOUBLE && count << is_complex >= WORTH_BINS) sum->bins = calloc(BINS, sizeof *sum->bins);
+    if (type == MPJ_DOUBLE && count >= WORTH_BINS) sum->bins = calloc(BINS, sizeof *sum->bins);
     if (sum->bins) mark_not_finite(sum, BIT(63));
 }
 
@@ -177,26 +217,26 @@ void mpj_sum_run(mpj_sum *sum, mpj_term type, const char *data, size_t count, pt
     if (type == MPJ_SIGNED || type == MPJ_UNSIGNED)
         add_integers(sum->parts, type == MPJ_SIGNED, data, count, stride);
     else if (sum->bins) drop_all(sum, data, count, stride);
-    else
-        for (int part = 0; part <= sum->is_complex; part++)
-            for (size_t i = 0; i < count; i++) {
-                const char *term = data + (ptrdiff_t)i * stride;
-                if (type == MPJ_DOUBLE) add_double(&sum->parts[part], word_at(term + 8 * part));
-                else add_long_double(&sum->parts[part], term + sizeof(long double) * part);
-            }
+    else {
+        const size_t width = type == MPJ_DOUBLE ? sizeof(double) : sizeof(long double);
+        add_floats(&sum->parts[0], type, data, count, stride);
+        if (sum->is_complex) add_floats(&sum->parts[1], type, data + width, count, stride);
+    }
 }
 
 void mpj_sum_close(mpj_sum *sum) {
-    enum { GROUP = 16 };
     static const uint64_t EMPTY[GROUP][2];
     if (!sum->bins) return;
     mark_not_finite(sum, 0);
     for (int first = 0; first < BINS; first += GROUP) {
         if (!memcmp(sum->bins + first, EMPTY, sizeof EMPTY)) continue;
-        for (int bin = first; bin < first + GROUP; bin++) {
-            const uint64_t *lanes = sum->bins[bin];
-            if (sum->is_complex) add_significands(&sum->parts[1], lanes[1], bin);
-            add_significands(sum->parts, sum->is_complex ? lanes[0] : lanes[0] + lanes[1], bin);
+        for (int lane = 0; lane < 2; lane++) {
+            uint64_t lower = 0, upper = 0;
+            for (int bin = first + GROUP - 1; bin >= first; bin--) {
+                lower = 2 * lower + (uint32_t)sum->bins[bin][lane];
+                upper = 2 * upper + (sum->bins[bin][lane] >> 32);
+            }
+            add_group(&sum->parts[lane && sum->is_complex], lower, upper, first);
         }
     }
     free(sum->bins);
@@ -225,7 +265,8 @@ static uint64_t nearest(const mpj_total *total, bool negative) {
     /* A subnormal keeps fewer bits. The leading 1 of any other raises the exponent field by one,
        and so does rounding up past the last significand, if need be to infinity. */
     const int field = exponent - FRACTION - SMALLEST, kept = FRACTION + 1 + (field < 0 ? field : 0);
-    const uint64_t bits = (leading >> 1 >> (63 - kept)) + (field < 0 ? 0 : (uint64_t)field << FRACTION);
+    const uint64_t scale = field < 0 ? 0 : (uint64_t)field << FRACTION;
+    const uint64_t bits = scale + (leading >> 1 >> (63 - kept));
     const uint64_t dropped = leading << kept | (inexact || (uint32_t)last);
     return bits + (dropped > BIT(63) || (dropped == BIT(63) && bits & 1));
 }

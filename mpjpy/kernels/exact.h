@@ -1,4 +1,4 @@
-/* Sums that lose no bit, after the superaccumulators of Radford Neal (arXiv:1505.05571).
+/* Sums that lose no bit, in the manner of Radford Neal's superaccumulators.
    They use only integers, so neither the processor nor its rounding mode matters. */
 #ifndef MPJ_EXACT_H
 #define MPJ_EXACT_H

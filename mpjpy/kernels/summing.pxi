@@ -28,7 +28,8 @@ cdef class ExactSum:
             )
         magnitude = abs(number)
         for exponent in range(0, bits, 64):
-            mpj_total_add(self.c.parts, PyLong_AsUnsignedLongLongMask(magnitude), exponent, number < 0)
+            word = PyLong_AsUnsignedLongLongMask(magnitude)
+            mpj_total_add(self.c.parts, word, exponent, number < 0)
             magnitude >>= 64
         return 0
 

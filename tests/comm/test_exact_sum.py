@@ -17,8 +17,8 @@ from optional import ML_TYPES
 
 DTYPES = [*map(np.dtype, "?bBhHiIlLqQefdgFDG"), *map(np.dtype, ML_TYPES.values())]
 LARGEST, SMALLEST, INF, NAN = sys.float_info.max, 5e-324, math.inf, math.nan
-# Few terms are added one by one, and many through bins.
-paddings = pytest.mark.parametrize("padding", [0, 1500], ids=["few", "many"])
+# Few terms are added one by one, more by groups of exponents, and many through bins.
+paddings = pytest.mark.parametrize("padding", [0, 100, 7000], ids=["few", "more", "many"])
 
 
 def summed(*parts):
@@ -97,7 +97,9 @@ def spread(values, fractions, rng):
     return [LAYOUTS[rng.integers(len(LAYOUTS))](part) for part in parts]
 
 
-@given(st.lists(st.floats(-1e300, 1e300)), cuts, st.sampled_from([0, 20, 3000]), st.integers(0, 99))
+@given(
+    st.lists(st.floats(-1e300, 1e300)), cuts, st.sampled_from([0, 200, 9000]), st.integers(0, 99)
+)
 def test_it_is_fsums_answer_on_any_cut(values, fractions, cancelling, seed):
     rng = np.random.default_rng(seed)
     large = noise(rng, np.dtype("f8"), cancelling)
@@ -105,7 +107,7 @@ def test_it_is_fsums_answer_on_any_cut(values, fractions, cancelling, seed):
     assert summed(*spread(whole, fractions, rng)) == repr(math.fsum(values))
 
 
-@given(st.sampled_from(DTYPES), st.integers(0, 40) | st.integers(500, 1500), cuts, st.integers(0))
+@given(st.sampled_from(DTYPES), st.integers(0, 40) | st.integers(40, 9000), cuts, st.integers(0))
 def test_it_is_the_rounded_sum_of_fractions(dtype, count, fractions, seed):
     rng = np.random.default_rng(seed)
     whole = noise(rng, dtype, count)
@@ -114,7 +116,7 @@ def test_it_is_the_rounded_sum_of_fractions(dtype, count, fractions, seed):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_is_summed_in_every_layout(dtype):
-    for count in 0, 7, 700:
+    for count in 0, 7, 7000, 100:
         whole = noise(np.random.default_rng(count), dtype, count)
         assert {summed(layout(whole)) for layout in LAYOUTS} == {reference(whole)}
     assert summed(whole[0], whole[1:2].reshape(()), whole[2:9]) == reference(whole[:9])
@@ -162,10 +164,18 @@ def test_the_edges_of_the_range_are_ieees(terms, expected, padding):
 
 
 @pytest.mark.parametrize(
-    "value", [math.nextafter(2, 0), -sys.float_info.min + SMALLEST, -(2**63), 2**63 - 1, 2**64 - 1]
+    "value",
+    [
+        math.nextafter(2, 0),
+        math.nextafter(-2, 0),
+        -sys.float_info.min + SMALLEST,
+        -(2**63),
+        2**63 - 1,
+        2**64 - 1,
+    ],
 )
-def test_a_million_equal_terms_lose_no_carry(value):
-    count = 1_000_001
+@pytest.mark.parametrize("count", [6000, 1_000_001])
+def test_many_equal_terms_lose_no_carry(value, count):
     expected = type(value)(Fraction(value) * 2 * count)
     assert summed(np.full(count, value), np.broadcast_to(value, count)) == repr(expected)
 

@@ -10,7 +10,7 @@ import mpjpy
 pytestmark = pytest.mark.threads(up_to=16)
 
 
-@pytest.mark.parametrize("count", [2, 100, 100_000])
+@pytest.mark.parametrize("count", [2, 100, 30_000])
 def test_any_cut_gives_fsums_bits(comm, count):
     rng = np.random.default_rng(count)
     large = np.ldexp(rng.standard_normal(count), rng.integers(-1000, 1000, count, "i4"))

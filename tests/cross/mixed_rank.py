@@ -109,7 +109,7 @@ def collectives_agree_with_numpy(comm):
 
 
 def exact_sums_have_the_same_bits(comm):
-    for count in 8, 4000:
+    for count in 8, 400, 30_000:
         steps = np.arange(count, dtype="i4")
         whole = np.ldexp(steps % 1021 - 510.0, steps * 7 % 200 - 140)
         mine = np.array_split(whole, comm.size)[comm.rank]

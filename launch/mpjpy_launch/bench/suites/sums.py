@@ -13,6 +13,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from mpjpy import Comm
 from mpjpy_launch.bench.trials import OURS, Method, Pair, Suite, Trial
 
 Part = NDArray[np.float64]
@@ -23,8 +24,8 @@ _VALUES: dict[str, Callable[[np.random.Generator, int], Part]] = {
     "wide": lambda rng, count: rng.standard_normal(count) * 10 ** rng.uniform(-290, 290, count),
 }
 _CASES = [
-    *((count, "normal") for count in (10, 300, 1000, 10_000, 1_000_000)),
-    *itertools.product((1000, 1_000_000), ("alike", "masked", "wide")),
+    *((count, "normal") for count in (10, 1000, 7000, 100_000, 1_000_000)),
+    *itertools.product((1000, 7000, 1_000_000), ("alike", "masked", "wide")),
 ]
 
 
@@ -77,10 +78,11 @@ def _method(total: Callable[[], Any], right: Callable[[Any], bool], rival: bool 
 def _trial(count: int, kind: str, alone: bool, everyone: Pair) -> Trial:
     comm, mpi, resources = everyone.comm, everyone.mpi, ExitStack()
     if alone:
-        comm, mpi = resources.enter_context(comm.split(comm.rank)), MPI.COMM_SELF
+        mpi = MPI.COMM_SELF
+        comm = resources.enter_context(Comm.from_mpi(mpi))
     whole = _VALUES[kind](np.random.default_rng(0), mpi.size * count)
     part, expected = whole[mpi.rank * count :][:count], math.fsum(whole.data)
-    ways = {
+    ways: dict[str, Callable[[], Any]] = {
         OURS: partial(comm.exact_sum, part),
         "fsum": partial(math.fsum, part.data) if alone else _gathered(mpi, part),
     }
