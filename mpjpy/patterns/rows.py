@@ -1,8 +1,7 @@
 """The rows that an Exchange names, first as given and then placed in fields of a known length."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +24,8 @@ class Rows:
         self.count: int | None
         self._fixed: RowKey | None = None  # the rows in every field of at least `_needed`
         if isinstance(selection, slice):
-            self._given = _checked_slice(selection, where)
-            self.count = _slice_count(self._given)
+            self._given = checked_slice(selection, where)
+            self.count = slice_count(self._given)
         else:
             self._given = np.array(host_indexes(selection, where), subok=True)
             is_mask = self._given.dtype.kind == "b"
@@ -34,6 +33,11 @@ class Rows:
             self.count = len(positions)
             if self.count and not is_mask and self._given.min() >= 0:
                 self._fixed, self._needed = _as_key(positions), int(positions.max()) + 1
+
+    @property
+    def extents(self) -> tuple[int | None, ...]:
+        """What is known of the selection's shape."""
+        return (self.count,)
 
     def place(self, length: int) -> RowKey:
         """Return the rows in a field of `length`: a slice where one will do, as it is faster."""
@@ -58,26 +62,7 @@ def _as_key(positions: NDArray[np.intp]) -> RowKey:
     return positions
 
 
-class Placement(NamedTuple):
-    """The rows for each peer in fields of one length, and how they collide."""
-
-    send: list[RowKey]
-    recv: list[RowKey]
-    sent_and_received: bool
-    received_twice: bool
-
-
-def place(send: Sequence[Rows], recv: Sequence[Rows], length: int) -> Placement:
-    """Check the rows against a length."""
-    sent, received = [rows.place(length) for rows in send], [rows.place(length) for rows in recv]
-    written, twice = np.zeros(length, bool), False
-    for key in received:
-        twice |= bool(written[key].any())
-        written[key] = True
-    return Placement(sent, received, any(written[key].any() for key in sent), twice)
-
-
-def _checked_slice(given: slice, where: str) -> slice:
+def checked_slice(given: slice, where: str) -> slice:
     try:
         parts = given.start, given.stop, given.step
         start, stop, step = (None if part is None else operator.index(part) for part in parts)
@@ -88,7 +73,7 @@ def _checked_slice(given: slice, where: str) -> slice:
     return slice(start, stop, step)
 
 
-def _slice_count(rows: slice) -> int | None:
+def slice_count(rows: slice) -> int | None:
     """Return the size that a slice has in every field that is long enough, if there is one."""
     start, stop, step = rows.start, rows.stop, rows.step or 1
     starts_from_end = step < 0 if start is None else start < 0

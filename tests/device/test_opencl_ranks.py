@@ -138,6 +138,19 @@ def test_an_exchange_runs_and_reverses(comm, put, sent, filled):
     same(field, expected)
 
 
+def test_an_exchange_of_views_runs_and_reverses(comm, put):
+    send = [lambda f: f[1:4, :2].T[::-1], np.s_[2, 1:3]]
+    plan = mpjpy.Exchange(comm, {right(comm): send}, {left(comm): [np.s_[4:, 3:], np.s_[:2, 5]]})
+    field, expected = Place(comm, put)(block(comm.rank)), block(comm.rank)
+    plan.run(field)
+    expected[4:, 3:], expected[:2, 5] = send[0](block(left(comm))), block(left(comm))[2, 1:3]
+    same(field, expected)
+    plan.reverse(field)
+    expected[1:4, :2] *= 2
+    expected[2, 1:3] += block(comm.rank)[2, 1:3]
+    same(field, expected)
+
+
 def test_an_exchange_takes_a_comparison_as_a_mask(comm, put):
     field = put(np.array([-1.0, 5 + comm.rank, -1, 7]))
     mpjpy.Exchange(comm, {right(comm): field > 0}, {left(comm): field < 0}).run(field)

@@ -66,7 +66,7 @@ def test_a_plan_does_what_numpy_does_in_rank_order(data, size, action):
 @pytest.mark.parametrize(
     ("send", "error", "cause"),
     [
-        ([[0]], ValueError, "must map ranks to rows"),
+        ([[0]], ValueError, "must map ranks to selections"),
         ({1: [0]}, ValueError, "names 1; expected ranks from 0 to 0"),
         ({0: [0.5]}, IndexError, r"send\[0\]: indexes must be integers"),
         ({0: slice(0, 1, 0)}, ValueError, "step is 0"),

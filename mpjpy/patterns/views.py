@@ -1,0 +1,162 @@
+"""The boxes and functions that an Exchange names, first as given and then as strided windows."""
+
+import dataclasses
+import mmap
+import operator
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpjpy.patterns.fields import Array, Field
+from mpjpy.patterns.rows import checked_slice, slice_count
+
+
+class Window(NamedTuple):
+    """A view of any field of one form. It starts `offset` bytes from the field's first cell."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+    refusal: str = ""
+    """Why it cannot be written, if so."""
+
+    @classmethod
+    def of(cls, field: Field) -> "Window":
+        return cls(field.dtype, field.shape, field.strides)
+
+    @classmethod
+    def of_rows(cls, length: int) -> "Window":
+        """Return a form that serves all fields of `length`, if only whole rows are selected."""
+        return cls(np.dtype("u1"), (length,), (1,))
+
+    def span(self) -> range:
+        """Return the bytes from its lowest to its highest."""
+        if 0 in self.shape:
+            return range(0)
+        reaches = [stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.offset + sum(reach for reach in reaches if reach < 0)
+        return range(low, low + sum(map(abs, reaches)) + self.dtype.itemsize)
+
+    def may_repeat(self) -> bool:
+        """Return False if each stride clears all that the smaller ones span."""
+        spanned = self.dtype.itemsize
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride < spanned:
+                return 0 not in self.shape
+            spanned += stride * (extent - 1)
+        return False
+
+    def over(self, memory: Any) -> Array:
+        """Return it as an array over `memory`, which is its `span`."""
+        start = self.offset - self.span().start
+        return np.ndarray(self.shape, self.dtype, memory, start, self.strides)
+
+    def onto(self, field: Field) -> Field:
+        """Return this view of `field`."""
+        if not isinstance(field, np.ndarray):
+            form: Any = {"dtype": self.dtype, "shape": self.shape, "strides": self.strides}
+            return dataclasses.replace(field, offset=field.offset + self.offset, **form)
+        # Equal dtypes may differ in their metadata.
+        window = self._replace(dtype=field.dtype) if field.dtype == self.dtype else self
+        span = self.span()
+        data = field.ctypes.data + span.start, False
+        interface = {"version": 3, "typestr": "|u1", "shape": (len(span),), "data": data}
+        return window.over(np.asarray(SimpleNamespace(__array_interface__=interface, base=field)))
+
+
+def stand_in(form: Window) -> Array:
+    """Return read-only zeros with the layout of a field. They take addresses, but no memory.
+
+    A user's function gets these, so it can neither change a field nor depend on its values, and it
+    serves fields on a device too.
+    """
+    return form.over(mmap.mmap(-1, len(form.span()) or 1, mmap.MAP_PRIVATE, mmap.PROT_READ))
+
+
+class View:
+    """A function that returns a view of a field."""
+
+    extents: tuple[int | None, ...] = ()
+    """What is known of the shape without a field: its first axes, with None for an open one."""
+
+    def __init__(self, function: Callable[[Array], Any], where: str) -> None:
+        self._function, self._where = function, where
+
+    def place(self, zeros: Array) -> Window:
+        """Return what it selects of a `stand_in`."""
+        try:
+            view = self._function(zeros.view())
+        except Exception as error:
+            error.add_note(f"in {self._where}, for a field of {zeros.dtype} {zeros.shape}")
+            raise
+        if type(view) is not np.ndarray:
+            raise TypeError(
+                f"{self._where} returned a {type(view).__name__}; expected a view of its argument, "
+                "such as f[1:3, ::-1], or f[1, 2, ...] for one cell"
+            )
+        view = np.atleast_1d(view)
+        offset = view.ctypes.data - zeros.ctypes.data if view.size else 0
+        window = Window(view.dtype, view.shape, view.strides, offset)
+        inner, outer = window.span(), Window.of(zeros).span()
+        if inner and not outer.start <= inner.start <= inner.stop <= outer.stop:
+            raise ValueError(
+                f"{self._where} returned a copy, or a view of something else than its argument, a "
+                f"field of shape {zeros.shape} and strides {zeros.strides}. Slices and transposes "
+                "give views; index lists, masks and arithmetic give copies, and reshape may"
+            )
+        if window.may_repeat():
+            refusal = f"{self._where} returned a view whose cells overlap, so it can only be read"
+            return window._replace(refusal=refusal)
+        return window
+
+
+class Box(View):
+    """A tuple of slices, perhaps with integers and `...`. Unlike NumPy, it clips no slice."""
+
+    def __init__(self, given: tuple[Any, ...], where: str) -> None:
+        entries = [_checked_entry(entry, where) for entry in given]
+        if entries.count(...) > 1:
+            raise IndexError(f"{where} has more than one `...`")
+        if ... not in entries:
+            entries.append(...)
+        super().__init__(operator.itemgetter(tuple(entries)), where)
+        cut = entries.index(...)
+        self._by_axis = dict(enumerate(entries[:cut]))
+        self._by_axis.update(enumerate(entries[cut + 1 :], cut + 1 - len(entries)))
+        self.extents = tuple(slice_count(each) for each in entries[:cut] if type(each) is slice)
+
+    def place(self, zeros: Array) -> Window:
+        if len(self._by_axis) > zeros.ndim:
+            raise IndexError(
+                f"{self._where} has {len(self._by_axis)} axes; the field has shape {zeros.shape}"
+            )
+        for axis, entry in self._by_axis.items():
+            if not _fits(entry, zeros.shape[axis]):
+                raise IndexError(
+                    f"{self._where}: {entry} is outside axis {axis % zeros.ndim} of a field of "
+                    f"shape {zeros.shape}"
+                )
+        return super().place(zeros)
+
+
+def _checked_entry(entry: Any, where: str) -> Any:
+    if isinstance(entry, slice):
+        return checked_slice(entry, f"an entry of {where}")
+    if entry is ...:
+        return entry
+    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+        return int(entry)
+    raise IndexError(f"{where} must hold slices, integers or `...`, but holds {entry!r}")
+
+
+def _fits(entry: slice | int, length: int) -> bool:
+    if not isinstance(entry, slice):
+        return -length <= entry < length
+    if (count := slice_count(entry)) is not None:
+        return count == len(range(length)[entry])
+    backwards = (entry.step or 1) < 0
+    bounds = (bound for bound in (entry.start, entry.stop) if bound is not None)
+    return all(-length <= bound + backwards <= length for bound in bounds)
