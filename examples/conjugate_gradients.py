@@ -1,5 +1,6 @@
 """Conjugate gradients on a sparse matrix whose rows are spread over the ranks.
 
+Its dot products are exact sums, so the solution has the same bits on any number of ranks.
 Run it with `mpiexec -n 4 python examples/conjugate_gradients.py`.
 """
 
@@ -7,48 +8,41 @@ import numpy as np
 
 import mpjpy
 
-ENTRY = np.dtype([("row", np.intp), ("column", np.intp), ("value", float)])
+ENTRY = np.dtype([("row", np.int64), ("column", np.int64), ("value", float)])
 
 
 class Matrix:
-    """This rank's rows of a matrix. Rank r owns those from `bounds[r]` up to `bounds[r + 1]`."""
+    """The rows of a matrix whose ids are `owned`, in ascending order."""
 
-    def __init__(self, comm: mpjpy.Comm, entries: np.ndarray, bounds: np.ndarray) -> None:
-        first, end = bounds[comm.rank : comm.rank + 2]
-        # The product needs these elements of the vector: its own, and ghosts of other ranks'.
-        needed = np.union1d(np.arange(first, end), entries["column"])
-        cuts = np.searchsorted(needed, bounds)
-        places = [slice(cuts[rank], cuts[rank + 1]) for rank in range(comm.size)]
-        asked = comm.alltoall([needed[place] for place in places])
-        others = [rank for rank in range(comm.size) if rank != comm.rank]
-        self.plan = mpjpy.Exchange(
-            comm,
-            send={r: np.searchsorted(needed, asked[r]) for r in others if len(asked[r])},
-            recv={r: places[r] for r in others if cuts[r] < cuts[r + 1]},
-        )
-        self.vector, self.own = np.zeros(len(needed)), places[comm.rank]
-        self.rows, self.values = entries["row"] - first, entries["value"]
-        self.columns = np.searchsorted(needed, entries["column"])
+    def __init__(self, comm: mpjpy.Comm, owned: np.ndarray, entries: np.ndarray) -> None:
+        # The product needs these elements of the vector: its own, then ghosts of other ranks'.
+        ghosts = np.setdiff1d(entries["column"], owned)
+        self.plan = mpjpy.Exchange.from_ids(comm, owned, ghosts)
+        ids = np.concatenate([owned, ghosts])
+        order = ids.argsort()
+        self.columns = order[ids.searchsorted(entries["column"], sorter=order)]
+        self.rows, self.values = owned.searchsorted(entries["row"]), entries["value"]
+        self.vector = np.zeros(len(ids))
 
     def __matmul__(self, x: np.ndarray) -> np.ndarray:
-        self.vector[self.own] = x
+        self.vector[: len(x)] = x
         self.plan.run(self.vector)
+        # Each row adds its terms in the order of its entries, whichever rank owns their columns.
         return np.bincount(self.rows, self.values * self.vector[self.columns], len(x))
 
 
-def solve(comm: mpjpy.Comm, entries: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return this rank's part of x in A x = b, given its rows of A and of b."""
-    matrix = Matrix(comm, entries, np.cumsum([0, *comm.allgather(len(b))]))
+def solve(comm: mpjpy.Comm, owned: np.ndarray, entries: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the `owned` rows of x in A x = b, given those rows of A and of b."""
+    matrix = Matrix(comm, owned, entries)
     x, residual, direction = np.zeros_like(b), b.copy(), b.copy()
-    square = comm.allreduce(residual @ residual)
+    square = comm.exact_sum(residual * residual)
     goal = 1e-24 * square
-    # allreduce gives every rank the same bits, so all of them leave the loop together.
     while square > goal:
         product = matrix @ direction
-        step = square / comm.allreduce(direction @ product)
+        step = square / comm.exact_sum(direction * product)
         x += step * direction
         residual -= step * product
-        previous, square = square, comm.allreduce(residual @ residual)
+        previous, square = square, comm.exact_sum(residual * residual)
         direction = residual + square / previous * direction
     return x
 
@@ -64,11 +58,11 @@ def network(nodes: int = 300) -> tuple[np.ndarray, np.ndarray]:
 
 def main(comm: mpjpy.Comm) -> None:
     entries, b = network()
-    rows = np.array_split(np.arange(len(b)), comm.size)[comm.rank]
-    x = solve(comm, entries[np.isin(entries["row"], rows)], b[rows])
-    norm = np.sqrt(comm.allreduce(x @ x))
+    owned = np.arange(comm.rank, len(b), comm.size)
+    x = solve(comm, owned, entries[np.isin(entries["row"], owned)], b[owned])
+    norm = np.sqrt(comm.exact_sum(x * x))
     if comm.rank == 0:
-        print(f"norm of the solution: {norm:.9f}")
+        print(f"norm of the solution: {norm}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Each program in examples/ against a serial answer: on threads, and as an MPI job."""
 
+import math
 import re
 import runpy
 from pathlib import Path
@@ -56,23 +57,62 @@ def dense_solution(entries, b):
     return np.linalg.solve(matrix, b)
 
 
-@on_threads
-@pytest.mark.parametrize("nodes", [5, 60])
-def test_conjugate_gradients_match_a_dense_solver(size, nodes):
-    example = load("conjugate_gradients")
-    entries, b = example.network(nodes)
+def solved_on_threads(example, entries, b, size):
+    owners, x = np.random.default_rng(size).integers(size, size=len(b)), np.empty_like(b)
 
     def rank(comm):
-        rows = np.array_split(np.arange(nodes), size)[comm.rank]
-        return example.solve(comm, entries[np.isin(entries["row"], rows)], b[rows])
+        rows = np.flatnonzero(owners == comm.rank)
+        x[rows] = example.solve(comm, rows, entries[np.isin(entries["row"], rows)], b[rows])
 
-    assert_allclose(np.concatenate(run_threads(rank, size)), dense_solution(entries, b), atol=1e-10)
+    run_threads(rank, size)
+    return x
+
+
+@pytest.mark.parametrize("nodes", [4, 60])
+def test_conjugate_gradients_have_the_same_bits_on_one_to_five_ranks(nodes):
+    example = load("conjugate_gradients")
+    system = example.network(nodes)
+    alone = solved_on_threads(example, *system, 1)
+    assert_allclose(alone, dense_solution(*system), atol=1e-10)
+    for size in range(2, 6):
+        assert solved_on_threads(example, *system, size).tobytes() == alone.tobytes()
 
 
 @pytest.mark.job
-def test_conjugate_gradients_job_prints_the_norm_of_the_dense_solution():
-    norm = np.linalg.norm(dense_solution(*load("conjugate_gradients").network()))
-    assert_allclose(numbers_printed_by_three_ranks("conjugate_gradients"), [norm], rtol=1e-8)
+def test_conjugate_gradients_job_prints_the_very_norm_of_one_rank():
+    example = load("conjugate_gradients")
+    x = solved_on_threads(example, *example.network(), 1)
+    assert numbers_printed_by_three_ranks("conjugate_gradients") == [math.sqrt(math.fsum(x * x))]
+
+
+def diffused_on_a_graph(example, n, steps):
+    """Find each cell's neighbours by their distance on the cube, with no tiles and no halos."""
+    centres = np.arange(n) + 0.5
+    cube = np.reshape([example.on_cube(tile, n, centres, centres) for tile in range(6)], (-1, 3))
+    points = cube / np.linalg.norm(cube, axis=1, keepdims=True)
+    squares = sum(np.subtract.outer(x, x) ** 2 for x in cube.T)
+    np.fill_diagonal(squares, np.inf)
+    cell, other = np.nonzero(squares <= 4)
+    assert_array_equal(np.bincount(cell), 4)
+    rates = 0.1 / n**2 / ((points[cell] - points[other]) ** 2).sum(axis=1)
+    heat = example.warm_spot(points)
+    for _ in range(steps):
+        heat += np.bincount(cell, rates * (heat[other] - heat[cell]))
+    return heat.reshape(6, n, n)
+
+
+@pytest.mark.parametrize(("n", "size"), [(6, 2), (6, 5), (6, 6), (6, 7), (2, 25)])
+def test_the_cubed_sphere_has_the_bits_of_one_rank(n, size):
+    example = load("cubed_sphere")
+    alone, spread = (run_threads(lambda c: example.diffuse(c, n, 30), p)[0] for p in (1, size))
+    assert_array_equal(spread, alone)
+    assert_allclose(alone, diffused_on_a_graph(example, n, 30), atol=1e-14)
+
+
+@pytest.mark.job
+def test_cubed_sphere_job_prints_the_heat_of_one_rank():
+    heat = run_threads(load("cubed_sphere").diffuse, 1)[0]
+    assert_allclose(numbers_printed_by_three_ranks("cubed_sphere"), heat.sum((1, 2)), rtol=1e-9)
 
 
 def straight_flight(example, particles):
