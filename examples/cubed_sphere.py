@@ -20,7 +20,8 @@ def on_cube(tile: int, n: int, rows: np.ndarray, columns: np.ndarray) -> np.ndar
     """Return points of a tile of n x n cells, on a cube that reaches from -n to n."""
     down, across = TILES[tile]
     rows, columns = 2 * rows[:, None, None] - n, 2 * columns[:, None] - n
-    return n * np.cross(down, across) + rows * down + columns * across
+    points: np.ndarray = n * np.cross(down, across) + rows * down + columns * across
+    return points
 
 
 def edge(slot: int, side: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -66,7 +67,8 @@ class Sphere:
 
 def warm_spot(points: np.ndarray) -> np.ndarray:
     """Return the heat at the start. It lies near a corner, where three tiles meet."""
-    return np.maximum(0, 1 - ((points - [0.64, 0.6, 0.48]) ** 2).sum(axis=-1))
+    heat: np.ndarray = 1 - ((points - [0.64, 0.6, 0.48]) ** 2).sum(axis=-1)
+    return heat.clip(0)
 
 
 def diffuse(comm: mpjpy.Comm, n: int = CELLS, steps: int = STEPS) -> np.ndarray | None:

@@ -1,11 +1,11 @@
 """The boxes and functions that an Exchange names, first as given and then as strided windows."""
 
-import dataclasses
 import mmap
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from mpjpy.patterns.fields import Array, Field
 from mpjpy.patterns.rows import checked_slice, slice_count
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """A view of any field of one form. It starts `offset` bytes from the field's first cell."""
 
     dtype: np.dtype[Any]
@@ -58,9 +59,9 @@ class Window(NamedTuple):
         """Return this view of `field`."""
         if not isinstance(field, np.ndarray):
             form: Any = {"dtype": self.dtype, "shape": self.shape, "strides": self.strides}
-            return dataclasses.replace(field, offset=field.offset + self.offset, **form)
+            return replace(field, offset=field.offset + self.offset, **form)
         # Equal dtypes may differ in their metadata.
-        window = self._replace(dtype=field.dtype) if field.dtype == self.dtype else self
+        window = replace(self, dtype=field.dtype) if field.dtype == self.dtype else self
         span = self.span()
         data = field.ctypes.data + span.start, False
         interface = {"version": 3, "typestr": "|u1", "shape": (len(span),), "data": data}
@@ -109,7 +110,7 @@ class View:
             )
         if window.may_repeat():
             refusal = f"{self._where} returned a view whose cells overlap, so it can only be read"
-            return window._replace(refusal=refusal)
+            return replace(window, refusal=refusal)
         return window
 
 
