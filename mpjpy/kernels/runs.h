@@ -1,6 +1,7 @@
 /* Loops over the runs of a plane, specialised on their width. This is a template: the file that
    includes it first defines TARGET (function attributes) and the type `conversion`, and then
    defines the two functions declared below. */
+#include <stdint.h>
 #include <string.h>
 
 #ifdef __GNUC__
@@ -42,7 +43,11 @@ INLINE void copy_run(char *memory, char *stream, size_t width, size_t unit, conv
     char *to = unpack ? memory : stream;
     const char *from = unpack ? stream : memory;
     if (r.cover == LIBC) {
-        memcpy(to, from, width);
+        /* On AMD's Zen, memcpy is 20 times slower if `to` leads `from` by 1-31 bytes of a page. */
+        size_t done = 0;
+        if (((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31)
+            for (; done + 32 <= width; done += 32) move(to + done, from + done, 32, 0, how);
+        memcpy(to + done, from + done, width - done);
     } else if (r.cover == BYTES) {
         convert_bytes(to, from, width, unit);
     } else {
