@@ -57,16 +57,16 @@ class GridSteps(Plan):
 
 class ExchangeSteps(Plan):
     def run(self, *fields: Any, timeout: float | None = None) -> None:
-        """Fill the `recv` rows of `fields`, with one message for each peer.
+        """Fill the `recv` cells of `fields`, with one message for each peer.
 
-        All that is sent is read before anything is written. Where several ranks fill one row, the
+        All that is sent is read before anything is written. Where several ranks fill one cell, the
         highest wins.
         """
 
     def start(self, *fields: Any) -> Request:
-        """Start `run` and return at once. Leave the `recv` rows alone until the request ends."""
+        """Start `run` and return at once. Leave the `recv` cells alone until the request ends."""
 
     def reverse(
         self, *fields: Any, op: Literal["sum", "min", "max"] = "sum", timeout: float | None = None
     ) -> None:
-        """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
+        """Send the `recv` cells back, and combine them into the `send` cells in rank order."""

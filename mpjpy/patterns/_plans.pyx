@@ -100,17 +100,17 @@ def is_closed(Comm comm not None):
 
 cdef class ExchangeSteps(Plan):
     def run(self, *fields, timeout=None):
-        """Fill the `recv` rows of `fields`, with one message for each peer.
+        """Fill the `recv` cells of `fields`, with one message for each peer.
 
-        All that is sent is read before anything is written. Where several ranks fill one row, the
+        All that is sent is read before anything is written. Where several ranks fill one cell, the
         highest wins.
         """
         step_and_wait(self, FORWARD, fields, timeout)
 
     def start(self, *fields):
-        """Start `run` and return at once. Leave the `recv` rows alone until the request ends."""
+        """Start `run` and return at once. Leave the `recv` cells alone until the request ends."""
         return step_and_return(self, FORWARD, fields)
 
     def reverse(self, *fields, op="sum", timeout=None):
-        """Send the `recv` rows back, and combine them into the `send` rows in rank order."""
+        """Send the `recv` cells back, and combine them into the `send` cells in rank order."""
         step_and_wait(self, combining(REVERSALS, op), fields, timeout)
