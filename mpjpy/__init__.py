@@ -6,6 +6,8 @@ The public interface is the `__all__` of `mpjpy`, `mpjpy.memory`, `mpjpy.memory.
 `mpjpy.device.opencl`. Every other module is private, and may change in any release.
 """
 
+import typing as _typing
+
 from mpjpy import checkout as _checkout
 
 _checkout.find_extensions(__path__)
@@ -41,6 +43,7 @@ from mpjpy.errors import (
 )
 from mpjpy.patterns import Exchange, Grid
 from mpjpy.selections import Indexed
+from mpjpy.vocabulary import no_such_attribute as _no_such_attribute
 from mpjpy.wire import Type
 
 __version__ = "1.0.0"
@@ -85,3 +88,9 @@ __all__ = [
     "wait_any",
     "world",
 ]
+
+
+if not _typing.TYPE_CHECKING:  # which would take any name for an attribute
+
+    def __getattr__(name: str) -> None:
+        raise _no_such_attribute("mpjpy", name)

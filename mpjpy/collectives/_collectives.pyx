@@ -9,8 +9,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
+from cpython.object cimport Py_TYPE
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memmove, strchr
+from libc.string cimport memcmp, memcpy, memmove, strchr, strcmp
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
@@ -38,6 +39,7 @@ from mpjpy.arena import message_arena
 from mpjpy.collectives import foreign, functions, signatures
 from mpjpy.errors import Error, PeerError, WrongStateError
 from mpjpy.selections import Indexed, Records
+from mpjpy.vocabulary import check_not_mpi4py
 
 cnp.import_array()
 

@@ -3,7 +3,15 @@
 Private: import the public names from `mpjpy`.
 """
 
-from mpjpy.comm._comm import Comm, collective, connect, engine_and_members
+from mpjpy.comm._comm import Comm, collective, connect, engine_and_members, is_closed
 from mpjpy.comm.job import run_threads, world
 
-__all__ = ["Comm", "collective", "connect", "engine_and_members", "run_threads", "world"]
+__all__ = [
+    "Comm",
+    "collective",
+    "connect",
+    "engine_and_members",
+    "is_closed",
+    "run_threads",
+    "world",
+]

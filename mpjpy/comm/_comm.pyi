@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
 from mpi4py import MPI
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from mpjpy.collectives import Call
@@ -26,6 +27,13 @@ class Comm:
     @staticmethod
     def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
         """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""
+
+    @staticmethod
+    def of(mpi_comm: MPI.Intracomm | Comm) -> Comm:
+        """Return the one Comm of an mpi4py communicator. Collective the first time.
+
+        It lasts until it is closed or that communicator is freed. A Comm is returned as it is.
+        """
 
     @property
     def mpi(self) -> MPI.Intracomm | None:
@@ -226,6 +234,14 @@ class Comm:
         unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
         """
 
+    def share(
+        self, array: Any = None, root: int = 0, *, timeout: float | None = None
+    ) -> NDArray[Any]:
+        """Return the root's `array`, read-only, in memory that the ranks of a node share.
+
+        That lives as long as any view of it. Where /dev/shm has no room, each rank gets a copy.
+        """
+
     def dup(self, *, timeout: float | None = None) -> Comm:
         """Return a communicator over the same ranks whose messages never meet this one's."""
 
@@ -252,3 +268,4 @@ class Comm:
 def connect(context: Context, members: Linked, rank: int, numbers: Sequence[int]) -> Comm: ...
 def engine_and_members(comm: Comm) -> tuple[Engine, Members]: ...
 def collective(comm: Comm, name: str, timeout: float | None = None) -> Call: ...
+def is_closed(comm: Comm) -> bool: ...

@@ -18,8 +18,10 @@ import gc
 import importlib
 import operator
 
+from mpjpy.comm.sharing import share
 from mpjpy.engine import ANY_SOURCE, ANY_TAG, PeerStats, Status, first_of, wait_until
 from mpjpy.errors import LimitError
+from mpjpy.vocabulary import no_such_attribute
 
 cdef enum:
     SNAPSHOT_BYTES = 1 << 16  # up to here, copying is cheaper than looking for an overlap
@@ -40,6 +42,14 @@ cdef class Comm:
     def from_mpi(mpi_comm):
         """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""
         return importlib.import_module("mpjpy_mpi").from_mpi(mpi_comm)
+
+    @staticmethod
+    def of(mpi_comm):
+        """Return the one Comm of an mpi4py communicator. Collective the first time.
+
+        It lasts until it is closed or that communicator is freed. A Comm is returned as it is.
+        """
+        return mpi_comm if type(mpi_comm) is Comm else importlib.import_module("mpjpy_mpi").of(mpi_comm)
 
     @property
     def mpi(self):
@@ -236,6 +246,13 @@ cdef class Comm:
         cdef Call call = begin(self.call, self.order, "exact_sum", timeout)
         return run(call, builders.exact_sum, array, None, None, None)
 
+    def share(self, array=None, root=0, *, timeout=None):
+        """Return the root's `array`, read-only, in memory that the ranks of a node share.
+
+        That lives as long as any view of it. Where /dev/shm has no room, each rank gets a copy.
+        """
+        return share(lambda: collective(self, "share", timeout), self.rank, self.size, array, root)
+
     def dup(self, *, timeout=None):
         """Return a communicator over the same ranks whose messages never meet this one's."""
         return divide(self, "dup", 0, 0, timeout)
@@ -279,6 +296,9 @@ cdef class Comm:
 
     def __exit__(self, *exception):
         self.close()
+
+    def __getattr__(self, name):
+        raise no_such_attribute("Comm", name)
 
     def __repr__(self):
         return f"<Comm: rank {self.rank} of {self.size}{', closed' * self._context.closed}>"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from mpjpy import settings
-from mpjpy.comm._comm import Comm
+from mpjpy.comm._comm import Comm, is_closed
 
 _T = TypeVar("_T")
 _world: Comm | None = None
@@ -21,7 +21,7 @@ def world() -> Comm:
     """
     global _world
     with _making:
-        if _world is None or _world._context.closed or _world._context.engine.inherited:
+        if _world is None or is_closed(_world):
             bridged = settings.BRIDGE or settings.BRIDGE_JOB
             _world = importlib.import_module("mpjpy_bridge" if bridged else "mpjpy_mpi").world()
         return _world

@@ -18,6 +18,11 @@ def engine_and_members(Comm comm not None):
     return comm._context.engine, comm._members
 
 
+def is_closed(Comm comm not None):
+    """Tell whether it has been closed, or is a forked process's copy."""
+    return comm._context.closed or comm._context.engine.inherited
+
+
 def collective(Comm comm not None, str name, timeout=None):
     """Begin a collective that is written in Python, as a `with` block."""
     return begin(comm.call, comm.order, name, timeout)

@@ -37,6 +37,7 @@ from mpjpy.engine.deadlock import Detector
 from mpjpy.engine.status import Status, fill_status
 from mpjpy.errors import Error, LimitError, PeerError, WrongStateError
 from mpjpy.arena import message_arena
+from mpjpy.vocabulary import no_such_attribute
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()

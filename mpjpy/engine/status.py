@@ -2,11 +2,12 @@
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mpjpy.errors import LimitError, UnsupportedTypeError
+from mpjpy.vocabulary import no_such_attribute
 from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader, Type, read_frame_header
 
 
@@ -26,6 +27,11 @@ class Status:
     """The element type of a single array as it would arrive; None for any other payload."""
     shape: tuple[int, ...] | None = None
     """The shape of a single array; None for any other payload."""
+
+    if not TYPE_CHECKING:  # which would take any name for an attribute
+
+        def __getattr__(self, name: str) -> None:
+            raise no_such_attribute("Status", name)
 
 
 @dataclass(frozen=True)

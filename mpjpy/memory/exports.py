@@ -12,6 +12,7 @@ from mpjpy.errors import UnsupportedTypeError, WrongStateError
 from mpjpy.memory.layouts import unwrapped
 from mpjpy.memory.meaning import BY_PARTS, check_dtype, check_meaning, declares, is_plain_array
 from mpjpy.memory.owner import Extent, address_of
+from mpjpy.vocabulary import check_not_mpi4py
 
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
@@ -57,6 +58,7 @@ def exported(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
         return plain
     if isinstance(source, type):  # an array class has the protocols' attributes too
         raise UnsupportedTypeError(f"{where} is the class {source.__name__}, not an instance")
+    check_not_mpi4py(source, where)
     check_meaning(source, where, in_place)
     refuse_gpu_memory(source, where)
     try:

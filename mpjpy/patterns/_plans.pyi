@@ -8,8 +8,6 @@ from mpjpy.engine import Request
 
 _Width: TypeAlias = int | Sequence[int | tuple[int, int]] | None
 
-def is_closed(comm: Comm) -> bool: ...
-
 @final
 class Owners:
     def __init__(self, edges: Sequence[Sequence[int]], axes: Sequence[Sequence[int]]) -> None: ...

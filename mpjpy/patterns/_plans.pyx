@@ -94,10 +94,6 @@ cdef class GridSteps(Plan):
         return out
 
 
-def is_closed(Comm comm not None):
-    return comm.call.context.closed
-
-
 cdef class ExchangeSteps(Plan):
     def run(self, *fields, timeout=None):
         """Fill the `recv` cells of `fields`, with one message for each peer.

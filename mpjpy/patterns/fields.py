@@ -25,7 +25,7 @@ Field = Array | DeviceArray
 def check_comm(comm: object) -> None:
     """Refuse mpi4py's communicator, which is the likely mistake, by name."""
     if not isinstance(comm, Comm):
-        raise TypeError(f"comm must be an mpjpy.Comm, not {comm!r}; see Comm.from_mpi")
+        raise TypeError(f"comm must be an mpjpy.Comm, not {comm!r}; see Comm.of")
 
 
 def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Field]:

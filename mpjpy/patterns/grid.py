@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mpjpy.codec import assign, deliver, prepare
 from mpjpy.collectives import checked_root
-from mpjpy.comm import Comm, collective
+from mpjpy.comm import Comm, collective, is_closed
 from mpjpy.engine import PROC_NULL
-from mpjpy.patterns._plans import Owners, is_closed
+from mpjpy.patterns._plans import Owners
 from mpjpy.patterns.cuts import Axis, Box, Cut, Span
 from mpjpy.patterns.fields import Array, check_comm, check_shape
 from mpjpy.patterns.grid_arguments import (

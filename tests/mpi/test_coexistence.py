@@ -1,5 +1,7 @@
 """mpjpy beside the user's own mpi4py calls."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -127,3 +129,34 @@ def test_a_started_exchange_advances_while_its_rank_sits_in_mpi4py(comm):
     if comm.rank:
         request.wait()
         assert (field[0] == comm.rank - 1).all()
+
+
+def test_a_communicator_has_one_comm_until_that_is_closed_or_it_is_freed(comm, mpi):
+    ours = comm.mpi.Dup()
+    first = mpjpy.Comm.of(ours)
+    if comm.rank == 0:  # so it is not collective any more
+        assert mpjpy.Comm.of(mpi.Intracomm(ours)) is mpjpy.Comm.of(first) is first
+    copy = ours.Dup()
+    assert mpjpy.Comm.of(copy) is not first
+    first.close()
+    second = weakref.ref(mpjpy.Comm.of(ours))
+    assert second().allreduce(1) == comm.size
+    ours.Free()
+    copy.Free()
+    assert second() is None
+    with pytest.raises(ValueError, match="not null"):
+        mpjpy.Comm.of(ours)
+
+
+@pytest.mark.parametrize("call", ["allreduce", "reduce", "allgather", "gather", "alltoall", "scan"])
+def test_in_place_is_answered_with_our_spelling(comm, mpi, call):
+    if type(mpi.IN_PLACE) is int:
+        pytest.skip("before mpi4py 4 it is a plain number")
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="out=array"):
+        getattr(comm, call)(mpi.IN_PLACE, out=np.zeros(3))
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="out=array"):
+        comm.allreduce(mpi.IN_PLACE, np.zeros(3))
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="out=array"):
+        comm.scatter([1] * comm.size, out=mpi.IN_PLACE)
+    with pytest.raises(mpjpy.UnsupportedTypeError, match="pass the array alone"):
+        comm.send([np.zeros(3), mpi.DOUBLE], 0)

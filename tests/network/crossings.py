@@ -13,6 +13,7 @@ table = np.arange(comm.size * 500_000.0).reshape(comm.size, -1)
 mine, last = table[comm.rank], comm.size - 1
 calls = {
     "bcast": (lambda: comm.bcast(mine, last), table[last]),
+    "share": (lambda: comm.share(mine, last), table[last]),
     "allgather": (lambda: comm.allgather(mine), table),
     "allreduce": (lambda: comm.allreduce(mine), table.sum(0)),
     "pieces": (lambda: np.ravel([*map(comm.allreduce, np.split(mine, 500))]), table.sum(0)),

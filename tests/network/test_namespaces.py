@@ -58,7 +58,8 @@ def test_the_same_bytes_cross_to_each_of_three_uneven_hosts_once():
     assert job.returncode == 0, job.stderr
     parts = json.loads(job.stdout.splitlines()[0])
     assert parts["hosts"] == ["host1"] * 3 + ["host2"] + ["host3"] * 2
-    assert parts["bcast"] == pytest.approx({"host1": 1, "host2": 1, "host3": 0}, abs=0.1)
+    for call in "bcast", "share":
+        assert parts[call] == pytest.approx({"host1": 1, "host2": 1, "host3": 0}, abs=0.1)
     assert parts["allgather"] == pytest.approx({"host1": 3, "host2": 5, "host3": 4}, abs=0.2)
     # As for three lone ranks: each host but one must send its sum and get the total.
     assert sum(parts["allreduce"].values()) == pytest.approx(4, abs=0.2)

@@ -44,7 +44,7 @@ def exchange(comm):
 """
 
 
-def run_with_own_shm(size, source):
+def run_with_own_shm(size, source, ranks=2):
     """Return the job's output, its exit status, and the files that it left."""
     mount = f"mount -t tmpfs -o size={size} tmpfs /dev/shm"
     if not shutil.which("unshare") or run_command(["unshare", "-m", "sh", "-c", mount]).returncode:
@@ -52,7 +52,7 @@ def run_with_own_shm(size, source):
     script = f'{mount} && "$@"; echo "status $?"; ls -A /dev/shm'
     python = [sys.executable, "-c", HEAD + textwrap.dedent(source)]
     job = run_command(
-        ["unshare", "-m", "sh", "-c", script, "sh", *launcher(), "-n", 2, *python],
+        ["unshare", "-m", "sh", "-c", script, "sh", *launcher(), "-n", ranks, *python],
         env={"MPJPY_WINDOW": "1"},
     )
     printed, ending = job.stdout.rsplit("status ", 1)
@@ -93,3 +93,33 @@ def test_a_containers_64_mebibytes_serve_and_a_killed_job_leaves_no_file_of_ours
     # MPICH leaves a file of its own, as it does without mpjpy.
     bare = "MPI.COMM_WORLD.Barrier()\nos.kill(os.getpid(), signal.SIGKILL)"
     assert len(files) <= len(run_with_own_shm("64m", bare)[2])
+
+
+SHARING = """
+    def used():
+        comm.barrier()
+        space = os.statvfs("/dev/shm")
+        comm.barrier()
+        return (space.f_blocks - space.f_bfree) * space.f_frsize
+
+    def private():
+        return int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]) << 10
+
+    comm = mpjpy.world()
+    table = np.arange(25e6) if comm.rank == 1 else None
+    before = used(), private()
+    tail = comm.share(table, 1)[1:]
+    assert tail.sum() == 25e6 * (25e6 - 1) / 2
+    growth = used() - before[0], comm.allreduce(private() - before[1])
+    del tail
+    growth += (used() - before[0],)
+    if comm.rank == 0:
+        print(*(round(each / 200e6) for each in growth))
+"""
+
+
+@pytest.mark.parametrize(("size", "tables"), [("1g", ["1", "0", "0"]), ("200m", ["0", "4", "0"])])
+def test_a_shared_table_takes_its_size_once_or_else_each_rank_gets_a_copy(size, tables):
+    printed, status, files = run_with_own_shm(size, SHARING, ranks=4)
+    assert (printed.split(), status) == (tables, 0)
+    assert not files

@@ -8,11 +8,11 @@ check_before_start()
 
 from mpi4py import MPI  # noqa: E402
 
-from mpjpy_mpi.members import from_mpi, world  # noqa: E402
+from mpjpy_mpi.members import from_mpi, of, world  # noqa: E402
 
 if MPI.Is_initialized():
     if MPI.COMM_WORLD.size == 1:
         check_lone_rank(MPI.get_vendor()[0])
     disconnect_children()
 
-__all__ = ["from_mpi", "world"]
+__all__ = ["from_mpi", "of", "world"]

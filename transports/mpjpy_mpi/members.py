@@ -7,14 +7,15 @@ import numpy as np
 from mpi4py import MPI
 
 from mpjpy import settings
-from mpjpy.comm import Comm, connect
+from mpjpy.comm import Comm, connect, is_closed
 from mpjpy.engine import Context, Link, wait_until
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy_mpi.forks import check_not_forked
+from mpjpy_mpi.forks import check_not_forked, is_forked
 from mpjpy_mpi.guards import abort_on_exception
 from mpjpy_mpi.launchers import check_lone_rank
 from mpjpy_mpi.network import Network, covering_network, new_network, process_engine
 
+_key: list[int] = []
 _dropped: list[MPI.Intracomm] = []
 """The communicators of dropped Comms. A finalizer may run on any thread, so it leaves them here."""
 
@@ -71,10 +72,14 @@ def _check_running() -> None:
         )
 
 
-def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
-    """Collective. Return a Comm over the ranks of `mpi_comm`."""
+def _check_usable(mpi_comm: MPI.Intracomm) -> None:
     if not isinstance(mpi_comm, MPI.Intracomm) or not mpi_comm:
         raise ValueError(f"expected an mpi4py intracommunicator that is not null, not {mpi_comm!r}")
+
+
+def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
+    """Collective. Return a Comm over the ranks of `mpi_comm`."""
+    _check_usable(mpi_comm)
     _check_running()
     engine = process_engine()
     # MPI's calls below block, and a rank may need this one's requests to advance to get here.
@@ -88,6 +93,19 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
     numbers = mpi_comm.allgather(context.number)
     members = MpiMembers(network, ranks, mpi_comm, False)
     return connect(context, members, mpi_comm.rank, numbers)
+
+
+def of(mpi_comm: MPI.Intracomm) -> Comm:
+    """Return the Comm that `mpi_comm` keeps as an attribute, which MPI drops when it frees that."""
+    _check_usable(mpi_comm)
+    if MPI.Is_finalized() or not MPI.Is_initialized() or is_forked():
+        _check_running()
+    if not _key:
+        _key.append(MPI.Comm.Create_keyval())
+    comm = mpi_comm.Get_attr(_key[0])
+    if not isinstance(comm, Comm) or is_closed(comm):
+        mpi_comm.Set_attr(_key[0], comm := from_mpi(mpi_comm))
+    return comm
 
 
 def world() -> Comm:

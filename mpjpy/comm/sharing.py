@@ -1,0 +1,111 @@
+"""One read-only copy of an array for each node.
+
+A node's first rank makes a nameless file in /dev/shm, and the others open it through /proc. So no
+kill can leave it behind, and unlike an MPI window it needs no collective call to be freed.
+"""
+
+import contextlib
+import math
+import mmap
+import operator
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.codec import assign, deliver
+from mpjpy.collectives import Call, checked_root
+from mpjpy.errors import UnsupportedTypeError
+from mpjpy.selections import as_array, fetched
+
+_FOLDER = "/dev/shm"
+_MOST_OF_FREE_SPACE = 0.75  # MPI's own segments grow there, and die of SIGBUS if they cannot
+
+_Address = tuple[str, int]
+
+
+def share(begin: Callable[[], Call], rank: int, size: int, array: Any, root: Any) -> NDArray[Any]:
+    """`begin` starts a collective call."""
+    with begin() as call:
+        root, forms = checked_root(root, size), []
+        if rank == root:
+            array = as_array(fetched(array, "the root's array"), "the root's array")
+            if array.dtype.hasobject:
+                raise UnsupportedTypeError(f"share needs a fixed-size dtype, not {array.dtype}")
+            order = "F" if array.flags.fnc else "C"
+            forms.append((assign(np.empty(0, array.dtype)), array.shape, order))
+        node = _node()
+        forms, leaders = call.agree(("root=", root), (forms, {node: (rank != root, rank)}), _merged)
+    (sample, shape, order), leads = forms[0], leaders[node][1] == rank
+    nbytes = math.prod(shape) * sample.itemsize
+    with contextlib.ExitStack() as files:
+        with begin() as call:
+            address, writable = _create(nbytes, files) if leads else (None, None)
+            readable = None if address is None else _open(address)
+            address = None if readable is None else address
+            address = call.agree((), {node: address} if leads else {}, operator.or_)[node]
+        with begin() as call:
+            if address is not None and not leads:
+                readable = _open(address)
+            if readable is None:
+                writable = np.empty(nbytes, np.uint8).data
+                readable = writable.toreadonly()
+            fillers = call.agree((), [rank] * (writable is not None), operator.add)
+            if writable is not None:
+                target = np.ndarray(shape, sample.dtype, writable, order=order)
+                if rank == root:
+                    deliver(array, target)
+                _spread(call, [root, *sorted(set(fillers) - {root})], rank, target)
+        with begin() as call:
+            call.agree()
+    # An array over the memoryview itself could be made writable through the object under it.
+    return np.ndarray(shape, sample.dtype, np.frombuffer(readable, np.uint8), order=order)
+
+
+def _merged(low: Any, high: Any) -> Any:
+    """Join the forms, and keep the first rank of each node."""
+    firsts = {node: min(first, low[1].get(node, first)) for node, first in high[1].items()}
+    return low[0] + high[0], low[1] | firsts
+
+
+def _node() -> str:
+    """Return a name that ranks share if they see the same processes and the same folder."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
+        return f"{boot} {os.stat('/proc/self/ns/pid').st_ino} {os.stat(_FOLDER).st_dev}"
+    except OSError:
+        return ""
+
+
+def _create(nbytes: int, files: contextlib.ExitStack) -> tuple[_Address | None, Any]:
+    with contextlib.suppress(OSError):
+        if 0 < nbytes <= _MOST_OF_FREE_SPACE * shutil.disk_usage(_FOLDER).free:
+            file = files.enter_context(tempfile.TemporaryFile(dir=_FOLDER)).fileno()  # noqa: SIM115
+            os.posix_fallocate(file, 0, nbytes)
+            return (f"/proc/{os.getpid()}/fd/{file}", os.fstat(file).st_ino), mmap.mmap(file, 0)
+    return None, None
+
+
+def _open(address: _Address) -> mmap.mmap | memoryview | None:
+    path, inode = address
+    with contextlib.suppress(OSError):
+        if os.stat(path).st_ino == inode:
+            with open(path, "rb") as file:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return None
+
+
+def _spread(call: Call, ranks: list[int], rank: int, array: NDArray[Any]) -> None:
+    """Fill `array` from the first of `ranks`, down a binomial tree."""
+    place = ranks.index(rank)
+    step = 1 << place.bit_length()
+    if place:
+        call.exchange([], [(ranks[place - step // 2], array)])
+    while place + step < len(ranks):
+        call.exchange([(ranks[place + step], array)], [])
+        step *= 2
