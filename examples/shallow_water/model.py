@@ -31,7 +31,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--report-every", type=int, default=50, metavar="STEPS")
     parser.add_argument("--output", type=Path, metavar="FILE.npz")
-    parser.add_argument("--timed", action="store_true", help="print the median time of a step")
     return parser.parse_args()
 
 
@@ -113,10 +112,6 @@ def print_report(time: float, totals: np.ndarray, crest: float, rank: int) -> No
     volume, energy = totals
     print(f"time {time:7.3f}  volume {volume:.3f}  energy {energy:.3f}", end="  ")
     print(f"crest {crest:.5f} on rank {rank}")
-
-
-def print_timing(clock: list[float]) -> None:
-    print(f"a step took {1e6 * np.median(np.diff(clock)):.1f} microseconds")
 
 
 def save(path: Path, water: Water, floats: np.ndarray) -> None:

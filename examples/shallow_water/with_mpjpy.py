@@ -4,7 +4,6 @@ Run it with `mpiexec -n 4 python examples/shallow_water/with_mpjpy.py`.
 """
 
 import argparse
-from time import perf_counter
 
 import model
 import numpy as np
@@ -67,14 +66,11 @@ def main(comm: mpjpy.Comm, options: argparse.Namespace) -> None:
         channel.scatter(*model.initial_state(channel.shape, options.floats))
     else:
         channel.scatter(None, np.empty(0, model.FLOAT))
-    time, clock = 0.0, [perf_counter()]
+    time = 0.0
     for step in range(1, options.steps + 1):
         time += channel.step()
         if step % options.report_every == 0:
             channel.report(time)
-        clock.append(perf_counter())
-    if options.timed and comm.rank == 0:
-        model.print_timing(clock)
     if options.output and (state := channel.gather()):
         model.save(options.output, *state)
 

@@ -70,6 +70,8 @@ cdef void hold(Engine engine, Message message) noexcept:
     """Count a message that has arrived before its receive."""
     message.held = cost(message.link, message.size)
     engine.held += message.held
+    if message.tag == COLLECTIVE_TAG and message.size > HUGE_PAGE:
+        return  # this rank is in that call, and will soon give the body its place
     if message.flags & (HAS_HEAD | HAS_BODY | OVERDRAWN) and footprint(message) <= <uint64_t>LIMIT:
         enlist(&engine.unadmitted, message)
 

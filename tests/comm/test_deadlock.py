@@ -47,12 +47,16 @@ def reports_of_all(wait, size):
     together = threading.Barrier(size)
 
     def program(comm):
-        with pytest.raises(DeadlockError) as caught:
+        # On a slow machine a rank may first hear that another has given its collective up.
+        with pytest.raises((DeadlockError, mpjpy.PeerError)) as caught:
             wait(comm)
         together.wait(30)
-        return str(caught.value)
+        assert caught.type is DeadlockError or "ended with DeadlockError" in str(caught.value)
+        return caught.type is DeadlockError and str(caught.value)
 
-    return run_threads(program, size)
+    reports = list(filter(None, run_threads(program, size)))
+    assert reports
+    return reports
 
 
 def test_a_report_puts_the_odd_rank_first_and_groups_the_others():

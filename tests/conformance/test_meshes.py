@@ -83,7 +83,7 @@ def test_a_function_that_fails_on_one_rank_spoils_one_step(comm):
 def test_ghosts_of_shuffled_ids_are_filled_and_counted(comm):
     comm.byteorder = ("little", "big")[comm.rank % 2]
     random = np.random.default_rng(0)
-    ids = (random.permutation(30_000) - 15_000) << 40
+    ids = (random.permutation(30_000).astype(np.int64) - 15_000) << 40
     ghosts = random.choice(ids, (comm.size, 2000))
     owned = ids[comm.rank - 1 :: comm.size - 1] if comm.rank else ids[:0]
     plan = Exchange.from_ids(comm, owned, ghosts[comm.rank])
@@ -93,7 +93,7 @@ def test_ghosts_of_shuffled_ids_are_filled_and_counted(comm):
     uses = np.repeat([0, 1], [len(owned), 2000])
     plan.reverse(uses)
     counts = np.bincount((ghosts.ravel() >> 40).astype(np.intp) + 15_000, minlength=30_000)
-    assert_array_equal(uses[: len(owned)], counts[(owned >> 40) + 15_000])
+    assert_array_equal(uses[: len(owned)], counts[(owned >> 40).astype(np.intp) + 15_000])
 
 
 def test_the_lowest_faulty_id_is_named_on_every_rank(comm):

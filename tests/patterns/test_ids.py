@@ -107,7 +107,7 @@ def test_no_pattern_of_ids_crowds_one_rank(spacing):
 
 
 def test_planning_takes_a_few_words_for_each_id():
-    ids = np.random.default_rng(0).permutation(200_000)
+    ids = np.random.default_rng(0).permutation(200_000).astype(np.int64)
     tracemalloc.start()
     try:
         run_threads(lambda comm: Exchange.from_ids(comm, ids[comm.rank :: 2], ids[:999]), 2)
