@@ -13,6 +13,7 @@ from mpjpy.memory.layouts import unwrapped
 from mpjpy.memory.meaning import BY_PARTS, check_dtype, check_meaning, declares, is_plain_array
 from mpjpy.memory.owner import Extent, address_of
 
+_DLPACK_CPU = (1, 0)
 _DLPACK_HOST = (1, 3)  # kDLCPU, kDLCUDAHost
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
 _EXPORT_ERRORS = (BufferError, RuntimeError, TypeError, ValueError)
@@ -29,6 +30,38 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return plain
 
 
+def is_off_host(memory: Any) -> bool:
+    """Tell whether DLPack places `memory` where the CPU cannot read it."""
+    try:
+        return int(memory.__dlpack_device__()[0]) not in _DLPACK_HOST
+    except _EXPORT_ERRORS:
+        return False  # it has no memory at all, which `exported` explains
+
+
+class _HostRequest:
+    """Asks for a copy on the host, which NumPy itself can do only from 2.1 on."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __dlpack__(self, max_version: tuple[int, int] | None = None, **_: Any) -> Any:
+        return self._source.__dlpack__(dl_device=_DLPACK_CPU, copy=True, max_version=max_version)
+
+
+def copied_to_host(source: Any) -> NDArray[Any]:
+    """Return a copy of an array on any device, or raise whatever its library does.
+
+    If the library ignores the request and exports a device's address, NumPy refuses that.
+    """
+    return _from_dlpack(_HostRequest(source))
+
+
 def refuse_gpu_memory(memory: Any, where: str) -> None:
     """Raise if `memory` says, by DLPack or CUDA's array interface, that the CPU cannot read it."""
     if hasattr(memory, "__dlpack_device__"):
@@ -41,8 +74,9 @@ def refuse_gpu_memory(memory: Any, where: str) -> None:
         platform = "CUDA" if hasattr(memory, "__cuda_array_interface__") else None
     if platform:
         raise UnsupportedTypeError(
-            f"{where} is a {type(memory).__name__} in {platform} device memory, which mpjpy cannot "
-            "reach; use a NumPy array, and copy between the two with .get(), .cpu() or the like"
+            f"{where} is a {type(memory).__name__} in {platform} device memory, which has no "
+            "address on the host; use a NumPy array, and copy between the two with .get(), .cpu() "
+            "or the like"
         )
 
 

@@ -7,10 +7,11 @@ from mpjpy.selections.arrays import (
     array_or_device,
     as_array,
     as_destination,
+    check_distinct,
     check_writable,
     fetched,
 )
-from mpjpy.selections.devices import DeviceArray, device_array
+from mpjpy.selections.devices import DeviceArray, DeviceMemory, device_array
 from mpjpy.selections.indexed import (
     COMBINERS,
     Indexed,
@@ -31,6 +32,7 @@ from mpjpy.selections.structs import Records
 __all__ = [
     "COMBINERS",
     "DeviceArray",
+    "DeviceMemory",
     "Indexed",
     "IndexedStructs",
     "Op",
@@ -40,6 +42,7 @@ __all__ = [
     "as_array",
     "as_destination",
     "as_selection",
+    "check_distinct",
     "check_op",
     "check_writable",
     "device_array",

@@ -56,7 +56,7 @@ def as_destination(memory: Any, where: str) -> NDArray[Any]:
         if declares(memory, "__dlpack__") and not declares(memory, "__array_interface__"):
             raise ValueError(
                 f"{where} is read-only through DLPack, at least with this NumPy; pass a NumPy "
-                "view of it, such as tensor.numpy()"
+                "view of it, such as tensor.numpy(), or a NumPy array if its kind is immutable"
             )
     check_writable(array, where)
     return array
@@ -64,11 +64,18 @@ def as_destination(memory: Any, where: str) -> NDArray[Any]:
 
 def check_writable(array: NDArray[Any] | DeviceArray, where: str) -> None:
     """Refuse an array that cannot hold one value for each of its elements."""
-    axes = zip(array.shape, array.strides, strict=True)
-    if 0 in array.strides and array.nbytes and any(n > 1 and not stride for n, stride in axes):
-        raise ValueError(f"{where} is a broadcast view, whose elements share memory; copy it first")
-    if isinstance(array, np.ndarray) and not array.flags.writeable:
+    if 0 in array.strides and array.nbytes:
+        check_distinct(array.shape, array.strides, where)
+    if isinstance(array, DeviceArray):
+        array.memory.check_writable(where)
+    elif not array.flags.writeable:
         raise ValueError(f"{where} is read-only; pass memory that can be written")
+
+
+def check_distinct(shape: tuple[int, ...], strides: tuple[int, ...], where: str) -> None:
+    """Refuse a broadcast view as a destination."""
+    if all(shape) and any(n > 1 and not stride for n, stride in zip(shape, strides, strict=True)):
+        raise ValueError(f"{where} is a broadcast view, whose elements share memory; copy it first")
 
 
 def _from_structs(memory: Any, where: str) -> NDArray[Any]:

@@ -7,23 +7,36 @@ import dataclasses
 import functools
 import importlib
 import math
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.memory.exports import is_off_host
+
 _PLATFORMS = dict.fromkeys(("pyopencl", "mpjpy.device.opencl"), "mpjpy.device.opencl.arrays")
 """By the package that defines an array's class, the module whose `adopt` takes it."""
+_STANDARD = "mpjpy.device.standard"
+"""Takes any other array that DLPack places on a device."""
 
 
-class DeviceMemory(Protocol):
+class DeviceMemory(ABC):
     """One allocation. Both copies follow the work queued for it, and end before they return."""
 
-    def gather(self, selection: "DeviceArray", packed: NDArray[Any]) -> None:
-        """Fill `packed`, which is C-contiguous and has the selection's shape and dtype."""
+    compares_to_int8 = False
+    """Whether its library's masks are int8."""
 
+    @abstractmethod
+    def gather(self, selection: "DeviceArray") -> NDArray[Any]:
+        """Return a copy on the host of a selection that is not empty."""
+
+    @abstractmethod
     def scatter(self, selection: "DeviceArray", packed: NDArray[Any]) -> None:
-        """The reverse. It writes no padding between a record's fields."""
+        """Store the C-contiguous `packed`. It writes no padding between a record's fields."""
+
+    def check_writable(self, where: str) -> None:  # noqa: B027
+        """Raise if `scatter` cannot work."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,10 +78,9 @@ class DeviceArray:
 
     def download(self) -> NDArray[Any]:
         """Return the elements in a new NumPy array."""
-        packed = np.empty(self.shape, self.dtype)
-        if packed.nbytes:
-            self.memory.gather(self, packed)
-        return packed
+        if not self.nbytes:
+            return np.empty(self.shape, self.dtype)
+        return np.require(self.memory.gather(self), requirements=["C", "W"])
 
     def upload(self, values: NDArray[Any]) -> None:
         """Store `values`, of this shape and dtype. No index may occur twice."""
@@ -81,7 +93,10 @@ def device_array(value: Any, where: str) -> DeviceArray | None:
     if type(value) is DeviceArray:
         return value
     platform = _platform_of(type(value))  # type: ignore[arg-type]
-    return importlib.import_module(platform).adopt(value, where) if platform else None
+    if platform is None or (platform == _STANDARD and not is_off_host(value)):
+        return None
+    array: DeviceArray | None = importlib.import_module(platform).adopt(value, where)
+    return array
 
 
 @functools.lru_cache(maxsize=256)
@@ -90,4 +105,5 @@ def _platform_of(cls: type) -> str | None:
     for package, platform in _PLATFORMS.items():
         if any(module.startswith(f"{package}.") for module in modules):
             return platform
-    return None
+    exports = hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__")
+    return _STANDARD if exports and not issubclass(cls, np.ndarray) else None

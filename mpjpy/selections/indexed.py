@@ -218,10 +218,13 @@ def host_indexes(indexes: Any, where: str) -> Any:
             f"some of {where} are masked; to leave those out, pass `value.filled(False)` for "
             "booleans, or `np.ma.compressed(value)` for positions"
         )
-    copy = fetched(indexes, where)
-    if copy is indexes or copy.dtype != np.int8:
+    array = device_array(indexes, where)
+    if array is None:
+        return fetched(indexes, where)
+    copy = array.download()
+    if copy.dtype != np.int8 or not array.memory.compares_to_int8:
         return copy
-    if not np.isin(copy, (0, 1)).all():  # PyOpenCL's comparisons give int8
+    if not np.isin(copy, (0, 1)).all():
         raise IndexError(f"{where} are int8 on a device, and so a mask, but are not all 0 or 1")
     return copy.astype(bool)
 

@@ -32,8 +32,11 @@ def interface(values, **more):
 
 
 def dlpack(values, device=1):
+    """On another device, it is an exporter from before DLPack could copy to the host."""
     return type("Tensor", (), {
-        "__dlpack__": lambda _, **options: values.__dlpack__(**options),
+        "__dlpack__": (lambda _, **options: values.__dlpack__(**options)) if device == 1 else (
+            lambda _, stream=None: values.__dlpack__()
+        ),
         "__dlpack_device__": lambda _: (device, 0),
     })()  # fmt: skip
 
@@ -103,8 +106,8 @@ def test_memory_that_would_lose_its_meaning_is_refused(memory):
         Pointer.to,
     ],
 )
-def test_a_cuda_array_is_refused_by_name(memory, use):
-    with pytest.raises(UnsupportedTypeError, match="in CUDA device memory"):
+def test_a_device_array_that_cannot_be_copied_is_refused(memory, use):
+    with pytest.raises(UnsupportedTypeError, match=r"in (CUDA )?device memory, which"):
         use(memory)
 
 

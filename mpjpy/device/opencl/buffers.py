@@ -5,13 +5,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
 from mpjpy.device.nests import WIDEST, Nest, nest_of, value_runs
 from mpjpy.device.opencl.kernels import launch
 from mpjpy.errors import LimitError, WrongStateError
-from mpjpy.selections import DeviceArray
+from mpjpy.selections import DeviceArray, DeviceMemory
 
 _FLAGS = cl.mem_flags
 _HOST_LIMITS = _FLAGS.HOST_NO_ACCESS | _FLAGS.HOST_READ_ONLY | _FLAGS.HOST_WRITE_ONLY
@@ -41,24 +42,28 @@ def keep_order(queue: cl.CommandQueue, events: Sequence[cl.Event] = ()) -> None:
         cl.enqueue_barrier(queue)
 
 
-class BufferMemory:
+class BufferMemory(DeviceMemory):
     """`events` is a PyOpenCL array's own list of the work that is pending on it."""
+
+    compares_to_int8 = True
 
     def __init__(self, data: Any, queue: cl.CommandQueue, events: Sequence[cl.Event] = ()) -> None:
         self.data, self.queue, self.events = data, queue, events
         self.shared = isinstance(data, cl.SVMPointer)
 
-    def gather(self, selection: DeviceArray, packed: NDArray[Any]) -> None:
+    def gather(self, selection: DeviceArray) -> NDArray[Any]:
+        packed = np.empty(selection.shape, selection.dtype)
         with translated_errors():
             keep_order(self.queue, self.events)
             nest = self._nest(selection, 0, packed.itemsize)
             if self._is_direct(nest):
                 cl.enqueue_copy(self.queue, _bytes(packed), self.data, src_offset=nest.offset)
-                return
+                return packed
             staging = cl.Buffer(self.queue.context, _FLAGS.READ_WRITE, packed.nbytes)
             source = self._for_kernels(_FLAGS.WRITE_ONLY)
             done = launch(self.queue, source, staging, nest, selection.indexes, False)
             cl.enqueue_copy(self.queue, _bytes(packed), staging, wait_for=[done])
+        return packed
 
     def scatter(self, selection: DeviceArray, packed: NDArray[Any]) -> None:
         with translated_errors():

@@ -7,11 +7,12 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from mpjpy.device.boxes import c_strides
 from mpjpy.device.opencl.buffers import BufferMemory, keep_order, translated_errors
 from mpjpy.errors import ShapeMismatchError
 from mpjpy.memory.images import image_axes
 from mpjpy.memory.presets import ImageDesc
-from mpjpy.selections import DeviceArray, check_writable
+from mpjpy.selections import DeviceArray, DeviceMemory, check_writable
 
 _TYPE = cl.channel_type
 _CHANNELS: dict[int, str] = {
@@ -52,12 +53,11 @@ class Image:
         self._pixel = (channels,) if channels > 1 else ()
         region = [getattr(image, name.removeprefix("image_")) for name in image_axes(image.type)]
         self.shape = (*region, *self._pixel)
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         self._array = DeviceArray(
             _ImageMemory(image, queue, region[::-1]),
             self.dtype,
             self.shape,
-            tuple(stride * self.dtype.itemsize for stride in strides),
+            c_strides(self.shape, self.dtype.itemsize),
         )
 
     def describe(self, row_pitch: int = 0, slice_pitch: int = 0) -> ImageDesc:
@@ -91,18 +91,20 @@ class Image:
         return f"<OpenCL image {self.dtype} {self.shape}>"
 
 
-class _ImageMemory:
+class _ImageMemory(DeviceMemory):
     """An image lies in an order of the device's own, so selections pass through a buffer."""
+
+    compares_to_int8 = True
 
     def __init__(self, image: cl.Image, queue: cl.CommandQueue, region: list[int]) -> None:
         self.image, self.queue, self.region = image, queue, tuple(region)
         self.nbytes = math.prod(region) * image.element_size
 
-    def gather(self, selection: DeviceArray, packed: NDArray[Any]) -> None:
+    def gather(self, selection: DeviceArray) -> NDArray[Any]:
         with translated_errors():
             buffer = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, self.nbytes)
             self._copy(buffer, writes=False)
-            BufferMemory(buffer, self.queue).gather(selection, packed)
+            return BufferMemory(buffer, self.queue).gather(selection)
 
     def scatter(self, selection: DeviceArray, packed: NDArray[Any]) -> None:
         with translated_errors():

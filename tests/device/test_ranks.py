@@ -6,8 +6,15 @@ import pytest
 
 import mpjpy
 from conformance.ring import left, meet, right
+from libraries import LIBRARIES, got_back, putter
 
 pytestmark = pytest.mark.ranks(2, 3)
+only_opencl = pytest.mark.parametrize("put", ["opencl"], indirect=True)
+
+
+@pytest.fixture(params=["opencl", *LIBRARIES])
+def put(request):
+    return request.getfixturevalue("put") if request.param == "opencl" else putter(request.param)
 
 
 class Place:
@@ -22,7 +29,7 @@ class Place:
 
 
 def same(got, expected):
-    np.testing.assert_array_equal(got if isinstance(got, np.ndarray) else got.get(), expected)
+    np.testing.assert_array_equal(got_back(got), expected)
 
 
 def block(rank, rows=6):
@@ -65,9 +72,8 @@ def test_spreading_collectives(comm, put):
     same(comm.bcast(mpjpy.Indexed(whole, [3, 1]) if rank == 0 else None), block(0)[[3, 1]])
     part = np.array_split(block(0), comm.size, 1)[rank]
     same(comm.scatter(whole, axis=1, out=place.zeros(*part.shape)), part)
-    same(
-        comm.scatter(whole[: comm.size] if rank == 0 else None, out=place.zeros(6)), block(0)[rank]
-    )
+    rows = whole[: comm.size, :] if rank == 0 else None
+    same(comm.scatter(rows, out=place.zeros(6)), block(0)[rank])
 
 
 def test_collecting_collectives(comm, put):
@@ -76,10 +82,10 @@ def test_collecting_collectives(comm, put):
     same(comm.allgather(mine, axis=1, out=place.zeros(6, 6 * size)), np.hstack(blocks))
     same(comm.allgather(mine, out=place.zeros(size, 6, 6)), blocks)
     same(comm.allgather(float(rank), out=place.zeros(size)), range(size))
-    gathered = comm.gather(mine[::2], out=[place.zeros(3, 6) for _ in range(size)])
+    gathered = comm.gather(mine[::2, :], out=[place.zeros(3, 6) for _ in range(size)])
     for got, expected in zip(gathered or (), blocks, strict=rank == 0):
         same(got, expected[::2])
-    same(comm.alltoall(mine[:size], out=place.zeros(size, 6)), [each[rank] for each in blocks])
+    same(comm.alltoall(mine[:size, :], out=place.zeros(size, 6)), [each[rank] for each in blocks])
     part = np.array_split(np.vstack(blocks), size, 1)[rank]
     same(comm.redistribute(mine, 1, 0, out=place.zeros(*part.shape)), part)
 
@@ -101,6 +107,7 @@ def test_reductions(comm, put, rows):
     same(comm.allreduce(mpjpy.Indexed(mine, [1]), "max"), block(comm.size - 1, rows)[[1]])
     part = np.array_split(sums[-1], comm.size)[rank]
     same(comm.reduce_scatter(mine, out=place.zeros(*part.shape)), part)
+    assert comm.exact_sum(mine) == sums[-1].sum()
     assert comm.allreduce(mine, out=mine) is mine
     same(mine, sums[-1])
 
@@ -170,6 +177,7 @@ def test_an_exchange_takes_a_comparison_as_a_mask(comm, put):
     same(field, [5 + left(comm), 5 + comm.rank, 7, 7])
 
 
+@only_opencl
 def test_a_device_that_refuses_a_gather_leaves_the_comm_usable(comm, context, put):
     grid = mpjpy.Grid(comm, 4 * comm.size)
     field = put(np.arange(4.0))
@@ -180,6 +188,7 @@ def test_a_device_that_refuses_a_gather_leaves_the_comm_usable(comm, context, pu
     assert comm.allreduce(1) == comm.size
 
 
+@only_opencl
 def test_a_device_that_refuses_one_field_of_a_plan_loses_nothing(comm, context, put):
     plan = mpjpy.Exchange(
         comm, {right(comm): [0], comm.rank: [0]}, {left(comm): [1], comm.rank: [1]}
