@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import weakref
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
+from mpjpy.memory.capsules import relabel_bfloat16
 from mpjpy.memory.layouts import unwrapped
 from mpjpy.memory.meaning import BY_PARTS, check_dtype, check_meaning, declares, is_plain_array
 from mpjpy.memory.owner import Extent, address_of
@@ -42,7 +44,7 @@ class _HostRequest:
     """Asks for a copy on the host, which NumPy itself can do only from 2.1 on."""
 
     def __init__(self, source: Any) -> None:
-        self._source = source
+        self._source, self.is_bfloat16 = source, False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
@@ -51,7 +53,9 @@ class _HostRequest:
         return _DLPACK_CPU
 
     def __dlpack__(self, max_version: tuple[int, int] | None = None, **_: Any) -> Any:
-        return self._source.__dlpack__(dl_device=_DLPACK_CPU, copy=True, max_version=max_version)
+        capsule = self._source.__dlpack__(dl_device=_DLPACK_CPU, copy=True, max_version=max_version)
+        self.is_bfloat16 = relabel_bfloat16(capsule)
+        return capsule
 
 
 def copied_to_host(source: Any) -> NDArray[Any]:
@@ -59,7 +63,9 @@ def copied_to_host(source: Any) -> NDArray[Any]:
 
     If the library ignores the request and exports a device's address, NumPy refuses that.
     """
-    return _from_dlpack(_HostRequest(source))
+    request = _HostRequest(source)
+    copy = _from_dlpack(request)
+    return copy.view(importlib.import_module("ml_dtypes").bfloat16) if request.is_bfloat16 else copy
 
 
 def refuse_gpu_memory(memory: Any, where: str) -> None:

@@ -51,6 +51,13 @@ def test_an_array_has_the_frame_of_numpys_and_takes_it_back(place, shape, dtype)
     assert_same(got_back(array), values)
 
 
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_bfloat16_is_a_payload(library):
+    xp, bfloat16 = pytest.importorskip(library), pytest.importorskip("ml_dtypes").bfloat16
+    array = adopt(xp.asarray([1.5, -3e30], dtype=xp.bfloat16), "the array")
+    assert_same(loads(dumps(array)), np.array([1.5, -3e30], bfloat16))
+
+
 def test_device1_as_it_is_counts_as_host_memory_and_is_written_in_place():
     whole = strict.zeros((2, 3), device=DEVICE1)
     assert whole.__dlpack_device__() == (1, 0)
