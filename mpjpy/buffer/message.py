@@ -14,7 +14,7 @@ from mpjpy.buffer.regions import Picked, Run, Strided
 from mpjpy.buffer.sections import holds_buffer
 from mpjpy.buffer.transcode import is_canonical, transcode
 from mpjpy.buffer.writer import SectionWriter, check_capacity
-from mpjpy.codec import SectionHolder, bytes_in, dumps, loads
+from mpjpy.codec import SectionHolder, bytes_in, dumps, loads, pickling
 from mpjpy.errors import TypeMismatchError, WrongStateError
 from mpjpy.memory.sizes import checked_size
 from mpjpy.selections import as_array, as_destination
@@ -38,11 +38,13 @@ class Buffer(SectionHolder):
         *,
         byteorder: _ByteOrder | None = None,
         pool: BuddyPool | None = None,
+        pickle: bool = False,
     ) -> None:
         if pool is not None and not isinstance(pool, BuddyPool):
             raise ValueError(f"pool must be a BuddyPool or None, not {pool!r}")
         if byteorder not in ("big", "little", "native", None):
             raise ValueError(f'byteorder must be "big", "little" or "native", not {byteorder!r}')
+        self.pickle = pickle
         self._capacity = None if capacity is None else checked_size(capacity, "capacity")
         self._arena = message_arena if pool is None else pool._arena
         self._big = bool(wire_order(byteorder or "native"))
@@ -62,6 +64,15 @@ class Buffer(SectionHolder):
         """The byte order of the sections: the sender's, in a buffer that was received."""
         return "big" if self._live().big else "little"
 
+    @property
+    def pickle(self) -> bool:
+        """Whether this buffer may pickle and unpickle objects. One that arrives new may not."""
+        return self._pickle
+
+    @pickle.setter
+    def pickle(self, leave: bool) -> None:
+        self._pickle = pickling.checked_leave(leave)
+
     def put_section_header(self, type: Type | DTypeLike) -> None:
         """Start a section of a `Type` or a dtype. Every write adds to it, until the next starts."""
         self._writer().open(type)
@@ -72,26 +83,26 @@ class Buffer(SectionHolder):
         `source` is an array of the section's type, or a list for an OBJECT section.
         """
         source, length = self._source(source)
-        self._writer().add(source, Run(length, offset, count))
+        self._writer().add(source, Run(length, offset, count), self._pickle)
 
     def gather(self, source: Any, indexes: ArrayLike) -> None:
         """Add the elements of `source` at `indexes`."""
         source, length = self._source(source)
-        self._writer().add(source, Picked(length, indexes))
+        self._writer().add(source, Picked(length, indexes), self._pickle)
 
     def str_gather(
         self, source: Any, offset: int, extents: Iterable[int], strides: Iterable[int]
     ) -> None:
         """Add the elements at `offset + sum(i[d] * strides[d])`, the last index fastest."""
         source, length = self._source(source)
-        self._writer().add(source, Strided(length, offset, extents, strides))
+        self._writer().add(source, Strided(length, offset, extents, strides), self._pickle)
 
     def put(self, payload: Any) -> None:
         """Append one payload, with all that `get` needs to rebuild it. This ends the section."""
         if isinstance(payload, Buffer):
             self._writer().put_nested(payload)
         else:
-            self._writer().put(payload)
+            self._writer().put(payload, self._pickle)
 
     def commit(self) -> None:
         """End the writing, and read from the start. Called again, it rewinds."""
@@ -131,19 +142,19 @@ class Buffer(SectionHolder):
         `dest` is an array of the section's type, or a list for an OBJECT section.
         """
         dest, length = self._destination(dest)
-        self._reader().take(dest, Run(length, offset, count))
+        self._reader().take(dest, Run(length, offset, count), self._pickle)
 
     def scatter(self, dest: Any, indexes: ArrayLike) -> None:
         """Fill the elements of `dest` at `indexes`. The last write wins."""
         dest, length = self._destination(dest)
-        self._reader().take(dest, Picked(length, indexes))
+        self._reader().take(dest, Picked(length, indexes), self._pickle)
 
     def str_scatter(
         self, dest: Any, offset: int, extents: Iterable[int], strides: Iterable[int]
     ) -> None:
         """Fill the elements at `offset + sum(i[d] * strides[d])`. The last write wins."""
         dest, length = self._destination(dest)
-        self._reader().take(dest, Strided(length, offset, extents, strides))
+        self._reader().take(dest, Strided(length, offset, extents, strides), self._pickle)
 
     def get(self, out: Any = None) -> Any:
         """Return the next section, header and all, as a payload; a plain one as a 1-D array.
@@ -156,7 +167,7 @@ class Buffer(SectionHolder):
             out._adopt(reader.body[section.start : section.end], section.big)
             value = out
         else:
-            value = reader.payload(section, out)
+            value = reader.payload(section, out, self._pickle)
         reader.leave(section)
         return value
 

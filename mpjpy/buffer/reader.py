@@ -52,14 +52,14 @@ class SectionReader:
         """Leave the section that was entered, or else pass the next one."""
         self.leave(self.section if self._open else self.following())
 
-    def take(self, dest: Any, region: Elements) -> None:
+    def take(self, dest: Any, region: Elements, pickle: bool) -> None:
         """Move the next elements into a region of an array, or of a list for OBJECT."""
         section = self.section
         first = section.elements - self.remaining
         if section.wire_type is None:
             self._check_remaining(region.count)
             if self._items is None:
-                value = self.payload(section, None)
+                value = self.payload(section, None, pickle)
                 self._items = [value] if section.single else value
             for number, at in enumerate(region.positions(0, region.count).tolist(), first):
                 dest[at] = self._items[number]
@@ -69,10 +69,12 @@ class SectionReader:
             region.unpack(dest, element, packed_elements(self.body, section, first, region.count))
         self.remaining -= region.count
 
-    def payload(self, section: Section, out: Any) -> Any:
+    def payload(self, section: Section, out: Any, pickle: bool) -> Any:
         """Return all of `section` as one value, in `out` unless that is None."""
         if section.wire_type is None or section.type is Type.ARRAY:
-            return read_payload(self.body[section.start : section.end], section.big, out, True)
+            return read_payload(
+                self.body[section.start : section.end], section.big, out, True, pickle
+            )
         data, count = self.body[section.data : section.end], section.elements
         # As an ARRAY section it meets the codec's destinations, and its errors.
         header = ArrayHeader(section.wire_type, (count,), section.big).to_bytes()

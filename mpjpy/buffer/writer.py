@@ -64,12 +64,14 @@ class SectionWriter:
         self._start, end = self._next_span(nbytes)
         self.type, self._wire_type, self._count, self.size = type, wired, 0, end
 
-    def add(self, source: Any, region: Elements) -> None:
+    def add(self, source: Any, region: Elements, pickle: bool) -> None:
         """Add elements of an array, or items of a list, to the open section."""
         if self._wire_type is None:
             check_capacity(self._start + region.count, self._capacity)  # an item takes a byte
             self._check_count(region.count)
-            self._add_items([source[at] for at in region.positions(0, region.count).tolist()])
+            self._add_items(
+                [source[at] for at in region.positions(0, region.count).tolist()], pickle
+            )
             return
         element = element_for(self._wire_type, source, self.big, "source")
         end = self.size + region.count * element.nbytes
@@ -79,16 +81,16 @@ class SectionWriter:
         region.pack(source, element, self._memory[self.size : end])
         self.size, self._count = end, self._count + region.count
 
-    def put(self, payload: Any) -> None:
+    def put(self, payload: Any, pickle: bool) -> None:
         """Append the sections that describe and hold `payload`."""
-        frame = self._encoded(payload)
+        frame = self._encoded(payload, pickle)
         start, end = self._next_span(frame.remaining)
         frame.pack(self._memory[start:end])
         self.size = end
 
     def put_nested(self, buffer: Any) -> None:
         """Append a Buffer as one value. At the top of a frame it would dissolve into sections."""
-        frame, header = self._encoded([buffer]), bytearray(OBJECT_HEADER_SIZE)
+        frame, header = self._encoded([buffer], False), bytearray(OBJECT_HEADER_SIZE)
         frame.pack(header)
         packed = bytearray(payload_head_size(header, self.big) - len(header))
         frame.pack(packed)
@@ -141,13 +143,13 @@ class SectionWriter:
                 "start another, or use put(), which has no such limit"
             )
 
-    def _encoded(self, payload: Any) -> Outgoing:
-        frame = encode(payload, self.big, True)
+    def _encoded(self, payload: Any, pickle: bool) -> Outgoing:
+        frame = encode(payload, self.big, True, False, pickle)
         frame.pack(bytearray(FRAME_HEADER_SIZE))
         return frame
 
-    def _add_items(self, items: list[Any]) -> None:
-        frame = self._encoded(items)
+    def _add_items(self, items: list[Any], pickle: bool) -> None:
+        frame = self._encoded(items, pickle)
         check_capacity(frame.remaining, self._capacity)
         body = memoryview(self._arena.take(frame.remaining))
         frame.pack(body)

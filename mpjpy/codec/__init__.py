@@ -3,7 +3,7 @@
 Private: import the public names from `mpjpy`.
 """
 
-from mpjpy.codec import extensions
+from mpjpy.codec import extensions, pickling, standard
 from mpjpy.codec._codec import (
     Incoming,
     Outgoing,
@@ -37,8 +37,10 @@ __all__ = [
     "loads",
     "overlap",
     "payload_head_size",
+    "pickling",
     "plan_payload",
     "prepare",
     "read_payload",
     "register",
+    "standard",
 ]

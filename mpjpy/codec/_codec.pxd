@@ -12,6 +12,7 @@ cdef enum:
 
 cdef class Outgoing(Cursor):
     cdef bint has_objects, in_one_packet
+    cdef bint pickle  # whether this rank may unpickle it, if it pours the frame into its own memory
     cdef readonly bint big
 
     cdef Outgoing twin(self)
@@ -26,7 +27,9 @@ cdef class Incoming(Cursor):
     cdef object root
     cdef list slots
     cdef object error
-    cdef bint allocating, refused
+    cdef bint allocating, refused, pickle
+    cdef list pickles
+    cdef bytes head
 
     cpdef object result(self, object route=*)
     cdef Outgoing relayed(self, bytes prefix)
@@ -47,21 +50,21 @@ cdef class Mould:
 cdef object UNFAMILIAR
 
 
-cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*)
+cpdef Outgoing encode(object payload, int order, bint c_order=*, bint checksum=*, bint pickle=*)
 cdef Py_ssize_t write_plain(char* target, object payload, int order, bint checksum) except -1
 cpdef object prepare(object out)
 cdef object given(object prepared)
 cdef bint scatters(object prepared) except -1
-cdef Incoming receive(const char* prefix, size_t size, object out)
+cdef Incoming receive(const char* prefix, size_t size, object out, bint pickle)
 cdef object unpack_familiar(const char* frame, size_t size, object out)
-cdef object decode(const char* frame, size_t size, object out, int receiver, int sender)
+cdef object decode(const char* frame, size_t size, object out, int receiver, int sender, bint pickle=*)
 cdef ArrayHeader header_in(const char* prefix, size_t size)
 cdef bint fits(ArrayHeader header, object prepared) except -1
 cpdef bint overlap(object payload, object out) except -1
 cdef bint arrays_overlap(cnp.ndarray one, cnp.ndarray other) noexcept
 cdef bint share_memory(tuple arrays) except -1
 cdef Incoming assignment(Outgoing frame, object prepared)
-cpdef object assign(object value, object out=*)
-cpdef object deliver(object value, object out)
+cpdef object assign(object value, object out=*, bint pickle=*)
+cpdef object deliver(object value, object out, bint pickle=*)
 cdef Mould mould_of(Cursor cursor, tuple operands, dict origins)
 cdef Mould mould_of_arrival(Incoming incoming, bytes prefix, tuple operands, dict origins)

@@ -23,6 +23,7 @@ from mpjpy.wire._headers cimport (
 )
 
 import zlib
+from functools import partial
 
 import msgpack
 import numpy as np
@@ -30,10 +31,10 @@ from msgpack import ExtType, Packer
 
 from mpjpy import settings
 from mpjpy.arena import message_arena
-from mpjpy.codec import extensions, structs
+from mpjpy.codec import extensions, pickling, structs
 from mpjpy.codec.foreign import memory_behind
 from mpjpy.codec.mismatch import Mismatch
-from mpjpy.codec.registry import BY_CLASS, BY_NAME
+from mpjpy.codec.registry import BY_BASE, BY_CLASS, BY_NAME, codec_for
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.codec.struct_writes import writes_for
 from mpjpy.errors import (
@@ -65,6 +66,7 @@ cdef inline bint is_buffer(value) except -1:
 
 
 include "encoding.pxi"
+include "walking.pxi"
 include "destinations.pxi"
 include "descriptions.pxi"
 include "binding.pxi"

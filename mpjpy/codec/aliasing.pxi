@@ -9,8 +9,11 @@ cpdef bint overlap(object payload, object out) except -1:
     if type(payload) is cnp.ndarray and type(out) is cnp.ndarray:
         return arrays_overlap(payload, out)
     cdef list sources = [], targets = []
-    list_memory(payload, sources)
-    list_memory(out, targets)
+    try:
+        list_memory(payload, sources)
+        list_memory(out, targets)
+    except RecursionError:
+        return True
     # The pairs of one array cost no more than listing the others did.
     if (len(sources) - 1) * len(targets) > MOST_PAIRS:
         return True
@@ -21,15 +24,20 @@ cpdef bint overlap(object payload, object out) except -1:
     return False
 
 
-cdef int list_memory(value, list found) except -1:
+cdef int list_memory(value, list found, int depth=0) except -1:
     """Add each array in `value`, and None for memory that is hidden in another object."""
     if type(value) is cnp.ndarray:
         found.append(value)
     elif type(value) is INDEXED:
         found.append(PARTS_OF(value)[0])
+    elif depth > MAX_DEPTH:  # a pickled container may hold itself
+        raise RecursionError()
     elif isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
-            list_memory(item, found)
+            list_memory(item, found, depth + 1)
+        if type(value) not in (list, tuple, dict):
+            for item in getattr(value, "__dict__", {}).values():
+                list_memory(item, found, depth + 1)
     elif not is_scalar(value):
         found.append(memory_behind(value))
     return 0

@@ -8,6 +8,13 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 
+cdef tuple MAPPINGS = ("mpjpy.OrderedDict", "mpjpy.Counter")
+
+
+class Undecided(Exception):
+    """Whether the message fits `out` shows only once it is decoded."""
+
+
 cdef int bind(object node, object out, const Path* path, list leaves=None) except -1:
     """Give every array below `node` its memory, from the prepared `out` or new. Writes nothing.
 
@@ -20,7 +27,7 @@ cdef int bind(object node, object out, const Path* path, list leaves=None) excep
             leaves.append((node, out, place("out", path)))
     elif type(node) is Slot:
         bind_slot(node, out, path)
-    elif type(node) is dict:
+    elif type(node) is dict or leaves is not None and isinstance(node, dict):
         if out is not None and (type(out) is not dict or len(out) != len(node)):
             raise mismatch(ShapeMismatchError, node, out, path)
         for key, item in (<dict>node).items():
@@ -48,6 +55,15 @@ cdef inline int bind_child(key, node, out, const Path* path, list leaves) except
 cdef int bind_marked(Marked node, out, const Path* path) except -1:
     if node.mark is Mark.REGISTERED and node.parts[0] == STRUCT:
         return bind_structs(node, out, path)
+    if node.mark is Mark.REGISTERED and out is not None:
+        name, parts = node.parts
+        if name == PICKLE or name == DICT and type(out) is dict or (
+            name == STRINGS.name and holds_objects(out)
+        ):
+            raise Undecided()
+        if name in MAPPINGS and type(parts) is list and len(parts) == 2 and type(out) is dict:
+            bind(parts[0], out, path)
+            return bind(parts[1], None, path)
     if out is not None:
         if node.mark is not Mark.BUFFER or not is_buffer(out):
             raise mismatch(ShapeMismatchError, node, out, path)
@@ -55,12 +71,18 @@ cdef int bind_marked(Marked node, out, const Path* path) except -1:
     node.out = out
     if node.mark is Mark.BYTES:
         return bind_bytes(node, path)
-    if node.mark is Mark.REGISTERED and node.parts[0] not in BY_NAME:
+    if node.mark is Mark.REGISTERED and node.parts[0] not in BY_NAME and node.parts[0] != PICKLE:
         raise UnsupportedTypeError(
-            f"the message holds a {node.parts[0]!r}, a name that is not registered here; "
-            "call mpjpy.register on the receiver too"
+            f"the message holds a {node.parts[0]!r}, a name that is not registered here; " + (
+                "upgrade mpjpy" if node.parts[0].startswith("mpjpy.") else
+                "call mpjpy.register on the receiver too, or on neither end and allow pickle at both"
+            )
         )
     return bind(node.parts, None, path)
+
+
+cdef inline bint holds_objects(value) except -1:
+    return type(value) is cnp.ndarray and value.dtype.hasobject
 
 
 cdef int bind_bytes(Marked node, const Path* path) except -1:
@@ -205,6 +227,8 @@ cdef object land(Slot slot):
 
 cdef object build_marked(Marked node):
     if node.mark is Mark.REGISTERED:
+        if node.parts[0] == PICKLE:
+            return node.out
         if node.out is not None:
             return build(node.parts[1][1])
         return BY_NAME[node.parts[0]].decode(build(node.parts[1]))
@@ -233,7 +257,7 @@ cdef str summary(value):
         return f"{value.dtype} {value.shape}"
     if type(value) is cnp.ndarray:
         return f"{value.dtype} {value.shape}"
-    if type(value) is dict:
+    if isinstance(value, dict):
         try:
             return f"a dict with the keys {str(list(value))[:200]}"
         except ValueError:  # huge integers and dates without a unit cannot be printed
@@ -244,6 +268,6 @@ cdef str summary(value):
         if (<Marked>value).mark is Mark.REGISTERED:
             if (<Marked>value).parts[0] == STRUCT:
                 return "structs with C strings or pointers' data"
-            return f"a {(<Marked>value).parts[0]}"
+            return f"a value of type {(<Marked>value).parts[0].removeprefix('mpjpy.')}"
         return "bytes" if (<Marked>value).mark is Mark.BYTES else "a Buffer"
     return "None" if value is None else f"a value of type {type(value).__name__}"

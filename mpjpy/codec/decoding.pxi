@@ -19,7 +19,7 @@ cdef class Incoming(Cursor):
                     self.error = land(slot) or self.error
             elif type(self.root) is Slot:
                 self.error = land(self.root) or self.error
-            value = build(self.root)
+            value = build(self.root) if self.head is None else build_named(self)
             if type(self.out) is Staged and self.error is None:
                 try:
                     return store_staged(value, (<Staged>self.out).given)
@@ -43,8 +43,33 @@ cdef class Incoming(Cursor):
         if frame.remaining != FRAME_BYTES + self.frame.body:
             raise self.error
         frame.has_objects = self.head_size and prefix[FRAME_BYTES] == OBJECT_CODE
-        frame.big = self.frame.big
+        frame.big, frame.pickle = self.frame.big, self.pickle
         return frame
+
+
+cdef object build_named(Incoming self):
+    """Like `build`, where decoding may fail. The error then has the message as a Buffer."""
+    cdef Marked node
+    cdef Cursor sections
+    cdef Part part
+    cdef Block body
+    try:
+        if self.pickles is not None:
+            values = pickling.unpickled([build(node.parts[1]) for node in self.pickles])
+            for node, value in zip(self.pickles, values):
+                node.out = value
+        return build(self.root)
+    except (UnsupportedTypeError, FormatError) as error:
+        if error.payload is None and not scatters(self.out):
+            sections = Cursor.__new__(Cursor)
+            sections.add_bytes(self.head)
+            for part in self.parts[:self.count]:
+                sections.add_part(part)
+            body = arena.take(clamped(sections.remaining))
+            sections.pack_to(body.data, body.size)
+            error.payload = adopted(None, body, self.frame.big)
+        self.refused = True
+        raise
 
 
 cdef uint64_t head_size(const char* section, uint64_t available, bint big) except? 0:
@@ -70,10 +95,14 @@ cdef object unpack_familiar(const char* frame, size_t size, object out):
     return UNFAMILIAR if array is None else array
 
 
-cdef object decode(const char* frame, size_t size, object out, int receiver, int sender):
+cdef object decode(
+    const char* frame, size_t size, object out, int receiver, int sender, bint pickle=False
+):
     """Return the payload of a whole frame of a collective, in the prepared `out`."""
     value = unpack_familiar(frame, size, out)
-    return receive(frame, size, out).result((receiver, sender, -1)) if value is UNFAMILIAR else value
+    if value is UNFAMILIAR:
+        return receive(frame, size, out, pickle).result((receiver, sender, -1))
+    return value
 
 
 cdef ArrayHeader header_in(const char* prefix, size_t size):
@@ -83,13 +112,13 @@ cdef ArrayHeader header_in(const char* prefix, size_t size):
     return read_array_header(prefix + FRAME_BYTES, size - FRAME_BYTES)
 
 
-cdef Incoming receive(const char* prefix, size_t size, object out):
+cdef Incoming receive(const char* prefix, size_t size, object out, bint pickle):
     """Start on a frame from a peer. `prefix` is all of it, or at least its description.
 
     If this raises, for want of memory or from a signal handler, it can be called again.
     """
     cdef Incoming self = Incoming.__new__(Incoming)
-    self.out = out
+    self.out, self.pickle = out, pickle
     read_frame(prefix, size, &self.frame)
     prefix += FRAME_BYTES
     size -= FRAME_BYTES
@@ -129,7 +158,7 @@ cdef int settle(Incoming self, const char* head) except -1:
 
 cdef inline void reset(Incoming self) noexcept:
     self.clear()
-    self.root = self.slots = self.body = None
+    self.root = self.slots = self.body = self.pickles = self.head = None
 
 
 cdef int choose(Incoming self, const char* head) except -1:
@@ -164,6 +193,7 @@ cdef int plan(
     """
     cdef Slot slot
     cdef list slots = None
+    cdef Description tree = None
     cdef uint64_t end = self.head_size
     reset(self)
     if head[0] == ARRAY_CODE:
@@ -178,6 +208,10 @@ cdef int plan(
                 end = aligned(end) + slot.header.size + slot.header.nbytes
     if end > available or exact and end != available:
         raise FormatError(f"the sections take {end} bytes, but the frame has {available}")
+    if tree is not None and tree.has_names:
+        if tree.pickles is not None and not self.pickle:
+            raise UnsupportedTypeError(pickling.NO_LEAVE)
+        self.pickles, self.head = tree.pickles, head[:self.head_size]
     out = None if type(self.out) is Staged else self.out
     self.allocating = True
     try:
@@ -187,6 +221,9 @@ cdef int plan(
             bind(root, out, NULL)
     except Mismatch as mismatch:
         self.error = mismatch
+        bind(root, None, NULL)
+    except Undecided:
+        self.out = Staged(given(out))
         bind(root, None, NULL)
     self.root, self.slots = root, slots
     if slots is None:
@@ -226,7 +263,7 @@ cdef Description read_objects(const char* head, uint64_t size, bint big):
     return tree
 
 
-def read_payload(sections, bint big, out=None, bint exact=False):
+def read_payload(sections, bint big, out=None, bint exact=False, bint pickle=False):
     """Return the payload whose ARRAY or OBJECT section starts `sections`.
 
     With `exact`, nothing may follow it. All is checked before `out` changes.
@@ -234,7 +271,7 @@ def read_payload(sections, bint big, out=None, bint exact=False):
     cdef Incoming self = Incoming.__new__(Incoming)
     cdef Borrowed body = borrow(sections)
     cdef const char* head = body.data
-    self.out, self.frame.big = prepare(out), big
+    self.out, self.frame.big, self.pickle = prepare(out), big, pickle
     self.head_size = head_size(head, body.size, big)
     if self.head_size > body.size:
         raise FormatError("the frame ends inside the description of its payload")
@@ -249,7 +286,7 @@ def payload_head_size(start, bint big):
     return head_size(section.data, section.size, big)
 
 
-def plan_payload(head, uint64_t size, bint big, out):
+def plan_payload(head, uint64_t size, bint big, out, bint pickle=False):
     """Start on a payload of `size` bytes, from all of its description. Nothing is written yet.
 
     Return what unpacks the rest, and for each array of a container: its header, the bytes of its
@@ -259,6 +296,7 @@ def plan_payload(head, uint64_t size, bint big, out):
     cdef Slot slot
     cdef Borrowed description = borrow(head)
     self.out, self.frame.big, self.head_size = prepare(out), big, description.size
+    self.pickle = pickle
     plan(self, description.data, size, True, False)
     return self, [
         (slot.description, slot.header.nbytes, slot.nested_big) for slot in self.slots or ()

@@ -1,6 +1,7 @@
 # The description of a payload as a receiver sees it: read, and checked.
 
 cdef object Mark = extensions.Mark, TUPLE = Mark.TUPLE, unpackb = msgpack.unpackb
+cdef object REGISTERED = Mark.REGISTERED
 cdef str STRUCT = structs.NAME
 cdef Py_ssize_t TRUSTED_BYTES = 1024
 
@@ -31,23 +32,13 @@ cdef class Marked:
     cdef object out
 
 
-def _marked(list items):
-    cdef Marked node
-    if not items or type(items[0]) is not Mark:
-        return items
-    if items[0] is TUPLE:
-        return tuple(items[1:])
-    node = Marked.__new__(Marked)
-    node.mark, node.parts = items[0], items[1:]
-    return node
-
-
 @cython.final
 @cython.internal
 @cython.freelist(4)
 cdef class Description:
     cdef object root
-    cdef list slots
+    cdef list slots, pickles
+    cdef bint has_names
 
     cdef int parse(self, const char* source, Py_ssize_t size) except -1:
         memory = PyMemoryView_FromMemory(<char*>source, size, PyBUF_READ)
@@ -59,7 +50,7 @@ cdef class Description:
                 scanner.feed(memory)
                 scanner.skip()
             self.root = unpackb(
-                memory, ext_hook=self.extension, list_hook=_marked, strict_map_key=False,
+                memory, ext_hook=self.extension, list_hook=self.sequence, strict_map_key=False,
                 unicode_errors="surrogatepass",
             )
         except Error:
@@ -71,6 +62,21 @@ cdef class Description:
         if check(self.root, 0) != len(self.slots):
             raise FormatError("an OBJECT section repeats a key")
         return 0
+
+    def sequence(self, list items):
+        cdef Marked node
+        if not items or type(items[0]) is not Mark:
+            return items
+        if items[0] is TUPLE:
+            return tuple(items[1:])
+        node = Marked.__new__(Marked)
+        node.mark, node.parts = items[0], items[1:]
+        if node.mark is REGISTERED and len(items) == 3 and type(items[1]) is str:
+            self.has_names = True
+            if items[1] == PICKLE:
+                self.pickles = self.pickles or []
+                self.pickles.append(node)
+        return node
 
     def extension(self, int code, bytes data):
         if code != ARRAY_EXTENSION:

@@ -21,7 +21,10 @@ cdef class Target:
 @cython.final
 @cython.internal
 cdef class Staged:
-    """An `out` with structs that cannot take a message in place, so it arrives elsewhere first."""
+    """An `out` that cannot take a message in place, so that arrives elsewhere first.
+
+    It has structs that are not stored as they travel, or the message must first be decoded.
+    """
 
     cdef object given
 

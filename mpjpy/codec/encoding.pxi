@@ -1,11 +1,9 @@
 # Turns a payload into a frame that is ready to be packed. Only a device's data is copied here.
 
 cdef enum:
-    LONG_BYTES = 65536  # from here on, bytes travel as a section and are not copied by msgpack
     KEPT_PACKER_BYTES = 1 << 20
 
 cdef object EXT_TYPE = ExtType, NEW_TUPLE = tuple.__new__
-cdef tuple STRUCTS = structs.CANDIDATES
 cdef int ARRAY_EXTENSION = extensions.Code.ARRAY
 cdef object TUPLE_MARK = extensions.MARKS[extensions.Mark.TUPLE]
 cdef list idle_packers = []
@@ -19,7 +17,7 @@ cdef class Outgoing(Cursor):
     cdef Outgoing twin(self):
         """Return another cursor over the same frame, for another rank. This one must stay whole."""
         cdef Outgoing twin = Outgoing.__new__(Outgoing)
-        twin.has_objects, twin.big = self.has_objects, self.big
+        twin.has_objects, twin.big, twin.pickle = self.has_objects, self.big, self.pickle
         twin.share_parts(self, None)
         return twin
 
@@ -49,25 +47,30 @@ cdef class Outgoing(Cursor):
         return data
 
 
-cpdef Outgoing encode(object payload, int order, bint c_order=False, bint checksum=False):
+cpdef Outgoing encode(
+    object payload, int order, bint c_order=False, bint checksum=False, bint pickle=False
+):
     """Lay out the frame of `payload` in the byte order that `wire_order` gave.
 
-    Arrays are packed as their axes lie in memory, unless `c_order` is set.
+    Arrays are packed as their axes lie in memory, unless `c_order` is set. That also sorts sets.
     """
     cdef Outgoing frame = Outgoing.__new__(Outgoing)
     cdef Walk walk
+    cdef bint done
+    frame.pickle = pickle
     if type(payload) is cnp.ndarray:
-        lay_out_array(frame, payload, -1, None, order, c_order, checksum)
+        done = lay_out_array(frame, payload, -1, None, order, c_order, checksum)
     elif type(payload) is INDEXED:
         array, indexes, axis = PARTS_OF(payload)
-        lay_out_array(frame, array, axis, indexes, order, c_order, checksum)
-    elif lay_out_plain(frame, payload, order, checksum):
-        pass
-    elif type(payload) is not list and type(payload) is not dict and is_buffer(payload):
-        lay_out_buffer(frame, payload, order, checksum)
+        done = lay_out_array(frame, array, axis, indexes, order, c_order, checksum)
     else:
+        done = lay_out_plain(frame, payload, order, checksum)
+        if not done and type(payload) is not list and type(payload) is not dict and is_buffer(payload):
+            lay_out_buffer(frame, payload, order, checksum)
+            done = True
+    if not done:
         walk = Walk.__new__(Walk)
-        walk.order, walk.c_order, walk.arrays = order, c_order, []
+        walk.order, walk.c_order, walk.pickle, walk.arrays = order, c_order, pickle, []
         tree = walk.visit(payload, 0)
         if type(tree) is EXT_TYPE and walk.arrays:
             return encode(walk.converted, order, c_order, checksum)
@@ -83,19 +86,21 @@ cdef char* add_head(Outgoing frame, Py_ssize_t size) except NULL:
     return PyBytes_AS_STRING(head)
 
 
-cdef int lay_out_array(
+cdef bint lay_out_array(
     Outgoing frame, cnp.ndarray array, int axis, indexes, int order, bint c_order, bint checksum
 ) except -1:
+    """Return False if its elements cannot form a section."""
     cdef ArrayHeader header
     try:
         header = header_of(array, axis, indexes, order, c_order)
-    except UnsupportedTypeError as error:
-        raise UnsupportedTypeError(f"payload cannot be sent: {error}") from None
+    except UnsupportedTypeError:
+        return False
     cdef char* head = add_head(frame, FRAME_BYTES + header.size)
     frame.big = header.big
     write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
     memcpy(head + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
-    return frame.add_layout(header.layout(array, axis, indexes))
+    frame.add_layout(header.layout(array, axis, indexes))
+    return True
 
 
 cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except -1:
@@ -150,158 +155,3 @@ cdef str place(str root, const Path* path, int most=-1):
         steps.insert(0, f'["{key}"]' if type(key) is str else f"[{key!r}]")
         path = path.parent
     return root + "".join(steps if most < 0 else steps[:most])
-
-
-cdef inline bint is_plain(value) noexcept:
-    """Tell whether msgpack takes `value` as it is."""
-    cdef int overflow = 0
-    if type(value) is int:
-        PyLong_AsLongLongAndOverflow(value, &overflow)
-        return not overflow
-    return type(value) is float or type(value) is str or value is None or type(value) is bool
-
-
-@cython.final
-@cython.internal
-@cython.freelist(4)
-cdef class Walk:
-    """Rewrites a payload as a tree that msgpack takes, and collects its arrays."""
-
-    cdef int order
-    cdef bint c_order
-    cdef const Path* path
-    cdef list arrays
-    cdef object converted  # what stands for the last foreign value, so that it is made only once
-
-    cdef object visit(self, value, int depth):
-        if is_plain(value):
-            return value
-        if type(value) is cnp.ndarray:
-            return self.array(value, -1, None)
-        if type(value) is INDEXED:
-            array, indexes, axis = PARTS_OF(value)
-            return self.array(array, axis, indexes)
-        if type(value) is dict:
-            self.enter(depth)
-            return {
-                self.key(key, depth + 1): self.child(key, item, depth + 1)
-                for key, item in (<dict>value).items()
-            }
-        if type(value) is list or type(value) is tuple:
-            self.enter(depth)
-            return self.items(value, depth + 1)
-        if type(value) is bytes and len(<bytes>value) >= LONG_BYTES:
-            return self.marked(extensions.Mark.BYTES, value)
-        codec = BY_CLASS.get(type(value))
-        if codec is not None:
-            self.enter(depth)
-            inner = self.visit(codec.encode(value), depth + 1)
-            return [extensions.MARKS[extensions.Mark.REGISTERED], codec.name, inner]
-        if is_buffer(value):
-            memory, big = value._sections(None if self.order == AS_STORED else bool(self.order))
-            return [*self.marked(extensions.Mark.BUFFER, memory), big]
-        if type(value) in (int, complex, bytes) or isinstance(value, np.generic):
-            return self.scalar(value)
-        if isinstance(value, STRUCTS):
-            self.converted = structs.sendable(value, place("payload", self.path))
-            return self.visit(self.converted, depth)
-        self.converted = self.foreign(value)
-        return self.array(self.converted, -1, None)
-
-    cdef int enter(self, int depth) except -1:
-        if depth >= MAX_DEPTH:
-            raise LimitError(
-                f"{place('payload', self.path, 4)}... is nested more than {MAX_DEPTH} deep, or "
-                "contains itself; raise MPJPY_MAX_DEPTH if that is meant"
-            )
-        return 0
-
-    cdef list items(self, sequence, int depth):
-        cdef list items = [TUPLE_MARK] if type(sequence) is tuple else []
-        cdef Py_ssize_t index = 0
-        for item in sequence:
-            items.append(item if is_plain(item) else self.child(index, item, depth))
-            index += 1
-        return items
-
-    cdef object child(self, key, value, int depth):
-        cdef Path step = Path(self.path, <PyObject*>key)
-        self.path = &step
-        tree = self.visit(value, depth)
-        self.path = step.parent
-        return tree
-
-    cdef object key(self, key, int depth):
-        if is_plain(key):
-            return key
-        if type(key) is tuple:
-            self.enter(depth)
-            return TupleKey([TUPLE_MARK, *[self.key(part, depth + 1) for part in key]])
-        if type(key) in (int, complex, bytes) or (
-            isinstance(key, np.generic) and not isinstance(key, np.void)
-        ):
-            tree = self.scalar(key)
-            return ExtensionKey(*tree) if type(tree) is EXT_TYPE else tree
-        raise UnsupportedTypeError(
-            f"{place('payload', self.path)} has a key of type {type(key).__name__}; "
-            "keys must be scalars or tuples of them"
-        )
-
-    cdef object scalar(self, value):
-        if type(value) is bytes or type(value) is int and 0 <= value < 2**64:
-            return value
-        if type(value) is int:
-            return extensions.pack_integer(value)
-        if type(value) is complex:
-            return extensions.pack_complex(value)
-        try:
-            if type(value) is not value.dtype.type:
-                raise UnsupportedTypeError(f"{type(value).__name__} needs mpjpy.register")
-            return extensions.pack_scalar(value)
-        except UnsupportedTypeError as error:
-            raise self.refusal(error) from None
-
-    cdef object foreign(self, value):
-        where = place("payload", self.path)
-        selection = on_device(value, where)
-        if selection is not None:
-            return selection.download()
-        if not isinstance(value, (int, float, complex, str, bytes, list, tuple, dict)):
-            try:
-                return as_array(value, where)
-            except UnsupportedTypeError as error:
-                raise UnsupportedTypeError(f"{error}; or see mpjpy.register") from None
-        raise UnsupportedTypeError(
-            f"{where} is a {type(value).__name__}, a subclass of a built-in type; convert it, or "
-            "give its class to mpjpy.register"
-        )
-
-    cdef list marked(self, mark, memory):
-        return [extensions.MARKS[mark], self.array(np.frombuffer(memory, np.uint8), -1, None)]
-
-    cdef object array(self, cnp.ndarray array, int axis, indexes):
-        cdef ArrayHeader header
-        try:
-            header = header_of(array, axis, indexes, self.order, self.c_order)
-        except UnsupportedTypeError as error:
-            raise self.refusal(error) from None
-        if <uint64_t>len(self.arrays) + 1 >= MAX_SECTIONS:
-            check_section_count(len(self.arrays) + 2)
-        if header.mention is None:  # the constructor of ExtType has slow checks
-            header.mention = NEW_TUPLE(EXT_TYPE, (ARRAY_EXTENSION, header.to_bytes()))
-        self.arrays.append((header.encoded, header.layout(array, axis, indexes)))
-        return header.mention
-
-    cdef object refusal(self, error):
-        return UnsupportedTypeError(f"{place('payload', self.path)} cannot be sent: {error}")
-
-
-# Keys that differ must stay apart once rewritten, as two NaNs do, so these compare by identity.
-class TupleKey(list):
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
-
-
-class ExtensionKey(ExtType):
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__

@@ -14,6 +14,7 @@ from mpjpy.codec._codec import Outgoing, prepare
 from mpjpy.codec.bodies import STEP
 from mpjpy.codec.frames import checksum_bytes, stored_frame
 from mpjpy.codec.loading import load_next
+from mpjpy.codec.pickling import checked_leave
 
 
 def dump(
@@ -22,12 +23,14 @@ def dump(
     *,
     byteorder: str | None = None,
     checksum: bool = True,
+    pickle: bool = False,
 ) -> None:
     """Write the frame of `payload` to a binary file, or replace the file at a path with it.
 
     A path gets the whole frame or stays as it was. Frames may follow one another in a file.
+    `pickle` is as for `dumps`.
     """
-    frame = stored_frame(payload, byteorder, checksum)
+    frame = stored_frame(payload, byteorder, checksum, pickle)
     if not isinstance(file, str | os.PathLike):
         _write(frame, _binary(file), checksum)
     elif os.path.exists(file) and not os.path.isfile(file):
@@ -37,16 +40,18 @@ def dump(
         _replace(Path(os.path.realpath(file)), frame, checksum)
 
 
-def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None) -> Any:
+def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None, pickle: bool = False) -> Any:
     """Return the next payload of a binary file, or the first of the file at a path.
 
     Past the last frame it raises an error that is both an EOFError and a FormatError.
+    `pickle` is as for `loads`.
     """
+    checked_leave(pickle)
     prepare(out)
     if not isinstance(file, str | os.PathLike):
-        return load_next(_binary(file), out)
+        return load_next(_binary(file), out, pickle)
     with open(file, "rb") as opened:
-        return load_next(opened, out)
+        return load_next(opened, out, pickle)
 
 
 def _binary(file: Any) -> IO[bytes]:

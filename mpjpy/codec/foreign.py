@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.codec.registry import BY_CLASS
+from mpjpy.codec.registry import codec_for
 from mpjpy.errors import UnsupportedTypeError
 from mpjpy.selections import Indexed, as_array, on_device, structs_in
 
@@ -14,8 +14,8 @@ _NOTHING = np.empty(0)
 
 def memory_behind(value: Any) -> NDArray[Any] | None:
     """Return an array that covers it, or None if it is hidden in another object."""
-    if type(value) in BY_CLASS:
-        return value if isinstance(value, np.ndarray) else None
+    if codec := codec_for(type(value)):  # a masked array has more memory than its elements
+        return value if isinstance(value, np.ndarray) and not codec.is_standard else None
     if structs := structs_in(value, "a struct"):
         return None if structs.form.references else structs.whole
     if on_device(value, "an array") is not None:

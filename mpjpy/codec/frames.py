@@ -10,6 +10,7 @@ import numpy as np
 from mpjpy.arena import message_arena
 from mpjpy.codec._codec import Outgoing, encode, overlap, prepare, read_payload
 from mpjpy.codec.mismatch import Mismatch
+from mpjpy.codec.pickling import checked_leave
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
 from mpjpy.wire import (
@@ -21,21 +22,26 @@ from mpjpy.wire import (
 )
 
 
-def dumps(payload: Any, *, byteorder: str | None = None, checksum: bool = False) -> bytes:
+def dumps(
+    payload: Any, *, byteorder: str | None = None, checksum: bool = False, pickle: bool = False
+) -> bytes:
     """Return the frame of `payload`: the bytes that `Comm.send` would deliver.
 
     `byteorder` is "big", "little", "native", or None for "as it lies in memory". With an explicit
     one, equal values give equal bytes on every platform. `checksum` appends a CRC-32.
+    With `pickle`, a value that would be refused or change its type is pickled.
     """
-    frame = stored_frame(payload, byteorder, checksum)
+    frame = stored_frame(payload, byteorder, checksum, pickle)
     return frame.to_checked_bytes() if checksum else frame.to_bytes()
 
 
-def loads(data: Any, *, out: Any = None) -> Any:
+def loads(data: Any, *, out: Any = None, pickle: bool = False) -> Any:
     """Return the payload of the one frame in `data`, in `out` if that is given.
 
-    A damaged frame raises FormatError before `out` changes.
+    A damaged frame raises FormatError before `out` changes. One that holds a pickle raises
+    UnsupportedTypeError, unless `pickle` says that you trust it to run code.
     """
+    checked_leave(pickle)
     prepare(out)
     body, big, of_buffer = open_frame(data)
     if of_buffer or isinstance(out, SectionHolder):
@@ -43,7 +49,7 @@ def loads(data: Any, *, out: Any = None) -> Any:
     try:
         if out is not None and type(body.obj) is not bytes and overlap(np.asarray(body), out):
             body = memoryview(bytes(body))
-        return read_payload(body, big, out, True)
+        return read_payload(body, big, out, True, pickle)
     except (UnsupportedTypeError, BufferOverflowError) as error:
         error.payload = as_buffer([body], len(body), big)
         raise
@@ -70,8 +76,10 @@ def as_buffer(steps: Iterable[Any], size: int, big: bool, out: Any = None) -> Se
     raise mismatch
 
 
-def stored_frame(payload: Any, byteorder: str | None, checksum: bool) -> Outgoing:
-    return encode(payload, wire_order(byteorder), byteorder is not None, checksum)
+def stored_frame(payload: Any, byteorder: str | None, checksum: bool, pickle: bool) -> Outgoing:
+    return encode(
+        payload, wire_order(byteorder), byteorder is not None, checksum, checked_leave(pickle)
+    )
 
 
 def checksum_bytes(crc: int, big: bool) -> bytes:

@@ -21,14 +21,14 @@ class _EndOfFrames(FormatError, EOFError):
     """The file has no further frame. A loop over its frames catches this as EOFError."""
 
 
-def load_next(file: IO[bytes], out: Any) -> Any:
+def load_next(file: IO[bytes], out: Any, pickle: bool) -> Any:
     """Return the payload of the next frame, and leave the file after it."""
     header = bytes(read_up_to(file, FRAME_HEADER_SIZE))
     if not header:
         raise _EndOfFrames("the file has no further frame")
     rest = frame_size(header) - FRAME_HEADER_SIZE
     if rest <= STEP:
-        return loads(header + read_up_to(file, rest), out=out)
+        return loads(header + read_up_to(file, rest), out=out, pickle=pickle)
     size, big, is_buffer, checksum = read_frame_header(header)
     # A damaged length is a truncated frame before it is a frame past the limit.
     in_file = BodyInFile(file, rest) if can_go_back(file) else None
@@ -42,17 +42,17 @@ def load_next(file: IO[bytes], out: Any) -> Any:
             check_checksum(crc, big, body.read(size, rest))
         if is_buffer or isinstance(out, SectionHolder):
             return as_buffer(body.steps(0, size, last_time=True), size, big, out)
-        return _payload(body, size, big, out)
+        return _payload(body, size, big, out, pickle)
     finally:
         body.leave()
 
 
-def _payload(body: Body, size: int, big: bool, out: Any) -> Any:
+def _payload(body: Body, size: int, big: bool, out: Any, pickle: bool) -> Any:
     head = payload_head_size(body.read(0, OBJECT_HEADER_SIZE), big)
     if head > size:
         raise FormatError("the frame ends inside the description of its payload")
     try:
-        incoming, arrays = plan_payload(body.read(0, head), size, big, out)
+        incoming, arrays = plan_payload(body.read(0, head), size, big, out, pickle)
     except (UnsupportedTypeError, BufferOverflowError) as error:
         error.payload = as_buffer(body.steps(0, size, last_time=True), size, big)
         raise

@@ -90,7 +90,9 @@ cdef bint put_plain(Tape* tape, value, int depth) except -1:
         put_uint(tape.at + 8, bits_of(value.imag), 8, True)
         tape.at += 16
     else:
-        return type(value) in NUMPY_NUMBERS and type(value) not in BY_CLASS and put_scalar(tape, value)
+        return type(value) in NUMPY_NUMBERS and type(value) not in BY_CLASS and not (
+            BY_BASE and codec_for(type(value))
+        ) and put_scalar(tape, value)
     return True
 
 

@@ -44,6 +44,14 @@ def sendable(value: Any, where: str) -> Any:
     return _Described(name, records, references) if name or references else records
 
 
+def is_named(value: Any) -> bool:
+    """Tell whether `value` is a ctypes struct of a registered class, or an array of those."""
+    cls: Any = type(value)
+    while issubclass(cls, ctypes.Array):
+        cls = cls._type_
+    return cls in STRUCT_NAMES
+
+
 def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
     """Return new structs of the class `name` if such records can land straight in them."""
     cls = STRUCT_CLASSES.get(name or "")

@@ -5,7 +5,7 @@ cdef object bcast(Call call, object payload, object root, object _, object out):
     call.root = checked_root(root, call.size)
     value = spread(call, payload, call.root, out)
     if call.rank == call.root and out is None and isinstance(payload, INDEXED):
-        return assign(payload)
+        return assign(payload, None, call.context.pickle)
     return value
 
 
@@ -20,5 +20,5 @@ cdef object spread(Call call, payload, int root, out):
         taker = spread_large(call, [root], post.frame_for(EVERYONE), [prepared], False)[0]
     call.settled = True
     if call.rank == root:
-        return deliver(payload, out)
+        return deliver(payload, out, call.context.pickle)
     return opened(call, parcel, taker, prepared)

@@ -68,7 +68,7 @@ cdef object listed(Call call, Post post, out, prepared):
         values = unwrap(call, post, None)
         if is_array and (<cnp.ndarray>stacked).ndim == 1:
             values = [np.asarray(one) if isinstance(one, np.ScalarType) else one for one in values]
-        values = assign(values, items)
+        values = assign(values, items, call.context.pickle)
     if stacked is None:
         return values
     return foreign.stored(stacked, out) if stacked is not out else out
@@ -86,7 +86,8 @@ cdef object joined(Call call, Post post, int axis, out):
             header.wire_type.digest != first.wire_type.digest
         ):  # texts of several widths, or structs with strings or data
             whole = np.concatenate(unwrap(call, post, None), axis)
-            return deliver(whole.view(Records) if whole.dtype.hasobject else whole, out)
+            is_structs = whole.dtype.hasobject and whole.dtype.names is not None
+            return deliver(whole.view(Records) if is_structs else whole, out, call.context.pickle)
         lengths.append(header.extents[axis])
         total += header.extents[axis]
     target = out if out is None or type(out) is cnp.ndarray else foreign.host_target(out)

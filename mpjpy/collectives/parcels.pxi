@@ -38,7 +38,7 @@ cdef class Post(Cargo):
     cdef Seating seating
     cdef int rank, order
     cdef size_t most_riding
-    cdef bint is_for_all
+    cdef bint is_for_all, pickle
 
     def __dealloc__(self):
         PyMem_Free(self.arrived)
@@ -62,7 +62,7 @@ cdef class Post(Cargo):
             if 0 < size <= self.most_riding:
                 self.label(dest, size, True)
                 return 0
-        frame = encode(payload, self.order)
+        frame = encode(payload, self.order, False, False, self.pickle)
         cdef bint whole = frame.remaining <= self.most_riding
         size = frame.remaining if whole else 0 if frame.has_objects else frame.parts[0].size
         room = room_in(self.hold, LABEL_BYTES + size) + LABEL_BYTES
@@ -153,7 +153,9 @@ cdef class Post(Cargo):
         cdef Parcel parcel = self.only_parcel()
         cdef dict values = {}
         while parcel.data:
-            values[parcel.source] = decode(parcel.data, parcel.size, None, self.rank, parcel.source)
+            values[parcel.source] = decode(
+                parcel.data, parcel.size, None, self.rank, parcel.source, self.pickle
+            )
             parcel = self.next_parcel(parcel.data + parcel.size)
         return values
 
@@ -176,7 +178,7 @@ cdef Post open_post(Call call, size_t most_riding):
         call.post_office = post = Post.__new__(Post)
         post.hold, post.seating, post.rank = call.hold, call.seating, call.rank
     post.order, post.most_riding, call.hold.size = call.order, min(most_riding, MAX_MESSAGE // 2), 0
-    post.is_for_all = False
+    post.is_for_all, post.pickle = False, call.context.pickle
     return post
 
 

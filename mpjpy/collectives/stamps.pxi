@@ -49,7 +49,7 @@ cdef inline object shared_of(Call call, cnp.dtype dtype):
         return dtype
     if dtype.kind == b"U" or dtype.kind == b"S":
         return "text" if dtype.kind == b"U" else "bytes"
-    return str(dtype.names) if dtype.hasobject else dtype
+    return str((<object>dtype).names or dtype) if dtype.hasobject else dtype  # C's names may be NULL
 
 
 cdef str in_words(Call call):

@@ -30,7 +30,7 @@ cdef list unwrap(Call call, Post post, outs):
 cdef inline object opened(Call call, Parcel parcel, taker, prepared):
     """Return the value of a parcel, whose frame a Receive or an Incoming has taken if it is large."""
     if parcel.whole:
-        return decode(parcel.data, parcel.size, prepared, call.rank, parcel.source)
+        return decode(parcel.data, parcel.size, prepared, call.rank, parcel.source, call.context.pickle)
     if type(taker) is Receive:
         return (<Receive>taker).value()
     return (<Incoming>taker).result((call.rank, parcel.source, -1))

@@ -23,6 +23,8 @@ class Comm:
     _members: Members
     byteorder: str | None
     """The default for this rank's sends, collectives and plans. None: as it lies in memory."""
+    pickle: bool
+    """Whether this rank pickles what cannot travel otherwise, and unpickles what it receives."""
     @staticmethod
     def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
         """Return a Comm over the ranks of an mpi4py communicator. All of them must call it."""

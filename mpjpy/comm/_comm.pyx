@@ -18,6 +18,7 @@ import gc
 import importlib
 import operator
 
+from mpjpy.codec import pickling
 from mpjpy.engine import ANY_SOURCE, ANY_TAG, PeerStats, Status, first_of, wait_until
 from mpjpy.errors import LimitError
 
@@ -73,6 +74,15 @@ cdef class Comm:
         self.order = wire_order(byteorder)
         self.order_name = byteorder
 
+    @property
+    def pickle(self):
+        """Whether this rank pickles what cannot travel otherwise, and unpickles what it receives."""
+        return self._context.pickle
+
+    @pickle.setter
+    def pickle(self, leave):
+        self._context.pickle = pickling.checked_leave(leave)
+
     def send(self, payload, dest, tag=0, *, byteorder=None, sync=False, timeout=None):
         """Send `payload` to rank `dest`, and return once it may be changed again.
 
@@ -81,7 +91,7 @@ cdef class Comm:
         """
         cdef double limit = seconds(timeout)
         cdef int target = rank_of(self, dest, "dest", False), label = tag_of(tag, False)
-        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef Mode mode = STREAM if limit < 0 else DETACHABLE
         raise_failures(self._context)
         complete(start_send(self._context, frame, target, label, mode, sync, 0), None, limit)
@@ -93,7 +103,7 @@ cdef class Comm:
         request ends.
         """
         cdef int target = rank_of(self, dest, "dest", False), label = tag_of(tag, False)
-        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef Request request = new_request(self._context)
         start_send(self._context, frame, target, label, SNAPSHOT if copy else EAGER, sync, 0, request)
         return hand_over(request, self, None)
@@ -127,7 +137,7 @@ cdef class Comm:
         cdef double limit = seconds(timeout)
         cdef int target = rank_of(self, dest, "dest", False), label = tag_of(sendtag, False)
         cdef int origin = rank_of(self, source, "source", True), wanted = tag_of(recvtag, True)
-        cdef Outgoing frame = encode(payload, order_of(self, byteorder))
+        cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef Mode mode = STREAM if limit < 0 else DETACHABLE
         prepared = prepare(out)
         check_status(status)

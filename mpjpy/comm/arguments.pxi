@@ -1,8 +1,9 @@
 # Checks the arguments of point-to-point calls.
 
 
-cdef inline int order_of(Comm self, byteorder) except -2:
-    return self.order if byteorder is None else wire_order(byteorder)
+cdef inline Outgoing frame_of(Comm self, payload, byteorder):
+    cdef int order = self.order if byteorder is None else wire_order(byteorder)
+    return encode(payload, order, False, False, self._context.pickle)
 
 
 cdef inline long long whole(value, str name) except? -1:

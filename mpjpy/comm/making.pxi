@@ -41,7 +41,7 @@ cdef Comm divide(Comm parent, str name, color, key, timeout):
         members = subset(parent, name, ranks, numbers, timeout)
         if members is not None:
             comm = connect(context, members, ranks.index(parent.rank), numbers)
-            comm.byteorder = parent.byteorder
+            comm.byteorder, comm.pickle = parent.byteorder, parent.pickle
     finally:
         if comm is None:
             context.close("")

@@ -247,6 +247,7 @@ cdef class Context(Chained):
     cdef tuple given_up, deserter
     cdef public object call, purpose
     cdef uint64_t collectives
+    cdef bint pickle
 
     cpdef Peer peer(self, int rank)
     cpdef list tally(self, bint of_sent)
@@ -353,7 +354,7 @@ cdef class Message(Entry):
 cdef class Receive(Pending):
     cdef object out, status, result
     cdef readonly bint matched
-    cdef bint superseded, has_result
+    cdef bint superseded, has_result, pickle
     cdef int mishaps
     cdef Message message
     cdef Incoming incoming

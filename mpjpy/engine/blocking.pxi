@@ -220,4 +220,4 @@ cdef class Takeover(Group):
             first.superseded = True
         if given(self.out) is given(first.out):
             return value
-        return assign(value, given(self.out))
+        return assign(value, given(self.out), first.pickle)

@@ -111,7 +111,7 @@ cdef class Receive(Pending):
 
     cdef Cursor open(self, bytes prefix):
         """Unpack the start of the frame, and return what takes the rest. It may be called again."""
-        self.incoming = start_decoding(prefix, len(prefix), self.out)
+        self.incoming = start_decoding(prefix, len(prefix), self.out, self.pickle)
         return self.incoming
 
     cdef int review(self) except -1:

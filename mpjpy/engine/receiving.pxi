@@ -33,6 +33,7 @@ cdef int post(Receive receive) except -1:
     """Match `receive` with the oldest message that fits, or let it wait for one."""
     cdef Context context = receive.context
     cdef Engine engine = context.engine
+    receive.pickle = context.pickle and receive.tag >= COLLECTIVE_TAG  # a plan has only arrays
     if receive.peer >= 0:
         receive.link = peer_of(context, receive.peer).link
     engine.lock()

@@ -54,9 +54,14 @@ def checked_source(field: Any, leading: tuple[int, ...], where: str) -> Field:
 
 def _with_values(array: Field, leading: tuple[int, ...], where: str) -> Field:
     check_shape(array, leading, where)
+    check_fixed_size(array, where)
+    return array
+
+
+def check_fixed_size(array: Field, where: str) -> None:
+    """Refuse objects and strings of any length, which a plan never sends, even by pickle."""
     if array.dtype.hasobject:
         raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
-    return array
 
 
 def _is_ordinary(field: Any, leading: tuple[int, ...]) -> bool:

@@ -12,7 +12,7 @@ from mpjpy.comm import Comm, collective
 from mpjpy.engine import PROC_NULL
 from mpjpy.patterns._plans import Owners, is_closed
 from mpjpy.patterns.cuts import Axis, Box, Cut, Span
-from mpjpy.patterns.fields import Array, check_comm, check_shape
+from mpjpy.patterns.fields import Array, check_comm, check_fixed_size, check_shape
 from mpjpy.patterns.grid_arguments import (
     checked_cells,
     checked_cut,
@@ -221,6 +221,7 @@ class Grid(GridPlan):
 
     def _sample(self, array: Array) -> Array:
         """Return no cells of `array`, in the dtype that they have after a journey."""
+        check_fixed_size(array, "the array")
         sample: Array = assign(np.empty((0, *array.shape[len(self.shape) :]), array.dtype))
         return sample
 

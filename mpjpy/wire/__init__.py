@@ -3,6 +3,7 @@
 Private: import the public names from `mpjpy`.
 """
 
+from mpjpy.wire import dtypes
 from mpjpy.wire._headers import (
     CHECKSUM_SIZE,
     FRAME_HEADER_SIZE,
@@ -27,6 +28,7 @@ __all__ = [
     "WireType",
     "check_message_size",
     "check_section_count",
+    "dtypes",
     "read_frame_header",
     "read_section",
     "read_sections",

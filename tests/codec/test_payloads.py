@@ -125,9 +125,9 @@ def test_a_buffer_arrives_committed_and_the_senders_cursor_stays():
     "value",
     [
         np.ndarray, np.float64,
-        object(), {1}, range(3), np.array([None]), np.zeros(1, [("o", "O")]), np.ma.masked,
-        np.ma.array([1, 2], mask=[0, 1]), np.zeros(1, [(("title", "a"), "i4")]), {frozenset(): 1},
-        collections.OrderedDict(), collections.namedtuple("P", "x")(1), enum.IntEnum("E", "A").A,
+        object(), {len}, np.array([None]), np.zeros(1, [("o", "O")]), np.ma.array([None]),
+        np.zeros(1, [(("title", "a"), "i4")]), {memoryview(b""): 1},
+        collections.defaultdict(), collections.namedtuple("P", "x")(1), enum.IntEnum("E", "A").A,
         *(type("Sub", (base,), {})() for base in (str, bytes, float, list, np.float64)),
     ],
     ids=lambda value: type(value).__name__,

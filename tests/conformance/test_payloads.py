@@ -62,7 +62,7 @@ def test_a_registered_class_travels(comm):
 
 
 @pytest.mark.parametrize("call", ["send", "isend"])
-@pytest.mark.parametrize("bad", [object(), np.array([None]), np.ma.masked_equal([1, 2], 2)])
+@pytest.mark.parametrize("bad", [object(), np.array([None]), {len: 1}])
 def test_an_unsupported_payload_is_refused_before_anything_is_sent(comm, call, bad):
     with pytest.raises(mpjpy.UnsupportedTypeError, match=r'payload\["a"\]\[1\]'):
         getattr(comm, call)({"a": [values(0, 5000), bad]}, right(comm))

@@ -21,28 +21,32 @@ def test_every_call_refuses_it_as_a_payload_and_as_out(comm, value):
     plan = Exchange(comm, send={right: [0]}, recv={left: [1]})
     comm.allreduce(np.zeros((3, 2), "i8"))  # a plan that an equal dtype with metadata would find
     reductions = comm.allreduce, comm.reduce, comm.reduce_scatter, comm.scan, comm.exscan
-    for call in (
-        *reductions,
-        comm.exact_sum,
+    sends = (
         comm.gather,
         comm.allgather,
+        lambda value: comm.send(value, right),
+        lambda value: comm.alltoall([value] * comm.size),
+    )
+    is_payload = type(value) is np.ma.MaskedArray
+    for call in (
+        *reductions,
+        *sends * (not is_payload),
+        comm.exact_sum,
         grid.exchange,
         grid.gather,
         plan.run,
         plan.reverse,
-        lambda value: comm.send(value, right),
         lambda value: comm.irecv(left, out=value),
         lambda value: comm.allreduce(value, np.add),
         lambda value: comm.allreduce(numbers(), out=value),
         lambda value: comm.allgather(value, axis=0),
         lambda value: comm.allgather(numbers(), out=value),
-        lambda value: comm.alltoall([value] * comm.size),
         lambda value: comm.bcast(numbers(), out=value),
         lambda value: comm.redistribute(value, 0, 1),
     ):
         with pytest.raises(UnsupportedTypeError):
             call(value)
-    for call in comm.bcast, grid.scatter, lambda value: comm.scatter(value, axis=0):
+    for call in *[comm.bcast] * (not is_payload), grid.scatter, lambda v: comm.scatter(v, axis=0):
         refusal = mpjpy.CollectiveMismatchError if comm.rank else UnsupportedTypeError
         with pytest.raises(refusal):
             call(value)

@@ -49,14 +49,16 @@ def read(value):
     buffer.read(value)
 
 
-USES = [
+AS_PAYLOAD = [
     dumps,
     lambda value: dumps({"a": [value]}),
     lambda value: dump(value, io.BytesIO()),
+    committed,
+]
+USES = [
     lambda value: loads(dumps(numbers()), out=value),
     lambda value: load(io.BytesIO(dumps([numbers()])), out=[value]),
     lambda value: Indexed(value, [0]),
-    committed,
     lambda value: committed(numbers()).get(value),
     write,
     read,
@@ -74,7 +76,7 @@ def test_it_is_refused_at_every_door(name):
     value = MEANINGFUL[name]()
     # Equal to the dtypes with metadata, so that every cache has an answer for those.
     dumps([np.zeros(1, [("a", "f4"), ("b", [("c", "i8", 2)])]), np.zeros(1, "i8")])
-    for use in USES:
+    for use in USES if name == "masked" else AS_PAYLOAD + USES:
         with pytest.raises(UnsupportedTypeError):
             use(value)
 
@@ -193,7 +195,7 @@ def test_the_advice_for_a_quantity_gives_the_chosen_unit(name):
 
 @pytest.mark.parametrize("name", ["masked", "MaskedColumn", "Masked"])
 def test_the_advice_for_a_masked_array_keeps_the_mask_and_sums_no_fill_value(name):
-    data, mask, summand = map(sent, advice(MEANINGFUL[name]()))
+    data, mask, summand = map(sent, advice(MEANINGFUL[name](), lambda v: Indexed(v, [0])))
     assert_same([data, mask], [numbers(), numbers() == 1])
     total = run_threads(lambda comm: comm.allreduce(summand), 2)[0]
     assert total.tolist() == [[0, 0], [4, 6], [8, 10]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpjpy import FormatError, LimitError, Type
-from mpjpy.codec import extensions
+from mpjpy.codec import extensions, pickling, standard
 from mpjpy.wire import OBJECT_HEADER_SIZE, Section, read_section
 from mpjpy_launch.inspect.rows import (
     SHOWN_CHARACTERS,
@@ -29,6 +29,8 @@ _DEEPEST = 250  # the most that MPJPY_MAX_DEPTH allows
 _DEEPEST_BUFFER_COST = 2  # a nested Buffer takes more of Python's stack than a list does
 _MOST_KEYS_COMPARED = 10_000
 _NOT_PLAIN = (Opening, Slot, Mark)
+_PARTS = {name: tuple(row.parts) for name, row in standard.TABLE.items()}
+_PARTS[pickling.NAME] = pickling.PARTS
 
 
 class Body(NamedTuple):
@@ -216,14 +218,29 @@ class _Objects:
         self.end = self.body.end_of(rest, section)
         return rest, section
 
+    def _standard(self, name: str, place: str, at: int, depth: int) -> None:
+        """Add a row for a standard type or a pickle, which is never opened, and for its parts."""
+        kind, parts = name.removeprefix("mpjpy."), _PARTS[name]
+        if (text := self.tokens.short_value(at - self.body.offset - self.data)) is not None:
+            self._add(place, at, kind, "", shorten(text if text.isprintable() else repr(text)))
+            return
+        self._add(place, at, kind, "", "not opened" if name == pickling.NAME else "")
+        if type(token := self._next()) is not Opening or token != (False, len(parts)):
+            raise self._malformed(f"a malformed {kind}")
+        for part in parts:
+            self._value(self._next(), f"{place}.{part}", depth + 2)
+
     def _marked(self, mark: Mark, count: int, place: str, at: int, depth: int) -> None:
         if count != (1 if mark is Mark.BYTES else 2):
             raise self._malformed(f"a malformed value with the mark {mark.name}")
         if mark is Mark.REGISTERED:
             if type(name := self._next()) is not str:
                 raise self._malformed("a registered class without a name")
-            self._add(place, at, f"registered {shorten(value_text(name))}")
-            self._value(self._next(), f"{place}.encoded", depth + 1)
+            if name in _PARTS:
+                self._standard(name, place, at, depth)
+            else:
+                self._add(place, at, f"registered {shorten(value_text(name))}")
+                self._value(self._next(), f"{place}.encoded", depth + 1)
             return
         rest, section = self._array(self._next())
         big = mark is Mark.BUFFER and self._next()

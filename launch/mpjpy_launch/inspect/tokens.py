@@ -4,14 +4,24 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from mpjpy import FormatError, UnsupportedTypeError
-from mpjpy.codec import extensions
+from mpjpy import Error, FormatError, UnsupportedTypeError
+from mpjpy.codec import extensions, standard
 from mpjpy.wire import ArrayHeader
 
 _LISTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _STR32, _BIN32 = 0xDB, 0xC6
 _STEP = 1 << 16
+_SHORT_BYTES = 1024
+# Standard types that read best as the text that Python gives them.
+_SHOWN_WHOLE = {
+    f"mpjpy.{name}"
+    for name in (
+        "range", "slice", "Ellipsis", "date", "time", "datetime", "timedelta", "timezone",
+        "ZoneInfo", "Decimal", "Fraction", "UUID", "PosixPath", "PurePosixPath", "PureWindowsPath",
+        "dtype", "masked",
+    )
+}  # fmt: skip
 
 
 class Opening(NamedTuple):
@@ -43,6 +53,17 @@ def _extension(code: int, data: bytes) -> Any:
     except UnsupportedTypeError:
         header = ArrayHeader.parse(data)
         return Opaque(str(header.wire_type), data[header.size :], header.nbytes)
+
+
+def _shown_whole(items: list[Any]) -> Any:
+    if not items or type(items[0]) is not extensions.Mark:
+        return items
+    if items[0] is extensions.Mark.TUPLE:
+        return tuple(items[1:])
+    mark, name, parts = items
+    if mark is not extensions.Mark.REGISTERED or name not in _SHOWN_WHOLE:
+        raise ValueError
+    return standard.TABLE[name].decode(name, parts)
 
 
 class Tokens:
@@ -87,6 +108,20 @@ class Tokens:
             raise
         except (IndexError, ValueError, OverflowError, SystemError, msgpack.UnpackException):
             raise FormatError("an OBJECT section holds malformed msgpack") from None
+
+    def short_value(self, position: int) -> str | None:
+        """If a date, a path or the like starts at `position`, pass it and return its text."""
+        unpacker = msgpack.Unpacker(
+            ext_hook=extensions.unpack, list_hook=_shown_whole, unicode_errors="surrogatepass",
+            max_buffer_size=_SHORT_BYTES,
+        )  # fmt: skip
+        unpacker.feed(self._memory[position : position + _SHORT_BYTES])
+        try:
+            text = str(unpacker.unpack())
+        except (Error, ValueError, TypeError, RecursionError, msgpack.UnpackException):
+            return None
+        self._unpacker.skip()
+        return text
 
     def _long_string(self, position: int, is_text: bool) -> Any:
         start, nbytes = position + 5, int.from_bytes(self._memory[position + 1 : position + 5])

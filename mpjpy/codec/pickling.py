@@ -1,0 +1,106 @@
+"""Pickle, for those who have chosen it. No other module of the library imports it.
+
+Each value has a stream of its own, at its place in the payload. The streams of one message share
+pickle's memo, so an object that several values hold travels once, and is still shared on arrival.
+"""
+
+import io
+import pickle
+from typing import Any
+
+import numpy as np
+
+from mpjpy.errors import FormatError, UnsupportedTypeError
+
+NAME = "mpjpy.pickle"
+PARTS = ("stream", "buffers", "fresh")
+CURES = (
+    "give its class to mpjpy.register, or allow pickle at both ends with comm.pickle = True "
+    "(pickle=True for a file or a Buffer)"
+)
+NO_LEAVE = (
+    "the message holds a pickle, which could run any code, and was not opened. If you trust the "
+    "sender, set comm.pickle = True here too (pickle=True for a file or a Buffer); or else give "
+    "the value's class to mpjpy.register at both ends"
+)
+
+
+def checked_leave(leave: Any) -> bool:
+    """Refuse what is merely true, such as the text "no"."""
+    if leave is not False and leave is not True and not isinstance(leave, np.bool_):
+        raise ValueError(f"pickle must be True or False, not {leave!r}")
+    return bool(leave)
+
+
+class _ArrayPickler(pickle.Pickler):
+    """Also takes out of the stream the arrays that NumPy would copy into it: views and dates."""
+
+    def __init__(self, file: io.BytesIO, buffers: list[Any]) -> None:
+        arrays: dict[int, Any] = {}
+
+        def take(buffer: pickle.PickleBuffer) -> None:
+            array = arrays.pop(id(buffer), None)
+            buffers.append(np.frombuffer(buffer.raw(), np.uint8) if array is None else array)
+
+        super().__init__(file, 5, buffer_callback=take)
+        self._arrays = arrays
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
+            return NotImplemented
+        if value.flags.forc and value.dtype.kind not in "Mm":
+            return NotImplemented
+        stand_in = pickle.PickleBuffer(bytearray())
+        self._arrays[id(stand_in)] = value.view(f"V{value.itemsize}")
+        return np.ndarray, (value.shape, value.dtype, stand_in)
+
+
+class Pickles:
+    """Pickles the values of one message."""
+
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        self._buffers: list[Any] = []
+        self._pickler: _ArrayPickler | None = None
+
+    def parts_of(self, value: Any) -> list[Any]:
+        """Return the stream, its buffers, and whether it starts with an empty memo."""
+        # After a failure the memo names objects that the receiver never gets.
+        pickler, self._pickler = self._pickler, None
+        fresh = pickler is None
+        pickler = pickler or _ArrayPickler(self._file, self._buffers)
+        try:
+            pickler.dump(value)
+            self._pickler = pickler
+            return [self._file.getvalue(), self._buffers.copy(), fresh]
+        finally:
+            self._file.seek(0)
+            self._file.truncate()
+            self._buffers.clear()
+
+
+def unpickled(pickles: list[Any]) -> list[Any]:
+    """Return the values of one message, from all that `parts_of` gave, in the same order."""
+    runs: list[tuple[list[bytes], list[Any]]] = []
+    for parts in pickles:
+        match parts:
+            case list([bytes(stream), list(buffers), bool(fresh)]) if fresh or runs:
+                if fresh:
+                    runs.append(([], []))
+                runs[-1][0].append(stream)
+                runs[-1][1].extend(buffers)
+            case _:
+                raise FormatError("the message holds a malformed pickle")
+    values = []
+    try:
+        for streams, buffers in runs:
+            unpickler = pickle.Unpickler(io.BytesIO(b"".join(streams)), buffers=buffers)
+            values += [unpickler.load() for _ in streams]
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise UnsupportedTypeError(
+            f"the message holds a pickle that failed to open here ({type(error).__name__}: "
+            f"{error}); define its classes alike at both ends, or give them to mpjpy.register"
+        ) from error
+    return values

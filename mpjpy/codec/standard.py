@@ -1,0 +1,227 @@
+"""The standard types, which are registered from the start under reserved names.
+
+Each travels as a list of parts. Their types are checked before anything is made of them, since a
+constructor that takes any iterable would also take `range(10**12)`.
+"""
+
+import argparse
+import builtins
+import decimal
+import re
+import sys
+import uuid
+import zoneinfo
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from fractions import Fraction
+from functools import partial
+from operator import attrgetter
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath
+from types import EllipsisType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpjpy import errors
+from mpjpy.codec import classes, numpy_values
+from mpjpy.errors import Error, FormatError, LimitError, UnsupportedTypeError
+
+_MOST_BITS = 1 << 18  # dividing two numbers takes the product of their lengths
+_STRICT = decimal.Context(capitals=1, traps=[decimal.InvalidOperation])
+_ZONE = re.compile(r"[\w+-]{1,64}(/[\w+-]{1,64}){0,4}", re.ASCII)
+_EXCEPTIONS = {
+    prefix + cls.__name__: cls
+    for prefix, module in (("", builtins), ("mpjpy.", errors))
+    for cls in vars(module).values()
+    if isinstance(cls, type) and issubclass(cls, BaseException)
+    if cls.__module__ == module.__name__
+}
+_EXCEPTION_NAMES = {cls: name for name, cls in _EXCEPTIONS.items()}
+
+
+class Standard(NamedTuple):
+    """One type. `make` takes what `split` gives; `parts` has the name and the type of each."""
+
+    cls: type | None
+    """None if its class alone does not select it."""
+    split: Callable[[Any], Sequence[Any]]
+    make: Callable[..., Any]
+    parts: dict[str, Any]
+
+    def decode(self, name: str, parts: Any) -> Any:
+        """Return the value, or raise one of mpjpy's errors."""
+        try:
+            if type(parts) is not list or len(parts) != len(self.parts):
+                raise ValueError(f"it does not have {len(self.parts)} parts")
+            if not all(map(isinstance, parts, self.parts.values())):
+                raise ValueError("a part has the wrong type")
+            return self.make(*parts)
+        except (Error, MemoryError):
+            raise
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            raise FormatError(f"the message holds a malformed {name}: {error!s:.200}") from error
+
+
+def _attributes(cls: type, make: Any = None, /, **parts: Any) -> Standard:
+    return Standard(cls, attrgetter(*parts), make or cls, parts)
+
+
+def _row(cls: type | None, split: Any, make: Any, /, **parts: Any) -> Standard:
+    return Standard(cls, split, make, parts)
+
+
+def _divisible(*numbers: int) -> Sequence[int]:
+    if sum(number.bit_length() > _MOST_BITS for number in numbers) > 1:
+        raise LimitError(
+            f"only one integer of a Fraction or a range may pass {_MOST_BITS} bits; send a tuple"
+        )
+    return numbers
+
+
+def _integers(cls: type, *names: str) -> Standard:
+    get, parts = attrgetter(*names), dict.fromkeys(names, int)
+    return Standard(
+        cls, lambda v: _divisible(*map(int, get(v))), lambda *n: cls(*_divisible(*n)), parts
+    )
+
+
+def _whole(container: Any, count: int) -> Any:
+    if len(container) != count:
+        raise ValueError("two of its keys or members are equal here")
+    return container
+
+
+def _dict(items: list[Any]) -> Any:
+    return _whole(dict(zip(items[::2], items[1::2], strict=True)), len(items) // 2)
+
+
+def _with_attributes(value: Any, attributes: dict[Any, Any]) -> Any:
+    vars(value).update(attributes)
+    return value
+
+
+def _set(cls: type) -> Standard:
+    return _row(cls, lambda v: [v], lambda items: _whole(cls(items), len(items)), members=list)
+
+
+def _mapping(cls: type) -> Standard:
+    def make(items: dict[Any, Any], attributes: dict[Any, Any]) -> Any:
+        return _with_attributes(cls(items), attributes)
+
+    return _row(cls, lambda v: [dict(v.items()), vars(v)], make, items=dict, attributes=dict)
+
+
+def _namespace(cls: type) -> Standard:
+    return _row(cls, lambda v: [vars(v)], lambda a: _with_attributes(cls(), a), attributes=dict)
+
+
+def _path(cls: type) -> Standard:
+    return _row(cls, lambda path: [str(path)], cls, text=str)
+
+
+def _clock(cls: type, **day: Any) -> Standard:
+    parts = day | dict.fromkeys(("hour", "minute", "second", "microsecond"), int)
+    parts |= {"tzinfo": tzinfo | None, "fold": int}
+    return _attributes(cls, lambda *parts: cls(*parts[:-1], fold=parts[-1]), **parts)
+
+
+def _timezone_parts(zone: Any) -> list[Any]:
+    offset, *name = zone.__getinitargs__()
+    return [offset // timedelta.resolution, name[0] if name else None]
+
+
+def _timezone(microseconds: int, name: str | None) -> timezone:
+    offset = timedelta(microseconds=microseconds)
+    return timezone(offset) if name is None else timezone(offset, name)
+
+
+def _zone_parts(zone: zoneinfo.ZoneInfo) -> list[Any]:
+    if not _ZONE.fullmatch(zone.key or ""):
+        raise UnsupportedTypeError(f"{zone!r} has no key by which another rank could find it")
+    return [zone.key]
+
+
+def _zone(key: str) -> zoneinfo.ZoneInfo:
+    if not _ZONE.fullmatch(key):
+        raise ValueError("its key is not the name of a time zone")
+    try:
+        return zoneinfo.ZoneInfo(key)
+    except (zoneinfo.ZoneInfoNotFoundError, OSError):
+        raise UnsupportedTypeError(
+            f"the message holds the time zone {key!r}, which this rank lacks; install tzdata"
+        ) from None
+
+
+def _uuid(data: bytes, is_safe: int | None) -> uuid.UUID:
+    return uuid.UUID(bytes=data, is_safe=uuid.SafeUUID(is_safe))
+
+
+def _exception_parts(error: BaseException) -> list[Any]:
+    return [_EXCEPTION_NAMES[type(error)], *classes.exception_parts(error)]
+
+
+def _exception(name: str, args: Any, attributes: Any) -> Any:
+    if name not in _EXCEPTIONS:
+        raise UnsupportedTypeError(f"this rank's Python has no built-in exception {name!r:.80}")
+    return classes.exception(_EXCEPTIONS[name], args, attributes)
+
+
+_DAY = {"year": int, "month": int, "day": int}
+_TABLE = {
+    "set": _set(set),
+    "frozenset": _set(frozenset),
+    "dict": _row(None, lambda entries: [entries], _dict, items=list),
+    "OrderedDict": _mapping(OrderedDict),
+    "Counter": _mapping(Counter),
+    "deque": _row(deque, lambda v: [list(v), v.maxlen], deque, items=list, maxlen=int | None),
+    "SimpleNamespace": _namespace(SimpleNamespace),
+    "Namespace": _namespace(argparse.Namespace),
+    "range": _integers(range, "start", "stop", "step"),
+    "slice": _attributes(slice, start=object, stop=object, step=object),
+    "Ellipsis": _row(EllipsisType, lambda _: [], lambda: ...),
+    "date": _attributes(date, **_DAY),
+    "time": _clock(time),
+    "datetime": _clock(datetime, **_DAY),
+    "timedelta": _attributes(timedelta, days=int, seconds=int, microseconds=int),
+    "timezone": _row(timezone, _timezone_parts, _timezone, microseconds=int, name=str | None),
+    "ZoneInfo": _row(zoneinfo.ZoneInfo, _zone_parts, _zone, key=str),
+    "Decimal": _row(
+        decimal.Decimal, lambda number: [_STRICT.to_sci_string(number)],
+        partial(decimal.Decimal, context=_STRICT), text=str,
+    ),
+    "Fraction": _integers(Fraction, "numerator", "denominator"),
+    "UUID": _row(
+        uuid.UUID, attrgetter("bytes", "is_safe.value"), _uuid, bytes=bytes, is_safe=int | None
+    ),
+    "PosixPath": _path(PosixPath),
+    "PurePosixPath": _path(PurePosixPath),
+    "PureWindowsPath": _path(PureWindowsPath),
+    "exception": _row(None, _exception_parts, _exception, type=str, args=tuple, attributes=dict),
+    "dtype": _row(
+        None, numpy_values.dtype_parts, numpy_values.dtype,
+        kind=str, layout=list, metadata=dict | None,
+    ),
+    "strings": _row(
+        None, numpy_values.strings_parts, numpy_values.strings,
+        dtype=np.dtype, shape=list, items=list,
+    ),
+    "MaskedArray": _row(
+        None, numpy_values.masked_parts, numpy_values.masked,
+        data=np.ndarray, mask=np.ndarray | None, fill_value=np.ndarray, hard=bool,
+    ),
+    "masked": _row(None, lambda _: [], lambda: np.ma.masked),
+}  # fmt: skip
+TABLE = {f"mpjpy.{name}": row for name, row in _TABLE.items()}
+_NAMES = {row.cls: name for name, row in TABLE.items()}
+
+
+def name_for(cls: type) -> str | None:
+    """Return the name under which instances of exactly `cls` travel, if it is a standard type."""
+    if cls in _EXCEPTION_NAMES:
+        return "mpjpy.exception"
+    if issubclass(cls, np.dtype):
+        return "mpjpy.dtype"
+    if issubclass(cls, np.ndarray) and "numpy.ma" in sys.modules:  # which is slow to import
+        return {np.ma.MaskedArray: "mpjpy.MaskedArray", type(np.ma.masked): "mpjpy.masked"}.get(cls)
+    return _NAMES.get(cls)
