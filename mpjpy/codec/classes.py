@@ -32,7 +32,7 @@ def functions_for(cls: Any) -> Functions:
         return _namedtuple_state, functools.partial(_namedtuple, cls)
     if issubclass(cls, BaseException) and not _has_hidden_state(cls):
         return exception_parts, lambda parts: exception(cls, *_checked(cls, parts, list))
-    if dataclasses.is_dataclass(cls) and not _has_hidden_state(cls):
+    if not _has_hidden_state(cls) and dataclasses.is_dataclass(cls):
         return _state, functools.partial(_dataclass, cls)
     raise UnsupportedTypeError(
         f"{cls.__name__} is not a dataclass, Enum, namedtuple or exception class with all its "
@@ -68,8 +68,8 @@ def _family(base: type) -> Iterator[type]:
         yield from _family(derived)
 
 
-def _checked(cls: type, state: Any, kind: type) -> Any:
-    if type(state) is not kind or (kind is list and len(state) != 2):
+def _checked(cls: type, state: Any, kind: Any) -> Any:
+    if (type(state) is list and len(state) != 2) or type(state) is not kind:
         raise FormatError(f"the message holds a {cls.__name__} that was registered in another way")
     return state
 

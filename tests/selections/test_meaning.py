@@ -195,7 +195,7 @@ def test_the_advice_for_a_quantity_gives_the_chosen_unit(name):
 
 @pytest.mark.parametrize("name", ["masked", "MaskedColumn", "Masked"])
 def test_the_advice_for_a_masked_array_keeps_the_mask_and_sums_no_fill_value(name):
-    data, mask, summand = map(sent, advice(MEANINGFUL[name](), lambda v: Indexed(v, [0])))
+    data, mask, summand = map(sent, advice(MEANINGFUL[name](), write))
     assert_same([data, mask], [numbers(), numbers() == 1])
     total = run_threads(lambda comm: comm.allreduce(summand), 2)[0]
     assert total.tolist() == [[0, 0], [4, 6], [8, 10]]
