@@ -165,3 +165,12 @@ def test_shuffle_job_summarises_each_year(prices):
         for year, rows in {2004: 94, 2005: 252, 2006: 251, 2007: 251, 2008: 199}.items()
     ]
     assert_allclose(numbers_printed_by_three_ranks("shuffle"), np.ravel(expected), rtol=1e-9)
+
+
+@pytest.mark.job
+def test_a_sweep_prints_on_three_ranks_what_it_does_alone():
+    alone, together = (run_job(ranks, EXAMPLES / "sweep.py") for ranks in (None, 3))
+    assert together.returncode == 0, together.stderr
+    assert together.stdout == alone.stdout
+    kinds = "Setting(damping=", "ValueError('damping must not", "DivergedError('the spring broke"
+    assert [alone.stdout.count(kind) for kind in kinds] == [12, 3, 3]
