@@ -10,7 +10,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memmove, strchr
+from libc.string cimport memcmp, memcpy, memmove, memset, strchr
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
@@ -23,20 +23,25 @@ from mpjpy.engine._engine cimport (
 )
 from mpjpy.kernels._kernels cimport (
     AND, BOOL, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
-    UNSIGNED, XOR, Cursor, ExactSum, Op, Term, Type, bound, combine, pour, type_of,
+    UNSIGNED, XOR, Cursor, Element, ExactSum, Op, Term, Type, bound, combine, divide, make_layout,
+    pour, type_of,
 )
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
-    FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, get_uint, header_for, header_of, put_uint,
-    view_of, wire_type, write_frame,
+    FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
+    put_uint, view_of, wire_type, write_frame,
 )
+
+import copy
+from functools import partial
 
 import numpy as np
 
 from mpjpy import settings
 from mpjpy.arena import message_arena
-from mpjpy.collectives import foreign, functions, signatures
-from mpjpy.errors import Error, PeerError, WrongStateError
+from mpjpy.codec.mismatch import Mismatch
+from mpjpy.collectives import foreign, functions, means, paths, signatures, tensors
+from mpjpy.errors import Error, LimitError, PeerError, ShapeMismatchError, WrongStateError
 from mpjpy.selections import Indexed, Records
 
 cnp.import_array()
@@ -61,7 +66,11 @@ include "alltoall.pxi"
 include "operators.pxi"
 include "numbers.pxi"
 include "arrays.pxi"
+include "means.pxi"
 include "halving.pxi"
 include "scan.pxi"
 include "reduce.pxi"
+include "leaves.pxi"
+include "batches.pxi"
+include "containers.pxi"
 include "exact.pxi"

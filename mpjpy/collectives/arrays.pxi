@@ -12,13 +12,13 @@ cdef cnp.dtype INT64_DTYPE = np.dtype("i8"), FLOAT32_DTYPE = np.dtype("f4")
 cdef class Array(Operand):
     """`value` is native and C-contiguous, and may have another dtype than the result's `dtype`.
 
-    If it `rides`, the opening rounds give its `total`.
+    If it `rides`, the opening rounds give its `total`. If it `sums_integers`, that is for their mean.
     """
 
     cdef cnp.dtype dtype
     cdef Type type
     cdef object out
-    cdef bint rides, is_scalar, may_overflow
+    cdef bint rides, is_scalar, may_overflow, sums_integers
     cdef double bound
     cdef char packed_bound[8]
 
@@ -102,23 +102,36 @@ cdef class Array(Operand):
             and not self.is_in_doubt()
         )
 
-    cdef object result(self, cnp.ndarray value, out):
-        """Give `value` the form of the input, in `out` if there is one."""
+    cdef object finished(self, total, out):
+        if self.op.located:
+            return total["value"].astype(self.dtype), total["rank"].copy()
+        if self.sums_integers:
+            return mean_of_integers(total, self.count, self.dtype, out)
+        if self.op.averages:
+            divide_in_place(total, self.type, self.count)
+        return total if dtype_of(total) is self.dtype else total.astype(self.dtype)
+
+    cdef object result(self, cnp.ndarray total, out):
+        """Give `total` the form of the input, in `out` if there is one."""
+        value = self.finished(total, out)
         if value is out:
             return out
-        if self.op.located:
-            result = value["value"].astype(self.dtype), value["rank"].copy()
-            if self.is_scalar and out is None:
-                return result[0][()], result[1][()]
-            return deliver(result, out)
-        if dtype_of(value) is not self.dtype:
-            value = value.astype(self.dtype)
-        elif out is not None and cnp.PyArray_SAMESHAPE(value, self.value) and self.can_fill(out):
-            memcpy((<cnp.ndarray>out).data, value.data, cnp.PyArray_NBYTES(value))
+        if out is None:
+            value = total.copy() if value is self.value else value  # one rank, or a scan's first
+            return as_scalars(value) if self.is_scalar else value
+        if value is total and cnp.PyArray_SAMESHAPE(total, self.value) and self.can_fill(out):
+            memcpy((<cnp.ndarray>out).data, total.data, cnp.PyArray_NBYTES(total))
             return out
-        elif value is self.value and out is None:  # one rank, or the first of a scan
-            value = value.copy()
-        return value[()] if self.is_scalar and out is None else deliver(value, out)
+        return deliver(value, out)
+
+
+cdef object as_scalars(value):
+    """Return the element of a 0-d array, or of each of a pair."""
+    return (value[0][()], value[1][()]) if type(value) is tuple else value[()]
+
+
+cdef inline char kind_of(cnp.dtype dtype) except 0:
+    return ord(foreign.kind_of(dtype)) if dtype.type_num >= NPY_USERDEF else dtype.kind
 
 
 cdef Array array_for(cnp.ndarray given, Operator op, int rank):
@@ -132,7 +145,7 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     if not op.has_loop:
         return array
     cdef bint is_foreign = dtype.type_num >= NPY_USERDEF
-    cdef char kind = ord(foreign.kind_of(dtype)) if is_foreign else dtype.kind
+    cdef char kind = kind_of(dtype)
     if not takes(op, kind):
         raise ValueError(f"op {op.name!r} is not defined for {dtype}")
     if op.logical:
@@ -141,6 +154,10 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
         given = given.astype(FLOAT32_DTYPE)
     elif kind == b"b" and op.is_exact and op.code == SUM:
         given, array.dtype = given.astype(INT64_DTYPE), INT64_DTYPE
+    elif op.averages and kind in b"biu":
+        given, array.sums_integers = means.summands(given), True
+    elif op.averages and is_foreign:
+        given = given.astype(COMPLEX64_DTYPE)
     if op.located:
         pairs = np.empty((<object>given).shape, [("value", dtype_of(given)), ("rank", np.int32)])
         pairs["value"], pairs["rank"] = given, rank

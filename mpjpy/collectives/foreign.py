@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.codec import deliver
+from mpjpy.collectives import tensors
 from mpjpy.memory import StructArray
 from mpjpy.selections import Indexed, as_array, device_array, fetched, on_device
 from mpjpy.selections import as_selection as as_selection
@@ -32,6 +33,8 @@ def as_operand(given: Any) -> NDArray[Any]:
     if type(given) is Indexed:
         taken: NDArray[Any] = given.array.take(given.indexes, given.axis)
         return taken
+    if tensors.is_tensor(given):
+        return tensors.view_of(given, "the array to reduce")
     if (selection := on_device(given, "the array to reduce")) is not None:
         return selection.download()
     if isinstance(given, np.generic) and type(given) is given.dtype.type and not given.dtype.names:

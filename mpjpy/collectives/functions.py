@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpjpy.codec import deliver
+from mpjpy.collectives.paths import Path, in_words
 from mpjpy.memory.meaning import check_assigned
 
 _NUMBERS = (bool, int, float, complex)
@@ -32,6 +33,20 @@ def applied(function: Callable[[Any, Any], Any], lower: Any, higher: Any) -> Any
     return (
         result.astype(like.dtype, copy=False) if np.can_cast(result.dtype, like.dtype) else result
     )
+
+
+def applied_to_each(
+    function: Callable[[Any, Any], Any], paths: list[Path], lower: list[Any], higher: list[Any]
+) -> list[Any]:
+    """Like `applied`, for the leaves of two containers."""
+    results = []
+    for path, *pair in zip(paths, lower, higher, strict=True):
+        try:
+            results.append(applied(function, *pair))
+        except Exception as error:
+            error.add_note(f"op was applied to the leaf at {in_words(path)}")
+            raise
+    return results
 
 
 def _own(value: Any) -> Any:

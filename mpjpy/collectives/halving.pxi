@@ -37,12 +37,15 @@ cdef Stretch wanted_by(Call call, cnp.ndarray array, int root, int rank) noexcep
     )
 
 
+cdef inline Py_ssize_t slab_length(Array array) except -1:
+    """Processors differ in the size of a long double, and must cut alike."""
+    return SLAB_BYTES // wire_type(dtype_of(array.value)).itemsize
+
+
 cdef int reduce_by_halves(Call call, Array array, int root, cnp.ndarray result) except -1:
     """Fill `result` with what this rank wants. It may be the input itself."""
     cdef cnp.ndarray source = array.value
-    cdef Py_ssize_t count = cnp.PyArray_SIZE(source), start = 0
-    # Processors differ in the size of a long double, and must cut alike.
-    cdef Py_ssize_t step = SLAB_BYTES // wire_type(dtype_of(source)).itemsize
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(source), start = 0, step = slab_length(array)
     while start < count:
         reduce_slab(call, array, Stretch(start, min(start + step, count)), root, result)
         start += step

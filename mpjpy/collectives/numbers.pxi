@@ -114,25 +114,36 @@ cdef class Number(Operand):
             return op.on_numbers(lower, higher)
         return rounded(op.code, lower, higher, self.dtype in (FLOAT16, FLOAT32, COMPLEX64))
 
-    cdef int check(self, Call call, value) except -1:
-        """Raise, as every rank does, if the numbers have not fitted together."""
-        number = value[0] if self.op.located else value
-        if self.clashed or 0 < self.dtype < FLOAT16 and type(number) in (float, complex):
-            own = self.value[0] if self.op.located else self.value
-            kind = DTYPES[self.own] if self.own else f"the Python {type(own).__name__} {own!r:.30}"
-            raise signatures.disagreement(explain(call, f"{call.name}(op={self.op.name}, {kind})"))
-        return 0
+    cdef bint has_clashed(self) except -1:
+        """After the opening: tell, as every rank does, that the numbers have not fitted together."""
+        number = self.total[0] if self.op.located else self.total
+        return self.clashed or 0 < self.dtype < FLOAT16 and type(number) in (float, complex)
+
+    cdef object clash(self, Call call, str where):
+        own = self.value[0] if self.op.located else self.value
+        kind = DTYPES[self.own] if self.own else f"the Python {type(own).__name__} {own!r:.30}"
+        return signatures.disagreement(explain(call, f"{call.name}(op={self.op.name}, {kind}{where})"))
 
     cdef bint overflows(self, value) except -1:
-        if not 0 < self.dtype < FLOAT16 or self.op.function is not None and self.op.code <= PROD:
+        if not 0 < self.dtype < FLOAT16 or self.op.code <= PROD and not self.op.is_exact:
             return False
         low, high = RANGES[self.dtype]
         return not low <= (value[0] if self.op.located else value) <= high
 
-    cdef object result(self, value, out):
-        """Give `value` the form of the input, in `out` if there is one."""
-        number, rank = value if self.op.located else (value, 0)
+    cdef object finished(self, value, out):
         cdef int dtype = self.dtype
+        cdef bint is_single = dtype in (FLOAT16, FLOAT32, COMPLEX64)
+        if self.op.averages:
+            value = self.adopted(value)
+            if type(value) is complex:
+                real = divided(value.real, self.count, is_single)
+                value = complex(real, divided(value.imag, self.count, is_single))
+            elif type(value) is float or dtype >= FLOAT16:
+                value = divided(value, self.count, is_single)
+            else:
+                value = mean_of_integer(value, self.count, DTYPES[dtype], out)
+                return value[()] if dtype and out is None and not self.is_array else value
+        number, rank = value if self.op.located else (value, 0)
         if dtype == FLOAT64 and type(number) is complex:
             dtype = COMPLEX128
         if out is None and not self.own and self.dtype in (PYTHON, FLOAT64):
@@ -145,7 +156,7 @@ cdef class Number(Operand):
         value = DTYPES[dtype].type(number)
         if self.is_array or out is not None:
             value = np.asarray(value)
-            return deliver((value, np.asarray(rank, "i4")) if self.op.located else value, out)
+            return (value, np.asarray(rank, "i4")) if self.op.located else value
         return (value, np.int32(rank)) if self.op.located else value
 
 

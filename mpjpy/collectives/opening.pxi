@@ -136,12 +136,18 @@ cdef class Folded(Cargo):
         return 0
 
 
+cdef object folded(Call call, value, combine):
+    """Return the values of all ranks, combined, in rounds that follow the opening."""
+    cdef Folded cargo = Folded(call, value, combine)
+    meet(call, EXPLAINING, cargo)
+    return cargo.value
+
+
 cdef object explain(Call call, str text):
     """Return which ranks have said what, after they have found that they disagree."""
-    cdef Folded accounts = Folded(call, {text: [call.rank]}, signatures.merge_accounts)
-    meet(call, EXPLAINING, accounts)
+    accounts = folded(call, {text: [call.rank]}, signatures.merge_accounts)
     call.settled = True
-    return accounts.value
+    return accounts
 
 
 cdef inline bint on_any_rank(Call call, bint fact) except -1:

@@ -11,12 +11,13 @@ cdef class Operator:
 
     A `logical` op works on whether values are 0, and a `located` one gives the winning ranks too. An
     op that `is_exact` raises for integers that leave their dtype. If it `has_loop`, `code` is that.
+    One that `averages` divides the sum.
     """
 
     cdef str name
     cdef bytes kinds
     cdef Op code
-    cdef bint has_loop, logical, located, is_exact
+    cdef bint has_loop, logical, located, is_exact, averages
     cdef object ufunc, on_numbers, function
 
 
@@ -29,14 +30,15 @@ cdef Operator define(str name, Op code, str kinds, ufunc, on_numbers):
     op.name, op.code, op.ufunc, op.on_numbers = name, code, ufunc, on_numbers
     op.has_loop, op.is_exact = True, name in ("sum", "prod")
     op.logical, op.located = name in ("land", "lor", "lxor"), name in ("minloc", "maxloc")
-    op.kinds = b"biufc" if op.logical else kinds.encode()
+    op.averages = name == "mean"
+    op.kinds = b"biufc" if op.logical or op.averages else kinds.encode()
     op.function = ufunc if name == ufunc.__name__ else None
     return op
 
 
 cdef dict NAMED = {}, UFUNCS = {}
 for _names, _code, _kinds, _ufunc, _on_numbers in [
-    ("sum add", SUM, "biufcm", np.add, operator.add),
+    ("sum mean add", SUM, "biufcm", np.add, operator.add),
     ("prod multiply", PROD, "biufc", np.multiply, operator.mul),
     ("min minloc minimum", MIN, "biufmM", np.minimum, operator.lt),
     ("max maxloc maximum", MAX, "biufmM", np.maximum, operator.gt),
@@ -61,7 +63,7 @@ cdef Operator operator_for(op):
     mpi = sys.modules.get("mpi4py.MPI")
     if isinstance(op, getattr(mpi, "Op", ())):
         for name in NAMED:
-            if op == getattr(mpi, name.upper()):
+            if op == getattr(mpi, name.upper(), None):
                 return NAMED[name]
     if not callable(op):
         raise ValueError(f"op must be a name or a function of two arrays, not {op!r}")
@@ -80,10 +82,16 @@ cdef class Operand(Cargo):
     """One rank's input to a reduction, as a `value` in the form in which it is combined.
 
     As cargo it becomes the `total` of all ranks, or learns what they must know of each other.
+    This rank's result is over `count` ranks.
     """
 
     cdef Operator op
     cdef object value, total
+    cdef int count
 
     cdef object join(self, lower, higher):
+        raise NotImplementedError
+
+    cdef object finished(self, total, out):
+        """Return the result that is to go into `out`, which is not written. `total` is used up."""
         raise NotImplementedError

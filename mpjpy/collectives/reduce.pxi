@@ -28,34 +28,69 @@ cdef object exscan(Call call, object array, object op, object _, object out):
 
 
 cdef object reduction(Call call, given, name, int root, out):
+    if is_container(given):
+        return reduce_container(call, given, operator_for(name), root, out)
+    if out is None or type(out) is cnp.ndarray or "torch" not in sys.modules:
+        return reduce_alone(call, given, name, root, out)
+    return tensors.written(reduce_alone(call, given, name, root, tensors.viewed(out)), out)
+
+
+cdef object reduce_alone(Call call, item, name, int root, out):
     prepare(out)
     cdef Operator op = operator_for(name)
-    cdef bint is_scalar = False
-    dtype = None if type(given) is cnp.ndarray else NUMBERS.get(type(given))
-    if dtype is None:
-        if not is_plain(given):
-            given, is_scalar = foreign.as_operand(given), isinstance(given, np.generic)
-        if not (<cnp.ndarray>given).ndim:
-            dtype = NUMBERS.get(given.dtype.type)
-    if root == EACH_A_SHARE and (dtype is not None or not (<cnp.ndarray>given).ndim):
-        raise ValueError("reduce_scatter cuts along axis 0, so it needs an array with one")
     cdef Operand operand
-    if op.function is not None and op.has_loop and (
-        not takes(op, dtype_of(cnp.PyArray_FROM_O(given)).kind)
-    ):
-        op = users_operator(op.function)
+    given = operand_of(item, root)
+    dtype, op = number_type(given), suited_to(given, op)
     if dtype is None:
         operand = array_for(given, op, call.rank)
-        (<Array>operand).is_scalar, call.form = is_scalar, given
+        (<Array>operand).is_scalar, call.form = is_scalar(item), given
     else:
         operand = number_for(given, dtype, op, call.rank)
-    call.op, call.root = op.name, max(root, -1)
+    call.op, call.root, operand.count = op.name, max(root, -1), ranks_in_result(call, root)
     if not op.has_loop or dtype is None and depends_on_order(call, op, (<Array>operand).dtype.kind):
         agree(call, None)
-        return reduce_in_turn(call, op, given, is_scalar or type(given) is not cnp.ndarray, root, out)
+        return reduce_in_turn(call, op, given, is_scalar(item), root, out)
     if dtype is None:
         return reduce_array(call, operand, root, out)
     return reduce_number(call, operand, given, root, out)
+
+
+cdef inline bint is_scalar(value) except -1:
+    return type(value) is not cnp.ndarray and (type(value) in NUMBERS or isinstance(value, np.generic))
+
+
+cdef inline int axes_of(given) noexcept:
+    return (<cnp.ndarray>given).ndim if type(given) is cnp.ndarray else 0
+
+
+cdef inline object operand_of(item, int root):
+    """Return one of the NUMBERS, or a plain array."""
+    given = item if is_plain(item) or type(item) in NUMBERS else foreign.as_operand(item)
+    if root == EACH_A_SHARE and not axes_of(given):
+        raise ValueError("reduce_scatter cuts along axis 0, so it needs an array with one")
+    return given
+
+
+cdef inline object number_type(given):
+    """Return its index in DTYPES, or None if it is reduced as an array."""
+    if type(given) is not cnp.ndarray:
+        return NUMBERS[type(given)]
+    return None if axes_of(given) else NUMBERS.get(given.dtype.type)
+
+
+cdef inline Operator suited_to(given, Operator op):
+    """A function of NumPy's is called like any other where it has no loop here."""
+    if op.function is None or not op.has_loop or takes(op, dtype_of(cnp.PyArray_FROM_O(given)).kind):
+        return op
+    return users_operator(op.function)
+
+
+cdef inline int ranks_in_result(Call call, int root) noexcept:
+    return call.size if root >= EACH_A_SHARE else call.rank + (root == EACH_A_PREFIX)
+
+
+cdef inline object own_share(Call call, value):
+    return cut(value, 0, shares(len(value), call.size))[call.rank]
 
 
 cdef inline bint depends_on_order(Call call, Operator op, char kind) noexcept:
@@ -67,22 +102,26 @@ cdef inline bint gets_nothing(Call call, int root) noexcept:
     return root != call.rank and root >= 0 or root == EACH_AN_EXCLUSIVE_PREFIX and not call.rank
 
 
+cdef object values_in_turn(Call call, apply, given, int root):
+    value = scan_in_turn(call, apply, given)[root != EACH_AN_EXCLUSIVE_PREFIX]
+    return spread(call, value, call.size - 1, None) if root >= EACH_A_SHARE else value
+
+
 cdef object reduce_in_turn(Call call, Operator op, given, bint is_scalar, int root, out):
-    value = scan_in_turn(call, op.function, given)[root != EACH_AN_EXCLUSIVE_PREFIX]
-    if root >= EACH_A_SHARE:
-        value = spread(call, value, call.size - 1, None)
+    value = values_in_turn(call, partial(functions.applied, op.function), given, root)
     call.settled = True
     if gets_nothing(call, root):
         return None
     if root == EACH_A_SHARE:
-        value = cut(value, 0, shares(len(value), call.size))[call.rank]
+        value = own_share(call, value)
     return functions.in_form_of(given, is_scalar, value, out)
 
 
 cdef object reduce_number(Call call, Number number, given, int root, out):
     cdef bint overflows
     agree(call, number)
-    number.check(call, number.total)
+    if number.has_clashed():
+        raise number.clash(call, "")
     if depends_on_order(call, number.op, KINDS[class_of(number.total)]):
         return reduce_in_turn(call, number.op, given, not number.is_array, root, out)
     if root >= EVERYONE:
@@ -96,12 +135,14 @@ cdef object reduce_number(Call call, Number number, given, int root, out):
     call.settled = True
     if overflows:
         raise overflow(number.op, DTYPES[number.dtype])
-    return None if gets_nothing(call, root) else number.result(value, out)
+    return None if gets_nothing(call, root) else deliver(number.finished(value, out), out)
 
 
 cdef object reduce_array(Call call, Array array, int root, out):
     value = reduced(call, array, root, out)
-    cdef bint overflows = array.is_in_doubt() and has_wrapped(call, array, root, value)
+    cdef bint overflows = array.is_in_doubt() and (
+        on_any_rank(call, wrapped_in(call, array, root, value).any())
+    )
     call.settled = True
     if overflows:
         raise overflow(array.op, array.dtype)
@@ -123,7 +164,7 @@ cdef cnp.ndarray reduced(Call call, Array array, int root, out):
     if root < EACH_A_SHARE:
         return scan_by_doubling(call, array)[root == EACH_A_PREFIX]
     if root == EACH_A_SHARE:
-        result = cut(array.total, 0, shares(len(value), call.size))[call.rank]
+        result = own_share(call, array.total)
         result = result.copy() if array.rides else new_like(result)
     elif gets_nothing(call, root):
         result = None
@@ -134,12 +175,12 @@ cdef cnp.ndarray reduced(Call call, Array array, int root, out):
     return result
 
 
-cdef bint has_wrapped(Call call, Array array, int root, cnp.ndarray value) except -1:
-    """Tell whether a result has wrapped on any rank: it is then far from its estimate."""
+cdef object wrapped_in(Call call, Array array, int root, cnp.ndarray value):
+    """Tell for each of this rank's results whether it has wrapped, and is far from its estimate."""
     cdef Array floats = array_for(array.value.astype(np.float64), array.op, call.rank)
     estimate = reduced(call, floats, root, None)
     far = 2.0 ** (8 * array.dtype.itemsize - 1)
-    return on_any_rank(call, value is not None and (abs(estimate - value) > far).any())
+    return np.False_ if estimate is None else abs(estimate - value) > far
 
 
 cdef object overflow(Operator op, dtype):

@@ -19,7 +19,7 @@ cdef tuple scan_by_doubling(Call call, Operand operand):
     return before, total
 
 
-cdef tuple scan_in_turn(Call call, function, value):
+cdef tuple scan_in_turn(Call call, apply, value):
     """One rank after another, since a user's function may not be associative."""
     cdef Receive receive
     before = failure = None
@@ -28,7 +28,7 @@ cdef tuple scan_in_turn(Call call, function, value):
         finish_round(call)
         before = receive.value()
         try:
-            value = functions.applied(function, before, value)
+            value = apply(before, value)
         except Exception as error:  # the later ranks still wait for this one
             failure = error
     if call.rank + 1 < call.size:

@@ -24,6 +24,17 @@ def _words(part: Any) -> str:
     return _type_name(part) if isinstance(part, np.dtype) else str(part)
 
 
+def summary(value: Any) -> str:
+    """Return an array's dtype and shape, or what a container holds."""
+    if isinstance(value, np.ndarray):
+        return f"{_type_name(value.dtype)} {value.shape}"
+    if isinstance(value, dict):
+        return f"a dict with the keys {list(value)!r:.200}"
+    if isinstance(value, list | tuple):
+        return f"a {type(value).__name__} of {len(value)} items"
+    return f"a value of type {type(value).__name__}"
+
+
 def in_words(name: str, signature: tuple[Any, ...]) -> str:
     """Return a call as text. "root=" names the next part."""
     return f"{name}({', '.join(map(_words, signature)).replace('=, ', '=')})"

@@ -52,7 +52,7 @@ cdef inline object shared_of(Call call, cnp.dtype dtype):
     return str(dtype.names) if dtype.hasobject else dtype
 
 
-cdef str in_words(Call call):
+cdef str in_words(Call call, str operand="a number"):
     cdef list parts = [] if call.op is None else ["op=", call.op]
     if call.split_axis >= 0:
         parts += ["split_axis=", call.split_axis]
@@ -62,7 +62,7 @@ cdef str in_words(Call call):
         shape = call.form.shape if call.axis < 0 else with_length(call.form.shape, call.axis, "n")
         parts += [shared_of(call, call.form.dtype), shape]
     elif call.op is not None:
-        parts.append("a number")
+        parts.append(operand)
     if call.root >= 0:
         parts += ["root=", call.root]
     return signatures.in_words(call.name, (*parts, *(call.more or ())))

@@ -197,11 +197,12 @@ cdef class Comm:
     def allreduce(self, array, op="sum", *, out=None, timeout=None):
         """Combine every rank's array or scalar, element by element. All ranks get the same bits.
 
-        `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
+        Lists, tuples and dicts of those are combined leaf by leaf, in the messages of one call.
+        `op` is "sum", "mean", "prod", "min", "max", "land", "lor", "lxor", "band", "bor" or "bxor";
         "minloc" or "maxloc", which give (values, ranks); or a function of two arrays, applied
-        in rank order. The dtype is kept, but a sum counts booleans in int64. Integers that leave
-        their dtype raise OverflowError. NaN wins in min and max, and a tie goes to the lowest
-        rank. `out` may be `array`.
+        in rank order. The dtype is kept, but a sum counts booleans in int64, and a mean of integers
+        is a float64. Integers that leave their dtype raise OverflowError. NaN wins in min and max,
+        and a tie goes to the lowest rank. `out` may be `array`.
         """
         cdef Call call = begin(self.call, self.order, "allreduce", timeout)
         return run(call, builders.allreduce, array, op, None, out)

@@ -134,6 +134,7 @@ cdef void combine(
     Op op, Type type, char* target, const char* lower, const char* higher, size_t nbytes
 ) noexcept
 cdef void combine_part(Op op, Type type, Part* target, Part* source) noexcept
+cdef void divide(Type type, char* data, size_t nbytes, int divisor) noexcept
 cdef double bound(Type type, const char* data, size_t nbytes) noexcept
 
 

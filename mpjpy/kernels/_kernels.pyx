@@ -42,6 +42,7 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
 cdef extern from "mpjpy/kernels/combine.h" nogil:
     void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
     void mpj_combine_into(Op, Type, const mpj_layout* layout, ptrdiff_t shift, const char* stream)
+    void mpj_divide(Type, char* data, size_t nbytes, int divisor)
     double mpj_bound(Type, const char* data, size_t nbytes)
 
 cdef extern from "mpjpy/kernels/exact.h" nogil:

@@ -133,6 +133,22 @@ void mpj_combine_into(mpj_op op, mpj_type type, const mpj_layout *layout, ptrdif
     descend(LOOPS[type][op], layout, 0, mpj_shifted(layout->base, shift), stream);
 }
 
+/* The inverse of a power of two is exact, and a product is several times as fast. */
+#define DIVIDE(type)                                                            \
+    do {                                                                        \
+        type *x = (type *)data;                                                 \
+        const type by = (type)divisor, inverse = 1 / by;                        \
+        if (divisor & (divisor - 1))                                            \
+            for (size_t i = 0; i < nbytes / sizeof(type); i++) x[i] /= by;      \
+        else                                                                    \
+            for (size_t i = 0; i < nbytes / sizeof(type); i++) x[i] *= inverse; \
+    } while (0)
+
+void mpj_divide(mpj_type type, char *data, size_t nbytes, int divisor) {
+    if (type == MPJ_F4 || type == MPJ_C8) DIVIDE(f4);
+    else DIVIDE(f8);
+}
+
 /* All the bits of the absolute values, in one word. */
 #define BOUND(bytes)                                                                      \
     case MPJ_I##bytes:                                                                    \

@@ -20,6 +20,9 @@ void mpj_combine(mpj_op op, mpj_type type, char *target, const char *lower, cons
 void mpj_combine_into(mpj_op op, mpj_type type, const mpj_layout *layout, ptrdiff_t shift,
                       const char *stream);
 
+/* Divides floats, or both parts of complex numbers, in place. */
+void mpj_divide(mpj_type type, char *data, size_t nbytes, int divisor);
+
 /* Returns no less than the largest absolute value of some integers, and at most twice that. */
 double mpj_bound(mpj_type type, const char *data, size_t nbytes);
 

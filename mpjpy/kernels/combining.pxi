@@ -35,5 +35,13 @@ cdef void combine_part(Op op, Type type, Part* target, Part* source) noexcept:
     )
 
 
+cdef void divide(Type type, char* data, size_t nbytes, int divisor) noexcept:
+    if nbytes < LONG_COPY:
+        mpj_divide(type, data, nbytes, divisor)
+    else:
+        with nogil:
+            mpj_divide(type, data, nbytes, divisor)
+
+
 cdef double bound(Type type, const char* data, size_t nbytes) noexcept:
     return mpj_bound(type, data, nbytes)

@@ -70,7 +70,7 @@ def test_a_concatenation_lands_in_rows_that_are_picked_on_another_axis(comm):
     ("call", "cause"),
     [
         (lambda comm: comm.allreduce(np.ones(2), 7), "op must be a name or a function"),
-        (lambda comm: comm.allreduce(np.ones(2), "mean"), "not 'mean'"),
+        (lambda comm: comm.allreduce(np.ones(2), "mode"), "not 'mode'"),
         (lambda comm: comm.reduce_scatter(np.array(1.0)), "cuts along axis 0"),
         (lambda comm: comm.redistribute(np.ones((4, 4)), 1, -1), "must differ"),
         (lambda comm: comm.alltoall({0: 1}), "an item for each rank"),

@@ -42,6 +42,8 @@ def test_a_repeated_call_enters_no_python_function(comm, length):
         plan.run(u, v)
         plan.reverse(u, w, op="max")
         comm.allreduce(table, out=out)
+        comm.allreduce(row, "mean")
+        comm.allreduce({"row": row[:3], "rest": [1, 0.5, table[:, :2]]}, "mean")
         comm.reduce(v, "min")
         comm.scan(row)
         comm.exact_sum(table[:, ::2])
