@@ -5,6 +5,7 @@
 
 cdef enum:
     MOST_COMPARISONS = 1 << 22  # of two arrays' addresses
+    FULL_SLAB_RANKS = 16  # with fewer a slab is shorter, and stays in the cache while it is reduced
     FINISHED_AT_ONCE = 1 << 15  # elements, which stay in the cache until they are unpacked
 
 cdef dict ELEMENTS = {}
@@ -62,7 +63,8 @@ cdef class Batch:
         return self.operand(vector)
 
     cdef Array next_slab(self, Cursor source):
-        cdef uint64_t most = slab_length(self.array), left = source.remaining // self.dtype.itemsize
+        cdef uint64_t left = source.remaining // self.dtype.itemsize
+        cdef uint64_t most = slab_length(self.array) * min(self.call.size, FULL_SLAB_RANKS) // FULL_SLAB_RANKS
         cdef cnp.ndarray slab = scratch(self.dtype, min(most, left))
         source.pack_to(slab.data, cnp.PyArray_NBYTES(slab))
         return self.operand(slab)

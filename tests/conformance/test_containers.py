@@ -99,7 +99,7 @@ def test_out_may_have_gaps_selections_and_pairs(comm, length):
     assert_same(comm.reduce_scatter([ramp], out=[share])[0], expected)
 
 
-@pytest.mark.parametrize("length", [5, 1_100_000], ids=["small", "several slabs"])
+@pytest.mark.parametrize("length", [5, 700_000], ids=["small", "several slabs"])
 @pytest.mark.parametrize("name", ["allreduce", "scan"])
 def test_tied_and_crossed_arrays_are_read_before_they_are_written(comm, name, length):
     ramp, call = np.arange(length, dtype="f4"), getattr(comm, name)
@@ -205,12 +205,12 @@ def test_messages_do_not_grow_with_the_leaves(comm, name, total):
 
 @pytest.mark.threads(sizes=(2,))
 def test_a_large_model_is_averaged_in_bounded_memory(comm):
-    model = {i: np.full(250_000, i + 2 * comm.rank, "f4") for i in range(80)}
+    model = {i: np.full(250_000, i + 2 * comm.rank, "f4") for i in range(40)}
     comm.barrier()
     tracemalloc.start()
     comm.allreduce(model, "mean", out=model)
     peak = tracemalloc.get_traced_memory()[1]
     comm.barrier()
     tracemalloc.stop()
-    assert peak < 40e6  # of thread ranks together
+    assert peak < 10e6  # of thread ranks together
     assert all((array == i + comm.size - 1).all() for i, array in model.items())
