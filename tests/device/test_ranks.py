@@ -202,3 +202,11 @@ def test_a_device_that_refuses_one_field_of_a_plan_loses_nothing(comm, context, 
         request.wait()
     same(on_host[1], block(max(comm.rank, left(comm)))[0])
     same(caught.value.payload[left(comm)][0], block(left(comm))[:1])
+
+
+def test_a_dict_of_device_arrays_is_averaged_in_place(comm, put):
+    place = Place(comm, put)
+    tree = {"small": place(block(comm.rank)), "large": place(block(comm.rank, 900))}
+    comm.allreduce(tree, "mean", out=tree)
+    same(tree["small"], block((comm.size - 1) / 2))
+    same(tree["large"], block((comm.size - 1) / 2, 900))
