@@ -17,16 +17,19 @@ from mpjpy.codec._codec import (
     read_payload,
 )
 from mpjpy.codec.files import dump, load
-from mpjpy.codec.frames import bytes_in, dumps, frame_size, loads
+from mpjpy.codec.frames import bytes_in, checksum_bytes, dumps, frame_size, loads, size_error
 from mpjpy.codec.registry import register
+from mpjpy.codec.replacing import Replacement, opened, part_of, remove_orphans
 from mpjpy.codec.section_holder import SectionHolder
 
 __all__ = [
     "Incoming",
     "Outgoing",
+    "Replacement",
     "SectionHolder",
     "assign",
     "bytes_in",
+    "checksum_bytes",
     "deliver",
     "dump",
     "dumps",
@@ -35,12 +38,16 @@ __all__ = [
     "frame_size",
     "load",
     "loads",
+    "opened",
     "overlap",
+    "part_of",
     "payload_head_size",
     "pickling",
     "plan_payload",
     "prepare",
     "read_payload",
     "register",
+    "remove_orphans",
+    "size_error",
     "standard",
 ]

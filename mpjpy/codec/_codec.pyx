@@ -22,7 +22,6 @@ from mpjpy.wire._headers cimport (
     read_array_header, read_frame, view_of, write_frame,
 )
 
-import zlib
 from functools import partial
 
 import msgpack
@@ -37,6 +36,7 @@ from mpjpy.codec.mismatch import Mismatch
 from mpjpy.codec.registry import BY_BASE, BY_CLASS, BY_NAME, codec_for
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.codec.struct_writes import writes_for
+from mpjpy.kernels import crc32
 from mpjpy.errors import (
     BufferOverflowError, Error, FormatError, LimitError, ShapeMismatchError, TypeMismatchError,
     UnsupportedTypeError, WrongStateError,

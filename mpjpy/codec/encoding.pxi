@@ -32,6 +32,11 @@ cdef class Outgoing(Cursor):
         self.add_part(description)
         return self.add_memory(data, data.data, data.size)
 
+    @property
+    def description(self):
+        """The frame's header, and all that comes before the first array's header or data."""
+        return self.parts[0].constant[:self.parts[0].size]
+
     def to_bytes(self):
         """Pack all that remains."""
         cdef bytes data = PyBytes_FromStringAndSize(NULL, clamped(self.remaining))
@@ -43,7 +48,7 @@ cdef class Outgoing(Cursor):
         cdef uint64_t size = self.remaining
         cdef bytes data = PyBytes_FromStringAndSize(NULL, clamped(size + 4))
         self.pack_to(PyBytes_AS_STRING(data), size)
-        put_uint(PyBytes_AS_STRING(data) + size, zlib.crc32(memoryview(data)[:size]), 4, self.big)
+        put_uint(PyBytes_AS_STRING(data) + size, crc32(memoryview(data)[:size]), 4, self.big)
         return data
 
 

@@ -4,9 +4,6 @@ import contextlib
 import errno
 import io
 import os
-import secrets
-import shutil
-import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +12,8 @@ from mpjpy.codec.bodies import STEP
 from mpjpy.codec.frames import checksum_bytes, stored_frame
 from mpjpy.codec.loading import load_next
 from mpjpy.codec.pickling import checked_leave
+from mpjpy.codec.replacing import Replacement
+from mpjpy.kernels import crc32
 
 
 def dump(
@@ -62,20 +61,13 @@ def _binary(file: Any) -> IO[bytes]:
 
 
 def _replace(path: Path, frame: Outgoing, checksum: bool) -> None:
-    partial = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.part")
     try:
-        with open(partial, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, partial)
-            _write(frame, file, checksum)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        with contextlib.closing(Replacement(path)) as new:
+            with open(new.fd, "wb", closefd=False) as file:
+                _write(frame, file, checksum)
+            new.commit()
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
@@ -83,7 +75,7 @@ def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
     while frame.remaining:
         step = bytearray(min(frame.remaining, STEP))
         frame.pack(step)
-        crc = zlib.crc32(step, crc) if checksum else 0
+        crc = crc32(step, crc) if checksum else 0
         _write_all(file, step)
     if checksum:
         _write_all(file, checksum_bytes(crc, frame.big))

@@ -1,7 +1,6 @@
 """Frames as bytes: `dumps` and `loads`."""
 
 import struct
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from mpjpy.codec.mismatch import Mismatch
 from mpjpy.codec.pickling import checked_leave
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.errors import BufferOverflowError, FormatError, ShapeMismatchError, UnsupportedTypeError
+from mpjpy.kernels import crc32
 from mpjpy.wire import (
     CHECKSUM_SIZE,
     FRAME_HEADER_SIZE,
@@ -122,5 +122,5 @@ def open_frame(data: Any) -> tuple[memoryview, bool, bool]:
     end = FRAME_HEADER_SIZE + body
     check_message_size(end)
     if checksum:
-        check_checksum(zlib.crc32(frame[:end]), big, frame[end:])
+        check_checksum(crc32(frame[:end]), big, frame[end:])
     return frame[FRAME_HEADER_SIZE:end], big, of_buffer

@@ -1,6 +1,5 @@
 """Reads a frame from a file in bounded memory. All is checked before `out` changes."""
 
-import zlib
 from typing import IO, Any
 
 from mpjpy.codec._codec import payload_head_size, plan_payload
@@ -8,6 +7,7 @@ from mpjpy.codec.bodies import STEP, Body, BodyInFile, BodyInMemory, can_go_back
 from mpjpy.codec.frames import as_buffer, check_checksum, frame_size, loads
 from mpjpy.codec.section_holder import SectionHolder
 from mpjpy.errors import BufferOverflowError, FormatError, UnsupportedTypeError
+from mpjpy.kernels import crc32
 from mpjpy.wire import (
     FRAME_HEADER_SIZE,
     OBJECT_HEADER_SIZE,
@@ -36,9 +36,9 @@ def load_next(file: IO[bytes], out: Any, pickle: bool) -> Any:
     body = in_file or BodyInMemory(file, rest)
     try:
         if checksum:
-            crc = zlib.crc32(header)
+            crc = crc32(header)
             for step in body.steps(0, size):
-                crc = zlib.crc32(step, crc)
+                crc = crc32(step, crc)
             check_checksum(crc, big, body.read(size, rest))
         if is_buffer or isinstance(out, SectionHolder):
             return as_buffer(body.steps(0, size, last_time=True), size, big, out)

@@ -3,6 +3,6 @@
 Private: it may change in any release.
 """
 
-from mpjpy.kernels._kernels import Cursor, Element, Layout, loop_nest, simd_level
+from mpjpy.kernels._kernels import Cursor, Element, Layout, crc32, loop_nest, simd_level
 
-__all__ = ["Cursor", "Element", "Layout", "loop_nest", "simd_level"]
+__all__ = ["Cursor", "Element", "Layout", "crc32", "loop_nest", "simd_level"]

@@ -1,5 +1,5 @@
 # distutils: sources = mpjpy/kernels/layout.c mpjpy/kernels/walk.c mpjpy/kernels/portable.c mpjpy/kernels/avx2.c mpjpy/kernels/combine.c mpjpy/kernels/exact.c
-# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h mpjpy/kernels/combine.h mpjpy/kernels/exact.h
+# distutils: depends = mpjpy/kernels/layout.h mpjpy/kernels/loops.h mpjpy/kernels/runs.h mpjpy/kernels/combine.h mpjpy/kernels/exact.h mpjpy/kernels/crc.h
 """The binding of the C loops. The included files share the types of _kernels.pxd."""
 
 cimport cython
@@ -16,6 +16,7 @@ from libc.string cimport memcmp, memcpy
 
 import math
 import sys
+import zlib
 
 from mpjpy import settings
 
@@ -94,3 +95,4 @@ include "layouts.pxi"
 include "cursors.pxi"
 include "combining.pxi"
 include "summing.pxi"
+include "checksums.pxi"

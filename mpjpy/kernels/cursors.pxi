@@ -199,6 +199,10 @@ cdef class Cursor:
         if within(self, room.size):
             self.pack_to(room.data, room.size)
 
+    def leave_out(self, uint64_t count):
+        """Go past the next bytes of the stream."""
+        advance(self, min(count, self.remaining))
+
     def unpack(self, source):
         """Take `source` as the next bytes of the stream."""
         cdef Borrowed given = borrow(source)

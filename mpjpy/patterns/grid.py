@@ -1,6 +1,7 @@
 """An array cut into one block for each rank, with halos."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from mpjpy.comm import Comm, collective, is_closed
 from mpjpy.engine import PROC_NULL
 from mpjpy.patterns._plans import Owners
 from mpjpy.patterns.cuts import Axis, Box, Cut, Span
+from mpjpy.patterns.dumping import Dump
 from mpjpy.patterns.fields import Array, check_comm, check_fixed_size, check_shape
 from mpjpy.patterns.grid_arguments import (
     checked_cells,
@@ -21,6 +23,7 @@ from mpjpy.patterns.grid_arguments import (
     halos_of,
 )
 from mpjpy.patterns.grid_steps import GridPlan
+from mpjpy.patterns.loading import Load
 from mpjpy.patterns.routes import boxes_of
 from mpjpy.selections import array_or_device, as_array, fetched
 
@@ -198,6 +201,41 @@ class Grid(GridPlan):
             call.agree(self._described + signature)
             call.exchange([(root, block)], receives)
         return None if array is None else deliver(array, out)
+
+    def dump(
+        self,
+        path: str | os.PathLike[str],
+        fields: Any,
+        *,
+        shared: Mapping[Any, Any] | None = None,
+        byteorder: str | None = None,
+        root: int | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Replace the file at `path` with the global arrays, all or nothing. Collective.
+
+        `fields` is a local array or a dict of them, and `shared` a dict of other values, taken from
+        rank 0. The file is a frame with its checksum, or NumPy's format for one array and a path
+        that ends in .npy. With `root`, only that rank touches it.
+        """
+        with Dump(self._comm, self._cut, "Grid.dump", timeout) as dump:
+            dump.run(path, fields, shared, byteorder, root)
+
+    def load(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        out: Any = None,
+        root: int | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return what a frame or a .npy file holds, in `out` if that is given. Collective.
+
+        Arrays whose shape starts with the grid's arrive as local arrays with zeroed halos, and all
+        else whole. With `root`, only that rank touches the file.
+        """
+        with Load(self._comm, self._cut, "Grid.load", timeout) as load:
+            return load.run(path, out, root)
 
     def _axis(self, axis: Any) -> int:
         return checked_index("axis", axis, len(self.shape), -len(self.shape))

@@ -1,0 +1,145 @@
+"""`Grid.dump`: all ranks fill one new file, which then takes the old one's place."""
+
+import contextlib
+import errno
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mpjpy.codec import Replacement, checksum_bytes, encode, opened, part_of, remove_orphans
+from mpjpy.errors import UnsupportedTypeError
+from mpjpy.patterns.fields import Field, check_fixed_size, check_shape
+from mpjpy.patterns.file_calls import ONE_FILE, FileCall
+from mpjpy.patterns.sections import Sections
+from mpjpy.patterns.slabs import SLAB_BYTES, Slabs
+from mpjpy.patterns.stored import Entry, entries_of, npy_header
+from mpjpy.selections import array_or_device
+from mpjpy.wire import wire_order, wire_type
+
+
+class Dump(FileCall):
+    def run(self, path: Any, fields: Any, shared: Any, byteorder: str | None, root: Any) -> None:
+        with self.begin() as call:
+            signature, _ = self.take(path, root), wire_order(byteorder)
+            named = isinstance(fields, Mapping)
+            arrays = self._checked(dict(fields) if named else {None: fields}, named)
+            forms = [
+                (key, wire_type(array.dtype).dtype, array.shape[len(self.cut.axes) :])
+                for key, array in arrays.items()
+            ]
+            shared = self._checked_shared(shared, arrays, named) if self.rank == 0 else {}
+            if self.root is None:
+                signature += "file=", self.path.name
+            call.agree(
+                (
+                    *signature,
+                    "byteorder=",
+                    byteorder,
+                    "fields=",
+                    str(forms if named else forms[0][1:]),
+                )
+            )
+        if self.leader:
+            arrived = self.comm.gather(shared, self.leader, timeout=self._timeout)
+            shared = arrived[0] if self.leads else {}
+        is_npy = not named and self.touches and os.fsdecode(path).lower().endswith(".npy")
+        token, sums, size, entries = self.together(
+            lambda: self._start(arrays, shared if named else None, byteorder, is_npy)
+        )
+        self.everywhere(lambda: self._join(token, sums))
+        with self.begin() as call:
+            call.agree()
+            for entry, array in zip(entries, arrays.values(), strict=True):
+                slabs = Slabs(self.cut, self.rank, self.root, Entry(*entry).stored())
+                slabs.write(call, self._file, array)
+        crc = self.together(lambda: self._sync(size), operator.xor)
+        self.together(lambda: self._commit(size, crc))
+
+    def _checked(self, fields: dict[Any, Any], named: bool) -> dict[Any, Field]:
+        if not fields:
+            raise ValueError("fields is empty; expected at least one local array")
+        for key, field in fields.items():
+            where = f"fields[{key!r}]" if named else "fields"
+            fields[key] = array = array_or_device(field, where)
+            check_shape(array, self.cut.local_shape(self.rank), where)
+            check_fixed_size(array, where)
+        return fields
+
+    def _checked_shared(self, shared: Any, fields: dict[Any, Field], named: bool) -> dict[Any, Any]:
+        if shared is None:
+            return {}
+        if not (named and isinstance(shared, Mapping)):
+            raise ValueError("shared must be a dict, and needs fields to be a dict too")
+        if twice := [key for key in shared if key in fields]:
+            raise ValueError(f"{twice[0]!r} is a key of both fields and shared")
+        return dict(shared)
+
+    def _start(
+        self, fields: dict[Any, Field], shared: Any, byteorder: str | None, is_npy: bool
+    ) -> tuple[str, bool, int, list[tuple[bytes, int]]]:
+        """Make the new file, and write all that is not a field's data."""
+        if self.path.exists() and not self.path.is_file():
+            raise self.not_a_file()
+        shape = tuple(axis.length for axis in self.cut.axes)
+        wholes = {
+            key: np.broadcast_to(np.empty((), field.dtype), shape + field.shape[len(shape) :])
+            for key, field in fields.items()
+        }
+        remove_orphans(self.path)
+        self._new = self.enter_context(contextlib.closing(Replacement(self.path)))
+        self._file = Sections(self._new.fd, sums=not is_npy)
+        payload = wholes[None] if shared is None else wholes | shared
+        frame = encode(payload, wire_order(byteorder), True, True, self.comm.pickle)
+        self._big, size = frame.big, frame.remaining
+        if is_npy:
+            dtype = wire_type(payload.dtype).dtype.newbyteorder(">" if frame.big else "<")
+            header = npy_header(dtype, payload.shape)
+            entries = [Entry(header, len(header))]
+            size = entries[0].stored().end
+            self._file.write(0, memoryview(header))
+        else:
+            entries, done = entries_of(frame.description)[: len(fields)], 0
+            if any(entry.place is None for entry in entries):
+                raise UnsupportedTypeError("the keys must be text, numbers, or tuples of those")
+            gaps = [(entry.offset, entry.stored().end) for entry in entries]
+            for start, end in [*gaps, (size, size)]:
+                for offset in range(done, start, SLAB_BYTES):
+                    frame.pack(step := bytearray(min(start - offset, SLAB_BYTES)))
+                    self._file.write(offset, memoryview(step))
+                frame.leave_out(end - start)
+                done = end
+        os.ftruncate(self._new.fd, size)
+        return self._new.token, self._file.sums, size, [entry[:2] for entry in entries]
+
+    def _join(self, token: str, sums: bool) -> None:
+        """Open the leader's new file. If the call fails, any rank that lives removes it."""
+        if not self.leads:
+            self._file = Sections(-1, sums)
+        if self.touches and not self.leads:
+            part = part_of(self.path, token)
+            try:
+                self._file.fd = self.enter_context(opened(part, os.O_WRONLY))
+            except FileNotFoundError:
+                raise OSError(errno.ENOENT, f"Not the folder of rank 0 ({ONE_FILE})") from None
+            self.callback(_discard, part)
+
+    def _sync(self, size: int) -> int:
+        if self._file.failure is not None:
+            raise self._file.failure
+        if self.touches and not self.leads:
+            os.fsync(self._file.fd)
+        return self._file.crc(size)
+
+    def _commit(self, size: int, crc: int) -> None:
+        if self._file.sums:
+            self._file.write(size, memoryview(checksum_bytes(crc, self._big)))
+            self._sync(size)
+        self._new.commit()
+
+
+def _discard(part: os.PathLike[str]) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(part)

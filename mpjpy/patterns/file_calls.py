@@ -1,0 +1,78 @@
+"""What `Grid.dump` and `Grid.load` share: steps whose failure on one rank is an error on all."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mpjpy import errors
+from mpjpy.collectives import Call, checked_root
+from mpjpy.comm import Comm, collective
+from mpjpy.patterns.cuts import Cut
+from mpjpy.patterns.grid_arguments import described
+
+ONE_FILE = "every rank must see the same file; otherwise pass root=, so that only one touches it"
+
+
+class FileCall(contextlib.ExitStack):
+    """One call. The `leader` does what only one rank need do, and `touches` says if this one may."""
+
+    path: Path
+    root: int | None
+
+    def __init__(self, comm: Comm, cut: Cut, name: str, timeout: float | None) -> None:
+        super().__init__()
+        self.comm, self.cut, self.rank = comm, cut, comm.rank
+        self._name, self._timeout = name, timeout
+
+    def begin(self) -> Call:
+        return collective(self.comm, self._name, self._timeout)
+
+    def take(self, path: Any, root: Any) -> tuple[Any, ...]:
+        """Check those arguments, and return what the ranks must agree on."""
+        self.root = None if root is None else checked_root(root, self.comm.size)
+        self.leader = self.root or 0
+        self.leads, self.touches = self.rank == self.leader, self.root in (None, self.rank)
+        self.path = Path(os.path.realpath(os.fsdecode(path)) if self.touches else "")
+        return (*described(self.cut), "root=", self.root)
+
+    def not_a_file(self) -> OSError:
+        return OSError(errno.EISDIR if self.path.is_dir() else errno.ESPIPE, "Not a regular file")
+
+    def everywhere(self, work: Callable[[], object]) -> None:
+        """Do `work` on every rank."""
+        self.together(lambda: work() and None, lambda low, high: None)
+
+    def together(
+        self, work: Callable[[], Any], combine: Callable[[Any, Any], Any] | None = None
+    ) -> Any:
+        """Return what `work` gives on the leader, or on all ranks combined; or raise on all."""
+        own: Exception | None = None
+        value, faults = None, []
+        try:
+            value = work() if combine is not None or self.leads else None
+        except Exception as error:
+            own, number = error, error.errno if isinstance(error, OSError) else None
+            text = error.strerror if isinstance(error, OSError) and number else str(error)
+            text = str(text).removesuffix(" The message is in this error's .payload.")
+            faults.append((self.rank, type(error).__name__, number, text, str(self.path)))
+
+        def merged(low: Any, high: Any) -> Any:
+            if low[0] or high[0]:
+                return sorted(low[0] + high[0])[:1], None
+            return [], combine(low[1], high[1]) if combine else low[1] or high[1]
+
+        with self.begin() as call:
+            faults, value = call.agree((), (faults, value), merged)
+        if not faults:
+            return value
+        rank, kind, number, text, path = faults[0]
+        if number:
+            raise OSError(number, f"{text}, on rank {rank}", path) from own
+        if kind in vars(errors):
+            raise vars(errors)[kind](f"{path}, on rank {rank}: {text}") from own
+        raise own or errors.CollectiveMismatchError(
+            f"{self._name} of {path} failed on rank {rank} with {kind}: {text}"
+        )

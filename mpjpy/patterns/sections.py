@@ -1,0 +1,71 @@
+"""One rank's reads and writes of a file that many ranks share."""
+
+import contextlib
+import functools
+import os
+
+from mpjpy.errors import FormatError
+from mpjpy.kernels import crc32
+from mpjpy.patterns.stored import read_into
+
+_POLYNOMIAL, _ONE, _PERIOD = 0xEDB88320, 1 << 31, 2**32 - 1  # of CRC-32, whose bits are reflected
+
+
+class Sections:
+    """It keeps its `failure`, so that the rank can go on with its part in the messages.
+
+    If it `sums`, `crc(end)` is its share of the checksum: the shares of all ranks, combined by
+    exclusive or, are the CRC-32 of the first `end` bytes.
+    """
+
+    def __init__(self, fd: int, sums: bool) -> None:
+        self.fd, self.sums = fd, sums
+        self.failure: Exception | None = None
+        self._crc = self._end = 0
+
+    def read(self, offset: int, room: memoryview) -> None:
+        try:
+            if self.failure is None:
+                read_into(self.fd, offset, room)
+                self.count(offset, room)
+        except (OSError, FormatError) as error:
+            self.failure = error
+
+    def write(self, offset: int, data: memoryview) -> None:
+        if self.failure is not None:
+            return
+        self.count(offset, data)
+        try:
+            done = 0
+            while done < len(data):
+                done += os.pwrite(self.fd, data[done:], offset + done)
+        except OSError as error:
+            self.failure = error
+        with contextlib.suppress(OSError):  # so the disk starts now, and not only at the sync
+            os.posix_fadvise(self.fd, offset, len(data), os.POSIX_FADV_DONTNEED)
+
+    def count(self, offset: int, data: memoryview) -> None:
+        if self.sums:
+            end = offset + len(data)
+            self._crc, self._end = self.crc(end) ^ crc32(data), end
+
+    def crc(self, end: int) -> int:
+        return _product(self._crc, _power(8 * (end - self._end) % _PERIOD))
+
+
+def _product(one: int, other: int) -> int:
+    product = 0
+    for bit in reversed(range(32)):
+        if one >> bit & 1:
+            product ^= other
+        other = other >> 1 ^ _POLYNOMIAL * (other & 1)
+    return product
+
+
+@functools.lru_cache(256)
+def _power(exponent: int) -> int:
+    """Return x to that power, modulo the polynomial."""
+    if exponent < 32:
+        return _ONE >> exponent
+    half = _power(exponent // 2)
+    return _product(_product(half, half), _power(exponent % 2))

@@ -1,0 +1,196 @@
+"""Finds the arrays in a frame or a .npy file, without reading their data."""
+
+import io
+import math
+import os
+import struct
+import tokenize
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+from numpy.lib import format as npy
+
+from mpjpy.codec import extensions, frame_size, payload_head_size, size_error
+from mpjpy.errors import FormatError, UnsupportedTypeError
+from mpjpy.wire import (
+    FRAME_HEADER_SIZE,
+    OBJECT_HEADER_SIZE,
+    ArrayHeader,
+    Type,
+    check_message_size,
+    read_frame_header,
+    wire_type,
+)
+
+Place = tuple[int, ...]
+"""The way to a value in plain lists, tuples and dicts, by position in each."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array whose data starts at `offset`. Its `axes` lie in that order, the slowest first."""
+
+    offset: int
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    itemsize: int
+    dtype: np.dtype[Any]
+    """As it arrives."""
+    lies_as: np.dtype[Any] | None
+    """The dtype of the file's bytes, if NumPy has one; if not, the section's `header` knows them."""
+    header: ArrayHeader | None = None
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.itemsize
+
+
+class Entry(NamedTuple):
+    """An array's header as the file has it, and where its data starts."""
+
+    header: bytes
+    offset: int
+    place: Place | None = ()
+    """None inside a value that is not a plain container."""
+    mention: tuple[int, int] = (0, 0)
+    """Where the msgpack stands for it, in the file."""
+
+    def stored(self) -> Stored:
+        if self.header.startswith(npy.MAGIC_PREFIX):
+            return _from_npy(self.header)
+        header = ArrayHeader.parse(self.header)
+        dtype, size = header.wire_type.dtype, header.wire_type.itemsize
+        lies_as = dtype.newbyteorder(">" if header.big else "<")
+        is_plain = dtype.itemsize == size and (lies_as == dtype or dtype.kind in "iufcmMU")
+        return Stored(
+            self.offset,
+            header.shape,
+            header.axes,
+            size,
+            dtype,
+            lies_as if is_plain else None,
+            header,
+        )
+
+
+def read_range(fd: int, start: int, stop: int) -> bytearray:
+    """Return those bytes of a file."""
+    read_into(fd, start, memoryview(data := bytearray(stop - start)))
+    return data
+
+
+def read_into(fd: int, offset: int, room: memoryview) -> None:
+    """Fill `room` from a file."""
+    while room:
+        if not (count := os.preadv(fd, [room], offset)):
+            raise FormatError(f"the file is truncated: it ends at byte {offset}")
+        room, offset = room[count:], offset + count
+
+
+def outline(fd: int) -> tuple[bytes, list[Entry]]:
+    """Return all that a file has before its first array's header or data, and its arrays."""
+    present, start = os.fstat(fd).st_size, os.pread(fd, FRAME_HEADER_SIZE + OBJECT_HEADER_SIZE, 0)
+    if start.startswith(npy.MAGIC_PREFIX):
+        width = 2 if start[6:7] == b"\1" else 4
+        length = min(8 + width + int.from_bytes(start[8 : 8 + width], "little"), present)
+        entry = Entry(bytes(read_range(fd, 0, length)), length)
+        if (size := entry.stored().end) > present:
+            raise FormatError(f"the file is truncated: it declares {size} bytes, and has {present}")
+        return entry.header, [entry]
+    if (size := frame_size(start[:FRAME_HEADER_SIZE])) > present:
+        raise size_error(size, present)
+    body, big, of_buffer, _ = read_frame_header(start[:FRAME_HEADER_SIZE])
+    check_message_size(FRAME_HEADER_SIZE + body)
+    if of_buffer:
+        raise UnsupportedTypeError("the file holds a Buffer; read that with mpjpy.load")
+    if (head := payload_head_size(start[FRAME_HEADER_SIZE:][:body], big)) > body:
+        raise FormatError("the frame ends inside the description of its payload")
+    description = bytes(read_range(fd, 0, FRAME_HEADER_SIZE + head))
+    entries, end = entries_of(description), len(description)
+    for entry in entries:
+        end = entry.offset + ArrayHeader.parse(entry.header).nbytes
+        if end > FRAME_HEADER_SIZE + body or (
+            read_range(fd, entry.offset - len(entry.header), entry.offset) != entry.header
+        ):
+            raise FormatError("an array section differs from its description")
+    if end != FRAME_HEADER_SIZE + body:
+        raise FormatError("the frame has bytes after its last section")
+    return description, entries
+
+
+def entries_of(description: bytes) -> list[Entry]:
+    """Return the arrays of the frame that starts with `description`."""
+    if description[FRAME_HEADER_SIZE] != Type.OBJECT:
+        return [Entry(description[FRAME_HEADER_SIZE:], len(description))]
+    big, first = read_frame_header(description[:FRAME_HEADER_SIZE])[1], FRAME_HEADER_SIZE + 24
+    (count,) = struct.unpack_from(">Q" if big else "<Q", description, first - 8)
+    unpacker = msgpack.Unpacker(raw=True, max_buffer_size=len(description))
+    unpacker.feed(description[first:])
+    entries: list[Entry] = []
+    end = len(description)
+
+    def walk(place: Place | None) -> Any:
+        nonlocal end
+        start = first + unpacker.tell()
+        kind = description[start]
+        if not (kind >> 5 == 4 or 0xDC <= kind <= 0xDF):  # msgpack's maps and arrays
+            value = unpacker.unpack()
+            if isinstance(value, msgpack.ExtType) and value.code == extensions.Code.ARRAY:
+                offset = end + -end % 8 + len(value.data)
+                entries.append(Entry(value.data, offset, place, (start, first + unpacker.tell())))
+                end = offset + ArrayHeader.parse(value.data).nbytes
+            return value
+        is_map, marked = kind >> 4 == 8 or kind >= 0xDE, 0
+        for at in range(unpacker.read_map_header() if is_map else unpacker.read_array_header()):
+            if len(entries) == count:
+                break
+            if is_map:
+                walk(None)
+            value = walk(None if place is None else (*place, at - marked))
+            if isinstance(value, msgpack.ExtType) and value.code == extensions.Code.MARK:
+                marked, place = 1, place if value.data == bytes([extensions.Mark.TUPLE]) else None
+        return None
+
+    try:
+        walk(())
+    except (ValueError, IndexError, RecursionError, msgpack.UnpackException) as error:
+        raise FormatError(f"the frame's OBJECT section is damaged: {error}") from None
+    return entries
+
+
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """Return the start of the file that `np.save` would write for an array in C order."""
+    written, descr = io.BytesIO(), npy.dtype_to_descr(dtype)
+    try:
+        npy.write_array_header_1_0(
+            written, {"descr": descr, "fortran_order": False, "shape": shape}
+        )
+        if _from_npy(written.getvalue()).lies_as == dtype:
+            return written.getvalue()
+    except (ValueError, UnsupportedTypeError):
+        pass
+    raise UnsupportedTypeError(f"a .npy file cannot hold {dtype}; use another ending, for a frame")
+
+
+def _from_npy(header: bytes) -> Stored:
+    try:
+        version = npy.read_magic(io.BytesIO(header))
+        if version not in ((1, 0), (2, 0), (3, 0)):
+            raise ValueError(f"its version, {version}, is unknown")
+        # NumPy has no public reader for version 3, which only differs by being UTF-8.
+        text = header[10 if version == (1, 0) else 12 :].decode(
+            "utf-8" if version[0] == 3 else "latin-1"
+        )
+        escaped = text.encode("ascii", "backslashreplace")
+        file = io.BytesIO(struct.pack("<I", len(escaped)) + escaped)
+        shape, fortran, dtype = npy.read_array_header_2_0(file)
+        if min(shape, default=0) < 0 or dtype.subdtype:
+            raise ValueError(f"it has the shape {shape} and the dtype {dtype}")
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise FormatError(f"the header of the .npy file is damaged: {error}") from None
+    if dtype.hasobject:
+        raise UnsupportedTypeError("the .npy file holds pickled objects")
+    axes = tuple(range(len(shape)))[:: -1 if fortran else 1]
+    return Stored(len(header), shape, axes, dtype.itemsize, wire_type(dtype).dtype, dtype)

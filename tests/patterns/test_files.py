@@ -1,0 +1,286 @@
+"""Grid.dump and Grid.load on thread ranks, against mpjpy.dumps and NumPy's own files."""
+
+import datetime
+import io
+import math
+import os
+import tempfile
+import tracemalloc
+import zlib
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal, assert_equal
+
+import mpjpy
+from grid_models import models
+from mpjpy import Grid, run_threads
+from mpjpy.arena import message_arena
+from mpjpy.kernels import crc32
+from mpjpy.patterns import slabs
+
+pytestmark = pytest.mark.timeout(300)
+WHOLE = np.arange(1.0, 1 + 9 * 8).reshape(9, 8)
+RECORD = np.dtype([("id", "i1"), ("at", ">f8", 2), ("name", "U2")], align=True)
+ROOTS = st.none() | st.integers(0, 11)
+SLABS = st.sampled_from([8, 40, 200, 1 << 22])
+
+
+def arrived(model, whole, rank):
+    """Return a rank's block of `whole`, in zeroed halos."""
+    local = model.values(whole, rank, (model.tables(rank)[1] == 0).all(0))
+    return np.where(local == -1, 0, local)
+
+
+def on_grid(function, size=3):
+    return run_threads(lambda comm: function(comm, Grid(comm, WHOLE.shape, halo=1)), size)
+
+
+def npy_bytes(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@given(st.binary(max_size=300), st.integers(0, 2**32 - 1), st.integers(1, 40))
+def test_the_checksum_is_zlibs(data, crc, times):
+    assert crc32(data * times, crc) == zlib.crc32(data * times, crc)
+
+
+@given(models(), ROOTS, SLABS, st.sampled_from(["big", "little"]))
+def test_a_dump_has_the_bytes_that_one_rank_would_write(model, root, slab, byteorder):
+    wholes = {"u": model.whole(), 7: model.whole((2,), ">i2")}
+    shared, root = {"step": 3, "table": np.arange(5)}, root and root % model.size
+
+    def rank(comm):
+        grid = model.grid(comm)
+        fields = {key: model.owned(whole, comm.rank) for key, whole in wholes.items()}
+        fields["u"] = np.array(fields["u"], order="CF"[comm.rank % 2])
+        options = {"byteorder": byteorder, "root": root}
+        grid.dump(folder / "state", fields, shared=shared if comm.rank == 0 else None, **options)
+        grid.dump(folder / "u", fields["u"], **options)
+        grid.dump(folder / "v.npy", fields[7], **options)
+
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(slabs, "SLAB_BYTES", slab):
+        folder = Path(name)
+        run_threads(rank, model.size)
+        assert {path.name: path.read_bytes() for path in folder.iterdir()} == {
+            "state": mpjpy.dumps(wholes | shared, byteorder=byteorder, checksum=True),
+            "u": mpjpy.dumps(wholes["u"], byteorder=byteorder, checksum=True),
+            "v.npy": npy_bytes(wholes[7].astype(np.dtype("i2").newbyteorder(byteorder))),
+        }
+
+
+@given(models(), ROOTS, SLABS, st.booleans(), st.data())
+def test_a_file_in_any_order_of_axes_loads_on_any_grid(model, root, slab, checksum, data):
+    axes = data.draw(st.permutations(range(len(model.shape) + 1)))
+    u, v = model.whole(), model.whole((2,), ">i4")
+    v = v.transpose(axes).copy().transpose(np.argsort(axes))
+    other, root = np.ones((50, 2)), root and root % model.size
+
+    def rank(comm):
+        grid, local = model.grid(comm), [arrived(model, whole, comm.rank) for whole in (u, v)]
+        expected = {"a": ("x", [local[0]]), "other": other, "v": local[1]}
+        assert_equal(grid.load(folder / "state", root=root), expected)
+        assert_equal(grid.load(folder / "v.npy", root=root), local[1])
+        into = [np.full(each.shape, 9, each.dtype, order="CF"[comm.rank % 2]) for each in local]
+        out = {"v": into[1], "a": [None, (into[0],)], "other": np.zeros((50, 2))}
+        result = grid.load(folder / "state", out=out if comm.rank != 1 else None, root=root)
+        assert_equal(result, expected)
+        assert comm.rank == 1 or (result["v"] is into[1] and result["other"] is out["other"])
+
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(slabs, "SLAB_BYTES", slab):
+        folder = Path(name)
+        mpjpy.dump({"a": ("x", [u]), "other": other, "v": v}, folder / "state", checksum=checksum)
+        np.save(folder / "v.npy", np.asfortranarray(v))
+        run_threads(rank, model.size)
+
+
+@pytest.mark.parametrize("byteorder", ["big", "little"])
+@pytest.mark.parametrize("name", ["state", "state.npy"])
+@pytest.mark.parametrize("dtype", ["?", "f2", "c16", "g", "M8[s]", "S3", "U2", RECORD], ids=str)
+def test_every_kind_of_element_comes_back_on_other_ranks(tmp_path, dtype, name, byteorder):
+    whole = WHOLE.astype(int).astype(dtype)
+    path = tmp_path / name
+    on_grid(lambda comm, grid: grid.dump(path, grid.scatter(whole), byteorder=byteorder), 4)
+    stored = np.load(path) if path.suffix else mpjpy.load(path)
+    again = on_grid(lambda comm, grid: grid.gather(grid.load(path)), 2)[0]
+    for array in stored, again:
+        assert_equal(array.tolist(), whole.tolist())
+
+
+def test_only_arrays_in_plain_containers_are_cut(tmp_path):
+    masked, blob = np.ma.masked_less(np.arange(70_000), 5), bytes(70_000)
+    value = {"blob": blob, "masked": masked, "u": masked.data, "day": datetime.date(2026, 1, 2)}
+    mpjpy.dump(value, tmp_path / "state")
+    _, loaded = run_threads(lambda comm: Grid(comm, 70_000).load(tmp_path / "state"), 2)
+    assert (loaded["blob"], loaded["day"], loaded["masked"].count()) == (blob, value["day"], 69_995)
+    assert_array_equal(loaded["u"], np.arange(35_000, 70_000))
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_a_npy_file_with_names_beyond_latin_1_loads(tmp_path):
+    np.save(tmp_path / "a.npy", WHOLE.astype([("é温", "f8")]))
+    assert on_grid(lambda _, grid: grid.load(tmp_path / "a.npy"), 1)[0].dtype.names == ("é温",)
+
+
+def refused(path, error, cause, out=lambda field: field, **options):
+    def rank(comm, grid):
+        field = np.full(grid.local_shape, 7.0)
+        for given_out in out(field), None:
+            with pytest.raises(error, match=cause):
+                grid.load(path(comm.rank) if callable(path) else path, out=given_out, **options)
+        assert (field == 7).all()
+        assert comm.allreduce(1) == comm.size
+
+    on_grid(rank, 2)
+
+
+@pytest.mark.parametrize("root", [None, 1])
+def test_any_flipped_or_missing_byte_is_an_error_on_every_rank(tmp_path, root):
+    good = mpjpy.dumps({"u": WHOLE, "step": 3, "t": np.ones(2)}, checksum=True)
+    for at in [*range(0, 170, 3), *range(len(good) - 60, len(good), 5)]:
+        for bad in good[:at], good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :]:
+            (tmp_path / "state").write_bytes(bad)
+            out = lambda field: {"u": field, "step": None, "t": None}  # noqa: E731
+            refused(tmp_path / "state", mpjpy.Error, "state", out, root=root)
+
+
+@pytest.mark.parametrize(
+    ("content", "error", "cause"),
+    [
+        (npy_bytes(WHOLE)[:-1], mpjpy.FormatError, "truncated"),
+        (npy_bytes(WHOLE)[:40], mpjpy.FormatError, "header"),
+        (npy_bytes(WHOLE.astype(object)), mpjpy.UnsupportedTypeError, "pickled"),
+        (npy_bytes(WHOLE.T), mpjpy.ShapeMismatchError, r"\(8, 9\); expected the grid's, \(9, 8\)"),
+        (mpjpy.dumps({"u": WHOLE[1:]}), mpjpy.ShapeMismatchError, r"\(8, 8\)"),
+        (mpjpy.dumps(mpjpy.Buffer()), mpjpy.UnsupportedTypeError, "Buffer"),
+        (b"x,y\n1,2\n" * 9, mpjpy.FormatError, "frame"),
+    ],
+    ids=["short", "header", "objects", "shape", "shapes", "buffer", "text"],
+)
+def test_a_file_that_does_not_fit_is_refused_by_name(tmp_path, content, error, cause):
+    (tmp_path / "data").write_bytes(content)
+    refused(tmp_path / "data", error, cause)
+
+
+def test_paths_that_are_not_one_file_are_refused(tmp_path):
+    paths = [tmp_path / str(rank) / "a.npy" for rank in range(2)]
+    for path in paths:
+        path.parent.mkdir()
+    refused(paths[0], FileNotFoundError, "a.npy")
+    refused(tmp_path, IsADirectoryError, "regular")
+    np.save(paths[0], WHOLE)
+    refused(paths.__getitem__, FileNotFoundError, "on rank 1")
+    np.save(paths[1], -WHOLE)
+    refused(paths.__getitem__, OSError, "different files.*root=")
+
+    def rank(comm, grid):
+        with pytest.raises(OSError, match="same file"):
+            grid.dump(paths[comm.rank], grid.empty())
+        with pytest.raises(mpjpy.CollectiveMismatchError, match="file="):
+            grid.dump(tmp_path / f"{comm.rank}.npy", grid.empty())
+        return grid.gather(grid.load(paths[comm.rank], root=1))
+
+    assert_array_equal(on_grid(rank, 2)[0], -WHOLE)
+    assert sorted(filter(Path.is_file, tmp_path.rglob("*"))) == paths
+    assert_array_equal(np.load(paths[0]), WHOLE)
+
+
+@pytest.mark.parametrize(
+    ("bad", "error", "cause"),
+    [
+        ({"u": np.zeros((2, 2))}, mpjpy.ShapeMismatchError, r"out\['u'\] has shape"),
+        ({"u": np.zeros((6, 10), "f4")}, mpjpy.TypeMismatchError, "float32"),
+        ({"t": np.zeros(3)}, mpjpy.ShapeMismatchError, r"\(3,\)"),
+        ({"extra": None}, mpjpy.ShapeMismatchError, "on rank 1"),
+    ],
+)
+def test_an_out_that_does_not_fit_on_one_rank_changes_none(tmp_path, bad, error, cause):
+    mpjpy.dump({"t": np.ones(2), "u": WHOLE}, tmp_path / "state")
+
+    def rank(comm, grid):
+        out = {"t": np.zeros(2), "u": np.zeros(grid.local_shape)} | (bad if comm.rank else {})
+        with pytest.raises(error, match=cause):
+            grid.load(tmp_path / "state", out=out)
+        assert not any(np.any(array) for array in out.values())
+
+    on_grid(rank, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (lambda rank, u: {"fields": u[rank:]}, "has shape"),
+        (lambda rank, u: {"fields": {"ab"[rank]: u}}, "fields="),
+        (lambda rank, u: {"fields": u.astype("fd"[rank])}, "float32"),
+        (lambda rank, u: {"fields": u, "byteorder": ("big", "little")[rank]}, "byteorder="),
+        (lambda rank, u: {"fields": u, "root": rank}, "root="),
+        (lambda rank, u: {"fields": {}}, "empty"),
+        (lambda rank, u: {"fields": u, "shared": {"a": 1}}, "dict"),
+        (lambda rank, u: {"fields": {"u": u}, "shared": {"u": 1}}, "both"),
+        (lambda rank, u: {"fields": {"u": u}, "shared": {"f": print}}, "register"),
+    ],
+)
+def test_a_dump_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, arguments, cause):
+    (tmp_path / "state").write_bytes(b"old")
+
+    def rank(comm, grid):
+        with pytest.raises((mpjpy.Error, ValueError), match=cause):
+            grid.dump(tmp_path / "state", **arguments(comm.rank, grid.empty()))
+        assert comm.allreduce(1) == 2
+
+    on_grid(rank, 2)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"state": b"old"}
+
+
+def test_a_dump_keeps_the_files_mode_and_follows_a_link(tmp_path):
+    (tmp_path / "real").touch(0o440)
+    (tmp_path / "link").symlink_to("real")
+    on_grid(lambda _, grid: grid.dump(tmp_path / "link", grid.scatter(WHOLE)))
+    assert_array_equal(mpjpy.load(tmp_path / "real"), WHOLE)
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o440
+
+
+@pytest.mark.parametrize("root", [None, 0])
+@pytest.mark.parametrize("dims", [(4, 1, 1), (1, 1, 4)])
+def test_the_ranks_need_a_few_slabs_beyond_their_blocks(tmp_path, dims, root):
+    def rank(comm):
+        grid = Grid(comm, (256, 256, 256), dims=dims)
+        field = np.ones(grid.local_shape)
+        comm.barrier()
+        if comm.rank == 0:
+            message_arena.take_peak()
+            tracemalloc.start()
+        comm.barrier()
+        grid.dump(tmp_path / "state", field, byteorder="big", root=root)
+        grid.load(tmp_path / "state", out=field, root=root)
+        assert field.all()
+
+    try:
+        run_threads(rank, 4)
+        assert tracemalloc.get_traced_memory()[1] + message_arena.take_peak() < 64 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["state", "state.npy"])
+def test_a_file_may_pass_4_gib(tmp_path, name):
+    shape = (4200, 1 << 17)
+
+    def rank(comm):
+        grid = Grid(comm, shape, dims=(1, 2))
+        field = np.broadcast_to(np.arange(4200.0)[:, None] + comm.rank / 2, grid.local_shape)
+        grid.dump(tmp_path / name, field)
+        rows = Grid(comm, shape, dims=(2, 1))
+        back = rows.load(tmp_path / name)
+        for ends, half in (back[:, : 1 << 16], 0), (back[:, 1 << 16 :], 0.5):
+            assert_array_equal([ends.min(1), ends.max(1)], [np.r_[rows.slices[0]] + half] * 2)
+
+    run_threads(rank, 2)
+    assert os.path.getsize(tmp_path / name) > 8 * math.prod(shape) > 1 << 32
+    os.unlink(tmp_path / name)
