@@ -24,13 +24,16 @@ class Water(NamedTuple):
     """On the faces between columns."""
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(restarts: bool = False) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="A wave in a channel, and floats that ride it.")
     parser.add_argument("--shape", type=int, nargs=2, default=[100, 100], metavar=("ROWS", "COLS"))
     parser.add_argument("--floats", type=int, default=1000)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--report-every", type=int, default=50, metavar="STEPS")
     parser.add_argument("--output", type=Path, metavar="FILE.npz")
+    if restarts:
+        parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="write it at the end")
+        parser.add_argument("--resume", type=Path, metavar="FILE", help="go on from a checkpoint")
     return parser.parse_args()
 
 

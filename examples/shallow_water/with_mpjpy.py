@@ -4,6 +4,7 @@ Run it with `mpiexec -n 4 python examples/shallow_water/with_mpjpy.py`.
 """
 
 import argparse
+from pathlib import Path
 
 import model
 import numpy as np
@@ -35,6 +36,22 @@ class Channel:
         floats = self.comm.gather(self.floats, axis=0)
         return None if floats is None else (water, floats)
 
+    def dump(self, path: Path, step: int, time: float) -> None:
+        """Each cell stores the faces on its low sides, so that one file holds all three fields."""
+        depth, across, along = self.block
+        fields = {"depth": depth, "across": across[:-1], "along": along[:, :-1]}
+        floats = self.comm.gather(self.floats, axis=0)
+        self.cells.dump(path, fields, shared={"floats": floats, "step": step, "time": time})
+
+    def load(self, path: Path) -> tuple[int, float]:
+        depth, across, along = self.block
+        fields = {"depth": depth, "across": across[:-1], "along": along[:, :-1]}
+        state = self.cells.load(path, out=fields | dict.fromkeys(["floats", "step", "time"]))
+        self.cells.exchange(fields["across"], fields["along"])  # which gives the high faces
+        self.floats = state["floats"][: None if self.comm.rank == 0 else 0]
+        self.migrate()
+        return state["step"], state["time"]
+
     def fill_halo(self) -> None:
         for grid, field in zip(self.grids, self.block, strict=True):
             grid.exchange(field, corners=False)
@@ -62,18 +79,23 @@ class Channel:
 
 def main(comm: mpjpy.Comm, options: argparse.Namespace) -> None:
     channel = Channel(comm, tuple(options.shape))
-    if comm.rank == 0:
+    step, time = 0, 0.0
+    if options.resume:
+        step, time = channel.load(options.resume)
+    elif comm.rank == 0:
         channel.scatter(*model.initial_state(channel.shape, options.floats))
     else:
         channel.scatter(None, np.empty(0, model.FLOAT))
-    time = 0.0
-    for step in range(1, options.steps + 1):
+    while step < options.steps:
+        step += 1
         time += channel.step()
         if step % options.report_every == 0:
             channel.report(time)
+    if options.checkpoint:
+        channel.dump(options.checkpoint, step, time)
     if options.output and (state := channel.gather()):
         model.save(options.output, *state)
 
 
 if __name__ == "__main__":
-    main(mpjpy.world(), model.parse_options())
+    main(mpjpy.world(), model.parse_options(restarts=True))

@@ -17,7 +17,7 @@ ONE_FILE = "every rank must see the same file; otherwise pass root=, so that onl
 
 
 class FileCall(contextlib.ExitStack):
-    """One call. The `leader` does what only one rank need do, and `touches` says if this one may."""
+    """One call. The `leader` does what one rank can do alone. Not every rank `touches` the file."""
 
     path: Path
     root: int | None

@@ -139,7 +139,9 @@ class Load(FileCall):
 
     def _finish(self) -> None:
         for given, field in zip(self._given, self._fields, strict=True):
-            for number, axis in enumerate(self.cut.axes if given is not None else ()):
+            if given is None:
+                continue
+            for number, axis in enumerate(self.cut.axes):
                 for side in slice(axis.halo[0]), slice(field.shape[number] - axis.halo[1], None):
                     halo = field[(*[slice(None)] * number, side)]
                     assign(np.broadcast_to(np.zeros((), field.dtype), halo.shape), halo)

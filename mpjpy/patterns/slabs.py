@@ -1,9 +1,9 @@
 """Moves a grid's blocks to and from a file, in slabs that are contiguous there.
 
 A slab has one index on the file's slowest axes, a range on the next, and all of the rest. It never
-spans two blocks on the former. The ranks that differ only on the rest are a *team*, and take turns to
-handle its slabs; the others send or receive their pieces. So the file sees only long runs, however
-thin the blocks are, and a rank whose own runs are long needs no message.
+spans two blocks on the former. The ranks that differ only on the rest are a *team*. They take
+turns to handle its slabs, and the others send or receive their pieces. So the file sees only long
+runs, however thin the blocks are, and a rank whose own runs are long needs no message.
 """
 
 import itertools

@@ -39,7 +39,7 @@ class Stored:
     dtype: np.dtype[Any]
     """As it arrives."""
     lies_as: np.dtype[Any] | None
-    """The dtype of the file's bytes, if NumPy has one; if not, the section's `header` knows them."""
+    """The dtype of the file's bytes, if NumPy has one; otherwise the `header` knows them."""
     header: ArrayHeader | None = None
 
     @property

@@ -152,3 +152,15 @@ def test_ghosts_go_forward_and_sum_back_in_rank_order(comm):
     field[1] = terms[comm.rank]
     plan.reverse(field)
     assert field[0] == (comm.rank + 0.1 if comm.rank else np.cumsum([0.1, *terms])[-1])
+
+
+@pytest.mark.parametrize("root", [None, 0])
+def test_a_checkpoint_loads_on_another_cut(comm, tmp_path, root):
+    comm.byteorder = ("little", "big")[comm.rank % 2]
+    path, whole = comm.bcast(tmp_path / "state"), np.arange(900_000.0).reshape(900, 1000)
+    columns, rows = Grid(comm, whole.shape, dims=(1, comm.size), halo=1), Grid(comm, whole.shape)
+    columns.dump(path, {"u": local_of(whole, columns)}, shared={"step": 3}, root=root)
+    assert_array_equal(mpjpy.load(path)["u"], whole)
+    state = rows.load(path, out={"u": rows.empty(), "step": None}, root=root)
+    assert_array_equal(state["u"], whole[rows.slices])
+    assert state["step"] == 3

@@ -18,11 +18,11 @@ pytestmark = pytest.mark.job
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     @functools.cache
-    def run(library, ranks, steps=STEPS):
+    def run(library, ranks, *more, steps=STEPS):
         output = tmp_path_factory.mktemp(library) / "state.npz"
         options = "--shape", *SHAPE, "--floats", FLOATS, "--steps", steps, "--report-every", 20
         script = FOLDER / f"with_{library}.py"
-        job = run_job(ranks, "-m", "mpi4py", script, *options, "--output", output)
+        job = run_job(ranks, "-m", "mpi4py", script, *options, *more, "--output", output)
         assert job.returncode == 0, job.stderr
         with np.load(output) as state:
             return job.stdout.splitlines(), dict(state)
@@ -57,3 +57,10 @@ def test_the_comparison_reports_both_forms():
     job = run_job(2, FOLDER / "compare.py", "--shape", *SHAPE, "--floats", 9, "--steps", 1)
     assert job.returncode == 0, job.stderr
     assert job.stdout.count("mpi4py") == job.stdout.count("mpjpy") == 3
+
+
+def test_stopping_on_four_ranks_and_resuming_on_three_changes_no_bit(run, tmp_path):
+    run("mpjpy", 4, "--checkpoint", tmp_path / "state.mpjf", steps=25)
+    reports, state = run("mpjpy", 3, "--resume", tmp_path / "state.mpjf")
+    assert_equal(state, run("mpjpy", 4)[1])
+    assert [line[:12] for line in reports] == [line[:12] for line in run("mpjpy", 4)[0][1:]]

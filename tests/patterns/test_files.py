@@ -157,7 +157,7 @@ def test_any_flipped_or_missing_byte_is_an_error_on_every_rank(tmp_path, root):
         (npy_bytes(WHOLE.astype(object)), mpjpy.UnsupportedTypeError, "pickled"),
         (npy_bytes(WHOLE.T), mpjpy.ShapeMismatchError, r"\(8, 9\); expected the grid's, \(9, 8\)"),
         (mpjpy.dumps({"u": WHOLE[1:]}), mpjpy.ShapeMismatchError, r"\(8, 8\)"),
-        (mpjpy.dumps(mpjpy.Buffer()), mpjpy.UnsupportedTypeError, "Buffer"),
+        (mpjpy.dumps(0)[:7] + b"\1" + bytes(8), mpjpy.UnsupportedTypeError, "Buffer"),
         (b"x,y\n1,2\n" * 9, mpjpy.FormatError, "frame"),
     ],
     ids=["short", "header", "objects", "shape", "shapes", "buffer", "text"],

@@ -44,12 +44,12 @@ def exchange(comm):
 """
 
 
-def run_with_own_shm(size, source, ranks=2):
+def run_with_own_shm(size, source, ranks=2, on="/dev/shm"):
     """Return the job's output, its exit status, and the files that it left."""
-    mount = f"mount -t tmpfs -o size={size} tmpfs /dev/shm"
+    mount = f"mount -t tmpfs -o size={size} tmpfs {on}"
     if not shutil.which("unshare") or run_command(["unshare", "-m", "sh", "-c", mount]).returncode:
         pytest.skip("needs the right to make a mount namespace")
-    script = f'{mount} && "$@"; echo "status $?"; ls -A /dev/shm'
+    script = f'{mount} && "$@"; echo "status $?"; ls -A {on}'
     python = [sys.executable, "-c", HEAD + textwrap.dedent(source)]
     job = run_command(
         ["unshare", "-m", "sh", "-c", script, "sh", *launcher(), "-n", ranks, *python],
@@ -123,3 +123,20 @@ def test_a_shared_table_takes_its_size_once_or_else_each_rank_gets_a_copy(size, 
     printed, status, files = run_with_own_shm(size, SHARING, ranks=4)
     assert (printed.split(), status) == (tables, 0)
     assert not files
+
+
+def test_a_dump_onto_a_full_disk_fails_on_every_rank_and_keeps_the_old_file():
+    source = """
+        import errno
+        comm = mpjpy.world()
+        small, large = mpjpy.Grid(comm, 4), mpjpy.Grid(comm, (4000, 4000), dims=(1, 2))
+        small.dump("/mnt/state", np.full(2, comm.rank))
+        for root in None, 1:
+            try:
+                large.dump("/mnt/state", np.ones(large.local_shape), root=root)
+            except OSError as error:
+                assert (error.errno, error.filename) == (errno.ENOSPC, "/mnt/state")
+                print("told", mpjpy.load("/mnt/state").sum(), end=" ", flush=True)
+    """
+    printed, status, files = run_with_own_shm("20m", source, on="/mnt")
+    assert (printed.count("told"), printed.count("2"), status, files) == (4, 4, 0, ["state"])

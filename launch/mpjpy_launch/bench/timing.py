@@ -91,7 +91,7 @@ def measure(pair: Pair, trial: Trial, effort: Effort, *, weigh: bool = False) ->
     counts = {name: _calibrate(pair, methods[name], effort.sample_seconds) for name in methods}
     samples: dict[str, list[float]] = {name: [] for name in methods}
     order = list(methods)
-    for _ in range(effort.rounds):
+    for _ in range(min(effort.rounds, trial.most_rounds or effort.rounds)):
         for name in order:
             seconds = _seconds(pair, methods[name], counts[name])
             samples[name].append(1e6 * seconds / counts[name] / methods[name].legs)

@@ -84,6 +84,8 @@ class Trial:
     methods: Mapping[str, Method]
     resources: ExitStack = field(default_factory=ExitStack)
     """Closed after the trial."""
+    most_rounds: int | None = None
+    """For work that takes seconds."""
 
 
 @dataclass(frozen=True)

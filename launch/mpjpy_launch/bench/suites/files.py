@@ -1,0 +1,96 @@
+"""A checkpoint of 1 GiB in the current folder."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+
+from mpjpy import Grid
+from mpjpy_launch.bench.trials import OURS, Pair, Suite, Trial, in_step
+
+_SHAPE, _BYTES = (512, 512, 512), 1 << 30
+
+
+def _folder(mpi: MPI.Intracomm, resources: ExitStack) -> Path:
+    made = None if mpi.rank else resources.enter_context(tempfile.TemporaryDirectory(dir="."))
+    resources.callback(mpi.Barrier)
+    return Path(mpi.bcast(made))
+
+
+def _obstacle(everyone: Pair) -> str | None:
+    mpi = everyone.mpi
+    if not mpi.bcast(os.access(".", os.W_OK) and shutil.disk_usage(".").free > 4 * _BYTES):
+        return "the current folder must be writable, with 4 GiB free"
+    with ExitStack() as resources:
+        seen = mpi.allgather(_folder(mpi, resources).is_dir())
+    return None if all(seen) else "the ranks do not share the current folder"
+
+
+def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
+    mpi, resources = everyone.mpi, ExitStack()
+    dims = [mpi.size if other == axis else 1 for other in range(3)]
+    grid, folder = Grid(everyone.comm, _SHAPE, dims=dims), _folder(mpi, resources)
+    x, y, z = np.ogrid[grid.slices]
+    values = (x * 512.0 + y) * 512 + z
+    field, starts = values.copy(), [part.start for part in grid.slices]
+    view = MPI.DOUBLE.Create_subarray(_SHAPE, field.shape, starts).Commit()
+    resources.callback(view.Free)
+
+    def write_all() -> None:
+        """With the same promises: a new file, synced, takes the old one's place."""
+        file = MPI.File.Open(mpi, str(folder / "new"), MPI.MODE_WRONLY | MPI.MODE_CREATE)
+        file.Set_view(0, MPI.DOUBLE, view)
+        file.Write_all(values)
+        file.Sync()
+        file.Close()
+        mpi.Barrier()
+        if mpi.rank == 0:
+            os.replace(folder / "new", folder / "raw")
+            os.fsync(descriptor := os.open(folder, os.O_RDONLY))
+            os.close(descriptor)
+        mpi.Barrier()
+
+    def read_all() -> None:
+        file = MPI.File.Open(mpi, str(folder / "raw"), MPI.MODE_RDONLY)
+        file.Set_view(0, MPI.DOUBLE, view)
+        file.Read_all(field)
+        file.Close()
+
+    def is_right(read: Callable[[], object]) -> bool:
+        read()
+        return np.array_equal(field, values)
+
+    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        OURS: (
+            lambda: grid.dump(folder / name, values),
+            lambda: grid.load(folder / name, out=field),
+        ),
+        "MPI-IO": (write_all, read_all),
+    }
+    methods = {}
+    for method, (write, read) in pairs.items():
+        if call == "load":
+            write()
+        step = write if call == "dump" else read
+        methods[method] = in_step(step, lambda: field.fill(0), partial(is_right, read))
+    return Trial(_BYTES, methods, resources, most_rounds=3)
+
+
+SUITE = Suite(
+    "Grid.dump and Grid.load of 1 GiB, by format and cut axis; against Write_all and Read_all",
+    {
+        f"{call}-{kind}-cut{axis}": partial(_trial, call, f"state.{kind}", axis)
+        for call in ("dump", "load")
+        for kind in ("frame", "npy")
+        for axis in range(3)
+    },
+    averaged=True,
+    crowded=True,
+    obstacle=_obstacle,
+)
