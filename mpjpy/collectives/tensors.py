@@ -1,12 +1,10 @@
-"""PyTorch's CPU tensors in reductions: those that DLPack refuses too, and autograd's books."""
+"""PyTorch's CPU tensors in reductions: parameters, which DLPack refuses, and autograd's books."""
 
 import sys
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.errors import UnsupportedTypeError
 from mpjpy.memory.meaning import check_meaning
 from mpjpy.selections import as_array, as_destination
 
@@ -19,22 +17,14 @@ def is_tensor(value: Any) -> bool:
 
 def view_of(tensor: Any, where: str, in_place: bool = False) -> NDArray[Any]:
     """Return an array over the memory of `tensor`."""
-    torch, door = sys.modules["torch"], as_destination if in_place else as_array
     check_meaning(tensor, where, in_place)
     if in_place and not tensor.is_leaf:
         raise ValueError(
             f"{where} is the result of an operation that autograd has recorded, whose gradients "
             "would be wrong after a write; pass `tensor.detach().clone()` or `tensor.item()`"
         )
-    tensor = tensor.detach() if tensor.requires_grad else tensor
-    if tensor.dtype != torch.bfloat16 or tensor.layout != torch.strided:
-        return door(tensor, where)
-    try:
-        from ml_dtypes import bfloat16
-    except ImportError:
-        raise UnsupportedTypeError(f"{where} holds bfloat16; install ml_dtypes here") from None
-    array: NDArray[Any] = door(tensor.view(torch.int16), where).view(np.dtype(bfloat16))
-    return array
+    door = as_destination if in_place else as_array
+    return door(tensor.detach() if tensor.requires_grad else tensor, where)
 
 
 def viewed(out: Any) -> Any:

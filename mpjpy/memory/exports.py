@@ -41,11 +41,11 @@ def is_off_host(memory: Any) -> bool:
         return False  # it has no memory at all, which `exported` explains
 
 
-class _HostRequest:
-    """Asks for a copy on the host, which NumPy itself can do only from 2.1 on."""
+class _Request:
+    """Stands between NumPy and an exporter, for bfloat16 and, before NumPy 2.1, for host copies."""
 
-    def __init__(self, source: Any) -> None:
-        self._source, self.is_bfloat16 = source, False
+    def __init__(self, source: Any, copies: bool) -> None:
+        self._source, self._copies, self._is_bfloat16 = source, copies, False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
@@ -53,10 +53,22 @@ class _HostRequest:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
 
-    def __dlpack__(self, max_version: tuple[int, int] | None = None, **_: Any) -> Any:
-        capsule = self._source.__dlpack__(dl_device=_DLPACK_CPU, copy=True, max_version=max_version)
-        self.is_bfloat16 = relabel_bfloat16(capsule)
+    def __dlpack__(self, **options: Any) -> Any:
+        if self._copies:
+            version = options.get("max_version")
+            options = {"dl_device": _DLPACK_CPU, "copy": True, "max_version": version}
+        capsule = self._source.__dlpack__(**options)
+        self._is_bfloat16 = relabel_bfloat16(capsule)
         return capsule
+
+    def array(self) -> NDArray[Any]:
+        array = _from_dlpack(self)
+        if not self._is_bfloat16:
+            return array
+        try:
+            return array.view(importlib.import_module("ml_dtypes").bfloat16)
+        except ImportError:
+            raise TypeError("it holds bfloat16; install ml_dtypes here") from None
 
 
 def copied_to_host(source: Any) -> NDArray[Any]:
@@ -64,9 +76,7 @@ def copied_to_host(source: Any) -> NDArray[Any]:
 
     If the library ignores the request and exports a device's address, NumPy refuses that.
     """
-    request = _HostRequest(source)
-    copy = _from_dlpack(request)
-    return copy.view(importlib.import_module("ml_dtypes").bfloat16) if request.is_bfloat16 else copy
+    return _Request(source, copies=True).array()
 
 
 def refuse_gpu_memory(memory: Any, where: str) -> None:
@@ -135,7 +145,7 @@ def _by_protocol(source: Any) -> NDArray[Any] | None:
             raise ValueError("its mask would be lost")
         return np.asarray(source)
     if declares(source, "__dlpack__"):
-        return _from_dlpack(source)
+        return _Request(source, copies=False).array()
     if hasattr(type(source), "_b_base_"):
         return _from_ctypes(source)
     try:

@@ -63,3 +63,10 @@ def test_tensors_that_are_not_their_memory_are_refused(comm, dtype):
     for odd in ones.to_sparse(), ones.to("meta"), ones._neg_view():
         with pytest.raises(mpjpy.UnsupportedTypeError, match=r"at \[1\]"):
             comm.allreduce([ones, odd])
+
+
+@dtypes
+def test_a_models_state_is_broadcast_into_the_others(comm, dtype):
+    state = network(comm.rank, dtype).state_dict()
+    comm.bcast(state, out=state)
+    assert all(map(torch.equal, state.values(), network(0, dtype).state_dict().values()))
