@@ -33,7 +33,7 @@ FLAGS = {
     "bench": "-k --case --quick --json --plot",
     "keygen": "",
 }
-MAIN_JOB_FLAGS = "-o --output --key --steps --byteorder --plot --no-verify --json"
+MAIN_JOB_FLAGS = "-o --output --key --steps --byteorder --plot --parallel-io --no-verify --json"
 SETTINGS = {
     f"MPJPY_{name}"
     for name in (

@@ -1,4 +1,4 @@
-"""The main job's command line, and what rank 0 does before and after the parallel part."""
+"""The main job's command line."""
 
 import argparse
 import contextlib
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import mpjpy
-from mpjpy.app import inputs, job, outputs, plot, report, results, smoothing, terminal
+from mpjpy.app import report, stages
 
 
 def _step_count(text: str) -> int:
@@ -40,6 +40,11 @@ def _parser() -> argparse.ArgumentParser:
         help="what the ranks send; mixed (the default) is big on odd ranks, little on even ones",
     )
     add("--plot", type=Path, metavar="FILE.png", help="draw the input, its blocks and the result")
+    add(
+        "--parallel-io",
+        action="store_true",
+        help="let every rank read and write its own block (default: only rank 0 touches the files)",
+    )
     add("--no-verify", dest="verify", action="store_false", help="skip the one-rank check")
     add("--json", action="store_true", help="print the report as JSON")
     return parser
@@ -58,40 +63,6 @@ def _complain(problem: object) -> int:
     return 1
 
 
-def _prepare(options: argparse.Namespace) -> inputs.Input:
-    """Return the input, having checked everything that could fail after the work is done."""
-    outputs.check_writable(*(path for path in (options.output, options.plot) if path))
-    if options.plot:
-        plot.check(options.plot)
-    if options.key is not None and not options.input:
-        raise ValueError("--key names an array in a file, but there is no INPUT")
-    loaded = inputs.read(options.input, options.key) if options.input else inputs.generate()
-    if options.output:
-        results.check(options.output, options.input, loaded.fits_header)
-    return loaded
-
-
-def _conclude(options: argparse.Namespace, loaded: inputs.Input, outcome: job.Outcome) -> int:
-    field, header = loaded
-    mismatches = None
-    if options.verify:
-        mismatches = smoothing.count_mismatches(
-            outcome.result, smoothing.smooth_alone(field, options.steps)
-        )
-    files: dict[Path, outputs.Writer] = {}
-    if options.output and not mismatches:
-        files[options.output] = results.writer(options.output, outcome.result, header)
-    if options.plot and not mismatches:
-        files[options.plot] = plot.writer(options.plot, field, outcome)
-    try:
-        outputs.write_all(files)
-    except OSError as error:
-        return _complain(error)
-    summary = report.summarize(options.input, field, options.steps, outcome, mismatches, [*files])
-    (report.print_json if options.json else report.print_table)(summary)
-    return 1 if mismatches else 0
-
-
 def main(argv: list[str] | None = None) -> int:
     """Run the main job on this rank and return its exit status."""
     try:
@@ -100,19 +71,11 @@ def main(argv: list[str] | None = None) -> int:
         return _complain(error)
     options = _parse(argv, comm.rank)
 
-    loaded = field = shape = None
-    if comm.rank == 0:
-        try:
-            loaded = _prepare(options)
-            field, shape = loaded.field, loaded.field.shape
-        except (OSError, ValueError) as error:
-            _complain(error)
-    shape = comm.bcast(shape)
-    if shape is None:
-        return 1
-
-    with terminal.progress("smoothing", options.steps, shown=comm.rank == 0) as advance:
-        outcome = job.run(comm, field, shape, options.steps, options.byteorder, advance)
-    if loaded is None or outcome is None:
+    try:
+        summary = stages.run(comm, options)
+    except stages.JobError as error:
+        return 1 if comm.rank else _complain(error)
+    if summary is None:
         return 0
-    return _conclude(options, loaded, outcome)
+    (report.print_json if options.json else report.print_table)(summary)
+    return 1 if summary.mismatches else 0

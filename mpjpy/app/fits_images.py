@@ -1,12 +1,17 @@
 """Reads and writes FITS images. Needs the `fits` extra."""
 
-from io import SEEK_END, BufferedIOBase, BytesIO
+from io import SEEK_END, BufferedIOBase, BufferedReader, BytesIO
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_CHUNK_BYTES = 1 << 24
+from mpjpy.app import sections
+from mpjpy.app.boxes import Box
+from mpjpy.app.sections import Cells
+
+_CHUNK_BYTES = 1 << 22
+_STORED_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 # Beside those that astropy strips, the cards that are true only of the input's own cells.
 _STALE_CARDS = ("BLANK", "CHECKSUM", "DATASUM", "DATAMIN", "DATAMAX")
 
@@ -115,16 +120,49 @@ def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
     return values
 
 
-def read(file: BufferedIOBase, key: str | None) -> tuple[NDArray[Any], Any]:
+class _Image:
+    """The physical values of an image, worked out as they are read."""
+
+    def __init__(self, stored: Cells, header: Any, shape: tuple[int, ...]) -> None:
+        self._stored, self._header, self.shape = stored, header, shape
+        self.dtype = self[tuple(slice(0, min(length, 1)) for length in shape)].dtype
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        return _physical_values(self._stored[box], self._header)
+
+    def survey(self) -> None:
+        """Refuse values that the scaling loses, and find whether a blank makes all float64."""
+        if any(card in self._header for card in ("BSCALE", "BZERO", "BLANK")):
+            for _, piece in sections.pieces(self):
+                if piece.dtype.kind == "f":
+                    self.dtype = piece.dtype
+
+
+def _stored_values(file: BufferedIOBase, hdu: Any) -> Any:
+    if not isinstance(file, BufferedReader):
+        # Gzip can go back only by starting again.
+        return hdu.data
+    if isinstance(hdu, _astropy_fits().CompImageHDU):
+        return hdu.section if hasattr(hdu, "section") else hdu.data
+    # Astropy's `section` would make a call for each row, however short.
+    dtype = np.dtype(_STORED_TYPES[hdu.header["BITPIX"]])
+    return sections.Stored(file, hdu.fileinfo()["datLoc"], hdu.shape, dtype)
+
+
+def read(file: BufferedIOBase, key: str | None, *, check: bool = True) -> tuple[Cells, Any]:
     """Return the physical values of an image, and the cards that hold for a result too."""
     fits = _astropy_fits()
-    _check_intact(file)
+    if check:
+        _check_intact(file)
     file.seek(0)
     hdu = _choose(fits.open(file, memmap=False, do_not_scale_image_data=True), key)
     header = hdu.header.copy(strip=True)
     for card in _STALE_CARDS:
         header.remove(card, ignore_missing=True, remove_all=True)
-    return _physical_values(hdu.data, hdu.header), header
+    image = _Image(_stored_values(file, hdu), hdu.header, hdu.shape)
+    if check:
+        image.survey()
+    return image, header
 
 
 def check_header(header: Any) -> None:

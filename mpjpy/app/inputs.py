@@ -1,23 +1,30 @@
 """Reads the main job's input. Every failure is a ValueError that names the file and the cause."""
 
+import contextlib
 import gzip
 import io
+import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.app import fits_images, smoothing
+from mpjpy.app import fits_images, sections, smoothing
+from mpjpy.app.boxes import Box
+from mpjpy.app.sections import Cells
 
 MAX_AXES = 4
 _NPY, _ZIP, _FITS, _GZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06"), b"SIMPLE ", b"\x1f\x8b"
 
 
 class Input(NamedTuple):
-    field: NDArray[Any]
+    field: Cells
     fits_header: Any = None
+    by_sections: bool = False
+    """Whether `field` stays in its file, where any rank could read a part of it."""
 
 
 def generate() -> Input:
@@ -31,10 +38,14 @@ def generate() -> Input:
 def _read_npy(file: io.BufferedReader, key: str | None) -> Input:
     if key is not None:
         raise ValueError("a .npy file holds one unnamed array; leave out --key")
-    array = np.load(file)
+    array = sections.of_npy(file)
+    end = array.offset + math.prod(array.shape) * array.dtype.itemsize
+    if (size := file.seek(0, io.SEEK_END)) < end and not array.dtype.hasobject:
+        raise ValueError(f"it ends after {size} of its {end} bytes; fetch the file again")
+    file.seek(end)
     if file.read(len(_NPY)) == _NPY:
         raise ValueError("it holds several arrays, one after another; save them with np.savez")
-    return Input(array)
+    return Input(array, by_sections=True)
 
 
 def _read_npz(file: io.BufferedReader, key: str | None) -> Input:
@@ -66,18 +77,17 @@ def _read_gzip(file: io.BufferedReader, key: str | None) -> Input:
         return Input(*fits_images.read(unpacked, key))
 
 
-def _load(path: Path, key: str | None) -> Input:
-    with path.open("rb") as file:
-        start = file.read(8)
-        file.seek(0)
-        if start.startswith(_NPY):
-            return _read_npy(file, key)
-        if start.startswith(_ZIP):
-            return _read_npz(file, key)
-        if start.startswith(_FITS):
-            return Input(*fits_images.read(file, key))
-        if start.startswith(_GZIP):
-            return _read_gzip(file, key)
+def _load(file: io.BufferedReader, key: str | None, check: bool) -> Input:
+    start = file.read(8)
+    file.seek(0)
+    if start.startswith(_NPY):
+        return _read_npy(file, key)
+    if start.startswith(_ZIP):
+        return _read_npz(file, key)
+    if start.startswith(_FITS):
+        return Input(*fits_images.read(file, key, check=check), by_sections=True)
+    if start.startswith(_GZIP):
+        return _read_gzip(file, key)
     if not start:
         raise ValueError("it is empty")
     raise ValueError(
@@ -87,40 +97,55 @@ def _load(path: Path, key: str | None) -> Input:
 
 
 @np.errstate(invalid="ignore")
-def _check_exact(path: Path, array: NDArray[Any]) -> None:
+def _check_exact(path: Path, box: Box, array: NDArray[Any]) -> None:
     """Refuse values that float64 would round, as it can 64-bit integers and long doubles."""
-    if array.itemsize < 8 or array.dtype.str.endswith("f8"):
-        return
     rounded = smoothing.as_float64(array)
     lost = (rounded.astype(array.dtype) != array) & ~np.isnan(array)
     if array.dtype.kind != "f":
         # The largest integers round up out of range, and some processors cast that back.
         lost |= rounded >= float(np.iinfo(array.dtype).max)
     if lost.any():
-        cell = [int(index) for index in np.unravel_index(lost.argmax(), array.shape)]
+        index = np.unravel_index(lost.argmax(), array.shape)
+        cell = [int(at) + part.start for at, part in zip(index, box, strict=True)]
         raise ValueError(
-            f"{path} holds {array[*cell]!s} at {cell}, which float64, in which the job computes, "
+            f"{path} holds {array[index]!s} at {cell}, which float64, in which the job computes, "
             "cannot hold; subtract an offset, or accept the rounding with astype(float)"
         )
 
 
-def read(path: Path, key: str | None) -> Input:
-    """Return the array in a file, in the file's own dtype, layout and byte order."""
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as warned:
         try:
-            loaded = _load(path, key)
+            yield
         # On a damaged file, NumPy, zipfile, zlib and astropy each raise types of their own.
         except Exception as error:
             # Astropy names a broken header only in a warning, and then fails obscurely.
             causes = [str(warning.message) for warning in warned[:1]]
             causes.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
             raise ValueError(f"cannot read {path}: {'; '.join(causes)}") from error
-    array = loaded.field
+
+
+def _check_suitable(path: Path, array: Cells) -> None:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{path} holds {array.dtype}; expected integers or real numbers")
-    if not 1 <= array.ndim <= MAX_AXES:
-        raise ValueError(f"{path} holds a {array.ndim}-D array; expected 1-D to {MAX_AXES}-D")
-    if not array.size:
+    if not 1 <= len(array.shape) <= MAX_AXES:
+        raise ValueError(f"{path} holds a {len(array.shape)}-D array; expected 1-D to {MAX_AXES}-D")
+    if not all(array.shape):
         raise ValueError(f"{path} holds an array of shape {array.shape}, which has no cells")
-    _check_exact(path, array)
-    return loaded
+    if array.dtype.itemsize >= 8 and not array.dtype.str.endswith("f8"):
+        for box, piece in sections.pieces(array):
+            _check_exact(path, box, piece)
+
+
+@contextlib.contextmanager
+def opened(path: Path, key: str | None, *, check: bool = True) -> Iterator[Input]:
+    """Open the array in a file. A rank need not `check` the cells if another one has."""
+    with _blaming(path):
+        file = path.open("rb")
+    with file:
+        with _blaming(path):
+            loaded = _load(file, key, check)
+        if check:
+            _check_suitable(path, loaded.field)
+        yield loaded

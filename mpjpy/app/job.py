@@ -1,4 +1,4 @@
-"""The parallel part of the main job: scatter, smooth, gather, and each rank's account of it."""
+"""The steps of the main job on all ranks, and each rank's account of them."""
 
 import contextlib
 import platform
@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mpjpy import Comm, Grid
-from mpjpy.app import smoothing
+from mpjpy import Comm
+from mpjpy.app import blocks, sections, smoothing
+from mpjpy.app.smoothing import Field
 
 
 @dataclass
@@ -35,11 +35,14 @@ class RankReport:
 
 @dataclass
 class Outcome:
-    """What rank 0 holds at the end."""
+    """What the ranks did, and how many cells of the input and the result are not finite."""
 
-    result: NDArray[np.float64]
     dims: tuple[int, ...]
     ranks: list[RankReport]
+    nan_in: int
+    inf_in: int
+    nan_out: int
+    inf_out: int
 
 
 class _Stopwatch:
@@ -61,47 +64,59 @@ def _byteorder_of(rank: int, choice: str) -> Any:
     return {"mixed": "big" if rank % 2 else "little", "native": sys.byteorder}.get(choice, choice)
 
 
-def run(
-    comm: Comm,
-    field: NDArray[Any] | None,
-    shape: tuple[int, ...],
-    steps: int,
-    byteorder: str,
-    after_step: Callable[[], None],
-) -> Outcome | None:
-    """Smooth rank 0's `field` on all ranks. Ranks other than 0 pass None and get None."""
-    comm.byteorder = order = _byteorder_of(comm.rank, byteorder)
-    grid = Grid(comm, shape, periodic=True, halo=1)
-    computing, communicating = _Stopwatch(), _Stopwatch()
+def _count_nans_and_infinities(block: Field) -> list[int]:
+    counts = [0, 0]
+    for _, piece in sections.pieces(block):
+        if not np.isfinite(piece).all():
+            counts[0] += int(np.count_nonzero(np.isnan(piece)))
+            counts[1] += int(np.count_nonzero(np.isinf(piece)))
+    return counts
 
-    with communicating.running():
-        local = grid.scatter(field)
-    with computing.running():
-        local = smoothing.as_float64(local)
-    for _ in range(steps):
-        with communicating.running():
-            grid.exchange(local)
-        with computing.running():
-            local[grid.interior] = smoothing.box_mean(local)
-        after_step()
-    with communicating.running():
-        result = grid.gather(local)
 
-    traffic = comm.stats().values()
-    mine = RankReport(
-        rank=comm.rank,
-        host=socket.gethostname(),
-        architecture=_architecture(),
-        byteorder=order,
-        block=[(part.start, part.stop) for part in grid.slices],
-        messages_sent=sum(peer.messages_sent for peer in traffic),
-        bytes_sent=sum(peer.bytes_sent for peer in traffic),
-        messages_received=sum(peer.messages_received for peer in traffic),
-        bytes_received=sum(peer.bytes_received for peer in traffic),
-        compute_seconds=computing.seconds,
-        communicate_seconds=communicating.seconds,
-    )
-    reports = comm.gather(asdict(mine))
-    if result is None:
-        return None
-    return Outcome(result, grid.dims, [RankReport(**report) for report in reports])
+class Job:
+    """One rank's part. Every method is collective."""
+
+    def __init__(self, comm: Comm, shape: tuple[int, ...], byteorder: str) -> None:
+        comm.byteorder = self._byteorder = _byteorder_of(comm.rank, byteorder)
+        self.comm, self.grid = comm, blocks.cut(comm, shape)
+        self.local: Field = np.empty(0)
+        self.communicating, self._computing = _Stopwatch(), _Stopwatch()
+        self._counts: list[int] = []
+
+    def smooth(self, steps: int, after_step: Callable[[], None]) -> None:
+        """Take `local` through the steps."""
+        grid = self.grid
+        self._counts = _count_nans_and_infinities(self.local[grid.interior])
+        with self._computing.running():
+            smoother = smoothing.Smoother(self.local, grid.halo)
+        for _ in range(steps):
+            with self.communicating.running():
+                grid.exchange(smoother.cells)
+            with self._computing.running():
+                smoother.step()
+            after_step()
+        self.local = smoother.cells
+        self._counts += _count_nans_and_infinities(self.local[grid.interior])
+
+    def account(self) -> Outcome | None:
+        """Return the outcome on rank 0, and None on the others."""
+        traffic = self.comm.stats().values()
+        mine = RankReport(
+            rank=self.comm.rank,
+            host=socket.gethostname(),
+            architecture=_architecture(),
+            byteorder=self._byteorder,
+            block=[(part.start, part.stop) for part in self.grid.slices],
+            messages_sent=sum(peer.messages_sent for peer in traffic),
+            bytes_sent=sum(peer.bytes_sent for peer in traffic),
+            messages_received=sum(peer.messages_received for peer in traffic),
+            bytes_received=sum(peer.bytes_received for peer in traffic),
+            compute_seconds=self._computing.seconds,
+            communicate_seconds=self.communicating.seconds,
+        )
+        accounts = self.comm.gather((asdict(mine), self._counts))
+        if self.comm.rank:
+            return None
+        reports, counts = zip(*accounts, strict=True)
+        totals = map(sum, zip(*counts, strict=True))
+        return Outcome(self.grid.dims, [RankReport(**report) for report in reports], *totals)

@@ -1,10 +1,13 @@
 """Writes result files whole or not at all."""
 
+import contextlib
 import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
+
+from mpjpy.codec import opened
 
 Writer = Callable[[BinaryIO], object]
 
@@ -26,17 +29,46 @@ def check_writable(*paths: Path) -> None:
         raise ValueError(f"cannot write {path}: {problem}")
 
 
-def write_all(files: Mapping[Path, Writer]) -> None:
-    """Write every file beside its target, and replace the targets only when all are complete."""
-    drafts = {path: path.resolve().with_name(f".{secrets.token_hex(8)}.part") for path in files}
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        for path, draft in drafts.items():
-            with draft.open("xb") as file:
-                files[path](file)
-        for path, draft in drafts.items():
-            draft.replace(path.resolve())
+        yield
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def drafts_of(paths: Iterable[Path], ending: str = "") -> Iterator[dict[Path, Path]]:
+    """Name a draft beside each target, and remove those that are not published in the end."""
+    drafts = {p: p.resolve().with_name(f".{secrets.token_hex(8)}.part{ending}") for p in paths}
+    try:
+        yield drafts
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def write(path: Path, draft: Path, writer: Writer) -> None:
+    """Write the draft of `path`."""
+    with _blaming(path), draft.open("xb") as file:
+        writer(file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def publish(drafts: Mapping[Path, Path]) -> None:
+    """Replace each target by its draft."""
+    for path, draft in drafts.items():
+        with _blaming(path):
+            draft.replace(path.resolve())
+        # The new name must outlast a crash too, where the folder lets itself be synced.
+        with contextlib.suppress(OSError), opened(draft.parent, os.O_RDONLY) as folder:
+            os.fsync(folder)
+
+
+def write_all(files: Mapping[Path, Writer]) -> None:
+    """Write every file beside its target, and replace the targets only when all are complete."""
+    with drafts_of(files) as drafts:
+        for path, writer in files.items():
+            write(path, drafts[path], writer)
+        publish(drafts)

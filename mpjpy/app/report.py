@@ -5,15 +5,13 @@ import math
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from rich import box, filesize
 from rich.table import Table
 
 from mpjpy.app import terminal
 from mpjpy.app.job import Outcome, RankReport
+from mpjpy.app.sections import Cells
 
 
 @dataclass
@@ -37,7 +35,7 @@ class Summary:
 
 def summarize(
     source: Path | None,
-    field: NDArray[Any],
+    field: Cells,
     steps: int,
     outcome: Outcome,
     mismatches: int | None,
@@ -51,10 +49,10 @@ def summarize(
         steps=steps,
         dims=outcome.dims,
         ranks=outcome.ranks,
-        nan_in=int(np.isnan(field).sum()),
-        nan_out=int(np.isnan(outcome.result).sum()),
-        inf_in=int(np.isinf(field).sum()),
-        inf_out=int(np.isinf(outcome.result).sum()),
+        nan_in=outcome.nan_in,
+        nan_out=outcome.nan_out,
+        inf_in=outcome.inf_in,
+        inf_out=outcome.inf_out,
         verified=None if mismatches is None else not mismatches,
         mismatches=mismatches,
         written=[str(path) for path in written],

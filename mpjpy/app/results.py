@@ -14,10 +14,6 @@ from mpjpy.app.outputs import Writer
 _Format = Callable[[BinaryIO, NDArray[Any], Any], None]
 
 
-def _npy(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
-    np.save(file, result)
-
-
 def _npz(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
     np.savez(file, result=result)
 
@@ -30,20 +26,20 @@ def _gzipped_fits(file: BinaryIO, result: NDArray[Any], header: Any) -> None:
     file.write(gzip.compress(fits_images.encode(result, header)))
 
 
-_FORMATS: dict[str, _Format] = {
-    ".npy": _npy,
+_FORMATS: dict[str, _Format | None] = {
+    ".npy": None,
     ".npz": _npz,
     **dict.fromkeys((".fits", ".fit", ".fts"), _fits),
     ".fits.gz": _gzipped_fits,
 }
 
 
-def _format_of(path: Path) -> _Format:
+def _format_of(path: Path) -> _Format | None:
     for ending, write in _FORMATS.items():
         if path.name.lower().endswith(ending):
             return write
     if "." not in path.name:
-        return _npy
+        return None
     raise ValueError(f"cannot write {path}: its name must end in one of {', '.join(_FORMATS)}")
 
 
@@ -52,13 +48,20 @@ def check(path: Path, source: Path | None, header: Any) -> None:
     write = _format_of(path)
     if write in (_fits, _gzipped_fits):
         fits_images.check_header(header)
-    if write is not _npy and source and source.resolve() == path.resolve():
+    if write and source and source.resolve() == path.resolve():
         raise ValueError(
             f"cannot write {path}: it is the input, and whatever else it holds would be lost; "
             "choose another name"
         )
 
 
+def is_npy(path: Path) -> bool:
+    """Whether the result goes out through `Grid.dump`, and not whole through `writer`."""
+    return _format_of(path) is None
+
+
 def writer(path: Path, result: NDArray[Any], header: Any) -> Writer:
     """Return a writer of the result. `header` is the input's, if that was a FITS image."""
-    return lambda file: _format_of(path)(file, result, header)
+    write = _format_of(path)
+    assert write is not None
+    return lambda file: write(file, result, header)

@@ -1,51 +1,160 @@
-"""The arithmetic. A cell's result depends only on its box, to the bit, however the array is cut."""
+"""The arithmetic. A cell's result depends only on its box, to the bit, however the array is cut.
 
+Along each axis in turn a cell becomes (low + middle) + high, and the last sum is divided. Each is a
+NumPy call of its own, so that no compiler can fuse or reorder them.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.app import boxes
+
 Field = NDArray[np.float64]
+_Sum = tuple[Field, Field, Field, Field]
 
 # A power of two, so that scaling is exact, and above 3**4, so that no scaled box overflows.
 _HEADROOM = 128.0
+# A tile's two arrays of sums stay in the processor's second-level cache.
+_TILE_CELLS = 1 << 15
+# Halos on shorter axes would be much of the array, so those wrap around by themselves.
+_SHORTEST_WITH_HALO = 16
+_CACHE_LINE = 64
+_BUFFER_CELLS = 128
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def as_float64(array: NDArray[Any]) -> Field:
-    """Return a C-ordered copy in native float64."""
-    return array.astype(np.float64, order="C")
+    """Return the array in native float64 and C order: itself, if it is so already."""
+    return np.ascontiguousarray(array, np.float64)
 
 
-def _plain_box_mean(cells: Field) -> Field:
-    for axis in range(cells.ndim):
-        before = (slice(None),) * axis
-        low, middle, high = (cells[(*before, part)] for part in np.s_[:-2, 1:-1, 2:])
-        cells = low + middle
-        cells += high
-    cells /= 3**cells.ndim
-    return cells
+def halos(shape: Sequence[int], dims: Sequence[int]) -> tuple[int, ...]:
+    """Return the width of the halo on each axis, for an array cut into `dims` blocks."""
+    pairs = zip(shape, dims, strict=True)
+    return tuple(int(parts > 1 or length >= _SHORTEST_WITH_HALO) for length, parts in pairs)
 
 
-@np.errstate(over="ignore", under="ignore", invalid="ignore")
-def box_mean(padded: Field) -> Field:
-    """Return the mean of the box around each interior cell of an array with a one-cell halo."""
-    mean = _plain_box_mean(padded)
-    suspect = ~np.isfinite(mean)
-    if suspect.any():
-        # A sum can overflow where the mean does not.
-        np.copyto(mean, _plain_box_mean(padded / _HEADROOM) * _HEADROOM, where=suspect)
-        # Which NaN comes out of NaN + NaN varies with the processor and with NumPy's loop.
-        mean[np.isnan(mean)] = np.nan
-    return mean
+def _tile_lengths(shape: Sequence[int], halo: Sequence[int]) -> list[int]:
+    # A cut across the first axis repeats no sum, and one across the last shortens NumPy's loops.
+    shortest = [1, *[8] * (len(shape) - 2), 512][: len(shape)]
+    lengths = [max(length, 1) for length in shape]
+    for axis, least in enumerate(shortest):
+        if halo[axis] and (excess := math.prod(lengths) / _TILE_CELLS) > 1:
+            parts = math.ceil(min(excess, lengths[axis] / least))
+            lengths[axis] = math.ceil(lengths[axis] / parts)
+    return lengths
+
+
+def _aligned(count: int, first: int) -> Field:
+    """Return zeros, of which number `first` starts a cache line: stores across two are slow."""
+    cells = np.zeros(count + _CACHE_LINE // 8)
+    return cells[-(cells.ctypes.data + 8 * first) % _CACHE_LINE // 8 :][:count]
+
+
+def _wrapped_ends(cells: Field, axis: int, out: Field) -> list[_Sum]:
+    def plane(array: Field, index: int) -> Field:
+        return array[(*[slice(None)] * axis, index % array.shape[axis], ...)]
+
+    return [
+        (plane(cells, end - 1), plane(cells, end), plane(cells, end + 1), plane(out, end))
+        for end in (0, -1)
+    ]
+
+
+def _add(sums: Iterable[_Sum]) -> None:
+    for low, middle, high, out in sums:
+        np.add(low, middle, out)
+        np.add(out, high, out)
+
+
+class _Tile:
+    """Sums the boxes of tiles of one shape, in two arrays that the axes take turns to fill."""
+
+    def __init__(self, padded: tuple[int, ...], halo: Sequence[int], scratch: list[Field]) -> None:
+        shape = (padded[0] - 2 * halo[0], *padded[1:])
+        size, self._wraps = math.prod(shape), not halo[0]
+        flat, spare = (cells[:size] for cells in scratch)
+        self._first = flat.reshape(shape)
+        self._later: list[_Sum] = []
+        unused = 0
+        for axis in range(1, len(shape)):
+            # One long loop over the flat cells. What it leaves at the ends of the axis is unused.
+            gap = math.prod(shape[axis + 1 :])
+            self._later.append((flat[: -2 * gap], flat[gap:-gap], flat[2 * gap :], spare[gap:-gap]))
+            if not halo[axis]:
+                self._later += _wrapped_ends(flat.reshape(shape), axis, spare.reshape(shape))
+            flat, spare, unused = spare, flat, unused + gap * halo[axis]
+        inner = [slice(1, -1) if width else slice(None) for width in halo[1:]]
+        self._sums, self._span = flat.reshape(shape)[:, *inner], flat[unused : size - unused]
+
+    def _box_sums(self, cells: Field) -> Field:
+        out = self._first[1:-1] if self._wraps else self._first
+        _add([(cells[:-2], cells[1:-1], cells[2:], out)])
+        if self._wraps:
+            _add(_wrapped_ends(cells, 0, self._first))
+        _add(self._later)
+        return self._sums
+
+    def write_means(self, cells: Field, means: Field) -> None:
+        count = float(3**cells.ndim)
+        np.divide(self._box_sums(cells), count, means)
+        if not np.isfinite(self._span).all():
+            # A sum can overflow where the mean does not.
+            scaled = self._box_sums(cells / _HEADROOM) / count * _HEADROOM
+            np.copyto(means, scaled, where=~np.isfinite(means))
+            # Which NaN comes out of NaN + NaN varies with the processor and with NumPy's loop.
+            means[np.isnan(means)] = np.nan
+
+
+class Smoother:
+    """Steps an array, `cells`, that has a halo of one cell or of none on each axis."""
+
+    def __init__(self, cells: Field, halo: Sequence[int]) -> None:
+        self.cells, self._next = cells, np.zeros(cells.shape)
+        shape = [length - 2 * width for length, width in zip(cells.shape, halo, strict=True)]
+        lengths = _tile_lengths(shape, halo)
+        size = math.prod(n + 2 * width for n, width in zip(lengths, halo, strict=True))
+        scratch = [_aligned(size, 0), _aligned(size, 1)]
+        self._tile = functools.cache(lambda padded: _Tile(padded, halo, scratch))
+        self._boxes = [
+            (
+                tuple(slice(p.start, p.stop + 2 * w) for p, w in zip(box, halo, strict=True)),
+                tuple(slice(p.start + w, p.stop + w) for p, w in zip(box, halo, strict=True)),
+            )
+            for box in boxes.tiles(boxes.whole(shape), lengths)
+        ]
+
+    @np.errstate(over="ignore", under="ignore", invalid="ignore")
+    def step(self) -> None:
+        """Make `cells` the means of the boxes. Its halos must be filled before each step."""
+        # With its usual buffer, NumPy copies the rows of a tile together before it adds them.
+        usual = np.setbufsize(_BUFFER_CELLS)
+        try:
+            for padded, inner in self._boxes:
+                cells = self.cells[padded]
+                self._tile(cells.shape).write_means(cells, self._next[inner])
+        finally:
+            np.setbufsize(usual)
+        self.cells, self._next = self._next, self.cells
 
 
 def smooth_alone(array: NDArray[Any], steps: int) -> Field:
     """Do the whole job on one rank, with no messages."""
-    field = as_float64(array)
+    halo = halos(array.shape, [1] * array.ndim)
+    smoother = Smoother(np.pad(as_float64(array), [(width, width) for width in halo]), halo)
+    # The caller may have handed over its only reference.
+    del array
     for _ in range(steps):
-        field = box_mean(np.pad(field, 1, mode="wrap"))
-    return field
+        for axis in np.flatnonzero(halo):
+            planes = np.moveaxis(smoother.cells, axis, 0)
+            planes[0], planes[-1] = planes[-2], planes[1]
+        smoother.step()
+    return smoother.cells[tuple(slice(1, -1) if width else slice(None) for width in halo)]
 
 
 def count_mismatches(result: Field, expected: Field) -> int:

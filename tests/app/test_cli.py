@@ -120,15 +120,16 @@ FAULTY_RANK = """
     from mpjpy.app import cli, smoothing
 
     if mpjpy.world().rank == 1:
-        smoothing.box_mean = lambda padded: 0.0
+        smoothing.Smoother.step = lambda self: self.cells.fill(0)
     sys.exit(cli.main(sys.argv[1:]))
 """
 
 
-def test_a_mismatch_exits_non_zero_and_writes_nothing(tmp_path):
-    job = run_script(2, FAULTY_RANK, "--steps", 1, "-o", "out.npy", cwd=tmp_path)
+@pytest.mark.parametrize("output", [[], ["-o", "out.npy"], ["-o", "out.npz"]], ids=str)
+def test_a_mismatch_exits_non_zero_and_writes_nothing(tmp_path, output):
+    job = run_script(2, FAULTY_RANK, "--steps", 1, *output, cwd=tmp_path)
     assert job.returncode != 0
-    assert "MISMATCH" in job.stdout
+    assert f"MISMATCH: {384 * 1024} cells" in job.stdout
     assert not list(tmp_path.iterdir())
 
 

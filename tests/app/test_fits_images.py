@@ -7,7 +7,8 @@ import pytest
 from astropy.io import fits
 from astropy.io.fits.scripts import fitscheck
 
-from mpjpy.app.inputs import read
+from mpjpy.app.inputs import opened
+from reading import read
 
 STORED = np.arange(12).reshape(3, 4)
 
@@ -28,13 +29,13 @@ def save(path, stored, kind=fits.ImageHDU, **cards):
 )
 def test_scaled_values_are_worked_out_in_float64(tmp_path, dtype, kind):
     path = save(tmp_path / "a.fits", STORED.astype(dtype), kind, BZERO=2451545, BSCALE=1e-4)
-    np.testing.assert_array_equal(read(path, None).field, 2451545 + 1e-4 * STORED, strict=True)
+    np.testing.assert_array_equal(read(path, None), 2451545 + 1e-4 * STORED, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "u4", "u8"])
 def test_integers_that_are_stored_with_an_offset_keep_their_type(tmp_path, dtype):
     array = np.array([np.iinfo(dtype).min, 1, min(np.iinfo(dtype).max, 2**63)], dtype)
-    field = read(save(tmp_path / "a.fits", array), None).field
+    field = read(save(tmp_path / "a.fits", array), None)
     np.testing.assert_array_equal(field, array, strict=True)
 
 
@@ -43,7 +44,7 @@ def test_integers_that_are_stored_with_an_offset_keep_their_type(tmp_path, dtype
 def test_blank_names_a_stored_value_that_means_nan(tmp_path, kind, blank, zero):
     path = save(tmp_path / "a.fits", STORED.astype("i2"), kind, BLANK=blank, BZERO=zero)
     expected = np.where(np.equal(STORED, blank), np.nan, STORED + zero)
-    np.testing.assert_array_equal(read(path, None).field, expected, strict=True)
+    np.testing.assert_array_equal(read(path, None), expected, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_a_file_that_was_changed_or_cut_is_refused(tmp_path, kind, pack):
     path = save(tmp_path / "a.fits", STORED.astype("i2"), kind, OBJECT="M13")
     content = path.read_bytes()
     path.write_bytes(pack(content))
-    np.testing.assert_array_equal(read(path, None).field, STORED)
+    np.testing.assert_array_equal(read(path, None), STORED)
     for damaged, cause in [
         (content[:-2870] + b"\x7f" + content[-2869:], "HDU 1 does not match its DATASUM"),
         (content.replace(b"'M13 ", b"'M31 "), "HDU 1 does not match its CHECKSUM"),
@@ -85,12 +86,22 @@ def test_the_advice_for_an_edited_file_works(tmp_path, recwarn):
     with pytest.raises(ValueError, match="fitscheck --force --write"):
         read(path, None)
     fitscheck.main(["--force", "--write", str(path)])
-    np.testing.assert_array_equal(read(path, None).field, 2451545 + 1e-4 * STORED)
+    np.testing.assert_array_equal(read(path, None), 2451545 + 1e-4 * STORED)
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+def test_a_section_has_the_values_and_a_late_blank_makes_the_image_float64(tmp_path, kind):
+    stored = (np.arange(600_000).reshape(600, 1000) % 999).astype("i2")
+    stored[-1, -1] = -1
+    with opened(save(tmp_path / "a.fits", stored, kind, BLANK=-1), None) as loaded:
+        assert loaded.field.dtype == np.float64
+        np.testing.assert_array_equal(loaded.field[7:90, 500:600], stored[7:90, 500:600])
+        np.testing.assert_array_equal(loaded.field[599:600, 998:1000], [[stored[-1, -2], np.nan]])
 
 
 def test_a_blank_sum_is_no_claim(tmp_path):
     fits.writeto(tmp_path / "a.fits", STORED, fits.Header({"CHECKSUM": " ", "DATASUM": " "}))
-    np.testing.assert_array_equal(read(tmp_path / "a.fits", None).field, STORED)
+    np.testing.assert_array_equal(read(tmp_path / "a.fits", None), STORED)
 
 
 def test_images_of_one_name_are_told_apart_by_number(tmp_path):
@@ -100,4 +111,4 @@ def test_images_of_one_name_are_told_apart_by_number(tmp_path):
         read(path, "sci")
     with pytest.raises(ValueError, match=r"no image 'ERR'.*: 1 \(SCI\), 2 \(3\), 3 \(SCI\)$"):
         read(path, "ERR")
-    np.testing.assert_array_equal(read(path, "3").field, STORED + 3)
+    np.testing.assert_array_equal(read(path, "3"), STORED + 3)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from mpjpy.app.inputs import read
+from reading import read
 
 IMAGE = np.arange(6000, dtype=">i2").reshape(60, 100)
 
@@ -31,7 +31,7 @@ def save(path):
     ],
 )
 def test_an_array_keeps_its_values_and_dtype(tmp_path, name, key):
-    array = read(save(tmp_path / name), key).field
+    array = read(save(tmp_path / name), key)
     np.testing.assert_array_equal(array, IMAGE, strict=True)
 
 
@@ -64,11 +64,12 @@ def test_a_truncated_file_is_refused(tmp_path, name, key):
     [
         (np.zeros(3, complex), "complex128; expected integers or real"),
         (np.array(["a"]), "U1; expected"),
-        (np.array([None]), "Object arrays"),
+        (np.array([None]), "object"),
         (np.zeros(()), "0-D"),
         (np.zeros((1,) * 5), "5-D"),
         (np.zeros((0, 3)), "no cells"),
         (np.array([[0, 2**53 + 1]], ">i8"), r"9007199254740993 at \[0, 1\], which float64"),
+        (np.r_[np.zeros(600_000, int), 2**53 + 1], r"at \[600000\]"),
         (np.array([2**63 - 1]), "9223372036854775807 at"),
         (np.array([2**64 - 1], "u8"), "18446744073709551615 at"),
     ],
@@ -141,7 +142,7 @@ def test_one_of_two_arrays_is_never_taken_by_chance(tmp_path):
 )
 def test_wide_types_pass_where_float64_holds_their_values(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
-    np.testing.assert_array_equal(read(tmp_path / "a.npy", None).field, array)
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", None), array)
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant == 52, reason="long double is float64 here")

@@ -16,8 +16,6 @@ def from_npz(path):
 @pytest.mark.parametrize(
     ("name", "start", "load"),
     [
-        ("out.npy", b"\x93NUMPY", np.load),
-        ("out", b"\x93NUMPY", np.load),
         ("out.v2.npz", b"PK", from_npz),
         ("out.fits", b"SIMPLE", fits.getdata),
         ("OUT.FIT", b"SIMPLE", fits.getdata),
@@ -29,6 +27,11 @@ def test_the_name_chooses_the_format_and_every_bit_is_kept(tmp_path, name, start
     write_all({path: results.writer(path, RESULT, None)})
     assert path.read_bytes().startswith(start)
     assert load(path).astype(float).tobytes() == RESULT.tobytes()
+
+
+@pytest.mark.parametrize("name", ["out.npy", "OUT.NPY", "out"])
+def test_npy_is_also_the_format_of_a_name_with_no_ending(tmp_path, name):
+    assert results.is_npy(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["a.csv", ".csv", "a.h5", "a.png", "a.npy.gz", "a.fits.fz"])

@@ -65,6 +65,19 @@ def test_make_cluster_gives_the_one_rank_answer_on_four_containers(tmp_path):
     assert (tmp_path / "out.npy").stat().st_uid == os.getuid()
 
 
+def test_with_parallel_io_four_containers_write_the_one_rank_answer(tmp_path):
+    np.save(tmp_path / "in.npy", np.random.default_rng(1).normal(size=(600, 2000)))
+    alone = run_job(None, "-m", "mpjpy.app", "in.npy", "-o", "alone.npy", cwd=tmp_path)
+    assert alone.returncode == 0, alone.stderr
+
+    job = run_cluster("in.npy", "-o", "out.npy", "--parallel-io", "--json", DATA=tmp_path)
+    assert job.returncode == 0, job.stderr
+    report = json.loads(job.stdout)
+    assert report["verified"] and len({rank["host"] for rank in report["ranks"]}) == 4
+    assert (tmp_path / "out.npy").read_bytes() == (tmp_path / "alone.npy").read_bytes()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["alone.npy", "in.npy", "out.npy"]
+
+
 def test_a_script_sends_more_than_dev_shm_holds_within_and_between_containers(tmp_path):
     script = write_script(tmp_path / "my code", TRAFFIC)
     script.with_name("sibling.py").write_text(PAYLOAD)

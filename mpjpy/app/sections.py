@@ -1,0 +1,100 @@
+"""Arrays that may be too large to hold, and so are read or written a box at a time."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpjpy.app import boxes
+from mpjpy.app.boxes import Box
+
+_LARGEST_READ = 4 << 20
+# Reading this many unwanted bytes costs about as much as one more call.
+_WORTH_SKIPPING = 32 << 10
+
+
+class Cells(Protocol):
+    """What gives the cells of any box. An ordinary array does."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, box: Box, /) -> NDArray[Any]: ...
+
+
+def pieces(cells: Cells) -> Iterator[tuple[Box, NDArray[Any]]]:
+    """Yield all cells, a few MiB at a time, each with its box."""
+    return ((box, cells[box]) for box in boxes.pieces(boxes.whole(cells.shape)))
+
+
+@dataclass
+class Stored:
+    """An array that lies in an open file from `offset` on. Mapped pages would count as memory."""
+
+    file: IO[bytes]
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran_order: bool = False
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        turn = -1 if self.fortran_order else 1
+        box, shape = box[::turn], self.shape[::turn]
+        strides = [math.prod(shape[n + 1 :]) * self.dtype.itemsize for n in range(len(shape))]
+        start = sum(int(part.start) * stride for part, stride in zip(box, strides, strict=True))
+        cells = np.empty(boxes.shape_of(box), self.dtype)
+        if cells.size:
+            self._fill(cells, self.offset + start, strides)
+        return cells.T if self.fortran_order else cells
+
+    def _fill(self, cells: NDArray[Any], start: int, strides: list[int]) -> None:
+        span = cells.itemsize + sum((n - 1) * s for n, s in zip(cells.shape, strides, strict=True))
+        if span == cells.nbytes:
+            self._read_into(cells, start)
+        elif span <= min(_LARGEST_READ, cells.nbytes + (len(cells) - 1) * _WORTH_SKIPPING):
+            self._read_into(spanned := np.empty(span, np.uint8), start)
+            cells[...] = np.ndarray(cells.shape, cells.dtype, spanned, strides=strides)
+        elif len(cells) > 1 and strides[0] <= _WORTH_SKIPPING:
+            half = len(cells) // 2
+            self._fill(cells[:half], start, strides)
+            self._fill(cells[half:], start + half * strides[0], strides)
+        else:
+            for number, row in enumerate(cells):
+                self._fill(row, start + number * strides[0], strides[1:])
+
+    def _read_into(self, cells: NDArray[Any], start: int) -> None:
+        rest = cells.reshape(-1).view(np.uint8).data
+        while rest:
+            if not (count := os.preadv(self.file.fileno(), [rest], start)):
+                raise OSError(f"cannot read {self.file.name}: it was cut short while the job ran")
+            rest, start = rest[count:], start + count
+
+    def __setitem__(self, box: Box, cells: NDArray[Any]) -> None:
+        """Write a box of a C-ordered array."""
+        cut = [n for n, length in enumerate(self.shape) if cells.shape[n] < length]
+        outer = max(cut, default=0)
+        corner = [part.start for part in box]
+        strides = [math.prod(self.shape[n + 1 :]) * self.dtype.itemsize for n in range(len(box))]
+        start = self.offset + sum(at * stride for at, stride in zip(corner, strides, strict=True))
+        for index in np.ndindex(cells.shape[:outer]):
+            self.file.seek(start + sum(at * s for at, s in zip(index, strides, strict=False)))
+            self.file.write(np.ascontiguousarray(cells[index], self.dtype).data)
+        self.file.flush()
+
+
+def of_npy(file: IO[bytes]) -> Stored:
+    """Return the array of a .npy file, of which only the header is read yet."""
+    npy: Any = np.lib.format
+    major, _ = npy.read_magic(file)
+    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its header gives the shape {shape}")
+    return Stored(file, file.tell(), shape, dtype, fortran_order)

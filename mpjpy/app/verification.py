@@ -1,0 +1,113 @@
+"""The one-rank run: repeats the job from the input, with no messages, a slab at a time.
+
+After n steps a cell depends on those up to n away. So a slab that is read with margins of n, and
+smoothed alone, is right but for its margins. Where they would dwarf the slab, the steps are taken
+in several passes, with the field between two passes in a temporary file.
+"""
+
+import contextlib
+import itertools
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpjpy.app import boxes, sections, smoothing
+from mpjpy.app.boxes import Box
+from mpjpy.app.sections import Cells
+from mpjpy.app.smoothing import Field
+
+# The most that the margins may multiply the work of a pass by.
+_MOST_WORK = 3
+
+
+def _with_margins(shape: Sequence[int], lengths: Sequence[int], steps: int) -> list[int]:
+    return [n if n == full else n + 2 * steps for n, full in zip(lengths, shape, strict=True)]
+
+
+def _slab_lengths(shape: Sequence[int], steps: int, room: int) -> list[int] | None:
+    """Return the lengths of slabs that fit `room` cells, or None if the margins are too wide."""
+    lengths = list(shape)
+    while math.prod(held := _with_margins(shape, lengths, steps)) > room:
+        # Long rows are faster to read and to smooth, so the last axis is cut late.
+        axis = int(np.argmax([*lengths[:-1], lengths[-1] / 2]))
+        lengths[axis] = lengths[axis] * 7 // 8
+        if not lengths[axis]:
+            return None
+    if math.prod(held) > _MOST_WORK * math.prod(lengths) and steps > 1:
+        return None
+    return [math.ceil(full / math.ceil(full / n)) for n, full in zip(lengths, shape, strict=True)]
+
+
+def _wrapped(span: slice, length: int) -> list[tuple[slice, slice]]:
+    """Return the parts of a span that runs past the ends of an axis: where from, and where to."""
+    parts = []
+    for turn in range(span.start // length * length, span.stop, length):
+        start, stop = max(span.start, turn), min(span.stop, turn + length)
+        parts.append(
+            (slice(start - turn, stop - turn), slice(start - span.start, stop - span.start))
+        )
+    return parts
+
+
+def _read_periodic(field: Cells, box: Box) -> Field:
+    slab = np.empty(boxes.shape_of(box))
+    for parts in itertools.product(*map(_wrapped, box, field.shape)):
+        source, place = zip(*parts, strict=True)
+        slab[place] = smoothing.as_float64(field[source])
+    return slab
+
+
+def _smoothed(field: Cells, box: Box, steps: int) -> Field:
+    wide = tuple(
+        part if part == slice(0, length) else slice(part.start - steps, part.stop + steps)
+        for part, length in zip(box, field.shape, strict=True)
+    )
+    return smoothing.smooth_alone(_read_periodic(field, wide), steps)[boxes.within(box, wide)]
+
+
+def _passes(shape: Sequence[int], steps: int, room: int) -> Iterator[tuple[int, Iterator[Box]]]:
+    """Yield the number of steps and the slabs of each pass."""
+    most = steps
+    while (lengths := _slab_lengths(shape, most, room)) is None:
+        most = (most + 1) // 2
+    for done in range(0, steps, most) if steps else [0]:
+        yield min(most, steps - done), boxes.tiles(boxes.whole(shape), lengths)
+
+
+def _mismatches_in(result: Cells, slab: Box, expected: Field) -> int:
+    return sum(
+        smoothing.count_mismatches(
+            smoothing.as_float64(result[box]), expected[boxes.within(box, slab)]
+        )
+        for box in boxes.pieces(slab)
+    )
+
+
+def count_mismatches(
+    field: Cells, result: Cells, steps: int, room: int, folder: Path | None = None
+) -> int:
+    """Count the cells of `result` that differ in any bit from `field` after `steps` steps.
+
+    A slab has at most `room` cells, which must be 256 or more. Temporary files go in `folder`.
+    """
+    *earlier, (last, slabs) = _passes(field.shape, steps, room)
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in earlier[:2]]
+        for (count, early_slabs), file in zip(earlier, itertools.cycle(files)):
+            between = sections.Stored(file, 0, field.shape, np.dtype(np.float64))
+            for slab in early_slabs:
+                cells = _smoothed(field, slab, count)
+                try:
+                    between[slab] = cells
+                except OSError as error:
+                    raise OSError(
+                        f"cannot write the check's temporary file in "
+                        f"{folder or tempfile.gettempdir()}: {error.strerror}; make room there, "
+                        "or give --no-verify"
+                    ) from error
+                del cells
+            field = between
+        return sum(_mismatches_in(result, slab, _smoothed(field, slab, last)) for slab in slabs)
