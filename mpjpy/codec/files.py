@@ -4,9 +4,6 @@ import contextlib
 import errno
 import io
 import os
-import secrets
-import shutil
-import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +11,9 @@ from mpjpy.codec._codec import Outgoing, prepare
 from mpjpy.codec.bodies import STEP
 from mpjpy.codec.frames import checksum_bytes, stored_frame
 from mpjpy.codec.loading import load_next
+from mpjpy.codec.pickling import checked_leave
+from mpjpy.codec.replacing import Replacement
+from mpjpy.kernels import crc32
 
 
 def dump(
@@ -22,12 +22,14 @@ def dump(
     *,
     byteorder: str | None = None,
     checksum: bool = True,
+    pickle: bool = False,
 ) -> None:
     """Write the frame of `payload` to a binary file, or replace the file at a path with it.
 
     A path gets the whole frame or stays as it was. Frames may follow one another in a file.
+    `pickle` is as for `dumps`.
     """
-    frame = stored_frame(payload, byteorder, checksum)
+    frame = stored_frame(payload, byteorder, checksum, pickle)
     if not isinstance(file, str | os.PathLike):
         _write(frame, _binary(file), checksum)
     elif os.path.exists(file) and not os.path.isfile(file):
@@ -37,16 +39,18 @@ def dump(
         _replace(Path(os.path.realpath(file)), frame, checksum)
 
 
-def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None) -> Any:
+def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None, pickle: bool = False) -> Any:
     """Return the next payload of a binary file, or the first of the file at a path.
 
     Past the last frame it raises an error that is both an EOFError and a FormatError.
+    `pickle` is as for `loads`.
     """
+    checked_leave(pickle)
     prepare(out)
     if not isinstance(file, str | os.PathLike):
-        return load_next(_binary(file), out)
+        return load_next(_binary(file), out, pickle)
     with open(file, "rb") as opened:
-        return load_next(opened, out)
+        return load_next(opened, out, pickle)
 
 
 def _binary(file: Any) -> IO[bytes]:
@@ -57,20 +61,13 @@ def _binary(file: Any) -> IO[bytes]:
 
 
 def _replace(path: Path, frame: Outgoing, checksum: bool) -> None:
-    partial = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.part")
     try:
-        with open(partial, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, partial)
-            _write(frame, file, checksum)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        with contextlib.closing(Replacement(path)) as new:
+            with open(new.fd, "wb", closefd=False) as file:
+                _write(frame, file, checksum)
+            new.commit()
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
@@ -78,7 +75,7 @@ def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:
     while frame.remaining:
         step = bytearray(min(frame.remaining, STEP))
         frame.pack(step)
-        crc = zlib.crc32(step, crc) if checksum else 0
+        crc = crc32(step, crc) if checksum else 0
         _write_all(file, step)
     if checksum:
         _write_all(file, checksum_bytes(crc, frame.big))
