@@ -90,7 +90,7 @@ def _number(header: Any, card: str, default: int) -> Any:
 
 
 @np.errstate(all="ignore")
-def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
+def _physical_values(stored: NDArray[Any], header: Any, has_blanks: bool) -> NDArray[Any]:
     """Apply BSCALE, BZERO and BLANK. Astropy would do it in float32 for most types."""
     scale, zero = _number(header, "BSCALE", 1), _number(header, "BZERO", 0)
     integers = stored.dtype.kind in "iu"
@@ -103,7 +103,7 @@ def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
         other = np.dtype(f"{'u' if stored.dtype.kind == 'i' else 'i'}{stored.itemsize}")
         if zero == np.iinfo(other).min - np.iinfo(stored.dtype).min:
             stored, zero = stored.astype(other) ^ np.array(int(zero), other), 0
-    if (scale, zero) == (1, 0) and not blank.any():
+    if (scale, zero) == (1, 0) and not (has_blanks or blank.any()):
         return stored
 
     values = stored.astype(np.float64) * float(scale) + float(zero)
@@ -124,18 +124,19 @@ class _Image:
     """The physical values of an image, worked out as they are read."""
 
     def __init__(self, stored: Cells, header: Any, shape: tuple[int, ...]) -> None:
-        self._stored, self._header, self.shape = stored, header, shape
+        self._stored, self._header, self._has_blanks, self.shape = stored, header, False, shape
         self.dtype = self[tuple(slice(0, min(length, 1)) for length in shape)].dtype
 
     def __getitem__(self, box: Box) -> NDArray[Any]:
-        return _physical_values(self._stored[box], self._header)
+        return _physical_values(self._stored[box], self._header, self._has_blanks)
 
     def survey(self) -> None:
-        """Refuse values that the scaling loses, and find whether a blank makes all float64."""
-        if any(card in self._header for card in ("BSCALE", "BZERO", "BLANK")):
-            for _, piece in sections.pieces(self):
-                if piece.dtype.kind == "f":
-                    self.dtype = piece.dtype
+        """Meet now any tile that will not unpack, and any value that the scaling loses."""
+        if "BLANK" in self._header and self._header["BITPIX"] > 0:
+            # One blank makes the whole image float64.
+            self._has_blanks = any(piece.dtype.kind == "f" for _, piece in sections.pieces(self))
+        for _, piece in sections.pieces(self):
+            self.dtype = piece.dtype
 
 
 def _stored_values(file: BufferedIOBase, hdu: Any) -> Any:

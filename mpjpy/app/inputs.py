@@ -39,10 +39,7 @@ def _read_npy(file: io.BufferedReader, key: str | None) -> Input:
     if key is not None:
         raise ValueError("a .npy file holds one unnamed array; leave out --key")
     array = sections.of_npy(file)
-    end = array.offset + math.prod(array.shape) * array.dtype.itemsize
-    if (size := file.seek(0, io.SEEK_END)) < end and not array.dtype.hasobject:
-        raise ValueError(f"it ends after {size} of its {end} bytes; fetch the file again")
-    file.seek(end)
+    file.seek(array.offset + math.prod(array.shape) * array.dtype.itemsize)
     if file.read(len(_NPY)) == _NPY:
         raise ValueError("it holds several arrays, one after another; save them with np.savez")
     return Input(array, by_sections=True)

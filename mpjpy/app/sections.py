@@ -1,7 +1,6 @@
 """Arrays that may be too large to hold, and so are read or written a box at a time."""
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Protocol
@@ -11,6 +10,8 @@ from numpy.typing import NDArray
 
 from mpjpy.app import boxes
 from mpjpy.app.boxes import Box
+from mpjpy.errors import FormatError
+from mpjpy.patterns import stored
 
 _LARGEST_READ = 4 << 20
 # Reading this many unwanted bytes costs about as much as one more call.
@@ -70,11 +71,10 @@ class Stored:
                 self._fill(row, start + number * strides[0], strides[1:])
 
     def _read_into(self, cells: NDArray[Any], start: int) -> None:
-        rest = cells.reshape(-1).view(np.uint8).data
-        while rest:
-            if not (count := os.preadv(self.file.fileno(), [rest], start)):
-                raise OSError(f"cannot read {self.file.name}: it was cut short while the job ran")
-            rest, start = rest[count:], start + count
+        try:
+            stored.read_into(self.file.fileno(), start, cells.reshape(-1).view(np.uint8).data)
+        except FormatError:
+            raise OSError(f"cannot read {self.file.name}: it was cut short meanwhile") from None
 
     def __setitem__(self, box: Box, cells: NDArray[Any]) -> None:
         """Write a box of a C-ordered array."""
@@ -91,10 +91,7 @@ class Stored:
 
 def of_npy(file: IO[bytes]) -> Stored:
     """Return the array of a .npy file, of which only the header is read yet."""
-    npy: Any = np.lib.format
-    major, _ = npy.read_magic(file)
-    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(file)
-    if min(shape, default=0) < 0:
-        raise ValueError(f"its header gives the shape {shape}")
-    return Stored(file, file.tell(), shape, dtype, fortran_order)
+    _, (entry,) = stored.outline(file.fileno())
+    array = entry.stored()
+    assert array.lies_as is not None
+    return Stored(file, array.offset, array.shape, array.lies_as, array.axes[:1] > (0,))

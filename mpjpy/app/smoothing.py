@@ -19,8 +19,8 @@ _Sum = tuple[Field, Field, Field, Field]
 
 # A power of two, so that scaling is exact, and above 3**4, so that no scaled box overflows.
 _HEADROOM = 128.0
-# A tile's two arrays of sums stay in the processor's second-level cache.
-_TILE_CELLS = 1 << 15
+# A tile's two arrays of sums stay in the processor's cache.
+_TILE_CELLS = 1 << 16
 # Halos on shorter axes would be much of the array, so those wrap around by themselves.
 _SHORTEST_WITH_HALO = 16
 _CACHE_LINE = 64

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path

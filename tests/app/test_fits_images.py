@@ -7,8 +7,8 @@ import pytest
 from astropy.io import fits
 from astropy.io.fits.scripts import fitscheck
 
+from app.reading import read
 from mpjpy.app.inputs import opened
-from reading import read
 
 STORED = np.arange(12).reshape(3, 4)
 
@@ -53,6 +53,7 @@ def test_blank_names_a_stored_value_that_means_nan(tmp_path, kind, blank, zero):
         (STORED, {"BZERO": 1e18, "BSCALE": 1e-4}, "float64.*cannot hold"),
         (STORED + 2**60, {"BZERO": -(2**60)}, "float64.*cannot hold"),
         (STORED + 2**60, {"BLANK": 2**60}, "float64.*cannot hold"),
+        (np.r_[2**60 + 1, np.arange(600_000)], {"BLANK": 599_999}, "float64.*cannot hold"),
         (STORED * 1e300, {"BSCALE": 1e300}, "float64.*cannot hold"),
         (STORED, {"BSCALE": "2"}, "BSCALE is '2'; expected a number"),
     ],
@@ -97,6 +98,16 @@ def test_a_section_has_the_values_and_a_late_blank_makes_the_image_float64(tmp_p
         assert loaded.field.dtype == np.float64
         np.testing.assert_array_equal(loaded.field[7:90, 500:600], stored[7:90, 500:600])
         np.testing.assert_array_equal(loaded.field[599:600, 998:1000], [[stored[-1, -2], np.nan]])
+
+
+def test_a_late_tile_that_will_not_unpack_is_refused_at_the_start(tmp_path):
+    fits.CompImageHDU(STORED.astype("i2"), compression_type="GZIP_1").writeto(
+        path := tmp_path / "a"
+    )
+    before, _, after = path.read_bytes().rpartition(b"\x1f\x8b")
+    path.write_bytes(before + b"no" + after)
+    with pytest.raises(ValueError, match="cannot read"), opened(path, None):
+        pass
 
 
 def test_a_blank_sum_is_no_claim(tmp_path):

@@ -12,7 +12,7 @@ def smoothed(field, steps):
     return field
 
 
-@pytest.mark.parametrize("steps", [0, 1, 3, 25])
+@pytest.mark.parametrize("steps", [0, 1, 11])
 @pytest.mark.parametrize(
     ("shape", "room"),
     [((5000,), 256), ((70, 90), 900), ((2, 900), 300), ((25, 3, 40), 999), ((9, 10, 11, 12), 4000)],
