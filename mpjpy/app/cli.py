@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--parallel-io",
         action="store_true",
-        help="let every rank read and write its own block (default: only rank 0 touches the files)",
+        help="let every rank read and write the files (default: only rank 0 touches them)",
     )
     add("--no-verify", dest="verify", action="store_false", help="skip the one-rank check")
     add("--json", action="store_true", help="print the report as JSON")

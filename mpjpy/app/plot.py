@@ -15,7 +15,7 @@ _SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
 # Near the limit of float64, where marks for missing data lie, matplotlib's scales overflow.
 _LARGEST_DRAWN = 1e300
 # More cells than the figure has pixels would only take memory.
-_MOST_DRAWN = 1024
+_MOST_DRAWN = 512
 
 
 def check(path: Path) -> None:

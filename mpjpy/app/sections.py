@@ -1,4 +1,4 @@
-"""Arrays that may be too large to hold, and so are read or written a box at a time."""
+"""Arrays that may be too large to hold, and so are read a box at a time."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from mpjpy.patterns import stored
 
 _LARGEST_READ = 4 << 20
 # Reading this many unwanted bytes costs about as much as one more call.
-_WORTH_SKIPPING = 32 << 10
+_WORTH_SKIPPING = 128 << 10
 
 
 class Cells(Protocol):
@@ -75,18 +75,6 @@ class Stored:
             stored.read_into(self.file.fileno(), start, cells.reshape(-1).view(np.uint8).data)
         except FormatError:
             raise OSError(f"cannot read {self.file.name}: it was cut short meanwhile") from None
-
-    def __setitem__(self, box: Box, cells: NDArray[Any]) -> None:
-        """Write a box of a C-ordered array."""
-        cut = [n for n, length in enumerate(self.shape) if cells.shape[n] < length]
-        outer = max(cut, default=0)
-        corner = [part.start for part in box]
-        strides = [math.prod(self.shape[n + 1 :]) * self.dtype.itemsize for n in range(len(box))]
-        start = self.offset + sum(at * stride for at, stride in zip(corner, strides, strict=True))
-        for index in np.ndindex(cells.shape[:outer]):
-            self.file.seek(start + sum(at * s for at, s in zip(index, strides, strict=False)))
-            self.file.write(np.ascontiguousarray(cells[index], self.dtype).data)
-        self.file.flush()
 
 
 def of_npy(file: IO[bytes]) -> Stored:

@@ -11,6 +11,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -21,6 +22,31 @@ from mpjpy.app.smoothing import Field
 
 # The most that the margins may multiply the work of a pass by.
 _MOST_WORK = 3
+
+
+class _Between:
+    """The field after a pass, in a file that has one slab after another."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, file: IO[bytes], shape: tuple[int, ...]) -> None:
+        self._file, self.shape = file, shape
+        self._slabs: list[tuple[Box, sections.Stored]] = []
+        file.seek(0)
+
+    def add(self, slab: Box, cells: Field) -> None:
+        stored = sections.Stored(self._file, self._file.tell(), cells.shape, self.dtype)
+        self._slabs.append((slab, stored))
+        for _, piece in sections.pieces(cells):
+            self._file.write(np.ascontiguousarray(piece).data)
+        self._file.flush()
+
+    def __getitem__(self, box: Box) -> Field:
+        cells = np.empty(boxes.shape_of(box))
+        for slab, stored in self._slabs:
+            if both := boxes.overlap(box, slab):
+                cells[boxes.within(both, box)] = stored[boxes.within(both, slab)]
+        return cells
 
 
 def _with_margins(shape: Sequence[int], lengths: Sequence[int], steps: int) -> list[int]:
@@ -86,6 +112,17 @@ def _mismatches_in(result: Cells, slab: Box, expected: Field) -> int:
     )
 
 
+@contextlib.contextmanager
+def _temporary_file(folder: Path | None) -> Iterator[IO[bytes]]:
+    # After a failed write, closing fails too, and would hide the error that gives the advice.
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with contextlib.suppress(OSError):
+            file.close()
+
+
 def count_mismatches(
     field: Cells, result: Cells, steps: int, room: int, folder: Path | None = None
 ) -> int:
@@ -95,13 +132,13 @@ def count_mismatches(
     """
     *earlier, (last, slabs) = _passes(field.shape, steps, room)
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in earlier[:2]]
+        files = [stack.enter_context(_temporary_file(folder)) for _ in earlier[:2]]
         for (count, early_slabs), file in zip(earlier, itertools.cycle(files)):
-            between = sections.Stored(file, 0, field.shape, np.dtype(np.float64))
+            between = _Between(file, field.shape)
             for slab in early_slabs:
                 cells = _smoothed(field, slab, count)
                 try:
-                    between[slab] = cells
+                    between.add(slab, cells)
                 except OSError as error:
                     raise OSError(
                         f"cannot write the check's temporary file in "

@@ -77,6 +77,7 @@ def test_only_with_parallel_io_must_every_rank_see_the_input(tmp_path, name):
             pytest.param(*case, marks=pytest.mark.heavy)
             for case in [
                 ((4096, 8192), ">f8", "F", ["-o", "out.npy", "--parallel-io", "--plot", "a.png"]),
+                ((1024, 1024), "f8", "C", ["--plot", "a.png"]),
                 ((3, 3000, 4000), "u1", "C", []),
                 ((76, 76, 76, 76), "i8", "C", ["-o", "out.npy"]),
                 ((1, 1 << 25), np.longdouble, "C", ["--steps", 2]),
