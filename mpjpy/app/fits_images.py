@@ -1,12 +1,17 @@
 """Reads and writes FITS images. Needs the `fits` extra."""
 
-from io import SEEK_END, BufferedIOBase, BytesIO
+from io import SEEK_END, BufferedIOBase, BufferedReader, BytesIO
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_CHUNK_BYTES = 1 << 24
+from mpjpy.app import sections
+from mpjpy.app.boxes import Box
+from mpjpy.app.sections import Cells
+
+_CHUNK_BYTES = 1 << 22
+_STORED_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 # Beside those that astropy strips, the cards that are true only of the input's own cells.
 _STALE_CARDS = ("BLANK", "CHECKSUM", "DATASUM", "DATAMIN", "DATAMAX")
 
@@ -85,7 +90,7 @@ def _number(header: Any, card: str, default: int) -> Any:
 
 
 @np.errstate(all="ignore")
-def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
+def _physical_values(stored: NDArray[Any], header: Any, has_blanks: bool) -> NDArray[Any]:
     """Apply BSCALE, BZERO and BLANK. Astropy would do it in float32 for most types."""
     scale, zero = _number(header, "BSCALE", 1), _number(header, "BZERO", 0)
     integers = stored.dtype.kind in "iu"
@@ -98,7 +103,7 @@ def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
         other = np.dtype(f"{'u' if stored.dtype.kind == 'i' else 'i'}{stored.itemsize}")
         if zero == np.iinfo(other).min - np.iinfo(stored.dtype).min:
             stored, zero = stored.astype(other) ^ np.array(int(zero), other), 0
-    if (scale, zero) == (1, 0) and not blank.any():
+    if (scale, zero) == (1, 0) and not (has_blanks or blank.any()):
         return stored
 
     values = stored.astype(np.float64) * float(scale) + float(zero)
@@ -115,16 +120,50 @@ def _physical_values(stored: NDArray[Any], header: Any) -> NDArray[Any]:
     return values
 
 
-def read(file: BufferedIOBase, key: str | None) -> tuple[NDArray[Any], Any]:
+class _Image:
+    """The physical values of an image, worked out as they are read."""
+
+    def __init__(self, stored: Cells, header: Any, shape: tuple[int, ...]) -> None:
+        self._stored, self._header, self._has_blanks, self.shape = stored, header, False, shape
+        self.dtype = self[tuple(slice(0, min(length, 1)) for length in shape)].dtype
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        return _physical_values(self._stored[box], self._header, self._has_blanks)
+
+    def survey(self) -> None:
+        """Meet now any tile that will not unpack, and any value that the scaling loses."""
+        if "BLANK" in self._header and self._header["BITPIX"] > 0:
+            # One blank makes the whole image float64.
+            self._has_blanks = any(piece.dtype.kind == "f" for _, piece in sections.pieces(self))
+        for _, piece in sections.pieces(self):
+            self.dtype = piece.dtype
+
+
+def _stored_values(file: BufferedIOBase, hdu: Any) -> Any:
+    if not isinstance(file, BufferedReader):
+        # Gzip can go back only by starting again.
+        return hdu.data
+    if isinstance(hdu, _astropy_fits().CompImageHDU):
+        return hdu.section if hasattr(hdu, "section") else hdu.data
+    # Astropy's `section` would make a call for each row, however short.
+    dtype = np.dtype(_STORED_TYPES[hdu.header["BITPIX"]])
+    return sections.Stored(file, hdu.fileinfo()["datLoc"], hdu.shape, dtype)
+
+
+def read(file: BufferedIOBase, key: str | None, *, check: bool = True) -> tuple[Cells, Any]:
     """Return the physical values of an image, and the cards that hold for a result too."""
     fits = _astropy_fits()
-    _check_intact(file)
+    if check:
+        _check_intact(file)
     file.seek(0)
     hdu = _choose(fits.open(file, memmap=False, do_not_scale_image_data=True), key)
     header = hdu.header.copy(strip=True)
     for card in _STALE_CARDS:
         header.remove(card, ignore_missing=True, remove_all=True)
-    return _physical_values(hdu.data, hdu.header), header
+    image = _Image(_stored_values(file, hdu), hdu.header, hdu.shape)
+    if check:
+        image.survey()
+    return image, header
 
 
 def check_header(header: Any) -> None:
