@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from pathlib import Path
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -76,6 +77,8 @@ MAX_SECTIONS = _read("MPJPY_MAX_SECTIONS", _count(2**31 - 1), "10000000")
 MAX_DEPTH = _read("MPJPY_MAX_DEPTH", _count(250), "100")
 ABORT = _read("MPJPY_ABORT", _switch, "1")
 DEADLOCK_AFTER = _read("MPJPY_DEADLOCK_AFTER", _seconds, "2")
+PROFILE = _read("MPJPY_PROFILE", _switch, "0")
+TRACE = _read("MPJPY_TRACE", lambda text: Path(os.path.abspath(text)) if text else None, "")
 BRIDGE = _read("MPJPY_BRIDGE", str.strip, "")
 BRIDGE_JOB = _read("MPJPY_BRIDGE_JOB", str.strip, "")
 BRIDGE_KEY_FILE = _read("MPJPY_BRIDGE_KEY_FILE", str, "")

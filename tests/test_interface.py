@@ -26,10 +26,11 @@ NAMES = {**vars(builtins), **vars(mpjpy), "np": np, "IntEnum": enum.IntEnum, "St
 FLAGS = {
     "": "--version",
     "run": "-m -c -n -np --label --dry-run --job --hosts --hostfile --python --launcher "
-    "--launcher-args --threads",
+    "--launcher-args --threads --profile --trace",
     "doctor": "--timeout",
     "check": "--json --timeout",
     "inspect": "--all --byteorder",
+    "report": "--plot",
     "bench": "-k --case --quick --json --plot",
     "keygen": "",
 }
@@ -37,7 +38,7 @@ MAIN_JOB_FLAGS = "-o --output --key --steps --byteorder --plot --parallel-io --n
 SETTINGS = {
     f"MPJPY_{name}"
     for name in (
-        *("WINDOW", "WINDOW_SIZE", "SIMD", "ABORT", "DEADLOCK_AFTER"),
+        *("WINDOW", "WINDOW_SIZE", "SIMD", "ABORT", "DEADLOCK_AFTER", "PROFILE", "TRACE"),
         *("MAX_BUFFERED", "MAX_MESSAGE", "MAX_SECTIONS", "MAX_DEPTH"),
         *("BRIDGE", "BRIDGE_JOB", "BRIDGE_KEY_FILE", "BRIDGE_TIMEOUT", "BRIDGE_SILENCE"),
     )

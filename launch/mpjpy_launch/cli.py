@@ -12,6 +12,7 @@ _SUBCOMMANDS = {
     "doctor": ("doctor.command", "examine this machine's MPI, and say how to cure each fault"),
     "check": ("check.command", "test every pair of ranks, and print their latency and bandwidth"),
     "inspect": ("inspect.command", "show the frames and sections of a saved file"),
+    "report": ("report.command", "print the profile of a trace, and draw its timeline"),
     "bench": ("bench.command", "measure mpjpy beside mpi4py, between two ranks"),
     "keygen": ("keygen", "make the key file that the jobs of a bridge share"),
 }

@@ -19,7 +19,7 @@ from mpjpy.codec._codec import (
 from mpjpy.codec.files import dump, load
 from mpjpy.codec.frames import bytes_in, checksum_bytes, dumps, frame_size, loads, size_error
 from mpjpy.codec.registry import register
-from mpjpy.codec.replacing import Replacement, opened, part_of, remove_orphans
+from mpjpy.codec.replacing import Replacement, opened, part_of, remove_orphans, replace_file
 from mpjpy.codec.section_holder import SectionHolder
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "read_payload",
     "register",
     "remove_orphans",
+    "replace_file",
     "size_error",
     "standard",
 ]

@@ -12,7 +12,7 @@ from mpjpy.codec.bodies import STEP
 from mpjpy.codec.frames import checksum_bytes, stored_frame
 from mpjpy.codec.loading import load_next
 from mpjpy.codec.pickling import checked_leave
-from mpjpy.codec.replacing import Replacement
+from mpjpy.codec.replacing import replace_file
 from mpjpy.kernels import crc32
 
 
@@ -32,11 +32,8 @@ def dump(
     frame = stored_frame(payload, byteorder, checksum, pickle)
     if not isinstance(file, str | os.PathLike):
         _write(frame, _binary(file), checksum)
-    elif os.path.exists(file) and not os.path.isfile(file):
-        with open(file, "wb") as device:
-            _write(frame, device, checksum)
     else:
-        _replace(Path(os.path.realpath(file)), frame, checksum)
+        replace_file(file, lambda opened: _write(frame, opened, checksum))
 
 
 def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None, pickle: bool = False) -> Any:
@@ -58,16 +55,6 @@ def _binary(file: Any) -> IO[bytes]:
         raise ValueError(f"file must be a path or a file opened in binary mode, not {file!r}")
     opened: IO[bytes] = file
     return opened
-
-
-def _replace(path: Path, frame: Outgoing, checksum: bool) -> None:
-    try:
-        with contextlib.closing(Replacement(path)) as new:
-            with open(new.fd, "wb", closefd=False) as file:
-                _write(frame, file, checksum)
-            new.commit()
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def _write(frame: Outgoing, file: IO[bytes], checksum: bool) -> None:

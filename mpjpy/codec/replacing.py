@@ -6,8 +6,9 @@ import glob
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 
 def part_of(path: Path, token: str) -> Path:
@@ -42,6 +43,22 @@ class Replacement:
         with contextlib.suppress(OSError):
             self._part.unlink()
         os.close(self.fd)
+
+
+def replace_file(name: str | os.PathLike[str], write: Callable[[IO[bytes]], object]) -> None:
+    """Give the file of that name all that `write` writes, or nothing. A device is just written."""
+    if os.path.exists(name) and not os.path.isfile(name):
+        with open(name, "wb") as device:
+            write(device)
+        return
+    path = Path(os.path.realpath(name))
+    try:
+        with contextlib.closing(Replacement(path)) as new:
+            with open(new.fd, "wb", closefd=False) as file:
+                write(file)
+            new.commit()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def remove_orphans(path: Path) -> None:

@@ -112,6 +112,8 @@ cdef class Transfer(Chained):
 cdef class Link(Chained):
     cdef readonly object identity
     cdef uint64_t sent, received
+    cdef uint64_t begun, bytes_sent  # for a recorder, which has this link at `place` - 1
+    cdef int place
     cdef str lost
     cdef bint wakes, is_far, stalled
     cdef size_t packed_inline, contiguous_inline, counted
@@ -262,7 +264,22 @@ cdef struct Attendant:
     double pause
 
 
+cdef class Recorder:
+    cdef double* calls
+    cdef double* marks
+    cdef uint64_t call_count, mark_count
+    cdef double start
+    cdef str host
+    cdef dict by_place
+    cdef list sites, links
+    cdef Chain visits
+    cdef object spare
+    cdef readonly dict records, surveyors
+
+
 cdef class Engine(Inbox):
+    cdef readonly Recorder recorder
+    cdef tuple surveyor
     cdef readonly LocalTransport local
     cdef readonly list transports
     cdef readonly dict contexts
@@ -359,7 +376,7 @@ cdef class Receive(Pending):
     cdef Message message
     cdef Incoming incoming
     cdef bytes prefix
-    cdef uint64_t token, nbytes
+    cdef uint64_t token, nbytes, serial
     cdef uint64_t run, missed
 
     cdef bint take(self, const char* frame, size_t size, uint64_t token) except -1

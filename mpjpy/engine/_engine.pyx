@@ -27,12 +27,14 @@ from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES
 import sys
 from collections import deque
 from threading import get_native_id
+from time import time
 
 import msgpack
 
 from mpjpy import settings
 from mpjpy.codec import dumps
 from mpjpy.engine import bystanders, reports
+from mpjpy.engine.clocks import clock_name
 from mpjpy.engine.deadlock import Detector
 from mpjpy.engine.status import Status, fill_status
 from mpjpy.errors import Error, LimitError, PeerError, WrongStateError
@@ -78,3 +80,5 @@ include "requests.pxi"
 include "choosing.pxi"
 include "probing.pxi"
 include "blocking.pxi"
+include "recording.pxi"
+include "records.pxi"

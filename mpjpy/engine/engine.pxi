@@ -16,6 +16,7 @@ cdef class Engine(Inbox):
         self.ended.borrows = self.chosen.borrows = True
         self.rank, self.forks, self.patience = local.identity[0], forks, settings.DEADLOCK_AFTER
         self.detector = Detector(self)
+        self.recorder = Recorder() if settings.TRACE or settings.PROFILE else None
         bell_init(&self.attendant.bell)
 
     def add_transport(self, Transport transport, bint one_thread):
@@ -25,6 +26,9 @@ cdef class Engine(Inbox):
         if one_thread:
             self.only_thread = PyThread_get_thread_ident()
         hire_attendant(self)
+        if self.recorder is not None:  # a rank that fails asks those that compute too
+            self.attendant.on_call = self.attendant.started
+            bell_ring(&self.attendant.bell)
 
     @property
     def idle(self):
@@ -82,6 +86,14 @@ cdef class Engine(Inbox):
             hear_giving_up(self, packet, data[:size])
         elif packet.kind == INQUIRY:
             hear_inquiry(self, link, packet, data[:size])
+            return 0
+        elif packet.kind == BEGUN:
+            link.begun = packet.token
+            return 0
+        elif packet.kind == SURVEY:
+            return hear_survey(self, link, packet)
+        elif packet.kind == RECORD:
+            self.recorder.records[link] = data[:size]
             return 0
         else:
             self.notes.append((link, data[:size]))

@@ -149,6 +149,9 @@ cdef class Receive(Pending):
 cdef int count_received(Receive receive) except -1:
     """Enter the message in the statistics, once."""
     cdef Peer peer = peer_of(receive.context, receive.peer)
+    if receive.context.engine.recorder is not None and receive.nbytes:
+        mark(receive.context.engine.recorder, receive.link, -<double>receive.serial)
+        count_bytes(0, receive.nbytes)
     peer.messages_received += receive.nbytes > 0
     peer.bytes_received += receive.nbytes
     receive.nbytes = 0

@@ -53,6 +53,7 @@ cdef int post(Receive receive) except -1:
         ):
             remove_message(context.unexpected, message)
             match(receive, message.link, message.peer, message.tag, message.token, message.size)
+            receive.serial = message.serial
             finish_at_once(receive)
             let_go(engine, message)
         else:
@@ -99,6 +100,7 @@ cdef int arrive(Engine engine, Link link, Packet packet, const char* data, size_
         receive = <Receive>find_receive(context.posted, packet.source, packet.tag)
     if receive is not None and not packet.flags and take_at_once(receive, data, size, packet.token):
         link.received += 1
+        receive.serial = link.received
         unpost(receive)
         match(receive, link, packet.source, packet.tag, packet.token, size)
         finish_at_once(receive)
@@ -160,6 +162,7 @@ cdef inline void match(
 
 cdef void claim(Engine engine, Receive receive, Message message) noexcept:
     match(receive, message.link, message.peer, message.tag, message.token, message.size)
+    receive.serial = message.serial
     delist(message)
     receive.message, receive.prefix, message.claimant = message, message.prefix, receive
     engine.events += 1
@@ -205,6 +208,8 @@ cdef int open_message(Engine engine, Receive receive) except -1:
         elif incoming is None:
             return fetch_head(engine, message)
         else:
+            if engine.recorder is not None and message.body.size >= ANNOUNCED_BYTES:
+                control(engine, message.link, BEGUN, message.serial)
             answer(engine, message)
             if message.flags & HAS_BODY:
                 transfer = message.link.receive_body(message.body, incoming)

@@ -178,10 +178,12 @@ def _hints(engine: Any, part: Any) -> Iterator[str]:
 
 def _users_frame() -> FrameType:
     frame: FrameType = sys._getframe()
-    while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
+    while frame.f_back and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return frame
 
 
-def _is_library(module: str) -> bool:
-    return module.startswith(("mpjpy.", "mpjpy_mpi.")) and not module.startswith("mpjpy.app")
+def is_library(module: str) -> bool:
+    """Tell whether a module of that name is ours, and so no place to report."""
+    ours = module.startswith(("mpjpy.", "mpjpy_mpi.", "mpjpy_bridge."))
+    return ours and not module.startswith("mpjpy.app")

@@ -103,6 +103,8 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
             frame.export_to(room, prefix, False)
         else:
             memcpy(room + tickets, description.constant, prefix)
+        if engine.recorder is not None:
+            mark(engine.recorder, link, send.serial)
         header = link.commit()
     except BaseException:
         if head is not None:
@@ -111,6 +113,9 @@ cdef int transmit(Engine engine, Send send, Outgoing frame, Mode mode, uint64_t 
             body.withdraw()
         link.unanswered.pop(serial, None)
         raise
+    if engine.recorder is not None:
+        link.bytes_sent += send.nbytes
+        count_bytes(send.nbytes, 0)
     link.sent += 1
     link.spent += cost(link, send.nbytes)
     peer.messages_sent += 1

@@ -116,7 +116,8 @@ cdef bint wait(Engine engine, Pending pending, double timeout) except -1:
 
 cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1:
     cdef double start = 0, clock = 0, last_move = 0, quiet = 0, inquired = 0
-    cdef bint moved = False, patient = engine.crowded, takes_in
+    cdef bint moved = False, patient = engine.crowded, takes_in, ready
+    cdef bint is_recorded = engine.recorder is not None and current_visit != NULL
     cdef Py_ssize_t spins = 0, idle_steps = 0
     cdef Vigil vigil = Vigil(0, False)
     cdef Peer peer
@@ -127,7 +128,10 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
             # A thorough step calls MPI, which on a crowded node may give the core away each time.
             takes_in = quiet > ADMIT or engine.local.crowded
             moved |= step(engine, pending, takes_in if engine.crowded else patient, takes_in)
-            if pending.ready():
+            ready = pending.ready()
+            if is_recorded:
+                note_lateness(pending)
+            if ready:
                 return True
             spins += 1
             if not patient and spins % SPINS_PER_LOOK:
@@ -162,6 +166,8 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
                     )
             moved = False
     finally:
+        if is_recorded and (<Visit>current_visit).late:
+            end_lateness(<Visit>current_visit, now())
         if watch is not None:
             watch.close()
         if start and pending.peer >= 0 and pending.context is not None:

@@ -27,6 +27,10 @@ cdef class Plan:
         self.context, self.actions = comm.call.context, {}
         self.tag = COLLECTIVE_TAG - 1 - <int>(self.context.collectives % 2000000000)
 
+    @property
+    def _context(self):
+        return self.context
+
     def __dealloc__(self):
         PyMem_Free(self.form.words)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import zmq
 
-from mpjpy import settings
+from mpjpy import settings, tracing
 from mpjpy.comm import Comm, connect, engine_and_members
 from mpjpy.engine import (
     OWN_THREADS,
@@ -123,6 +123,7 @@ class _Joining:
         numbers = [card[2] for card in cards]
         self.whole = connect(self.context, members, self.engine.rank, numbers)
         self.engine.add_transport(courier.transport, False)
+        tracing.enter_job(self.engine, len(cards), members.link)
         OWN_THREADS.add(courier)
         courier.start()
         wait_until(self.engine, lambda: not courier.silent or not courier.silent <= courier.alive)
@@ -169,8 +170,11 @@ def _part(engine: Engine, courier: Courier) -> None:
         courier.say_goodbye()
         while courier.staying:
             time.sleep(0.01)
-    elif not failed:
+    elif failed:
+        tracing.after_failure()
+    else:
         leave(engine)
+        tracing.at_exit()
         wait_until(engine, lambda: engine.idle)
         courier.say_goodbye()
         wait_until(engine, lambda: not (courier.staying or courier.transport.inbox))

@@ -12,6 +12,7 @@ from types import TracebackType
 
 from mpi4py import MPI
 
+from mpjpy import tracing
 from mpjpy.errors import PeerError
 from mpjpy_mpi import network
 
@@ -42,6 +43,7 @@ def abort_on_exception() -> None:
             print(text, end="", file=sys.stderr, flush=True)
             if earlier is not sys.__excepthook__:
                 earlier(kind, error, trace)
+            tracing.after_failure()
         finally:
             if _aborts:
                 time.sleep(_FORWARDING_SECONDS)

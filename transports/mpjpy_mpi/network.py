@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from mpi4py import MPI
 
+from mpjpy import tracing
 from mpjpy.arena import set_limits
 from mpjpy.comm import connect
 from mpjpy.engine import Context, Engine, Link, LocalTransport, leave, report_at_exit, wait_until
@@ -126,8 +127,14 @@ def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
         _watch_for_abort()
         # MPI deletes the attributes of COMM_SELF first when the user calls Finalize.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _shut_down()), True)
-    _networks.append(Network(comm, engine))
-    return _networks[-1]
+    _networks.append(network := Network(comm, engine))
+    if engine.recorder is not None and len(engine.transports) == 1 + len(
+        _networks
+    ):  # no bridge yet
+        ranks = network.ranks_of(MPI.COMM_WORLD)
+        link = None if ranks is None else lambda rank: network.link(ranks[rank])
+        tracing.enter_job(engine, MPI.COMM_WORLD.size, link)
+    return network
 
 
 def _watch_for_abort() -> None:
@@ -154,7 +161,10 @@ def _shut_down() -> None:
     keep_for_ever(networks)
     set_limits(None, None)  # the other ranks cannot end until this one has taken what they sent
     try:
+        if _abort_statuses:
+            tracing.after_failure()
         leave(engine)
+        tracing.at_exit()
         _drain(networks, engine)
         report_at_exit(engine)
     except (MemoryError, MPI.Exception):

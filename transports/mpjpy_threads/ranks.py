@@ -16,6 +16,7 @@ from mpjpy.engine import (
     wait_until,
 )
 from mpjpy.errors import CollectiveMismatchError, PeerError
+from mpjpy.tracing import publish_threads
 from mpjpy_threads.members import ThreadMembers
 
 _GRACE_SECONDS = 5.0
@@ -111,6 +112,7 @@ def run(
     finally:
         for thread in threads:
             del RANK_THREADS[thread]
+    publish_threads(job.engines)
     if job.errors:
         # A rank may report what another's failure did to it before that one has unwound.
         raise min(job.errors, key=lambda e: isinstance(e, PeerError | CollectiveMismatchError))

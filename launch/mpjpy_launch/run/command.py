@@ -58,6 +58,15 @@ def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
     return convert
 
 
+def _trace_path(text: str) -> str:
+    path = Path(os.path.abspath(text))
+    if path.suffix.lower() != ".json":  # it may be the program, if the file's name was forgotten
+        raise ValueError(f"the name must end in .json, but is {text!r}")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"cannot write {text!r}: it must be a file in a writable folder")
+    return str(path)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy run`."""
     parser.usage = "%(prog)s [OPTION ...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
@@ -68,6 +77,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-m", dest="kind", action="store_const", const=["-m"], help="the program is a module")
     add("-c", dest="kind", action="store_const", const=["-c"], help="the program is Python code")
     add("--label", action="store_true", help="start each line of output with its rank, as in [3]")
+    add("--profile", action="store_true", help="print at the end what each line's calls have cost")
+    add(
+        "--trace",
+        metavar="FILE.json",
+        type=_explained(_trace_path),
+        help="write every call and message, for Perfetto and `mpjpy report`",
+    )
     add("--dry-run", action="store_true", help="print the command, and start nothing")
     add(
         "--job",
@@ -136,6 +152,8 @@ def run(options: argparse.Namespace) -> int:
             variables = bridge_variables(placements, allocation, dry_run=options.dry_run)
             bridge = stack.enter_context(variables)
         program = options.kind + words
+        recording = {"MPJPY_PROFILE": "1" * options.profile, "MPJPY_TRACE": options.trace}
+        os.environ.update({name: value for name, value in recording.items() if value})
         jobs = plan(per_job, placements, allocation, program, label=options.label, bridge=bridge)
         if not options.dry_run:
             return supervise(jobs)

@@ -188,6 +188,8 @@ class _Rank:
         if self.shares_mpi:  # a forked child would finalize its parent's MPI
             _exit_alone(status)
         elif status and self._reaches_monitor() and _may_end_job():
+            if tracing := sys.modules.get("mpjpy.tracing"):
+                tracing.after_failure()
             os.write(self.monitor, bytes([failure, status]))
             if os.read(self.monitor, 1) == END_JOB:
                 sys.last_value = error  # by which the bridge knows not to wait either

@@ -1,0 +1,1 @@
+"""`mpjpy report`: the table and the picture of a trace."""

@@ -1,0 +1,99 @@
+"""A job's totals by source line, and their table."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mpjpy.engine import name_ranks
+from mpjpy.tracing.findings import Row, finding
+
+_MOST_ROWS = 40
+
+
+class Line(NamedTuple):
+    """One rank's calls of one name on one line."""
+
+    file: str
+    line: int
+    call: str
+    calls: int
+    sent: int
+    received: int
+    seconds: float
+    waiting: float
+    waited_for: list[tuple[int, float]]
+
+
+class Rank(NamedTuple):
+    """A trace has only the last `kept` of its calls."""
+
+    rank: int
+    host: str
+    seconds: float
+    kept: int
+    lines: list[Line]
+    sent_to: list[tuple[int, int]]
+
+
+class Profile(NamedTuple):
+    """A rank of the job that gave no record is not among `ranks`."""
+
+    size: int
+    ranks: list[Rank]
+
+
+def printable(text: str) -> str:
+    """Return `text` with escapes for all that could steer a terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def rows_of(profile: Profile) -> list[Row]:
+    """Return the lines of all ranks, with those that take most time first."""
+    files = {line.file for rank in profile.ranks for line in rank.lines}
+    names = defaultdict(list)
+    for file in files:
+        names[os.path.basename(file)].append(file)
+    rows: dict[tuple[str, int, str], Row] = {}
+    for rank in profile.ranks:
+        for line in rank.lines:
+            name = os.path.basename(line.file)
+            place = printable(name if len(names[name]) == 1 else line.file)
+            row = Row(f"{place}:{line.line}", printable(line.call))
+            rows.setdefault(line[:3], row).add(rank.rank, *line[3:])
+    return sorted(rows.values(), key=lambda row: (-sum(row.seconds.values()), row.place, row.call))
+
+
+def report(profile: Profile, events: bool = True) -> str:
+    """Return the table and its finding. With `events`, say if a trace lacks some."""
+    rows, ranks = rows_of(profile), profile.ranks
+    longest = max((rank.seconds for rank in ranks), default=0)
+    table = [["line", "call", "ranks", "count", "sent", "received"]]
+    table[0] += "time", "waiting for a late peer", "moving data"
+    for row in rows[:_MOST_ROWS]:
+        moving = [seconds - row.waiting[rank] for rank, seconds in row.seconds.items()]
+        times = list(row.seconds.values()), list(row.waiting.values()), moving
+        counts = len(row.seconds), row.calls, row.sent, row.received
+        table.append([row.place, row.call, *(f"{n:,}" for n in counts), *map(_spread, times)])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        f"mpjpy profile of {profile.size} rank{'s' * (profile.size != 1)} over {longest:.3f} s. "
+        "Counts and bytes are totals; times are ms on the lowest / mean / highest rank."
+    ]
+    for cells in table:
+        aligned = map(format, cells, [f"{'<>'[n > 1]}{width}" for n, width in enumerate(widths)])
+        lines.append("  ".join(aligned))
+    if rest := rows[_MOST_ROWS:]:
+        seconds = sum(sum(row.seconds.values()) for row in rest) / len(ranks)
+        lines.append(f"and {len(rest):,} more lines, with {1e3 * seconds:,.1f} ms on the mean rank")
+    if missing := sorted(set(range(profile.size)) - {rank.rank for rank in ranks}):
+        lines.append(f"No record came from {name_ranks(missing)}.")
+    calls = sum(line.calls for rank in ranks for line in rank.lines)
+    if events and (kept := sum(rank.kept for rank in ranks)) < calls:
+        lines.append(f"The totals are exact; the trace has the latest {kept:,} of {calls:,} calls.")
+    return "\n".join([*lines, finding(rows, sum(rank.seconds for rank in ranks))])
+
+
+def _spread(seconds: Sequence[float]) -> str:
+    values = min(seconds), sum(seconds) / len(seconds), max(seconds)
+    return " / ".join(f"{max(1e3 * value, 0):,.1f}" for value in values)

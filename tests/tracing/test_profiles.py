@@ -1,0 +1,176 @@
+"""Profiles and traces of real jobs, whose programs know nothing of either."""
+
+import json
+import re
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from jobs import launcher, run_command, run_job
+from traces import arrows_of, slices_of, totals_of
+
+pytestmark = pytest.mark.job
+HEAD = "import sys, time, numpy as np, mpjpy; comm = mpjpy.world()\n"
+RING = """
+    grid = mpjpy.Grid(comm, (9 * comm.size, 40_000), dims=(comm.size, 1), periodic=True, halo=1)
+    for step in range(5):
+        request = comm.irecv((comm.rank - 1) % comm.size)
+        comm.send(np.zeros(1000), (comm.rank + 1) % comm.size)
+        mpjpy.wait_all(each for each in [request])
+        grid.exchange(grid.empty())
+        comm.allreduce(1.0)
+"""
+
+
+def program(folder, source, name="job.py"):
+    (folder / name).write_text(HEAD + textwrap.dedent(source).lstrip("\n"))
+    return folder / name
+
+
+def mpjpy(*words, cwd):
+    return run_command([sys.executable, "-m", "mpjpy_launch", *words], cwd=cwd)
+
+
+def finding(folder, source, ranks=4):
+    job = mpjpy("run", "-n", ranks, "--profile", program(folder, source), cwd=folder)
+    assert (job.returncode, job.stderr.count("mpjpy profile of")) == (0, 1), job.stderr
+    assert [path.name for path in folder.iterdir()] == ["job.py"]
+    return job.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["comm.allreduce(1.0)", "comm.send(np.ones(1 << 21), 2, sync=True) if comm.rank != 2 else 0"],
+    ids=["collective", "send"],
+)
+def test_a_straggler_is_named_with_the_line_where_the_others_wait(tmp_path, call):
+    source = f"""
+        time.sleep(1.5 * (comm.rank == 2))
+        {call}
+        [comm.recv() for _ in range(3) if comm.rank == 2 and {"send" in call}]
+    """
+    assert re.match(r"The others wait for rank 2, .* at job.py:3;", finding(tmp_path, source))
+
+
+def test_a_chatty_loop_is_named(tmp_path):
+    source = """
+        for _ in range(100_000):
+            comm.sendrecv(1.0, 1 - comm.rank)
+    """
+    assert re.match(
+        "Many small .* sendrecv at job.py:3: 200,000 calls", finding(tmp_path, source, 2)
+    )
+
+
+def test_a_program_with_neither_gets_no_blame(tmp_path):
+    assert finding(tmp_path, "time.sleep(2); comm.allreduce(1)", 2).startswith("Nothing stands out")
+
+
+def test_a_trace_has_every_call_and_message_and_gives_the_same_table(tmp_path):
+    name = "$a$ [b]\x1b[31m é.py"
+    words = "--profile", "--trace", "t.json", program(tmp_path, RING, name)
+    job = mpjpy("run", "-n", 3, *words, cwd=tmp_path)
+    trace = json.loads((tmp_path / "t.json").read_text())
+    step = ["irecv", "send", "wait_all", "Grid.exchange", "allreduce"]
+    for rank in range(3):
+        assert [call["name"] for call in slices_of(trace, rank)] == ["Grid()", *step * 5]
+        assert totals_of(trace, rank)["send"]["line"] == 5
+        assert 40_000 < totals_of(trace, rank)["wait_all"]["received"] < 41_000
+    ends = [(a["pid"], b["name"], b["pid"]) for a, b in arrows_of(trace) if a["name"] == "send"]
+    assert sorted(ends) == sorted([(0, "wait_all", 1), (1, "wait_all", 2), (2, "wait_all", 0)] * 5)
+    report = mpjpy("report", "t.json", "--plot", "t.png", cwd=tmp_path)
+    assert (report.stdout, report.stderr) == (job.stderr, "")
+    assert "$a$ [b]\\x1b[31m é.py:5 " in report.stdout
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def traced(folder, ranks, source, *python):
+    job = run_job(
+        ranks, *python, program(folder, source), env={"MPJPY_TRACE": "t.json"}, cwd=folder
+    )
+    return job, json.loads((folder / "t.json").read_text())
+
+
+def test_ranks_whose_clocks_are_hours_apart_share_one_timeline(tmp_path):
+    shifted = "unshare", "--time", "--fork", "--monotonic", "9000"
+    if not shutil.which("unshare") or run_command([*shifted, "true"]).returncode:
+        pytest.skip("needs the right to make a time namespace")
+    python = sys.executable, program(tmp_path, RING)
+    command = [*launcher(), "-n", 1, *python, ":", "-n", 1, *shifted, *python]
+    assert not run_command(command, env={"MPJPY_TRACE": "t.json"}, cwd=tmp_path).returncode
+    trace = json.loads((tmp_path / "t.json").read_text())
+    assert len(arrows_of(trace)) >= 30
+    assert all(slices_of(trace, rank)[0]["ts"] < 100e6 for rank in range(2))
+
+
+def test_a_long_run_keeps_exact_totals_and_its_latest_calls_and_says_so(tmp_path):
+    source = """
+        for _ in range(70_000):
+            comm.sendrecv(b"12345678", 0)
+        comm.barrier()
+    """
+    _, trace = traced(tmp_path, None, source)
+    totals, calls = totals_of(trace, 0)["sendrecv"], slices_of(trace, 0)
+    assert (totals["calls"], totals["sent"]) == (70_000, 70_000 * calls[0]["args"]["bytes_sent"])
+    assert (len(calls), calls[-1]["name"]) == (32_768, "barrier")
+    assert "the latest 32,768 of 70,001 calls" in mpjpy("report", "t.json", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "shown"),
+    [
+        ("time.sleep(60) if comm.rank == 0 else comm.recv(0) if comm.rank == 1 else 1 / 0", "Zero"),
+        ("comm.recv((comm.rank + 1) % 3)", "DeadlockError"),
+    ],
+    ids=["exception", "deadlock"],
+)
+def test_a_job_that_fails_leaves_the_record_of_every_rank(tmp_path, ending, shown):
+    job, trace = traced(tmp_path, 3, f"comm.barrier(); time.sleep(comm.rank / 4)\n{ending}")
+    assert job.returncode and shown in job.stderr
+    assert all(slices_of(trace, rank)[0]["name"] == "barrier" for rank in range(3))
+    assert slices_of(trace, 1)[-1]["name"] == "recv"
+
+
+def test_so_does_one_that_mpjpy_run_ends_for_a_ranks_status(tmp_path):
+    source = program(tmp_path, "comm.barrier(); sys.exit(3) if comm.rank else time.sleep(60)")
+    job = mpjpy("run", "-n", 2, "--profile", source, cwd=tmp_path)
+    assert job.returncode == 3
+    assert re.search(r"job.py:2 +barrier +2 +2 ", job.stderr)
+
+
+def test_ranks_that_are_threads_are_traced(tmp_path):
+    source = f"""\
+import numpy as np, mpjpy
+def main(comm):
+{textwrap.indent(textwrap.dedent(RING), "    ")}
+mpjpy.run_threads(main, 4)
+"""
+    job = run_job(None, "-c", source, env={"MPJPY_TRACE": "t.json"}, cwd=tmp_path)
+    trace = json.loads((tmp_path / "t.json").read_text())
+    assert [len(slices_of(trace, rank)) for rank in range(4)] == [26] * 4, job.stderr
+    assert sum(a["name"] == "Grid.exchange" for a, _ in arrows_of(trace)) == 4 * 2 * 5
+
+
+def test_a_rank_that_lacks_the_setting_holds_nobody_up(tmp_path):
+    source = """
+import os
+if os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "0":
+    os.environ["MPJPY_PROFILE"] = "1"
+import mpjpy
+mpjpy.world().barrier()
+"""
+    job = run_job(2, "-c", source)
+    assert job.returncode == 0
+    assert "No record came from rank 1." in job.stderr
+
+
+def test_a_trace_that_cannot_be_written_is_an_error_that_keeps_the_table(tmp_path):
+    source = program(tmp_path, "comm.barrier()")
+    job = run_job(None, source, env={"MPJPY_TRACE": str(tmp_path / "no" / "t.json")})
+    assert job.returncode == 1
+    assert "cannot write the trace" in job.stderr and "job.py:2" in job.stderr
+    assert "end in .json" in mpjpy("run", "--trace", source, "-c", "", cwd=tmp_path).stderr
+    assert Path(source).read_text().startswith(HEAD)
