@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 import weakref
 from typing import Any
 
@@ -66,9 +65,10 @@ class _Request:
         if not self._is_bfloat16:
             return array
         try:
-            return array.view(importlib.import_module("ml_dtypes").bfloat16)
+            from ml_dtypes import bfloat16
         except ImportError:
             raise TypeError("it holds bfloat16; install ml_dtypes here") from None
+        return array.view(np.dtype(bfloat16))
 
 
 def copied_to_host(source: Any) -> NDArray[Any]:
