@@ -1,10 +1,8 @@
 """Frames in files: `dump` and `load`."""
 
-import contextlib
 import errno
 import io
 import os
-from pathlib import Path
 from typing import IO, Any
 
 from mpjpy.codec._codec import Outgoing, prepare

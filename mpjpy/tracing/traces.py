@@ -1,8 +1,6 @@
 """A trace as a file in Chrome's trace-event format. The totals are under its key "mpjpy"."""
 
-import contextlib
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
