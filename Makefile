@@ -26,7 +26,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 MPIEXEC ?= $(if $(MPI),$(BIN)/)mpiexec
 MPJPY := $(BIN)/python -m mpjpy_launch
 ROOTS := mpjpy transports launch

@@ -83,6 +83,16 @@ def no_such_attribute(owner: str, name: str) -> AttributeError:
     return AttributeError(f"{words} has no attribute {name!r}{advice}")
 
 
+class Misspelling:
+    """A class's attribute that only raises that error."""
+
+    def __init__(self, owner: str, name: str) -> None:
+        self._names = owner, name
+
+    def __get__(self, instance: object, owner: type | None = None) -> None:
+        raise no_such_attribute(*self._names)
+
+
 def check_not_mpi4py(value: object, where: str) -> None:
     """Refuse what only describes a buffer to mpi4py. `MPI.IN_PLACE` would pass for an empty one."""
     if type(value).__module__ == "mpi4py.MPI" and type(value).__name__ in _CONSTANTS:

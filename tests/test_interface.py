@@ -19,6 +19,7 @@ import mpjpy
 from jobs import run_command
 from mpjpy import settings
 from mpjpy.memory import Struct
+from mpjpy.vocabulary import Misspelling
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "interface"
@@ -78,6 +79,7 @@ def attributes(cls):
     """Return the public attributes that mpjpy gives `cls` and none of its public bases."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("mpjpy")]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    names -= {name for name, value in vars(cls).items() if isinstance(value, Misspelling)}
     names.update(getattr(cls, "__members__", ()))
     for base in ours[1:]:
         if any(base.__name__ in pins for pins in PINS.values()):

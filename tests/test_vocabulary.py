@@ -39,6 +39,7 @@ def test_a_method_of_mpi4py_is_answered_with_our_spelling(name, spelling):
 def test_so_are_those_of_requests_statuses_and_the_module():
     (request,) = mpjpy.run_threads(lambda comm: comm.isend(1, mpjpy.PROC_NULL), 1)
     assert "request.wait()" in advice(request, "Wait")
+    assert "wait_all" in advice(mpjpy.Request, "Waitall")
     assert "status.source" in advice(mpjpy.Status(), "Get_source")
     assert "mpjpy.world()" in advice(mpjpy, "COMM_WORLD")
     assert "out=array" in advice(mpjpy, "IN_PLACE")

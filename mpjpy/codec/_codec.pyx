@@ -33,7 +33,7 @@ from mpjpy.arena import message_arena
 from mpjpy.codec import extensions, pickling, structs
 from mpjpy.codec.foreign import memory_behind
 from mpjpy.codec.mismatch import Mismatch
-from mpjpy.codec.registry import BY_BASE, BY_CLASS, BY_NAME, codec_for
+from mpjpy.codec.registry import BY_BASE, BY_CLASS, BY_NAME, codec_for, inherited_codec
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.codec.struct_writes import writes_for
 from mpjpy.kernels import crc32

@@ -91,7 +91,7 @@ cdef bint put_plain(Tape* tape, value, int depth) except -1:
         tape.at += 16
     else:
         return type(value) in NUMPY_NUMBERS and type(value) not in BY_CLASS and not (
-            BY_BASE and codec_for(type(value))
+            BY_BASE and inherited_codec(type(value))
         ) and put_scalar(tape, value)
     return True
 

@@ -79,17 +79,18 @@ def register(
         BY_BASE[cls] = codec
     else:
         BY_BASE.pop(cls, None)
-    _inherited.cache_clear()
+    inherited_codec.cache_clear()
     return cls
 
 
 def codec_for(cls: type) -> Codec | None:
     """Return how instances of `cls` travel, if that is under a name."""
-    return BY_CLASS.get(cls) or _inherited(cls)
+    return BY_CLASS.get(cls) or inherited_codec(cls)
 
 
 @functools.lru_cache(1024)
-def _inherited(cls: type) -> Codec | None:
+def inherited_codec(cls: type) -> Codec | None:
+    """Return the codec that a base class gives `cls`, or the table of standard types."""
     if cls in _BUILT_IN:
         return None
     # The nearest base wins. An abstract one, such as os.PathLike, need not be among them.

@@ -39,7 +39,7 @@ from mpjpy.engine.deadlock import Detector
 from mpjpy.engine.status import Status, fill_status
 from mpjpy.errors import Error, LimitError, PeerError, WrongStateError
 from mpjpy.arena import message_arena
-from mpjpy.vocabulary import no_such_attribute
+from mpjpy.vocabulary import Misspelling
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
@@ -82,3 +82,10 @@ include "probing.pxi"
 include "blocking.pxi"
 include "recording.pxi"
 include "records.pxi"
+
+# With a `__getattr__`, finding `wait` would allocate, and a failure there would drop the request.
+for spelling in "Wait Test Cancel Free free Get_status get_status".split() + [
+    verb + ending for verb in ("Wait", "wait", "Test", "test") for ending in ("all", "any", "some")
+]:
+    replace_method(Request, spelling, Misspelling("Request", spelling))
+del spelling

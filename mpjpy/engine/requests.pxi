@@ -20,9 +20,6 @@ An operation under way. It completes even if the request is dropped.
     def __init__(self):
         raise TypeError("a Request comes from isend, irecv or a plan's start")
 
-    def __getattr__(self, name):
-        raise no_such_attribute("Request", name)
-
     def wait(self, timeout=None):
         """Wait for the end, and return the value received, or None. A second call repeats that.
 

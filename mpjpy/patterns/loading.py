@@ -39,7 +39,7 @@ class Load(FileCall):
         file = Sections(self._fd, sums=self._crc is not None)
         with self.begin() as call:
             call.agree()
-            for stored, field in zip(self._stored, self._fields, strict=True):
+            for stored, field in zip(self._stored, self._arrays, strict=True):
                 Slabs(self.cut, self.rank, self.root, stored).read(call, file, field)
                 self._fill_shared_points(call, field)
         self._verify(file)
@@ -106,7 +106,7 @@ class Load(FileCall):
             self._given = [item_at(out, path) for path in paths]
             self._rest = replaced(out, dict.fromkeys(paths))
             self._decoded(likeness(self._rest))
-        self._fields = list(map(self._field, self._stored, self._given, paths))
+        self._arrays = list(map(self._field, self._stored, self._given, paths))
 
     def _field(self, stored: Stored, given: Any, path: Keys) -> Field:
         shape = self.cut.local_shape(self.rank) + stored.shape[len(self.cut.axes) :]
@@ -138,7 +138,7 @@ class Load(FileCall):
             )
 
     def _finish(self) -> None:
-        for given, field in zip(self._given, self._fields, strict=True):
+        for given, field in zip(self._given, self._arrays, strict=True):
             if given is None:
                 continue
             for number, axis in enumerate(self.cut.axes):
@@ -147,6 +147,6 @@ class Load(FileCall):
                     assign(np.broadcast_to(np.zeros((), field.dtype), halo.shape), halo)
         value = self._decoded(self._rest)
         paths = keys_of(value, [place for _, _, place in self._entries])
-        pairs = zip(paths, self._given, self._fields, strict=True)
+        pairs = zip(paths, self._given, self._arrays, strict=True)
         arrays = {path: field if given is None else given for path, given, field in pairs}
         self._value = replaced(value, arrays)

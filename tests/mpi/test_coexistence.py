@@ -85,7 +85,7 @@ def test_closing_on_a_message_warns_and_fails_its_sync_sender(comm, count):
 
 def test_mpi4pys_objects_are_told_from_mpjpys(mpi):
     for make in lambda comm: mpjpy.Grid(comm, 4), mpjpy.Exchange:
-        with pytest.raises(TypeError, match=r"Comm\.from_mpi"):
+        with pytest.raises(TypeError, match=r"Comm\.of"):
             make(mpi.COMM_WORLD)
     with pytest.raises(ValueError, match=r"mpjpy's requests, but one is <mpi4py"):
         mpjpy.wait_all([mpi.REQUEST_NULL])

@@ -98,7 +98,7 @@ def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
 @pytest.mark.parametrize(
     ("ranks", "args", "cause"),
     [
-        (None, ["typo"], "no suite 'typo'; the suites are bridge, collectives"),
+        (None, ["typo"], "no suite 'typo'; the suites are averages, bridge"),
         *(
             pytest.param(*case, marks=pytest.mark.heavy)
             for case in [
