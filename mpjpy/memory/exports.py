@@ -68,7 +68,8 @@ class _Request:
             from ml_dtypes import bfloat16
         except ImportError:
             raise TypeError("it holds bfloat16; install ml_dtypes here") from None
-        return array.view(np.dtype(bfloat16))
+        view: NDArray[Any] = array.view(bfloat16)
+        return view
 
 
 def copied_to_host(source: Any) -> NDArray[Any]:
