@@ -8,7 +8,8 @@ import pytest
 
 ABSENT = re.compile(
     r"No module named "
-    r"'(astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|psutil|pyopencl|scipy)'"
+    r"'(array_api_strict|astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|pandas|pint|psutil"
+    r"|pyarrow|pyopencl|scipy|xarray)'"
     # mpjpy is copied to the guests, not installed.
     r"|No (package metadata) was found for mpjpy"
     # ctypes.util.find_library sees the host's libraries.

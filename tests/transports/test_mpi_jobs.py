@@ -3,6 +3,7 @@
 These cannot live in tests/mpi: without --with-mpi, pytest-mpi skips a folder of that name.
 """
 
+import shutil
 import sys
 
 import pytest
@@ -41,6 +42,8 @@ def output(ranks, source, *arguments, **options):
     ],
 )
 def test_each_message_takes_its_route(window, routes):
+    if window == "on" and shutil.disk_usage("/dev/shm").free < 32 << 20:
+        pytest.skip("needs 32 MiB free in /dev/shm, where jobs that were killed leave MPI's files")
     source = """
     comm = mpjpy.world()
     transport, data = comm._members.network.transport, np.arange(400_000.0)
