@@ -50,7 +50,7 @@ HASHABLE = {
     "dtype": np.dtype("f4"),
     "record dtype": RECORD,
     "aligned dtype": np.dtype((np.record, np.dtype("i1,f4", align=True))),
-    "object dtype": np.dtype([("o", object), ("u", "U")]),
+    "object dtype": np.dtype({"names": ["o", "u"], "formats": [object, "U"], "offsets": [0, 8]}),
     "dtype with metadata": np.dtype("i1", metadata={"enum": {"red": 0}}),
 }
 STANDARD = HASHABLE | {

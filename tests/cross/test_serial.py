@@ -11,9 +11,12 @@ SECONDS = 3600
 SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600"
 PLUGINS = "-pmpjpy_launch.pytest_plugin", "-pcross.guest_plugin", "-pno:cacheprovider"
 # Slow under emulation, and not about bytes.
-SLOW = [f"--ignore=tests/{name}" for name in ("launch", "test_interface.py", "test_layers.py")]
-SLOW += [
-    f"--ignore-glob=*/comm/test_{name}*" for name in ("deadlock", "growth", "nodes", "strangers")
+SLOW = [
+    f"--ignore-glob=*/tests/{name}*"
+    for name in (
+        *("launch", "app", "examples", "threads", "test_interface", "test_layers", "test_manual"),
+        *("comm/test_deadlock", "comm/test_growth", "comm/test_nodes", "comm/test_strangers"),
+    )
 ]
 # The most cases of each parametrized test. Only s390x has to be emulated.
 CASES = {"s390x": 1, "i386": 2}

@@ -7,7 +7,7 @@ import pytest
 from jobs import run_script
 from mpjpy_launch.cli import main
 
-COMMANDS = ["run", "doctor", "check", "inspect", "bench", "keygen"]
+COMMANDS = ["run", "doctor", "check", "inspect", "report", "bench", "keygen"]
 
 
 def test_the_version_is_the_distributions(capsys):

@@ -9,9 +9,15 @@ from mpjpy.app import outputs, plot
 from mpjpy.tracing import printable, read_trace, report
 from mpjpy_launch.report.picture import picture
 
+_EXAMPLES = """\
+examples:
+  mpjpy run -n 4 --trace run.json program.py
+  mpjpy report run.json --plot run.png"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy report`."""
+    parser.epilog = _EXAMPLES
     parser.add_argument("trace", metavar="FILE.json", type=Path, help="from `mpjpy run --trace`")
     parser.add_argument(
         "--plot",
