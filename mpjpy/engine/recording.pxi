@@ -82,7 +82,7 @@ cdef class Recorder:
 
 
 cdef inline double this_thread() noexcept:
-    return PyThread_get_thread_ident() >> 4 & 0xffffffff
+    return <uint32_t>(<unsigned long>PyThread_get_thread_ident() >> 4)
 
 
 cdef Site site_of(Recorder recorder, str name, PyFrameObject* frame):
@@ -115,7 +115,7 @@ cdef Recorder recorder_in(tuple arguments, str attribute):
     cdef Py_ssize_t i
     for i in range(min(len(arguments), 2)):
         argument = arguments[i]
-        if type(argument) in (list, tuple) and argument:
+        if (type(argument) is list or type(argument) is tuple) and argument:
             argument = argument[0]
         if type(argument) is Request:
             return (<Request>argument).engine.recorder

@@ -11,7 +11,7 @@ from mpjpy_launch.report.picture import picture
 
 _EXAMPLES = """\
 examples:
-  mpjpy run -n 4 --trace run.json program.py
+  mpjpy report run.json
   mpjpy report run.json --plot run.png"""
 
 
