@@ -12,7 +12,7 @@ SERIAL = "-m", "not mpi and not job", "--hypothesis-profile=few", "--timeout=600
 PLUGINS = "-pmpjpy_launch.pytest_plugin", "-pcross.guest_plugin", "-pno:cacheprovider"
 # Slow under emulation, and not about bytes.
 SLOW = [
-    f"--ignore-glob=*/tests/{name}*"
+    f"--ignore-glob=tests/{name}*"
     for name in (
         *("launch", "app", "examples", "threads", "test_interface", "test_layers", "test_manual"),
         *("comm/test_deadlock", "comm/test_growth", "comm/test_nodes", "comm/test_strangers"),
