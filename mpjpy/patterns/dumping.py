@@ -127,8 +127,7 @@ class Dump(FileCall):
             self.callback(_discard, part)
 
     def _sync(self, size: int) -> int:
-        if self._file.failure is not None:
-            raise self._file.failure
+        self._file.raise_failure()
         if self.touches and not self.leads:
             os.fsync(self._file.fd)
         return self._file.crc(size)
@@ -136,7 +135,7 @@ class Dump(FileCall):
     def _commit(self, size: int, crc: int) -> None:
         if self._file.sums:
             self._file.write(size, memoryview(checksum_bytes(crc, self._big)))
-            self._sync(size)
+            self._file.raise_failure()
         self._new.commit()
 
 

@@ -80,8 +80,7 @@ class Load(FileCall):
 
     def _verify(self, file: Sections) -> None:
         def crc() -> int:
-            if file.failure is not None:
-                raise file.failure
+            file.raise_failure()
             return file.crc(self._end)
 
         def compare() -> None:

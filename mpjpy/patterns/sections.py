@@ -44,6 +44,10 @@ class Sections:
         with contextlib.suppress(OSError):  # so the disk starts now, and not only at the sync
             os.posix_fadvise(self.fd, offset, len(data), os.POSIX_FADV_DONTNEED)
 
+    def raise_failure(self) -> None:
+        if self.failure is not None:
+            raise self.failure
+
     def count(self, offset: int, data: memoryview) -> None:
         if self.sums:
             end = offset + len(data)

@@ -124,7 +124,8 @@ def entries_of(description: bytes) -> list[Entry]:
     """Return the arrays of the frame that starts with `description`."""
     if description[FRAME_HEADER_SIZE] != Type.OBJECT:
         return [Entry(description[FRAME_HEADER_SIZE:], len(description))]
-    big, first = read_frame_header(description[:FRAME_HEADER_SIZE])[1], FRAME_HEADER_SIZE + 24
+    big = read_frame_header(description[:FRAME_HEADER_SIZE])[1]
+    first = FRAME_HEADER_SIZE + OBJECT_HEADER_SIZE
     (count,) = struct.unpack_from(">Q" if big else "<Q", description, first - 8)
     unpacker = msgpack.Unpacker(raw=True, max_buffer_size=len(description))
     unpacker.feed(description[first:])
