@@ -1,12 +1,13 @@
-"""The manual's Python blocks run as they stand, and its links lead somewhere."""
+"""The manual's Python blocks run as they stand, its links lead somewhere, and it stays short."""
 
 import re
+import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from jobs import run_job
+from jobs import run_command, run_job
 from system import require_pocl
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +56,28 @@ def test_a_page_runs_as_one_program_on_two_ranks(page, tmp_path):
     script.write_text(program(page), "utf-8")
     job = run_job(2, script, cwd=tmp_path)
     assert job.returncode == 0, job.stdout + job.stderr
+
+
+@pytest.mark.job
+def test_the_tutorial_prints_what_it_shows(tmp_path):
+    blocks = FENCE.findall((ROOT / "docs" / "tutorial.md").read_text("utf-8"))
+    start, step, restart = (code.splitlines() for _, kind, code in blocks if kind == "python")
+    consoles = [code for _, kind, code in blocks if kind == "console"]
+    # The reader deletes the print, and later the last three lines.
+    versions = [start, start, start[:-1] + step, start[:-1] + step[:-3] + restart]
+    commands = {"python": [sys.executable], "mpjpy": [sys.executable, "-m", "mpjpy_launch"]}
+    for lines, console in zip(versions, consoles, strict=True):
+        (tmp_path / "heat.py").write_text("\n".join(lines), "utf-8")
+        for typed, *shown in map(str.splitlines, console.removeprefix("$ ").split("$ ")):
+            name, *arguments = typed.split()
+            run = run_command([*commands[name], *arguments], cwd=tmp_path)
+            assert (run.returncode, sorted(run.stdout.splitlines())) == (0, shown), run.stderr
+
+
+def test_the_manual_has_at_most_20_000_words_outside_the_reference():
+    written = [page for page in (ROOT / "docs").glob("*.md") if page.name != "reference.md"]
+    words = {page.name: len(page.read_text("utf-8").split()) for page in written}
+    assert sum(words.values()) <= 20_000, words
 
 
 @each(PAGES)
