@@ -17,7 +17,7 @@ def memory_behind(value: Any) -> NDArray[Any] | None:
     if codec := codec_for(type(value)):  # a masked array has more memory than its elements
         return value if isinstance(value, np.ndarray) and not codec.is_standard else None
     if structs := structs_in(value, "a struct"):
-        return None if structs.form.references else structs.whole
+        return None if structs.description.references else structs.whole
     if on_device(value, "an array") is not None:
         return _NOTHING  # it is read before a call sends, and written after it has received
     try:

@@ -10,8 +10,8 @@ from mpjpy.codec import classes, standard
 from mpjpy.codec.classes import qualified
 from mpjpy.errors import UnsupportedTypeError
 from mpjpy.memory import presets
+from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.descriptions import description_of
-from mpjpy.memory.layouts import AGGREGATES
 from mpjpy.memory.structs import Struct
 
 _T = TypeVar("_T")
@@ -104,7 +104,7 @@ def _register_struct(cls: type, name: str, subclasses: bool) -> None:
     if subclasses:
         raise ValueError("subclasses must be False for a struct; register each derived one")
     ctype = getattr(cls, "ctype", cls)
-    _ = description_of(ctype).form  # which refuses a struct that cannot travel
+    _ = description_of(ctype).carried  # which refuses a struct that cannot travel
     _check_free(name, STRUCT_CLASSES.get(name), cls)
     STRUCT_CLASSES[name], STRUCT_NAMES[ctype] = cls, name
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.memory.addresses import c_string, hold, pointer_at
-from mpjpy.memory.descriptions import Reference
-from mpjpy.memory.layouts import AGGREGATES, dtype_of
+from mpjpy.memory.c_types import AGGREGATES, pointee
+from mpjpy.memory.descriptions import dtype_of, wide_dtype
 from mpjpy.memory.pointer import Pointer
 from mpjpy.selections import last_writes, structs_in
 from mpjpy.selections.structs import StructSelection, field, structs_at
@@ -26,23 +26,24 @@ class _RangeError(TypeMismatchError, OverflowError):
 
 def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
     """Return the steps, which cannot fail, that put `value` into `structs`; or raise Mismatch."""
-    source, form = structs_in(value, "the message"), structs.form
+    source, description = structs_in(value, "the message"), structs.description
     records = value if source is None else source.copied("the message")
-    _check_array(records, form.carried, structs.shape, where)
+    _check_array(records, description.carried, structs.shape, where)
     records = np.asarray(records)
-    for path in form.narrow:
+    for path, *_ in description.narrow:
         _check_range(field(records, path), field(structs.whole, path).dtype, _at(where, path))
     key, kept = structs.key, records
     if key is not ...:
         indexes, kept = last_writes(key[-1], len(key) - 1, records)
         key = (*key[:-1], indexes)
     writes: Writes = [
-        partial(setitem, field(structs.whole, path), key, field(kept, path)) for path in form.values
+        partial(setitem, field(structs.whole, path), key, field(kept, path))
+        for path, *_ in description.values
     ]
-    for reference in form.references:
+    for reference in description.references:
         items, slots = list(field(records, reference.path).flat), structs.slots(reference)
         name = _at(where, reference.path)
-        if reference.element is None:
+        if not reference.length:
             texts = [_text(item, name) for item in items]
             writes += [
                 partial(hold, structs.held, *each) for each in zip(slots, texts, strict=True)
@@ -52,20 +53,22 @@ def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
         for item, length, slot, room in zip(
             items, sent, slots, structs.lengths(reference), strict=True
         ):
-            writes += _data_writes(structs, reference, item, length, slot, room, name)
+            writes += _data_writes(
+                structs, pointee(reference.ctype), item, length, slot, room, name
+            )
     return writes
 
 
 def _data_writes(
     structs: StructSelection,
-    reference: Reference,
+    element: Any,
     data: Any,
     length: int,
     slot: int,
     room: int,
     where: str,
 ) -> Writes:
-    dtype, writes = dtype_of(reference.element), Writes()
+    dtype, writes = dtype_of(element), Writes()
     pointer = pointer_at(structs.held, slot, dtype)
     if data is None:
         if pointer and length:
@@ -84,11 +87,9 @@ def _data_writes(
     target = np.asarray(pointer)
     if not target.flags.writeable:
         raise Mismatch(TypeMismatchError, "no data for read-only memory", where, _summary(data))
-    if issubclass(reference.element, AGGREGATES):
-        return writes + writes_for(structs_at(pointer, reference.element), data, where)
-    _check_array(
-        data, np.dtype(getattr(reference.element, "_travels_as_", dtype)), (length,), where
-    )
+    if issubclass(element, AGGREGATES):
+        return writes + writes_for(structs_at(pointer, element), data, where)
+    _check_array(data, wide_dtype(element), (length,), where)
     if data.itemsize > dtype.itemsize:
         _check_range(data, dtype, where)
     return [*writes, partial(setitem, target, ..., data)]

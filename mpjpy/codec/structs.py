@@ -10,8 +10,8 @@ from mpjpy.codec.mismatch import Mismatch
 from mpjpy.codec.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES, Codec
 from mpjpy.codec.struct_writes import same_fields, writes_for
 from mpjpy.errors import FormatError, UnsupportedTypeError
+from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.descriptions import Path, description_of
-from mpjpy.memory.layouts import AGGREGATES
 from mpjpy.memory.placement import Structs
 from mpjpy.memory.structs import Struct
 from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
@@ -35,7 +35,7 @@ def sendable(value: Any, where: str) -> Any:
     if structs is None:
         records = as_array(value, where)
     else:
-        records, name = as_selection(value, where), STRUCT_NAMES.get(structs.ctype)
+        records, name = as_selection(value, where), STRUCT_NAMES.get(structs.description.ctype)
     references: dict[Path, list[Any]] = {}
     if isinstance(records, np.ndarray):
         records = np.asarray(records)
@@ -57,8 +57,9 @@ def allocated(name: str | None, dtype: np.dtype[Any], shape: tuple[int, ...]) ->
     cls = STRUCT_CLASSES.get(name or "")
     if cls is None:
         return None
-    form = description_of(getattr(cls, "ctype", cls)).form
-    return _new(cls, shape) if not form.narrow and same_fields(dtype, form.carried) else None
+    description = description_of(getattr(cls, "ctype", cls))
+    fits = not description.narrow and same_fields(dtype, description.carried)
+    return _new(cls, shape) if fits else None
 
 
 def _new(cls: Any, shape: tuple[int, ...]) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mpjpy.errors import TypeMismatchError
-from mpjpy.memory.layouts import dtype_of, is_address, pointee
+from mpjpy.memory.c_types import is_address, pointee
+from mpjpy.memory.descriptions import dtype_of
 from mpjpy.memory.owner import Extent
 from mpjpy.memory.pointer import BYTE, Pointer
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 
 import numpy as np
 
-from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, is_string, members_of, unwrapped
+from mpjpy.memory.c_types import AGGREGATES, is_address, unwrapped
+from mpjpy.memory.descriptions import description_of
 from mpjpy.memory.pointer import Pointer
 
 if TYPE_CHECKING:
@@ -87,22 +88,9 @@ def declared(cls: type, base: type, pack: int | None, travels_as: str | None) ->
         if not issubclass(base, ctypes.Union) or travels_as not in dict(body["_fields_"]):
             raise TypeError(f"travels_as must name a member of a Union, not {travels_as!r}")
         body["_travels_as_"] = travels_as
-    ctype = type(cls.__name__, (base,), body)
-    check_lengths(ctype)
-    return ctype
-
-
-def check_lengths(ctype: Any, travelling: bool = False) -> None:
-    """Refuse a declared length that is not an integer member, or is not a pointer's."""
-    members = {each.name: each for each in members_of(ctype, travelling)}
-    for each in members.values():
-        if each.length is None:
-            continue
-        where, counter = f"{ctype.__name__}.{each.name}", members.get(each.length)
-        if not issubclass(each.ctype, ctypes.c_void_p | ctypes._Pointer) or is_string(each.ctype):
-            raise TypeError(f"{where} has a length, so it must be a pointer to data")
-        if counter is None or is_address(counter.ctype) or dtype_of(counter.ctype).kind not in "iu":
-            raise TypeError(f"the length of {where} must name an integer member, not {each.length}")
+    description = description_of(type(cls.__name__, (base,), body))
+    description.check_lengths(description.members.values())
+    return description.ctype
 
 
 def _ctype(annotation: Any, where: str) -> Any:

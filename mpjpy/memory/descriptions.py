@@ -1,117 +1,202 @@
-"""All that is known of a struct type: its members, its addresses, and what a message holds."""
+"""The one description of a struct type. Its class, its memory and its messages all follow this."""
 
 import ctypes
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mpjpy.errors import UnsupportedTypeError
-from mpjpy.memory.declarations import check_lengths
-from mpjpy.memory.layouts import (
-    AGGREGATES,
-    dtype_of,
-    is_address,
-    is_string,
-    members_of,
-    pointee,
-    record_of,
-    unwrapped,
-)
+from mpjpy.memory.c_types import AGGREGATES, is_address, is_chars, is_string, pointee, unwrapped
 
 Path = tuple[str, ...]
 
 
-class Reference(NamedTuple):
-    """A member that travels as what it points at: text, or `length` elements of a ctypes type."""
+class Member(NamedTuple):
+    """A part of a struct or union, `offset` bytes from the start of the one that names it."""
 
     path: Path
-    element: Any = None
-    length: Path = ()
+    """Its name, after those of the structs around it."""
+    ctype: Any
+    offset: int
+    length: Path
+    """For a pointer, the path of the member that counts its elements, if any does."""
+    non_null: bool
+    is_active: bool
+    """In a union, only the member that it declares for messages is."""
 
+    @property
+    def element(self) -> Any:
+        """The type of the member, or of its elements if it is an array."""
+        return unwrapped(self.ctype)[0]
 
-class MessageForm(NamedTuple):
-    """The parts of a struct type that a message holds."""
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return unwrapped(self.ctype)[1]
 
-    in_place: np.dtype[Any]
-    """The bytes of the struct, with only the `values` as fields."""
-    carried: np.dtype[Any]
-    """The values as wide as they travel, and an object for each reference."""
-    values: tuple[Path, ...]
-    narrow: tuple[Path, ...]
-    """The values that are narrower here than in a message."""
-    references: tuple[Reference, ...]
+    @property
+    def inner(self) -> "Description | None":
+        """The description of its elements, if they are structs."""
+        return description_of(self.element) if issubclass(self.element, AGGREGATES) else None
+
+    @property
+    def starts(self) -> range:
+        """The offset of each of its elements."""
+        step = ctypes.sizeof(self.element) or 1
+        return range(self.offset, self.offset + ctypes.sizeof(self.ctype), step)
 
 
 class Description:
-    """A ctypes struct or union. `description_of` makes one for each."""
+    """A ctypes struct or union, with the members of its base classes and its anonymous members.
+
+    What concerns messages raises a TypeError if it cannot travel.
+    """
 
     def __init__(self, ctype: Any) -> None:
-        self.ctype, self.dtype = ctype, dtype_of(ctype)
-        self.members = {member.name: member for member in members_of(ctype)}
+        self.ctype = ctype
+        self._undecided: list[str] = []
+        members = list(self._read(ctype))
+        self.members = {member.path[0]: member for member in members}
+        self.dtype = self._record((member, dtype_of(member.element)) for member in members)
+
+    def _read(self, ctype: Any) -> Iterator[Member]:
+        is_union, chosen = issubclass(ctype, ctypes.Union), getattr(ctype, "_travels_as_", None)
+        fields = [field for base in ctype.__mro__[::-1] for field in vars(base).get("_fields_", ())]
+        if is_union and chosen not in [field[0] for field in fields]:
+            self._undecided.append(ctype.__name__)
+        for name, kind, *bits in fields:
+            if bits:
+                raise UnsupportedTypeError(f"{ctype.__name__}.{name} is a bit-field")
+            offset, is_active = getattr(ctype, name).offset, not is_union or name == chosen
+            if name in getattr(ctype, "_anonymous_", ()):
+                inner = description_of(kind)
+                self._undecided += inner._undecided * is_active
+                for each in inner.members.values():
+                    yield each._replace(
+                        offset=offset + each.offset, is_active=is_active and each.is_active
+                    )
+            else:
+                length = getattr(ctype, "_lengths_", {}).get(name)
+                non_null = name in getattr(ctype, "_non_null_", ())
+                yield Member(
+                    (name,), kind, offset, (length,) if length else (), non_null, is_active
+                )
+
+    def _record(self, elements: Iterable[tuple[Member, np.dtype[Any]]]) -> np.dtype[Any]:
+        pairs = list(elements)
+        spec: Any = {
+            "names": [member.path[0] for member, _ in pairs],
+            "formats": [np.dtype((element, member.shape)) for member, element in pairs],
+            "offsets": [member.offset for member, _ in pairs],
+            "itemsize": ctypes.sizeof(self.ctype),
+        }
+        dtype: np.dtype[Any] = np.dtype(spec)
+        return dtype
 
     @functools.cached_property
     def address_offsets(self) -> frozenset[int]:
         """Where in the struct addresses lie."""
-        offsets: set[int] = set()
-        for member in self.members.values():
-            element = unwrapped(member.ctype)[0]
-            is_struct = issubclass(element, AGGREGATES)
-            inner = (
-                description_of(element).address_offsets if is_struct else [0] * is_address(element)
-            )
-            starts = range(0, ctypes.sizeof(member.ctype), ctypes.sizeof(element)) if inner else ()
-            offsets.update(member.offset + start + at for start in starts for at in inner)
-        return frozenset(offsets)
+        return frozenset(
+            start + at
+            for each in self.members.values()
+            for at in (each.inner.address_offsets if each.inner else [0] * is_address(each.element))
+            for start in each.starts
+        )
 
     @functools.cached_property
-    def form(self) -> MessageForm:
-        """How it travels. Raises UnsupportedTypeError if it cannot."""
-        return _form_of(self.ctype)
+    def travelling(self) -> list[Member]:
+        """The active members, but for pointers that lead to an unknown amount of data."""
+        if self._undecided:
+            raise UnsupportedTypeError(
+                f"the union {self._undecided[0]} does not say which member it holds; name one with "
+                "travels_as= (_travels_as_ in a ctypes.Union)"
+            )
+        active = [each for each in self.members.values() if each.is_active]
+        self.check_lengths(active)
+        for target in (pointee(each.ctype) for each in active if each.length):
+            if is_address(target) or issubclass(target, ctypes.Array):
+                raise UnsupportedTypeError(
+                    "a pointer with a length must point at scalars or structs, "
+                    f"not {target.__name__}"
+                )
+        return [m for m in active if m.length or is_string(m.element) or not is_address(m.element)]
+
+    def _leaves(self, above: Path = ()) -> Iterator[Member]:
+        for each in self.travelling:
+            path = above + each.path
+            if each.inner:
+                yield from each.inner._leaves(path)
+            else:
+                yield each._replace(path=path, length=each.length and above + each.length)
+
+    @functools.cached_property
+    def values(self) -> list[Member]:
+        """The members, at any depth, that travel as what they hold."""
+        return [leaf for leaf in self._leaves() if not is_address(leaf.element)]
+
+    @functools.cached_property
+    def narrow(self) -> list[Member]:
+        """The values that are narrower here than in a message."""
+        return [m for m in self.values if wide_dtype(m.element).itemsize > ctypes.sizeof(m.element)]
+
+    @functools.cached_property
+    def references(self) -> list[Member]:
+        """Those that travel as what they point at: `length` elements, or else text."""
+        return [leaf for leaf in self._leaves() if is_address(leaf.element)]
+
+    @functools.cached_property
+    def in_place(self) -> np.dtype[Any]:
+        """The bytes of the struct, with only the values as fields."""
+        return self._record(
+            (each, each.inner.in_place if each.inner else dtype_of(each.element))
+            for each in self.travelling
+            if not is_address(each.element)
+        )
+
+    @functools.cached_property
+    def carried(self) -> np.dtype[Any]:
+        """The values as wide as they travel, and an object for each reference."""
+        fields: list[Any] = []
+        for each in self.travelling:
+            element = each.inner.carried if each.inner else wide_dtype(each.element)
+            fields.append(
+                (each.path[0], object if is_address(each.element) else element, each.shape)
+            )
+        return np.dtype(fields)
+
+    def check_lengths(self, among: Iterable[Member]) -> None:
+        """Refuse a declared length that is not an integer member, or is not a pointer's."""
+        members = {each.path: each for each in among}
+        for each in (each for each in members.values() if each.length):
+            where, counter = f"{self.ctype.__name__}.{each.path[0]}", members.get(each.length)
+            if not issubclass(each.ctype, ctypes.c_void_p | ctypes._Pointer):
+                raise TypeError(f"{where} has a length, so it must be a pointer to data")
+            if not counter or is_address(counter.ctype) or dtype_of(counter.ctype).kind not in "iu":
+                raise TypeError(
+                    f"the length of {where} must name an integer member, not {each.length[0]}"
+                )
 
 
 description_of = functools.lru_cache(1024)(Description)
 
 
-def _form_of(ctype: Any) -> MessageForm:
-    values: list[Path] = []
-    narrow: list[Path] = []
-    references: list[Reference] = []
-
-    def visit(aggregate: Any, above: Path) -> tuple[np.dtype[Any], np.dtype[Any]]:
-        check_lengths(aggregate, travelling=True)
-        placed: list[tuple[str, np.dtype[Any], int]] = []
-        carried: list[Any] = []
-        for member in members_of(aggregate, travelling=True):
-            path, (element, shape) = (*above, member.name), unwrapped(member.ctype)
-            if is_address(element):
-                if member.length is not None:
-                    references.append(Reference(path, _element(element), (*above, member.length)))
-                elif is_string(element):
-                    references.append(Reference(path))
-                else:
-                    continue
-                carried.append((member.name, object, shape))
-                continue
-            if issubclass(element, AGGREGATES):
-                here, sent = visit(element, path)
-            else:
-                here = dtype_of(element)
-                sent = np.dtype(getattr(element, "_travels_as_", here))
-                values.append(path)
-                if sent.itemsize > here.itemsize:
-                    narrow.append(path)
-            placed.append((member.name, np.dtype((here, shape)), member.offset))
-            carried.append((member.name, sent, shape))
-        return record_of(placed, ctypes.sizeof(aggregate)), np.dtype(carried)
-
-    return MessageForm(*visit(ctype, ()), tuple(values), tuple(narrow), tuple(references))
+def dtype_of(ctype: Any) -> np.dtype[Any]:
+    """Return the dtype with the layout of `ctype`. Addresses are unsigned integers."""
+    element, shape = unwrapped(ctype)
+    if shape:
+        return np.dtype((dtype_of(element), shape))
+    if issubclass(ctype, AGGREGATES):
+        return description_of(ctype).dtype
+    if issubclass(ctype, ctypes.py_object):
+        raise UnsupportedTypeError("it holds Python objects")
+    if is_chars(ctype):
+        return np.dtype(f"S{ctype._length_}")
+    if issubclass(ctype, ctypes.c_wchar):
+        return np.dtype("U1")
+    return np.dtype(np.uintp if is_address(ctype) else ctype)
 
 
-def _element(pointer: Any) -> Any:
-    element = pointee(pointer)
-    if is_address(element) or issubclass(element, ctypes.Array):
-        raise UnsupportedTypeError(
-            f"a pointer with a length must point at scalars or structs, not {element.__name__}"
-        )
-    return element
+def wide_dtype(scalar: Any) -> np.dtype[Any]:
+    """Return the dtype in which a ctypes scalar travels."""
+    return np.dtype(getattr(scalar, "_travels_as_", dtype_of(scalar)))

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
+from mpjpy.memory.c_types import unwrapped
 from mpjpy.memory.capsules import relabel_bfloat16
-from mpjpy.memory.layouts import unwrapped
 from mpjpy.memory.meaning import BY_PARTS, check_dtype, check_meaning, declares, is_plain_array
 from mpjpy.memory.owner import Extent, address_of
 from mpjpy.vocabulary import check_not_mpi4py

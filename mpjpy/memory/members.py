@@ -9,15 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.memory import addresses
-from mpjpy.memory.layouts import (
-    AGGREGATES,
-    Member,
-    dtype_of,
-    is_address,
-    is_string,
-    pointee,
-    unwrapped,
-)
+from mpjpy.memory.c_types import AGGREGATES, is_address, is_string, pointee
+from mpjpy.memory.descriptions import Member, dtype_of
 from mpjpy.memory.meaning import check_assigned
 
 
@@ -32,8 +25,8 @@ def property_of(member: Member) -> property:
 
 def read(struct: Any, member: Member) -> Any:
     """Return a scalar or a text as a copy, and anything else as a view."""
-    name, ctype, offset, length, _ = member
-    element, shape = unwrapped(ctype)
+    (name,), ctype, offset, length, _, _ = member
+    element, shape = member.element, member.shape
     if issubclass(element, AGGREGATES) and len(shape) < 2:
         struct._memory._live()
         count = shape[0] if shape else None
@@ -45,18 +38,18 @@ def read(struct: Any, member: Member) -> Any:
     if is_address(ctype):
         dtype = dtype_of(pointee(ctype)).base
         pointer = addresses.pointer_at(struct._held, struct.address + offset, dtype)
-        if length is None:
+        if not length:
             return pointer
         where = f"{type(struct).__name__}.{name}"
-        return addresses.counted(pointer, getattr(struct, length), where)
+        return addresses.counted(pointer, getattr(struct, length[0]), where)
     array = np.ndarray((), dtype_of(ctype), struct._bytes(offset, ctypes.sizeof(ctype)))
     return array if shape else array.item()
 
 
 def write(struct: Any, member: Member, value: Any) -> None:
     """Assign `value`, or raise and change nothing."""
-    name, ctype, offset, length, _ = member
-    where, (element, shape) = f"{type(struct).__name__}.{name}", unwrapped(ctype)
+    (name,), ctype, offset, length, _, _ = member
+    where, element, shape = f"{type(struct).__name__}.{name}", member.element, member.shape
     data = struct._bytes(offset, ctypes.sizeof(ctype), True)
     if shape and (issubclass(element, AGGREGATES) or is_address(element)):
         if len(value) != shape[0]:
@@ -72,11 +65,11 @@ def write(struct: Any, member: Member, value: Any) -> None:
         addresses.hold(struct._held, struct.address + offset, addresses.c_string(value, where))
     elif is_address(ctype):
         pointer = addresses.c_pointer(value, ctype, where)
-        if length is not None and pointer.limit is not None:
+        if length and pointer.limit is not None:
             count, rest = divmod(pointer.limit * pointer.sizeof, ctypes.sizeof(pointee(ctype)))
             if rest:
                 raise ValueError(f"the value for {where} ends {rest} bytes into an element")
-            setattr(struct, length, count)
+            setattr(struct, length[0], count)
         addresses.hold(struct._held, struct.address + offset, pointer)
     else:
         dtype = dtype_of(ctype)

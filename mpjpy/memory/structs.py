@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mpjpy.errors import WrongStateError
 from mpjpy.memory import addresses
+from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.declarations import declared
 from mpjpy.memory.descriptions import Description, description_of
-from mpjpy.memory.layouts import AGGREGATES, members_of, unwrapped
 from mpjpy.memory.members import property_of, read
 from mpjpy.memory.placement import Structs
 from mpjpy.memory.pointer import Pointer
@@ -191,21 +191,14 @@ class Struct(Structs, metaclass=_StructType):
         A length that passes the known end of its pointer's memory is an IndexError.
         """
         self._memory._live()
-        is_union = issubclass(self.ctype, ctypes.Union)
-        if is_union and not hasattr(self.ctype, "_travels_as_"):
-            return
-        for member in (
-            members_of(self.ctype, True) if is_union else self._description.members.values()
-        ):
+        for member in (each for each in self._description.members.values() if each.is_active):
             slot = self.address + member.offset
             if member.non_null and not addresses.pointer_at(self._held, slot):
-                raise ValueError(f"{type(self).__name__}.{member.name} must not be null")
-            element = unwrapped(member.ctype)[0]
-            if member.length is not None:
+                raise ValueError(f"{type(self).__name__}.{member.path[0]} must not be null")
+            if member.length:
                 read(self, member)
-            elif issubclass(element, AGGREGATES):
-                for at in range(0, ctypes.sizeof(member.ctype), ctypes.sizeof(element)):
-                    read(self, member._replace(ctype=element, offset=member.offset + at)).validate()
+            for start in member.starts if member.inner else ():
+                read(self, member._replace(ctype=member.element, offset=start)).validate()
 
     def __repr__(self) -> str:
         try:

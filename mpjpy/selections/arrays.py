@@ -80,9 +80,9 @@ def check_distinct(shape: tuple[int, ...], strides: tuple[int, ...], where: str)
 
 def _from_structs(memory: Any, where: str) -> NDArray[Any]:
     structs = select_structs(memory, where)
-    if structs.form.references:
+    if structs.description.references:
         raise UnsupportedTypeError(
-            f"{where} is a struct whose member {'.'.join(structs.form.references[0].path)} "
+            f"{where} is a struct whose member {'.'.join(structs.description.references[0].path)} "
             "points at data, which only a message can carry; send the struct, or use Buffer.put"
         )
     return structs.in_place()

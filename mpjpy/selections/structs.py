@@ -8,8 +8,15 @@ from numpy.typing import NDArray
 
 from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
-from mpjpy.memory.descriptions import MessageForm, Path, Reference, description_of
-from mpjpy.memory.layouts import AGGREGATES, dtype_of, is_address, unwrapped
+from mpjpy.memory.c_types import AGGREGATES, is_address, pointee, unwrapped
+from mpjpy.memory.descriptions import (
+    Description,
+    Member,
+    Path,
+    description_of,
+    dtype_of,
+    wide_dtype,
+)
 from mpjpy.memory.owner import address_of
 from mpjpy.memory.placement import Structs, contents
 from mpjpy.memory.pointer import Pointer
@@ -22,8 +29,7 @@ class Records(np.ndarray[Any, Any]):
 class StructSelection(NamedTuple):
     """The structs that `key` selects from `whole`, whose records have all members."""
 
-    ctype: Any
-    form: MessageForm
+    description: Description
     whole: NDArray[Any]
     held: Held
     key: Any = ...
@@ -31,7 +37,7 @@ class StructSelection(NamedTuple):
     @property
     def is_direct(self) -> bool:
         """Whether the memory holds just what a message does, so that no copy is needed."""
-        return not self.form.references and not self.form.narrow
+        return not self.description.references and not self.description.narrow
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,9 +46,9 @@ class StructSelection(NamedTuple):
 
     def in_place(self) -> NDArray[Any]:
         """Return a view of `whole` that leaves out addresses and unions' other members."""
-        return self.whole.view(self.form.in_place)
+        return self.whole.view(self.description.in_place)
 
-    def slots(self, reference: Reference) -> list[int]:
+    def slots(self, reference: Member) -> list[int]:
         """Return the address of this member in each struct, in C order."""
         members = field(self.whole, reference.path)
         first = np.full(members.shape, address_of(members), np.uint64)
@@ -52,20 +58,20 @@ class StructSelection(NamedTuple):
         slots: list[int] = first[self.key].ravel().tolist()
         return slots
 
-    def lengths(self, reference: Reference) -> list[int]:
+    def lengths(self, reference: Member) -> list[int]:
         """Return the declared length of this pointer in each struct, in C order."""
         lengths: list[int] = field(self.whole, reference.length)[self.key].ravel().tolist()
         return lengths
 
     def copied(self, where: str) -> Records:
         """Return the selected structs as a message holds them."""
-        records = np.empty(self.shape, self.form.carried)
-        for path in self.form.values:
-            field(records, path)[...] = field(self.whole, path)[self.key]
-        for reference in self.form.references:
+        records = np.empty(self.shape, self.description.carried)
+        for value in self.description.values:
+            field(records, value.path)[...] = field(self.whole, value.path)[self.key]
+        for reference in self.description.references:
             objects, name = field(records, reference.path), ".".join((where, *reference.path))
             items: list[Any]
-            if reference.element is None:
+            if not reference.length:
                 items = [text_at(self.held, slot) for slot in self.slots(reference)]
             else:
                 places = zip(self.slots(reference), self.lengths(reference), strict=True)
@@ -74,14 +80,14 @@ class StructSelection(NamedTuple):
                 put(objects, index, item)
         return records.view(Records)
 
-    def _data(self, reference: Reference, slot: int, length: int, where: str) -> Any:
-        pointer = counted(pointer_at(self.held, slot, dtype_of(reference.element)), length, where)
+    def _data(self, reference: Member, slot: int, length: int, where: str) -> Any:
+        element = pointee(reference.ctype)
+        pointer = counted(pointer_at(self.held, slot, dtype_of(element)), length, where)
         if not pointer:
             return None
-        if not issubclass(reference.element, AGGREGATES):
-            wide = getattr(reference.element, "_travels_as_", pointer.dtype)
-            return np.asarray(pointer).astype(wide, copy=False)
-        structs = structs_at(pointer, reference.element)
+        if not issubclass(element, AGGREGATES):
+            return np.asarray(pointer).astype(wide_dtype(element), copy=False)
+        structs = structs_at(pointer, element)
         try:
             return structs.in_place() if structs.is_direct else structs.copied(where)
         except RecursionError:
@@ -99,17 +105,15 @@ def select_structs(value: Any, where: str) -> StructSelection:
     """Return all of `value`, for which `is_structs` holds."""
     if isinstance(value, Structs):
         ctype, records, held = contents(value)
-        return StructSelection(ctype, _form(ctype, where), records, held)
+        return StructSelection(_able_to_travel(ctype, where), records, held)
     ctype, shape = unwrapped(type(value))
-    form = _form(ctype, where)
-    return StructSelection(
-        ctype, form, np.ndarray(shape, description_of(ctype).dtype, value), _held(value)
-    )
+    description = _able_to_travel(ctype, where)
+    return StructSelection(description, np.ndarray(shape, description.dtype, value), _held(value))
 
 
 def structs_at(pointer: Pointer, ctype: Any) -> StructSelection:
     """Return the structs in the window of `pointer`."""
-    return StructSelection(ctype, description_of(ctype).form, np.asarray(pointer), held_in(pointer))
+    return StructSelection(description_of(ctype), np.asarray(pointer), held_in(pointer))
 
 
 def field(records: NDArray[Any], path: Path) -> NDArray[Any]:
@@ -126,9 +130,10 @@ def put(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
     objects[(*index, None)] = box
 
 
-def _form(ctype: Any, where: str) -> MessageForm:
+def _able_to_travel(ctype: Any, where: str) -> Description:
     try:
-        return description_of(ctype).form
+        _ = description_of(ctype).carried
+        return description_of(ctype)
     except TypeError as error:
         raise UnsupportedTypeError(f"{where} is a struct that cannot travel: {error}") from None
 
