@@ -1,4 +1,4 @@
-from typing import Final, final
+from typing import final
 
 import numpy as np
 from mpi4py import MPI
@@ -6,13 +6,12 @@ from numpy.typing import NDArray
 
 from mpjpy.engine import Link, Transport
 
-ALIGNMENT: Final[int]
-
 @final
 class Window:
-    win: MPI.Win
     size: int
-    def __init__(self, win: MPI.Win, node_ranks: dict[int, int], rank: int, size: int) -> None: ...
+    def __init__(
+        self, memory: NDArray[np.uint8], node_ranks: dict[int, int], rank: int, size: int
+    ) -> None: ...
 
 @final
 class MpiTransport(Transport):

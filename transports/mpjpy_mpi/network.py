@@ -1,7 +1,7 @@
 """The transports of this process, from their start to the end of the job.
 
-Freeing a window makes every rank wait for the others, so a transport stays until the process
-ends, and serves every communicator whose ranks it covers.
+Making one takes every rank, and so does knowing that it is drained. So a transport stays until the
+process ends, and serves every communicator whose ranks it covers.
 """
 
 import atexit
@@ -35,7 +35,7 @@ class Network:
         self.packets = private_copy(comm)
         bodies, self.parent = (MPI.Intracomm(self.packets.Dup()) for _ in range(2))
         self.group = self.packets.Get_group()
-        self.window, crowded, node = open_window(self.packets)
+        window, crowded, node = open_window(self.packets)
         tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         assert isinstance(tags, int)
         self.tags = tags
@@ -44,7 +44,7 @@ class Network:
         cards = np.empty((comm.size, 4), np.int64)
         self.packets.Allgather(np.array([*engine.local.identity, lobby.number, node], "i8"), cards)
         identities, numbers, self.nodes = cards[:, :2], cards[:, 2].tolist(), cards[:, 3]
-        self.transport = MpiTransport(self.packets, bodies, self.window, identities, tags, crowded)
+        self.transport = MpiTransport(self.packets, bodies, window, identities, tags, crowded)
         engine.add_transport(self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
         self.lobby = connect(lobby, self, comm.rank, numbers)
 
@@ -79,12 +79,6 @@ class Network:
                 yield False
         yield from itertools.repeat(True)
 
-    def close(self) -> None:
-        """Collective. MPICH over libfabric cannot finalize while a window exists."""
-        self.transport.close()
-        if self.window is not None:
-            self.window.win.Free()
-
     def ranks_of(self, comm: MPI.Intracomm) -> Sequence[int] | None:
         """Return the rank here of each rank of `comm`, or None if one is missing."""
         group = comm.Get_group()
@@ -94,7 +88,7 @@ class Network:
 
 
 _networks: list[Network] = []
-_abort_statuses: list[int] = []
+_abort_statuses: list[object] = []
 
 
 def private_copy(comm: MPI.Intracomm) -> MPI.Intracomm:
@@ -138,16 +132,19 @@ def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
 
 
 def _watch_for_abort() -> None:
-    """Learn when mpi4py's runner has marked this rank as failed, which it has no way to ask."""
-    mark = vars(MPI).get("_set_abort_status")
-    if "mpi4py.run" in sys.modules and mark is not None:
+    """Learn when `python -m mpi4py` marks this rank as failed.
 
-        def mark_and_note(status: int) -> None:
-            if status:
+    Neither mpi4py nor Python can be asked at exit whether the program ended with `sys.exit(3)`.
+    """
+    if runner := sys.modules.get("mpi4py.run"):
+        mark = runner.set_abort_status
+
+        def mark_and_note(status: object) -> None:
+            if (status.code if isinstance(status, SystemExit) else status) not in (None, 0):
                 _abort_statuses.append(status)
             mark(status)
 
-        vars(MPI)["_set_abort_status"] = mark_and_note
+        vars(runner)["set_abort_status"] = mark_and_note
 
 
 def _shut_down() -> None:
@@ -190,7 +187,7 @@ def _drain(networks: list[Network], engine: Engine) -> None:
 
     if wait_until(engine, drained, patience) and not _abort_statuses:
         for network in networks:
-            network.close()
+            network.transport.close()
 
 
 def keep_for_ever(memory: object) -> None:

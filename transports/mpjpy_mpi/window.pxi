@@ -1,13 +1,11 @@
-# This rank's segment of the MPI-3 shared window, and the way to its neighbours' segments.
-
-ALIGNMENT = 4096
+# This rank's segment of its node's shared memory, and the way to its neighbours' segments.
 
 
 @cython.final
 cdef class Window:
-    """`win` has `size` + ALIGNMENT bytes on each rank; `node_ranks` maps ranks to its ranks."""
+    """The array `memory` has `size` bytes for each rank; `node_ranks` maps ranks to their places."""
 
-    cdef readonly object win
+    cdef object memory
     cdef dict node_ranks
     cdef Arena arena
     cdef char* base
@@ -15,8 +13,8 @@ cdef class Window:
     cdef Py_ssize_t committed
     cdef int zeros
 
-    def __init__(self, win, dict node_ranks, int rank, Py_ssize_t size):
-        self.win, self.node_ranks, self.size = win, node_ranks, size
+    def __init__(self, memory, dict node_ranks, int rank, Py_ssize_t size):
+        self.memory, self.node_ranks, self.size = memory, node_ranks, size
         self.base = self.segment(rank)
         self.arena = Arena.over(PyMemoryView_FromMemory(self.base, size, PyBUF_WRITE))
         self.zeros = open_file("/dev/zero", O_RDONLY | O_CLOEXEC)
@@ -38,5 +36,4 @@ cdef class Window:
         """Return where the segment of `rank` lies in this process, or NULL if on another node."""
         if rank not in self.node_ranks:
             return NULL
-        address = self.win.Shared_query(self.node_ranks[rank])[0].address
-        return <char*><uintptr_t>(address + -address % ALIGNMENT)
+        return <char*><uintptr_t>(self.memory.ctypes.data + self.node_ranks[rank] * self.size)

@@ -1,18 +1,23 @@
-"""Opens the shared window of a node, if every rank there wants it and /dev/shm has room."""
+"""Opens the shared window of a node, if every rank there wants it and /dev/shm has room.
+
+It is a file of our own. MPI's windows cannot be freed without waiting for every rank, and Open MPI
+prints an error for each where UCX has no device.
+"""
 
 import contextlib
+import mmap
 import os
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from typing import IO
 
+import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from mpjpy import settings
-from mpjpy_mpi._transport import ALIGNMENT, Window
+from mpjpy_mpi._transport import Window
 
+_FOLDER = "/dev/shm"
 _SMALLEST, _USUAL, _LARGEST, _FOR_A_NODE = 1 << 18, 1 << 25, 1 << 30, 1 << 30
 _SHARE_OF_FREE_SPACE = 4  # MPI itself and other programs need /dev/shm too
 
@@ -29,10 +34,10 @@ def open_window(comm: MPI.Intracomm) -> tuple[Window | None, bool, int]:
         size = min(sizes)
         if node.size == 1 or size < _SMALLEST:
             return None, crowded, ranks[0]
-        win = _allocate(node, size)
-        if not all(node.allgather(win is not None)) or win is None:
+        memory = _map(node, size * node.size)
+        if memory is None:
             return None, crowded, ranks[0]
-        window = Window(win, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size)
+        window = Window(memory, {rank: at for at, rank in enumerate(ranks)}, comm.rank, size)
         return window, crowded, ranks[0]
     finally:
         node.Free()
@@ -44,7 +49,7 @@ def _wanted_size(ranks: int) -> int:
         size = min(_USUAL, _FOR_A_NODE // ranks)
     size = min(size, _LARGEST) if settings.WINDOW else 0
     with contextlib.suppress(FileNotFoundError):
-        size = min(size, shutil.disk_usage("/dev/shm").free // (_SHARE_OF_FREE_SPACE * ranks))
+        size = min(size, shutil.disk_usage(_FOLDER).free // (_SHARE_OF_FREE_SPACE * ranks))
     return 1 << size.bit_length() >> 1
 
 
@@ -54,38 +59,19 @@ def _cores() -> frozenset[int]:
     return frozenset(range(os.cpu_count() or 1))
 
 
-def _allocate(node: MPI.Intracomm, size: int) -> MPI.Win | None:
-    info = MPI.Info.Create()
-    info.Set("alloc_shared_noncontig", "true")  # each segment on its own rank's NUMA node
-    try:
-        with _without_ucx_noise():
-            win = MPI.Win.Allocate_shared(size + ALIGNMENT, 1, info, node)
-    except MPI.Exception:
-        return None
-    finally:
-        info.Free()
-    # Only the unified model lets plain loads and stores, ordered by fences, stand in for MPI calls.
-    if win.Get_attr(MPI.WIN_MODEL) == MPI.WIN_UNIFIED:
-        return win
-    win.Free()
-    return None
-
-
-@contextlib.contextmanager
-def _without_ucx_noise() -> Iterator[None]:
-    """Drop the harmless "Error" that Open MPI prints for each window where UCX has no device."""
-    with contextlib.ExitStack() as stack:
+def _map(node: MPI.Intracomm, size: int) -> NDArray[np.uint8] | None:
+    """Collective. The file has a name only until all have mapped it. Its pages come on use."""
+    path, memory = None, None
+    with contextlib.ExitStack() as files:
         with contextlib.suppress(OSError):
-            if MPI.get_vendor()[0] == "Open MPI":
-                log = stack.enter_context(tempfile.TemporaryFile())
-                stderr = os.dup(2)
-                stack.callback(_replay, log, stderr)
-                os.dup2(log.fileno(), 2)
-        yield
-
-
-def _replay(log: IO[bytes], stderr: int) -> None:
-    os.dup2(stderr, 2)
-    os.close(stderr)
-    log.seek(0)
-    os.write(2, re.sub(rb".*OSC UCX component priority set inside.*\s*", b"", log.read()))
+            if node.rank == 0:
+                made = files.enter_context(
+                    tempfile.NamedTemporaryFile(dir=_FOLDER, prefix="mpjpy-")
+                )
+                made.truncate(size)
+                path = made.name
+        path = node.bcast(path)
+        if path is not None:
+            with contextlib.suppress(OSError, OverflowError), open(path, "r+b") as file:
+                memory = np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+        return memory if node.allreduce(memory is not None, MPI.LAND) else None
