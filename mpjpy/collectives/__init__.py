@@ -4,5 +4,6 @@ Private: import the public names from `mpjpy`.
 """
 
 from mpjpy.collectives._collectives import Call, checked_root
+from mpjpy.collectives.signatures import in_words
 
-__all__ = ["Call", "checked_root"]
+__all__ = ["Call", "checked_root", "in_words"]

@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 
 from mpjpy.codec._codec cimport Outgoing
 from mpjpy.engine._engine cimport Context, Receive, Schedule
+from mpjpy.wire._headers cimport ArrayHeader
 
 
 # seating.pxi
@@ -59,7 +60,7 @@ cdef class Call(Schedule):
     # What the ranks compare. An axis or a root that is not part of the call is below 0.
     cdef int root, split_axis, axis
     cdef object op, form
-    cdef tuple more
+    cdef str more
     cdef uint64_t stamp
     # What the opening rounds use again and again.
     cdef Hold* hold
@@ -77,6 +78,8 @@ cdef object run(Call call, Builder builder, object, object, object, object)
 cdef object barrier(Call call, object, object, object, object)
 cdef object bcast(Call call, object payload, object root, object, object out)
 cdef object scatter(Call call, object parts, object root, object axis, object out)
+cdef ArrayHeader announce_shares(Call call, list arrays)
+cdef object take_share(Call call, object prepared)
 cdef object gather(Call call, object part, object root, object axis, object out)
 cdef object allgather(Call call, object part, object, object axis, object out)
 cdef object alltoall(Call call, object parts, object, object, object out)

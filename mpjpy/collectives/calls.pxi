@@ -23,7 +23,7 @@ cdef class Call(Schedule):
     def agree(self, tuple signature=(), value=None, combine=None):
         """Check that all ranks called the same, and return their values, combined in any order."""
         cdef Folded folded = None if combine is None else Folded(self, value, combine)
-        self.more = signature
+        self.more = signatures.in_words(signature)
         agree(self, folded)
         return value if folded is None else folded.value
 
@@ -32,7 +32,7 @@ cdef class Call(Schedule):
         cdef Post post = open_post(self, MAX_MESSAGE)
         for dest, value in values.items():
             post.add(value, dest)
-        self.more = signature
+        self.more = signatures.in_words(signature)
         agree(self, post)
         return post.all_values()
 

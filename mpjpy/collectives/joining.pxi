@@ -54,7 +54,7 @@ cdef object listed(Call call, Post post, out, prepared):
         return unwrap(call, post, None)
     if fill_at_once(call, post, out, -1):
         return out
-    stacked = out if type(out) is cnp.ndarray else foreign.stacked(out)
+    stacked = out if type(out) is cnp.ndarray else None if type(out) is list else foreign.stacked(out)
     cdef bint is_array = type(stacked) is cnp.ndarray and (<cnp.ndarray>stacked).ndim
     items = rows_of(stacked) if is_array else out if stacked is None else stacked
     if stacked is not None:

@@ -3,9 +3,8 @@
 
 cdef object scatter(Call call, object parts, object root, object axis, object out):
     cdef Post post
-    cdef int step
     call.root = checked_root(root, call.size)
-    prepared, taker = prepare(out), None
+    prepared = prepare(out)
     if call.rank != call.root:
         post = open_post(call, 0)
     elif axis is None:
@@ -14,7 +13,23 @@ cdef object scatter(Call call, object parts, object root, object axis, object ou
         whole = selection_of(parts, "parts")
         post = post_to_each(call, whole, checked_axis(axis, whole, "axis"), out)
     agree(call, post)
+    return take_share(call, prepared)
+
+
+cdef ArrayHeader announce_shares(Call call, list arrays):
+    """Open a scatter of the root's `arrays`, and return what this rank has to make room for."""
+    cdef Post post = open_post(call, 0) if arrays is None else post_to_each(call, arrays, -1, None)
+    agree(call, post)
     cdef Parcel parcel = post.only_parcel()
+    return header_in(parcel.data, parcel.size)
+
+
+cdef object take_share(Call call, object prepared):
+    """End a scatter whose opening rounds are over."""
+    cdef Post post = <Post>call.post_office
+    cdef Parcel parcel = post.only_parcel()
+    cdef int step
+    taker = None
     for step in range(1, 1 if post.large is None else call.size):
         send_large(call, post, (call.rank + step) % call.size)
         pace(call, 0)

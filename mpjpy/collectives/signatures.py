@@ -1,5 +1,6 @@
 """What the ranks of a collective compare, and the error when they differ."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgpack
@@ -35,9 +36,9 @@ def summary(value: Any) -> str:
     return f"a value of type {type(value).__name__}"
 
 
-def in_words(name: str, signature: tuple[Any, ...]) -> str:
-    """Return a call as text. "root=" names the next part."""
-    return f"{name}({', '.join(map(_words, signature)).replace('=, ', '=')})"
+def in_words(signature: Sequence[Any]) -> str:
+    """Return a call's arguments as text. "root=" names the next one."""
+    return ", ".join(map(_words, signature)).replace("=, ", "=")
 
 
 def merge_accounts(lower: Accounts, higher: Accounts) -> Accounts:

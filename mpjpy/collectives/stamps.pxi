@@ -25,8 +25,8 @@ cdef uint64_t stamp_of(Call call) except? 0:
     stamp = mixed(stamp, <uint64_t>(call.root + 1) << 16 | (call.split_axis + 1) << 8 | call.axis + 1)
     if call.op is not None:
         stamp = with_text(stamp, call.op)
-    if call.more is not None:
-        stamp = with_text(stamp, signatures.in_words("", call.more))
+    if call.more:
+        stamp = with_text(stamp, call.more)
     if type(call.form) is cnp.ndarray:
         for i in range((<cnp.ndarray>call.form).ndim):
             stamp = mixed(stamp, 0 if i == call.axis else (<cnp.ndarray>call.form).shape[i] + 1)
@@ -65,4 +65,6 @@ cdef str in_words(Call call, str operand="a number"):
         parts.append(operand)
     if call.root >= 0:
         parts += ["root=", call.root]
-    return signatures.in_words(call.name, (*parts, *(call.more or ())))
+    if call.more:
+        parts.append(call.more)
+    return f"{call.name}({signatures.in_words(parts)})"

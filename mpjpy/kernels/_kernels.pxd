@@ -31,8 +31,8 @@ cdef extern from "mpjpy/kernels/combine.h" nogil:
         SUM "MPJ_SUM", PROD "MPJ_PROD", MIN "MPJ_MIN", MAX "MPJ_MAX"
         AND "MPJ_AND", OR "MPJ_OR", XOR "MPJ_XOR"
     ctypedef enum Type "mpj_type":
-        BOOL "MPJ_BOOL", I1 "MPJ_I1", U1 "MPJ_U1", F4 "MPJ_F4", F8 "MPJ_F8", C8 "MPJ_C8"
-        C16 "MPJ_C16", NO_TYPE "MPJ_TYPES"
+        BOOL "MPJ_BOOL", I1 "MPJ_I1", U1 "MPJ_U1", F2 "MPJ_F2", F4 "MPJ_F4", F8 "MPJ_F8"
+        C8 "MPJ_C8", C16 "MPJ_C16", NO_TYPE "MPJ_TYPES"
 
 cdef extern from "mpjpy/kernels/exact.h" nogil:
     ctypedef enum Term "mpj_term":

@@ -86,6 +86,32 @@ typedef void loop(char *target, const char *lower, const char *higher, size_t wi
         })                                                                                     \
     }
 
+static float widened(uint16_t half) {
+    const int exponent = half >> 10 & 31, fraction = half & 1023;
+    const float size = exponent == 31 ? fraction ? NAN : INFINITY
+                       : exponent     ? (float)(fraction + 1024) * (1 << exponent) * 0x1p-25f
+                                      : fraction * 0x1p-24f;
+    return half >> 15 ? -size : size;
+}
+
+/* Rounds to the nearest float16. A float has digits enough for a sum to be rounded twice. */
+static uint16_t narrowed(float value) {
+    if (value != value) return 0x7e00;
+    const uint16_t sign = signbit(value) ? 0x8000 : 0;
+    const float size = fabsf(value);
+    if (size >= 65520) return sign | 0x7c00;
+    int exponent = 0;
+    while (size >= (2 << exponent) * 0x1p-14f) exponent++;
+    volatile float units = size * 0x1p24f / (1 << exponent) + 0x1p23f; /* drops the fraction */
+    return sign | ((exponent << 10) + (int)(units - 0x1p23f));
+}
+
+static float least(float a, float b) { return EXTREME(<); }
+static float greatest(float a, float b) { return EXTREME(>); }
+
+LOOP(sum_f2, u2, narrowed(widened(a) + widened(b)))
+LOOP(min_f2, u2, narrowed(least(widened(a), widened(b))))
+LOOP(max_f2, u2, narrowed(greatest(widened(a), widened(b))))
 INTEGERS(1)
 INTEGERS(2)
 INTEGERS(4)
@@ -106,6 +132,7 @@ static loop *const LOOPS[MPJ_TYPES][MPJ_OPS] = {
     {or_truth, and_truth, and_truth, or_truth, and_truth, or_truth, xor_truth},
     INTEGER(i, 1), INTEGER(i, 2), INTEGER(i, 4), INTEGER(i, 8),
     INTEGER(u, 1), INTEGER(u, 2), INTEGER(u, 4), INTEGER(u, 8),
+    {sum_f2, NULL, min_f2, max_f2},
     {sum_f4, prod_f4, min_f4, max_f4},
     {sum_f8, prod_f8, min_f8, max_f8},
     {sum_f4, prod_c8},
@@ -119,11 +146,24 @@ void mpj_combine(mpj_op op, mpj_type type, char *target, const char *lower, cons
     LOOPS[type][op](target, lower, higher, nbytes, &ONCE);
 }
 
+static void reverse_units(char *data, size_t nbytes, size_t unit) {
+    for (; nbytes; data += unit, nbytes -= unit)
+        for (size_t low = 0, high = unit - 1; low < high; low++, high--) {
+            const char byte = data[low];
+            data[low] = data[high], data[high] = byte;
+        }
+}
+
 static void descend(loop *combine, const mpj_layout *layout, int depth, char *memory,
                     const char *stream) {
-    const mpj_axis *axis = layout->ndim ? &layout->axes[depth] : &ONCE;
-    if (depth >= layout->ndim - 1) combine(memory, memory, stream, layout->item.nbytes, axis);
-    else
+    const mpj_axis *axis = depth < layout->ndim ? &layout->axes[depth] : &ONCE;
+    const size_t width = layout->item.nbytes, unit = layout->item.pieces->unit;
+    if (unit < 2 && depth >= layout->ndim - 1) combine(memory, memory, stream, width, axis);
+    else if (depth == layout->ndim) {
+        reverse_units(memory, width, unit);
+        combine(memory, memory, stream, width, axis);
+        reverse_units(memory, width, unit);
+    } else
         for (size_t i = 0; i < axis->extent; i++)
             descend(combine, layout, depth + 1, memory + mpj_offset(axis, i), stream + i * axis->step);
 }

@@ -8,7 +8,7 @@ typedef enum { MPJ_SUM, MPJ_PROD, MPJ_MIN, MPJ_MAX, MPJ_AND, MPJ_OR, MPJ_XOR, MP
 
 typedef enum {
     MPJ_BOOL, MPJ_I1, MPJ_I2, MPJ_I4, MPJ_I8, MPJ_U1, MPJ_U2, MPJ_U4, MPJ_U8,
-    MPJ_F4, MPJ_F8, MPJ_C8, MPJ_C16, MPJ_TYPES
+    MPJ_F2, MPJ_F4, MPJ_F8, MPJ_C8, MPJ_C16, MPJ_TYPES
 } mpj_type;
 
 /* target[i] = lower[i] op higher[i], in `nbytes` of native elements at any alignment. The target
@@ -16,7 +16,8 @@ typedef enum {
 void mpj_combine(mpj_op op, mpj_type type, char *target, const char *lower, const char *higher,
                  size_t nbytes);
 
-/* Combines a packed stream into a layout of such elements, in order. */
+/* Combines a packed stream of native elements into a layout of such, in order.
+   The layout may have the other byte order. */
 void mpj_combine_into(mpj_op op, mpj_type type, const mpj_layout *layout, ptrdiff_t shift,
                       const char *stream);
 

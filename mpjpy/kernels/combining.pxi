@@ -10,8 +10,8 @@ cdef Type type_of(char kind, size_t itemsize) noexcept:
         return BOOL
     if kind == b"i" or kind == b"u":
         return <Type>(<int>(I1 if kind == b"i" else U1) + power)
-    if kind == b"f" and itemsize in (4, 8):
-        return F4 if itemsize == 4 else F8
+    if kind == b"f" and itemsize in (2, 4, 8):
+        return <Type>(<int>F2 + power - 1)
     if kind == b"c" and itemsize in (8, 16):
         return C8 if itemsize == 8 else C16
     return NO_TYPE

@@ -53,6 +53,35 @@ class GridSteps(Plan):
         Only ranks that share cells talk. The result has zeroed halos, and `out` keeps its own.
         """
 
+    def scatter(
+        self,
+        array: Any,
+        root: int = 0,
+        *,
+        halo: bool = False,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return this rank's block of the root's `array`, with zeroed halos. Collective.
+
+        The other ranks pass None. The array may have extra trailing axes. With `halo` it includes
+        the outer halo, and fills the halos too.
+        """
+
+    def gather(
+        self,
+        local: Any,
+        root: int = 0,
+        *,
+        halo: bool = False,
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Return the global array on the root, and None elsewhere. Collective.
+
+        With `halo` it includes the outer halo, from the blocks at the edges.
+        """
+
 class ExchangeSteps(Plan):
     def run(self, *fields: Any, timeout: float | None = None) -> None:
         """Fill the `recv` cells of `fields`, with one message for each peer.

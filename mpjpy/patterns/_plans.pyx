@@ -9,7 +9,10 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp
 
 from mpjpy.codec._codec cimport (
-    Mould, Outgoing, assign, encode, mould_of, mould_of_arrival, prepare, share_memory,
+    Mould, Outgoing, assign, deliver, encode, mould_of, mould_of_arrival, prepare, share_memory,
+)
+from mpjpy.collectives._collectives cimport (
+    Call, announce_shares, begin, gather, run as run_collective, take_share,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
@@ -21,14 +24,16 @@ from mpjpy.kernels._kernels cimport (
     MAX, MIN, NO_TYPE, SUM, Cursor, Op, Type, combine_part, pour, type_of,
 )
 from mpjpy.memory._metadata cimport has_metadata
-from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, header_of
+from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, WireType, header_of, wire_type
 
 import zlib
 
 import numpy as np
 
+from mpjpy.collectives import checked_root
 from mpjpy.engine import first_of
 from mpjpy.errors import CollectiveMismatchError, Error, WrongStateError
+from mpjpy.patterns.fields import checked_source
 from mpjpy.patterns.rounds import Step
 from mpjpy.selections import parts_of
 
@@ -41,11 +46,12 @@ include "actions.pxi"
 include "programs.pxi"
 include "runs.pxi"
 include "plans.pxi"
+include "blocks.pxi"
 include "owners.pxi"
 
 
 cdef class GridSteps(Plan):
-    """A subclass also gives `_narrowed(step, width)`, `_towards(step, to)` and `_source(field)`."""
+    """A subclass also gives `_narrowed(step, width)`, `_towards(step, to)` and `_blocks(name, halo)`."""
 
     def exchange(self, *fields, corners=True, width=None, timeout=None):
         """Fill the halos of `fields`, with one message for each neighbour.
@@ -86,12 +92,29 @@ cdef class GridSteps(Plan):
         try:
             if out is None and action.refusal is None:
                 if type(field) is not cnp.ndarray:
-                    field = self._source(field)
+                    field = checked_source(field, self.local_shape, "field")
                 out = action.allocate(action.shape + field.shape[len(action.shape):], field.dtype)
         except Exception as error:
             action = refused(action, error)
         step_and_wait(self, action, (field, out), timeout)
         return out
+
+    def scatter(self, array, root=0, *, halo=False, out=None, timeout=None):
+        """Return this rank's block of the root's `array`, with zeroed halos. Collective.
+
+        The other ranks pass None. The array may have extra trailing axes. With `halo` it includes
+        the outer halo, and fills the halos too.
+        """
+        cdef Call call = begin(self.comm.call, self.comm.order, "Grid.scatter", timeout)
+        return run_collective(call, scatter_blocks, array, root, (self, halo), out)
+
+    def gather(self, local, root=0, *, halo=False, out=None, timeout=None):
+        """Return the global array on the root, and None elsewhere. Collective.
+
+        With `halo` it includes the outer halo, from the blocks at the edges.
+        """
+        cdef Call call = begin(self.comm.call, self.comm.order, "Grid.gather", timeout)
+        return run_collective(call, gather_blocks, local, root, (self, halo), out)
 
 
 cdef class ExchangeSteps(Plan):

@@ -65,7 +65,7 @@ cdef Action combining(dict actions, op):
     return refused(actions["sum"], ValueError(f'op must be "sum", "min" or "max", not {op!r}'))
 
 
-cdef Action kept(Plan plan, key, Action action):
+cdef object kept(Plan plan, key, action):
     if len(plan.actions) >= KEPT_ACTIONS:
         plan.actions.clear()
     return plan.actions.setdefault(key, action)

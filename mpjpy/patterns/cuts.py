@@ -111,22 +111,25 @@ class Axis:
             if low < high:
                 yield self.local(giver, low - shift, high - shift), other.local(taker, low, high)
 
-    def scattered(self, coord: int, padded: bool) -> list[Span]:
-        """Return what a local array takes from the global one, which may be `padded` by a halo."""
+    def scattered(self, coord: int, padded: bool) -> tuple[slice, Any]:
+        """Return what a local array takes, and where that lies in the global array.
+
+        That may be `padded` by a halo. The shared point of a periodic axis wraps round, and then
+        the global cells are an array of indexes.
+        """
         block, (low, high) = self.block(coord), self.halo if padded else (0, 0)
         start, stop = block.start - low, min(block.stop, self.length) + high
-        spans = [Span(slice(start + low, stop + low), self.local(coord, start, stop))]
-        if block.stop > self.length > 0:  # the shared point of a periodic axis takes one more
-            wrapped = stop % self.length + low
-            spans.append(Span(slice(wrapped, wrapped + 1), self.local(coord, stop, stop + 1)))
-        return spans
+        cells = slice(start + low, stop + low)
+        if block.stop > self.length > 0:
+            return self.local(coord, start, stop + 1), np.r_[cells, stop % self.length + low]
+        return self.local(coord, start, stop), cells
 
-    def gathered(self, coord: int, padded: bool) -> list[Span]:
-        """Return what a local array gives to the global one."""
+    def gathered(self, coord: int, padded: bool) -> tuple[slice, slice]:
+        """Return what a local array gives, and where that lies in the global array."""
         owned, (low, high) = self.owned(coord), self.halo if padded else (0, 0)
         start = owned.start - low * (coord == 0)
         stop = owned.stop + high * (coord == self.parts - 1)
-        return [Span(self.local(coord, start, stop), slice(start + low, stop + low))]
+        return self.local(coord, start, stop), slice(start + low, stop + low)
 
 
 @dataclasses.dataclass(frozen=True)

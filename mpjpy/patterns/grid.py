@@ -1,20 +1,18 @@
 """An array cut into one block for each rank, with halos."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from mpjpy.codec import assign, deliver, prepare
-from mpjpy.collectives import checked_root
 from mpjpy.comm import Comm, collective, is_closed
 from mpjpy.engine import PROC_NULL
 from mpjpy.patterns._plans import Owners
-from mpjpy.patterns.cuts import Axis, Box, Cut, Span
+from mpjpy.patterns.cuts import Axis, Box, Cut
 from mpjpy.patterns.dumping import Dump
-from mpjpy.patterns.fields import Array, check_comm, check_fixed_size, check_shape
+from mpjpy.patterns.fields import Array, check_comm
 from mpjpy.patterns.grid_arguments import (
     checked_cells,
     checked_cut,
@@ -24,8 +22,6 @@ from mpjpy.patterns.grid_arguments import (
 )
 from mpjpy.patterns.grid_steps import GridPlan
 from mpjpy.patterns.loading import Load
-from mpjpy.patterns.routes import boxes_of
-from mpjpy.selections import array_or_device, as_array, fetched
 
 
 class Grid(GridPlan):
@@ -141,67 +137,6 @@ class Grid(GridPlan):
         grid._lay_out(self._comm, self._cut.changed("staggered", list(map(bool, counts))))
         return grid
 
-    def scatter(
-        self,
-        array: Any,
-        root: int = 0,
-        *,
-        halo: bool = False,
-        out: Any = None,
-        timeout: float | None = None,
-    ) -> Any:
-        """Return this rank's block of the root's `array`, with zeroed halos. Collective.
-
-        The other ranks pass None. The array may have extra trailing axes. With `halo` it includes
-        the outer halo, and fills the halos too.
-        """
-        with collective(self._comm, "Grid.scatter", timeout) as call:
-            root, halo, sample, sends = checked_root(root, self._comm.size), bool(halo), None, []
-            prepare(out)
-            if self._comm.rank == root:
-                array = as_array(fetched(array, "the root's array"), "the root's array")
-                check_shape(array, self._whole_shape(halo), "the root's array")
-                sample = self._sample(array)
-                for rank in range(self._comm.size):
-                    boxes = self._boxes(Axis.scattered, rank, halo)[0]
-                    sends.append((rank, [array[box] for box in boxes]))
-            signature = (*self._described, "root=", root, "outer halo=", halo)
-            sample = call.agree(signature, sample, lambda low, high: high if low is None else low)
-            local = np.zeros(self.local_shape + sample.shape[1:], sample.dtype)
-            boxes = self._boxes(Axis.scattered, self._comm.rank, halo)[1]
-            call.exchange(sends, [(root, [local[box] for box in boxes])])
-        return deliver(local, out)
-
-    def gather(
-        self,
-        local: Any,
-        root: int = 0,
-        *,
-        halo: bool = False,
-        out: Any = None,
-        timeout: float | None = None,
-    ) -> Any:
-        """Return the global array on the root, and None elsewhere. Collective.
-
-        With `halo` it includes the outer halo, from the blocks at the edges.
-        """
-        with collective(self._comm, "Grid.gather", timeout) as call:
-            root, halo, array, receives = checked_root(root, self._comm.size), bool(halo), None, []
-            local = array_or_device(local, "local")
-            check_shape(local, self.local_shape, "local")
-            block = fetched(local[self._boxes(Axis.gathered, self._comm.rank, halo)[0][0]], "local")
-            sample = self._sample(block)
-            cell = sample.shape[1:]
-            if self._comm.rank == root:
-                prepare(out)
-                array = np.empty(self._whole_shape(halo) + cell, sample.dtype)
-                for rank in range(self._comm.size):
-                    receives.append((rank, array[self._boxes(Axis.gathered, rank, halo)[1][0]]))
-            signature = sample.dtype, "trailing axes=", cell, "root=", root, "outer halo=", halo
-            call.agree(self._described + signature)
-            call.exchange([(root, block)], receives)
-        return None if array is None else deliver(array, out)
-
     def dump(
         self,
         path: str | os.PathLike[str],
@@ -247,21 +182,6 @@ class Grid(GridPlan):
             return PROC_NULL
         coords[number] %= axis.parts
         return self._cut.rank_at(coords)
-
-    def _whole_shape(self, halo: bool) -> tuple[int, ...]:
-        return tuple(axis.length + halo * sum(axis.halo) for axis in self._cut.axes)
-
-    def _boxes(
-        self, spans: Callable[[Axis, int, bool], list[Span]], rank: int, halo: bool
-    ) -> tuple[list[Box], list[Box]]:
-        places = zip(self._cut.axes, self._cut.coords_of(rank), strict=True)
-        return boxes_of(spans(axis, coord, halo) for axis, coord in places)
-
-    def _sample(self, array: Array) -> Array:
-        """Return no cells of `array`, in the dtype that they have after a journey."""
-        check_fixed_size(array, "the array")
-        sample: Array = assign(np.empty((0, *array.shape[len(self.shape) :]), array.dtype))
-        return sample
 
     def __repr__(self) -> str:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"

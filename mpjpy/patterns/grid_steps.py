@@ -1,14 +1,17 @@
 """Builds the rounds of a grid's steps: exchange, accumulate and redistribute."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from mpjpy.collectives import in_words
 from mpjpy.comm import Comm
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.patterns._plans import GridSteps
-from mpjpy.patterns.cuts import Cut
+from mpjpy.patterns.cuts import Axis, Box, Cut
 from mpjpy.patterns.fields import Field, checked_field, checked_fields, checked_source
-from mpjpy.patterns.grid_arguments import checked_reach
+from mpjpy.patterns.grid_arguments import checked_reach, described
 from mpjpy.patterns.rounds import Rounds, Step
 from mpjpy.patterns.routes import Round, deposit_round, halo_rounds, transfer_round
 from mpjpy.selections import check_op
@@ -37,8 +40,26 @@ class GridPlan(GridSteps):
             raise ShapeMismatchError(f"to has shape {to.shape}; expected this grid's, {self.shape}")
         return step._replace(to=to._cut), to.local_shape
 
-    def _source(self, field: Any) -> Field:
-        return checked_source(field, self.local_shape, "field")
+    def _blocks(
+        self, name: str, halo: bool
+    ) -> tuple[str, tuple[int, ...], Box, Callable[[int], Any]]:
+        """Return the signature and the global shape of a scatter or a gather, this rank's part of
+        its local array, and a function that gives any rank's part of the global one."""
+        cut, spans = self._cut, Axis.scattered if name == "Grid.scatter" else Axis.gathered
+
+        def sides(rank: int) -> list[tuple[slice, Any]]:
+            places = zip(cut.axes, cut.coords_of(rank), strict=True)
+            return [spans(axis, coord, halo) for axis, coord in places]
+
+        def place(rank: int) -> Any:
+            cells = [cells for _, cells in sides(rank)]
+            if all(isinstance(each, slice) for each in cells):
+                return tuple(cells)
+            return np.ix_(*(np.r_[each] for each in cells))
+
+        shape = tuple(axis.length + halo * sum(axis.halo) for axis in cut.axes)
+        own = tuple(own for own, _ in sides(self._comm.rank))
+        return in_words((*described(cut), "outer halo=", halo)), shape, own, place
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         if step.to is None:
@@ -46,7 +67,7 @@ class GridPlan(GridSteps):
             for array in arrays if step.op else ():
                 check_op(step.op or "", array.dtype)
             return arrays
-        field = self._source(fields[0])
+        field = checked_source(fields[0], self.local_shape, "field")
         shape = step.to.local_shape(self._comm.rank) + field.shape[len(self.shape) :]
         out = checked_field(fields[1], (), "out")
         if out.shape != shape:

@@ -47,14 +47,14 @@ cdef Program compiled(rounds, int order):
         for source in sources if rounds.step.op else ():
             dtype = source.dtype
             types += [type_of(dtype.kind, dtype.itemsize)] * (source.nbytes > 0)
-            if dtype.isbuiltin == 2 or not dtype.isnative or NO_TYPE in types[-1:]:
+            if dtype.isbuiltin == 2 or NO_TYPE in types[-1:]:
                 return None
         program.types = bytes(types)
     return program
 
 
 cdef tuple moulds_of_copy(list sources, list targets, tuple operands, dict origins):
-    """Each source is an array with the dtype and the shape of its target."""
+    """Each source is an array with the type and the shape of its target."""
     cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
     cdef ArrayHeader header
     for source, target in zip(sources, targets):

@@ -74,7 +74,7 @@ class Rounds:
         staging: list[Any] = []
         for part in parts:
             if self._next == len(self.operands):
-                self.operands.append(np.empty(part.shape, part.dtype))
+                self.operands.append(np.empty(part.shape, _native(part.dtype)))
             staging.append(self.rows(self._next, _ALL))
             self._next += 1
         self.stores += zip(staging, parts, strict=True)
@@ -92,6 +92,10 @@ class Rounds:
         if refusal is not None:
             refusal.payload = self._staged
             raise refusal
+
+
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _message(parts: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 """Which boxes of a local array go to which rank, in each step of a grid."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from mpjpy.patterns.cuts import Axis, Box, Cut, Span
@@ -70,12 +70,6 @@ def transfer_round(cut: Cut, to: Cut, rank: int) -> Round:
     takers = [{n: a.spans_to(own, b, n) for n in range(b.parts)} for a, b, own, _ in axes]
     givers = [{n: a.spans_to(n, b, own) for n in range(a.parts)} for a, b, _, own in axes]
     return Round(_routes(to, takers, True), _routes(cut, givers, False))
-
-
-def boxes_of(choices: Iterable[Sequence[Span]]) -> tuple[list[Box], list[Box]]:
-    """Return the source and target boxes that the spans of all axes make."""
-    combined = list(itertools.product(*choices))
-    return [_box(spans, True) for spans in combined], [_box(spans, False) for spans in combined]
 
 
 def _near(axis: Axis, own: int, sending: bool) -> Partners:

@@ -1,5 +1,6 @@
 """Grids with uneven cuts, lopsided halos and staggered points, against serial NumPy."""
 
+import itertools
 import time
 
 import numpy as np
@@ -91,6 +92,26 @@ def test_accumulate_equals_numpys_unbuffered_ufuncs(model, op, dtype):
             assert_array_equal(fields[1], expected[..., 0])
 
     run_threads(rank, model.size)
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f2", ">f4", "<f8", ">f8", ">c8", ">c16", ">u2", ">i8"])
+def test_accumulate_rounds_as_numpy_does_in_either_byte_order(dtype):
+    every_half = np.arange(2**16, dtype="u2").view("f2")
+    others = np.random.default_rng(0).permutation(every_half)
+    ufuncs = (
+        {"sum": np.add} if "c" in dtype else {"sum": np.add, "min": np.minimum, "max": np.maximum}
+    )
+
+    def rank(comm):
+        grid = Grid(comm, 1, periodic=True, halo=((0, 1),))
+        for (op, ufunc), halo in itertools.product(ufuncs.items(), (every_half, others)):
+            with np.errstate(all="ignore"):
+                field = np.array([every_half, halo]).astype(dtype)
+                expected = ufunc(*field)
+            grid.accumulate(field, op=op)
+            assert_array_equal(field[0], expected)
+
+    run_threads(rank, 1)
 
 
 def test_accumulate_adds_in_rank_order_whoever_is_late():

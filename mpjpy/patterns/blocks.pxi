@@ -1,0 +1,70 @@
+# A grid's scatter and gather: the collectives of those names, on the blocks of a global array.
+
+
+@cython.final
+@cython.internal
+cdef class Blocks:
+    """Where the blocks lie in a global array of `shape`, which may include the outer halo.
+
+    `own` indexes this rank's local array. Only a root needs `placed`, an index for each rank.
+    """
+
+    cdef str signature
+    cdef tuple shape, local_shape, own
+    cdef object place
+    cdef list placed
+
+    cdef list views(self, array, int size):
+        if self.placed is None:
+            self.placed = [self.place(rank) for rank in range(size)]
+        return [array[index] for index in self.placed]
+
+
+cdef Blocks blocks_of(Plan plan, str name, bint halo):
+    cdef Blocks blocks = plan.actions.get((name, halo))
+    if blocks is None:
+        blocks = Blocks.__new__(Blocks)
+        blocks.signature, blocks.shape, blocks.own, blocks.place = plan._blocks(name, halo)
+        blocks.local_shape = plan.local_shape
+        kept(plan, (name, halo), blocks)
+    return blocks
+
+
+cdef cnp.ndarray source_of(value, tuple leading, str where):
+    cdef cnp.dtype dtype
+    if type(value) is cnp.ndarray and value.shape[:len(leading)] == leading:
+        dtype = <cnp.dtype>cnp.PyArray_DESCR(value)
+        if not has_metadata(dtype) and not (<object>dtype).hasobject:
+            return value
+    return checked_source(value, leading, where)
+
+
+cdef object scatter_blocks(Call call, object array, object root, object choice, object out):
+    cdef Blocks blocks = blocks_of(choice[0], call.name, choice[1])
+    cdef list views = None
+    call.root, call.more = checked_root(root, call.size), blocks.signature
+    prepare(out)
+    if call.rank == call.root:
+        views = blocks.views(source_of(array, blocks.shape, "the root's array"), call.size)
+    cdef ArrayHeader header = announce_shares(call, views)
+    local = np.zeros(blocks.local_shape + header.shape[len(blocks.shape):], header.wire_type.dtype)
+    take_share(call, local[blocks.own])
+    return deliver(local, out)
+
+
+cdef object gather_blocks(Call call, object local, object root, object choice, object out):
+    cdef Blocks blocks = blocks_of(choice[0], call.name, choice[1])
+    cdef WireType element
+    call.root, call.more = checked_root(root, call.size), blocks.signature
+    local = source_of(local, blocks.local_shape, "local")
+    cell, element = local.shape[len(blocks.shape):], wire_type(local.dtype)
+    call.form = np.empty(cell, element.dtype)
+    if call.rank != call.root:
+        return gather(call, local[blocks.own], root, None, None)
+    array = prepare(out)
+    if type(array) is not cnp.ndarray or array.shape != blocks.shape + cell or (
+        wire_type(array.dtype).digest != element.digest
+    ):
+        array = np.empty(blocks.shape + cell, element.dtype)
+    gather(call, local[blocks.own], root, None, blocks.views(array, call.size))
+    return deliver(array, out)
