@@ -18,7 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `mpjpy bench`."""
     parser.epilog = _EXAMPLES
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.names())} (default: all)")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"of {', '.join(suites.names())} (default: all but files, which writes gigabytes)",
+    )
     add(
         "-k",
         "--case",

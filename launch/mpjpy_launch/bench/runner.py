@@ -117,7 +117,8 @@ def run(options: argparse.Namespace) -> int:
     world = MPI.COMM_WORLD
     problem = None
     try:
-        chosen = _choose(options.suites or suites.names(), options.cases or ["*"])
+        names = options.suites or [name for name in suites.names() if name != "files"]
+        chosen = _choose(names, options.cases or ["*"])
         if world.rank == 0:
             outputs.check_writable(*filter(None, (options.json, options.plot)))
             if options.plot:
