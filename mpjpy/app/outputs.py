@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from mpjpy.codec import opened
+from mpjpy.codec import create_part, put_in_place
 
 Writer = Callable[[BinaryIO], object]
 
@@ -39,9 +39,12 @@ def _blaming(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def drafts_of(paths: Iterable[Path], ending: str = "") -> Iterator[dict[Path, Path]]:
-    """Name a draft beside each target, and remove those that are not published in the end."""
+    """Make a draft beside each target, and remove those that are not published in the end."""
     drafts = {p: p.resolve().with_name(f".{secrets.token_hex(8)}.part{ending}") for p in paths}
     try:
+        for path, draft in drafts.items():
+            with _blaming(path):
+                os.close(create_part(draft, path))
         yield drafts
     finally:
         for draft in drafts.values():
@@ -50,7 +53,7 @@ def drafts_of(paths: Iterable[Path], ending: str = "") -> Iterator[dict[Path, Pa
 
 def write(path: Path, draft: Path, writer: Writer) -> None:
     """Write the draft of `path`."""
-    with _blaming(path), draft.open("xb") as file:
+    with _blaming(path), draft.open("wb") as file:
         writer(file)
         file.flush()
         os.fsync(file.fileno())
@@ -60,10 +63,7 @@ def publish(drafts: Mapping[Path, Path]) -> None:
     """Replace each target by its draft."""
     for path, draft in drafts.items():
         with _blaming(path):
-            draft.replace(path.resolve())
-        # The new name must outlast a crash too, where the folder lets itself be synced.
-        with contextlib.suppress(OSError), opened(draft.parent, os.O_RDONLY) as folder:
-            os.fsync(folder)
+            put_in_place(draft, path.resolve())
 
 
 def write_all(files: Mapping[Path, Writer]) -> None:

@@ -19,7 +19,15 @@ from mpjpy.codec._codec import (
 from mpjpy.codec.files import dump, load
 from mpjpy.codec.frames import bytes_in, checksum_bytes, dumps, frame_size, loads, size_error
 from mpjpy.codec.registry import register
-from mpjpy.codec.replacing import Replacement, opened, part_of, remove_orphans, replace_file
+from mpjpy.codec.replacing import (
+    Replacement,
+    create_part,
+    opened,
+    part_of,
+    put_in_place,
+    remove_orphans,
+    replace_file,
+)
 from mpjpy.codec.section_holder import SectionHolder
 
 __all__ = [
@@ -30,6 +38,7 @@ __all__ = [
     "assign",
     "bytes_in",
     "checksum_bytes",
+    "create_part",
     "deliver",
     "dump",
     "dumps",
@@ -45,6 +54,7 @@ __all__ = [
     "pickling",
     "plan_payload",
     "prepare",
+    "put_in_place",
     "read_payload",
     "register",
     "remove_orphans",

@@ -1,10 +1,12 @@
 """Replaces a file with a new one, all or nothing."""
 
 import contextlib
+import errno
 import fcntl
 import glob
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,28 +18,42 @@ def part_of(path: Path, token: str) -> Path:
     return path.with_name(f".{os.fsdecode(os.fsencode(path.name)[:200])}.{token}.part")
 
 
+def create_part(part: Path, path: Path) -> int:
+    """Open a new file that is to replace `path`, and that no more users can read than that."""
+    mode = 0o666
+    with contextlib.suppress(FileNotFoundError):
+        mode = stat.S_IMODE(path.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR
+    return os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+
+
+def put_in_place(part: Path, path: Path) -> None:
+    """Replace `path` for good with a file that has been synced, and keep its permissions."""
+    with contextlib.suppress(FileNotFoundError):
+        if path.stat().st_mode != part.stat().st_mode:
+            shutil.copymode(path, part)
+    os.replace(part, path)
+    try:
+        with opened(path.parent, os.O_RDONLY) as folder:
+            os.fsync(folder)
+    except OSError as error:
+        # A folder may be writable without being readable, and not every file system syncs one.
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EINVAL, errno.ENOTSUP):
+            raise
+
+
 class Replacement:
     """The new file for `path`, open as `fd`. Unless it is committed, `close` removes it."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.token, self._mode = path, secrets.token_hex(8), None
+        self._path, self.token = path, secrets.token_hex(8)
         self._part = part_of(path, self.token)
-        with contextlib.suppress(FileNotFoundError):
-            self._mode = stat.S_IMODE(path.stat().st_mode)
-        mode = 0o666 if self._mode is None else self._mode | stat.S_IRUSR | stat.S_IWUSR
-        self.fd = os.open(self._part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        self.fd = create_part(self._part, path)
         with contextlib.suppress(OSError):  # not every file system has locks
             fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def commit(self) -> None:
-        """Put it in the old one's place, for good."""
-        if self._mode is not None:
-            os.fchmod(self.fd, self._mode)
         os.fsync(self.fd)
-        os.replace(self._part, self._path)
-        # A folder may be writable without being readable.
-        with contextlib.suppress(PermissionError), opened(self._path.parent, os.O_RDONLY) as folder:
-            os.fsync(folder)
+        put_in_place(self._part, self._path)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

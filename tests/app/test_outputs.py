@@ -19,6 +19,13 @@ def test_a_failed_write_leaves_every_target_as_it_was(tmp_path):
     assert old.read_bytes() == b"kept"
 
 
+def test_a_private_target_stays_private_while_and_after_it_is_written(tmp_path):
+    target, modes = tmp_path / "result", []
+    target.touch(0o600)
+    write_all({target: lambda file: modes.append(os.fstat(file.fileno()).st_mode & 0o777)})
+    assert [*modes, target.stat().st_mode & 0o777] == [0o600, 0o600]
+
+
 @pytest.mark.parametrize(
     ("names", "cause"),
     [(["no/out"], "no folder"), (["."], "not a regular file"), (["a", "a"], "two outputs")],
