@@ -23,7 +23,7 @@ from mpjpy.engine._engine cimport (
     now, raise_failures, seconds, timed_out, wait,
 )
 from mpjpy.kernels._kernels cimport (
-    AND, BOOL, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
+    AND, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
     UNSIGNED, XOR, Cursor, Element, ExactSum, Op, Term, Type, bound, combine, divide, make_layout,
     pour, type_of,
 )

@@ -26,22 +26,15 @@ class Dump(FileCall):
             signature, _ = self.take(path, root), wire_order(byteorder)
             named = isinstance(fields, Mapping)
             arrays = self._checked(dict(fields) if named else {None: fields}, named)
-            forms = [
-                (key, wire_type(array.dtype).dtype, array.shape[len(self.cut.axes) :])
-                for key, array in arrays.items()
-            ]
+            forms: list[Any] = []
+            for key, array in arrays.items():
+                cell = array.shape[len(self.cut.axes) :]
+                forms += [f"fields[{key!r}]=" if named else "fields=", array.dtype]
+                forms += ["trailing axes=", cell] if cell else []
             shared = self._checked_shared(shared, arrays, named) if self.rank == 0 else {}
             if self.root is None:
                 signature += "file=", self.path.name
-            call.agree(
-                (
-                    *signature,
-                    "byteorder=",
-                    byteorder,
-                    "fields=",
-                    str(forms if named else forms[0][1:]),
-                )
-            )
+            call.agree((*signature, "byteorder=", byteorder, *forms))
         if self.leader:
             arrived = self.comm.gather(shared, self.leader, timeout=self._timeout)
             shared = arrived[0] if self.leads else {}

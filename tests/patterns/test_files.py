@@ -215,7 +215,7 @@ def test_an_out_that_does_not_fit_on_one_rank_changes_none(tmp_path, bad, error,
     ("arguments", "cause"),
     [
         (lambda rank, u: {"fields": u[rank:]}, "has shape"),
-        (lambda rank, u: {"fields": {"ab"[rank]: u}}, "fields="),
+        (lambda rank, u: {"fields": {"ab"[rank]: u}}, r"fields\['b'\]=float64"),
         (lambda rank, u: {"fields": u.astype("fd"[rank])}, "float32"),
         (lambda rank, u: {"fields": u, "byteorder": ("big", "little")[rank]}, "byteorder="),
         (lambda rank, u: {"fields": u, "root": rank}, "root="),

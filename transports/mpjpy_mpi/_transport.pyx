@@ -10,7 +10,7 @@ from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open as open_file
 from posix.unistd cimport read
 
 from mpjpy.engine._engine cimport (
-    COUNTER_BYTES, DETACHABLE, EAGER, LARGEST_RING, RING_BYTES, SNAPSHOT, STREAM, Chain, Chained,
+    COUNTER_BYTES, EAGER, LARGEST_RING, RING_BYTES, STREAM, Chain, Chained,
     Inbox, Link, Mode, RingReader, RingWriter, Ticket, Transfer, Transport, acquire, count_switches,
     delist, detach, enlist, fence, now, ration, release, ring_capacity, ring_writer, streams,
 )
