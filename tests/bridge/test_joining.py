@@ -59,7 +59,16 @@ def test_a_rank_that_cannot_be_reached_is_named(bridge):
     """
     first = bridge.start("0/2", program)
     first.until(lambda: len(first.listening()) == 3)
-    bridge.start("1/2", JOIN, BRIDGE_TIMEOUT=2).fails_with("rank 1 got no link to rank 0")
+    impatient_once_answered = """
+        from mpjpy_bridge.liveness import LinkingTimeout
+        start = LinkingTimeout.__init__
+        def hurried(*arguments):
+            mpjpy.settings.BRIDGE_TIMEOUT = 0.2
+            start(*arguments)
+        LinkingTimeout.__init__ = hurried
+        mpjpy.world()
+    """
+    bridge.start("1/2", impatient_once_answered).fails_with("rank 1 got no link to rank 0")
 
 
 def test_a_missing_job_0_is_named(bridge):

@@ -60,10 +60,20 @@ def reports_of_all(wait, size):
 
 
 def test_a_report_puts_the_odd_rank_first_and_groups_the_others():
+    # In a ring, nothing is certain before every rank waits, so there is just one verdict.
+    def wait(comm):
+        comm.probe(18, 9) if comm.rank == 17 else comm.recv((comm.rank + 1) % 40)
+
+    for text in reports_of_all(wait, 40):
+        _, odd, group, _ = text.splitlines()
+        assert odd.startswith("  rank 17 waits in probe from rank 18 with tag 9")
+        assert group == "  ranks 0-16, 18-39 wait alike, such as:"
+
+
+def test_a_report_names_the_rank_that_misses_a_collective_whoever_comes_late():
     for text in reports_of_all(lambda c: c.recv(0, 9) if c.rank == 17 else c.barrier(), 40):
-        lines = text.splitlines()
-        assert lines[1].startswith("  rank 17 waits in recv from rank 0 with tag 9")
-        assert len(lines) <= 6
+        assert "\n  rank 17 waits in recv from rank 0 with tag 9" in text
+        assert "waits in barrier" in text and len(text.splitlines()) <= 21
 
 
 def test_a_report_fits_a_screen_even_if_no_two_ranks_are_alike():

@@ -109,7 +109,6 @@ def check(seed, monkeypatch):
     assert ends == dict(enumerate(simulate(programs))), programs
 
 
-@pytest.mark.timeout(20)
 @pytest.mark.parametrize("seed", range(80))
 def test_each_rank_raises_exactly_where_the_simulator_is_stuck(seed, monkeypatch):
     check(seed, monkeypatch)

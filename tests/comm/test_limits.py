@@ -105,6 +105,7 @@ def main(comm):
     for n in range(messages):
         if n % (messages // 4) == 0:
             seen = None
+            comm.probe(1)
             while seen != (seen := comm._context.engine.held):  # take in all that the limit allows
                 try:
                     comm.probe(1, messages, timeout=0.05)

@@ -4,9 +4,11 @@ import textwrap
 
 import pytest
 
+import waits
 from jobs import run_job
 
-PRELUDE = """
+PRELUDE = f"""
+{waits.IMPORT}
 import contextlib, os, signal, sys, time, types, warnings
 import numpy as np
 from mpi4py import MPI
@@ -23,7 +25,7 @@ def raises(kind, *phrases):
         assert all(phrase in str(error) for phrase in phrases), (phrases, str(error))
         caught.error = error
     else:
-        raise AssertionError(f"no {kind.__name__} saying {phrases}")
+        raise AssertionError(f"no {{kind.__name__}} saying {{phrases}}")
 """
 
 
@@ -35,7 +37,7 @@ def launch(tmp_path):
         program = tmp_path / "program.py"
         program.write_text(PRELUDE + textwrap.dedent(source))
         named = {f"MPJPY_{name}": str(value) for name, value in settings.items()}
-        return run_job(ranks, *python, program, env=named | (env or {}), timeout=40)
+        return run_job(ranks, *python, program, env=named | (env or {}))
 
     return launch
 

@@ -9,12 +9,16 @@ UNATTENDED = {"MPI4PY_RC_THREAD_LEVEL": "serialized"}
 CTRL_C = """
     comm = mpjpy.world()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 
-    def interrupt(call, *arguments, after=0.03, **options):
+    def interrupt(call, *arguments, **options):
         with raises(KeyboardInterrupt) as caught:
-            signal.setitimer(signal.ITIMER_REAL, after)
-            call(*arguments, **options)
+            with waits.once_waiting(comm, waits.signalling(signal.SIGINT)):
+                call(*arguments, **options)
+        return getattr(caught.error, "request", None)
+
+    def interrupt_at_once(call, *arguments, **options):
+        with raises(KeyboardInterrupt) as caught:
+            waits.with_signal_pending(signal.SIGINT, call, *arguments, **options)
         return getattr(caught.error, "request", None)
 """
 
@@ -36,7 +40,7 @@ def test_a_large_message_interrupted_on_both_sides_arrives_once(succeeds, window
             barrier()
             comm.probe(0)
             if payload.flags.contiguous:  # MPI may not need the sender, so strike at once
-                requests = [interrupt(comm.recv, out=out, after=3e-4)]
+                requests = [interrupt_at_once(comm.recv, out=out)]
             else:
                 requests = [interrupt(comm.recv, out=out)]
                 if way in ("recv twice", "request of the second"):
@@ -65,18 +69,36 @@ def test_an_interrupt_in_the_last_step_of_a_receive_does_not_lose_its_result(suc
             comm.send("after", 1, 1)
         else:
             comm.recv(0, 1)  # by now the whole message waits here
-            interrupt(comm.recv, 0, after=1e-3)
-            assert mpjpy.dumps(comm.recv(0, timeout=5)) == mpjpy.dumps(payload)
-    barrier()
+            assert interrupt_at_once(comm.recv, 0)
+            assert mpjpy.dumps(comm.recv(0)) == mpjpy.dumps(payload)
+    """
+    assert succeeds(2, CTRL_C + source)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        pytest.param("event == 'call' and frame.f_code.co_name == 'store'", id="before"),
+        pytest.param(
+            "event == 'c_return' and call == np.add.at",
+            id="during",
+            marks=pytest.mark.xfail(strict=True, reason="the next receive adds the message again"),
+        ),
+    ],
+)
+def test_a_message_is_added_once_whenever_its_scatter_is_interrupted(succeeds, moment):
+    source = f"""
+    data, total = np.arange(4e6), np.ones(4_000_000)
     if rank == 0:
         comm.send(data, 1)
-        comm.send("after", 1, 1)
     else:
-        total = np.ones(data.size)
         out = mpjpy.Indexed(total, np.arange(data.size), op="sum")
-        comm.recv(0, 1)
-        interrupt(comm.recv, 0, out=out, after=1e-3)
-        comm.recv(0, out=out, timeout=5)
+        with raises(KeyboardInterrupt):
+            sys.setprofile(
+                lambda frame, event, call: {moment} and signal.raise_signal(signal.SIGINT)
+            )
+            comm.recv(0, out=out)
+        comm.recv(0, out=out)
         assert np.array_equal(total, data + 1)
     """
     assert succeeds(2, CTRL_C + source)
@@ -118,7 +140,7 @@ def test_every_wait_can_be_interrupted_or_time_out(succeeds):
         def for_ever():
             while True:
                 doomed.bcast(None if rank else data)
-        for_ever() if rank else interrupt(for_ever, after=0.1)
+        for_ever() if rank else interrupt(for_ever)
     assert comm.allreduce(1) == 2
     """
     assert succeeds(2, CTRL_C + source)

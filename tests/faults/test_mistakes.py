@@ -99,24 +99,34 @@ def test_collectives_that_disagree_raise_on_every_rank_and_leave_the_comm_usable
     assert succeeds(3, source)
 
 
-def test_a_long_wait_takes_little_of_a_core_and_shows_in_the_stats(succeeds):
+def test_a_long_wait_sleeps_between_its_looks_and_shows_in_the_stats(succeeds):
     source = """
-    comm, data = mpjpy.world(), np.zeros(1000)
-    barrier()
-    wall, cpu = time.monotonic(), time.process_time()
+    import resource
+    comm, data, looks = mpjpy.world(), np.zeros(1000), []
+
+    def look():
+        # The kernel counts a sleep as a voluntary switch, and a yield as none.
+        looks.append((resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw, time.monotonic()))
+        if len(looks) > 1 and looks[-2][0] < looks[0][0] + 500 <= looks[-1][0]:
+            comm.mpi.send("has slept 500 times", 0)
+
     if rank == 0:
-        time.sleep(1.5)
+        comm.mpi.recv(source=1), comm.mpi.recv(source=2)
         comm.send(data, 1)
         sent = comm.stats()[1]
         assert (sent.messages_sent, sent.bytes_sent) == (1, len(mpjpy.dumps(data)))
     elif rank == 1:
-        comm.recv()
+        start = time.monotonic()
+        with waits.at_each_look(comm, look):
+            comm.recv()
         (peer, got), = comm.stats().items()
         assert (peer, got.messages_received, got.bytes_received) == (0, 1, len(mpjpy.dumps(data)))
-        assert 0.5 < got.wait_seconds / (time.monotonic() - wall) <= 1
-    comm.barrier()
-    share = (time.process_time() - cpu) / (time.monotonic() - wall)
-    assert share < 0.4, share
+        assert looks[-1][1] - looks[0][1] <= got.wait_seconds <= time.monotonic() - start
+    with waits.at_each_look(comm, look if rank == 2 else None):
+        comm.barrier()
+    if rank:
+        _, between_sleeps = np.unique([sleeps for sleeps, _ in looks], return_counts=True)
+        assert np.median(between_sleeps) < 200, between_sleeps
     """
     assert succeeds(3, source, DEADLOCK_AFTER=0.2)
 

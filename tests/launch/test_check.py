@@ -79,7 +79,10 @@ cases.Case.payload = faulty
 
 @pytest.mark.parametrize("stopped", [1, pytest.param(0, marks=pytest.mark.heavy)])
 def test_a_stopped_rank_is_named_and_the_job_ends(stopped):
-    job = run_faulty(2, STOPPING.replace("RANK", str(stopped)), "--timeout", 1)
+    for seconds in 1, 4, 16:  # the limit is for all cases, so a slow machine needs a longer one
+        job = run_faulty(2, STOPPING.replace("RANK", str(stopped)), "--timeout", seconds)
+        if "S5, big-endian" in job.stderr:
+            break
     assert job.returncode != 0
     assert (
         f"FAILED rank {stopped} ({HOST}) -> rank {1 - stopped} ({HOST}): "
@@ -95,18 +98,22 @@ def test_a_rank_that_never_joins_does_not_hang_the_others():
 
 
 @pytest.mark.heavy
-def test_the_links_of_a_slowed_rank_are_marked(tmp_path):
+def test_the_links_that_take_longer_by_the_checks_clock_are_marked(tmp_path):
     fault = """
-take = pair.PairCheck._take
-if rank == 3:
-    pair.PairCheck._take = lambda self, out: (time.sleep(0.05), take(self, out))
+import types
+take, steps = pair.PairCheck._take, []
+pair.time = types.SimpleNamespace(monotonic=time.monotonic, perf_counter=lambda: sum(steps))
+def slowed(self, out):
+    steps.append(0.05 if 3 in (rank, self.peer) else 0.005)
+    take(self, out)
+pair.PairCheck._take = slowed
 """
     job = run_faulty(4, fault, "--json", tmp_path / "links.json")
     assert job.returncode == 0, job.stderr
     slow = json.loads((tmp_path / "links.json").read_text())["slow"]
     for measure in "latency", "bandwidth":
         marked = {(link["source"], link["dest"]) for link in slow if link["measure"] == measure}
-        assert marked >= {(0, 3), (1, 3), (2, 3), (3, 0), (3, 1), (3, 2)}
+        assert marked == {(0, 3), (1, 3), (2, 3), (3, 0), (3, 1), (3, 2)}
 
 
 @pytest.mark.heavy
@@ -125,8 +132,12 @@ if platform.node() == "host2":
     job = run_command(command, env={"PYTHON": sys.executable}, cwd=tmp_path)
     assert job.returncode == 0, job.stderr
     saved = json.loads((tmp_path / "links.json").read_text())
-    assert saved["bandwidth_bytes_per_second"][1][0] < 13e6
-    assert "slow: rank 1 (host2) -> rank 0 (host1)" in job.stdout
+    (_, free), (throttled, _) = saved["bandwidth_bytes_per_second"]
+    assert throttled < 13e6
+    # A busy machine can slow the other direction too.
+    marked = [(s["source"], s["dest"]) for s in saved["slow"] if s["measure"] == "bandwidth"]
+    assert ((1, 0) in marked) == (free > 3 * throttled)
+    assert "slow: rank 1 (host2) -> rank 0 (host1)" in job.stdout or (1, 0) not in marked
 
 
 @pytest.mark.heavy

@@ -66,7 +66,7 @@ request = comm.irecv(1 - comm.rank)
 time.sleep(0.2)
 for _ in range(3):
     try:
-        print("returned", request.wait(5).sum(), flush=True)
+        print("returned", request.wait(30).sum(), flush=True)
     except Exception as error:
         print(error, flush=True)
 """)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import waits
 from jobs import launcher, run_command, run_job
 from traces import arrows_of, slices_of, totals_of
 
@@ -34,39 +35,49 @@ def mpjpy(*words, cwd):
     return run_command([sys.executable, "-m", "mpjpy_launch", *words], cwd=cwd)
 
 
-def finding(folder, source, ranks=4):
+def profile(folder, source, ranks):
     job = mpjpy("run", "-n", ranks, "--profile", program(folder, source), cwd=folder)
     assert (job.returncode, job.stderr.count("mpjpy profile of")) == (0, 1), job.stderr
     assert [path.name for path in folder.iterdir()] == ["job.py"]
-    return job.stderr.splitlines()[-1]
+    return job.stderr
 
 
+# What these records lead to depends on their times, so test_findings.py makes its own.
 @pytest.mark.parametrize(
     "call",
     ["comm.allreduce(1.0)", "comm.send(np.ones(1 << 21), 2, sync=True) if comm.rank != 2 else 0"],
     ids=["collective", "send"],
 )
-def test_a_straggler_is_named_with_the_line_where_the_others_wait(tmp_path, call):
+def test_the_waits_for_a_straggler_lead_to_it_and_have_their_line(tmp_path, call):
     source = f"""
-        time.sleep(1.5 * (comm.rank == 2))
-        {call}
+        {waits.IMPORT}
+        [(comm.mpi.recv(), time.sleep(0.01)) for _ in range(3) if comm.rank == 2]
+        with waits.once_waiting(comm, lambda: comm.rank == 2 or comm.mpi.send("waits", 2)):
+            {call}
         [comm.recv() for _ in range(3) if comm.rank == 2 and {"send" in call}]
     """
-    assert re.match(r"The others wait for rank 2, .* at job.py:3;", finding(tmp_path, source))
+    job, trace = traced(tmp_path, 4, source)
+    assert job.returncode == 0, job.stderr
+    late = {2}
+    for rank in [0, 1, 3] * 3:
+        (line,) = totals_of(trace, rank).values()
+        assert line["line"] == 5 and 0 < line["waiting"] <= line["seconds"]
+        if late.intersection(peer for peer, _ in line["waited_for"]):
+            late.add(rank)
+    assert late == {0, 1, 2, 3}
 
 
-def test_a_chatty_loop_is_named(tmp_path):
+def test_a_chatty_loop_is_one_row_with_all_its_calls(tmp_path):
     source = """
-        for _ in range(100_000):
+        for _ in range(2000):
             comm.sendrecv(1.0, 1 - comm.rank)
     """
-    assert re.match(
-        "Many small .* sendrecv at job.py:3: 200,000 calls", finding(tmp_path, source, 2)
-    )
+    _, _, row, _ = profile(tmp_path, source, 2).splitlines()
+    assert row.split()[:4] == ["job.py:3", "sendrecv", "2", "4,000"]
 
 
-def test_a_program_with_neither_gets_no_blame(tmp_path):
-    assert finding(tmp_path, "time.sleep(2); comm.allreduce(1)", 2).startswith("Nothing stands out")
+def test_a_program_that_makes_no_calls_gets_no_blame(tmp_path):
+    assert profile(tmp_path, "", 2).splitlines()[-1].startswith("Nothing stands out")
 
 
 def test_a_trace_has_every_call_and_message_and_gives_the_same_table(tmp_path):
@@ -119,24 +130,36 @@ def test_a_long_run_keeps_exact_totals_and_its_latest_calls_and_says_so(tmp_path
     assert "the latest 32,768 of 70,001 calls" in mpjpy("report", "t.json", cwd=tmp_path).stdout
 
 
+RAISING = f"""
+{waits.IMPORT}
+if comm.rank == 0:
+    comm.mpi.send("is elsewhere", 2)
+    time.sleep(600)
+if comm.rank == 1:
+    with waits.once_waiting(comm, lambda: comm.mpi.send("waits", 2)):
+        comm.recv(0)
+comm.mpi.recv(), comm.mpi.recv(), 1 / 0
+"""
+
+
 @pytest.mark.parametrize(
     ("ending", "shown"),
     [
-        ("time.sleep(60) if comm.rank == 0 else comm.recv(0) if comm.rank == 1 else 1 / 0", "Zero"),
-        ("comm.recv((comm.rank + 1) % 3)", "DeadlockError"),
+        (RAISING, "Zero"),
+        ("time.sleep(comm.rank / 4); comm.recv((comm.rank + 1) % 3)", "DeadlockError"),
     ],
     ids=["exception", "deadlock"],
 )
 def test_a_job_that_fails_leaves_the_record_of_every_rank(tmp_path, ending, shown):
-    job, trace = traced(tmp_path, 3, f"comm.barrier(); time.sleep(comm.rank / 4)\n{ending}")
+    job, trace = traced(tmp_path, 3, f"comm.barrier()\n{ending}")
     assert job.returncode and shown in job.stderr
     assert all(slices_of(trace, rank)[0]["name"] == "barrier" for rank in range(3))
     assert slices_of(trace, 1)[-1]["name"] == "recv"
 
 
 def test_so_does_one_that_mpjpy_run_ends_for_a_ranks_status(tmp_path):
-    source = program(tmp_path, "comm.barrier(); sys.exit(3) if comm.rank else time.sleep(60)")
-    job = mpjpy("run", "-n", 2, "--profile", source, cwd=tmp_path)
+    source = "comm.barrier(); comm.mpi.Barrier(); sys.exit(3) if comm.rank else time.sleep(600)"
+    job = mpjpy("run", "-n", 2, "--profile", program(tmp_path, source), cwd=tmp_path)
     assert job.returncode == 3
     assert re.search(r"job.py:2 +barrier +2 +2 ", job.stderr)
 

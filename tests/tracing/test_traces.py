@@ -9,7 +9,6 @@ import pytest
 
 from mpjpy import FormatError
 from mpjpy.tracing import read_trace, report
-from mpjpy.tracing.findings import Row, finding
 from mpjpy.tracing.records import CALL, MARK, Record, profile_of
 from mpjpy.tracing.traces import write_trace
 from traces import arrows_of, slices_of
@@ -77,19 +76,3 @@ def test_a_damaged_trace_is_a_format_error_or_still_reads(tmp_path):
             except FormatError:
                 refusals += 1
     assert refusals > 200
-
-
-@pytest.mark.parametrize(
-    ("waits", "words"),
-    [
-        ({0: 1, 1: 2, 2: 3}, "wait for rank 3"),
-        ({1: 0, 2: 0, 3: 0, 4: 0, 0: 5}, "wait for rank 5"),
-        ({0: 1, 1: 2, 2: 0}, "no one rank"),
-    ],
-    ids=["chain", "through a hub", "in turns"],
-)
-def test_a_rank_that_waited_itself_hands_the_blame_on(waits, words):
-    row = Row("job.py:3", "recv")
-    for rank, peer in waits.items():
-        row.add(rank, 1, 0, 8, 1.0, 1.0, [(peer, 1.0)])
-    assert words in finding([row], 10)

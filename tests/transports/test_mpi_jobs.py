@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import waits
 from jobs import run_script
 
 pytestmark = pytest.mark.job
@@ -19,7 +20,8 @@ WINDOWS = {
 }
 # At this level no thread advances a transfer, so one can be made to stand still.
 UNATTENDED = {"MPI4PY_RC_THREAD_LEVEL": "serialized"}
-IMPORTS = """
+IMPORTS = f"""
+    {waits.IMPORT}
     import resource, sys
     import numpy as np
     from mpi4py import MPI
@@ -90,17 +92,23 @@ def test_senders_wait_at_the_buffering_limit_and_then_go_on(window, count):
     if comm.rank == 0:
         try:
             for n in range(100_000):
-                comm.send(np.full(count, n, "i8"), 1, timeout=0.3)
-        except TimeoutError as error:
+                comm.send(np.full(count, n, "i8"), 1)
+        except mpjpy.DeadlockError as error:  # so no more room will come
+            comm.mpi.Barrier()
             waiting = comm.isend(n, 1, 1)
             mpjpy.wait_all([error.request, waiting])
             print(n)
     else:
+        try:
+            comm.recv(0, 1)
+        except mpjpy.DeadlockError:
+            comm.mpi.Barrier()
         for n in range(comm.recv(0, 1) + 1):
             assert (comm.recv(0, 0) == n).all()
     """
     limit = 4 << 20
-    (sent,) = output(2, source, count, env={**WINDOWS[window], "MPJPY_MAX_BUFFERED": str(limit)})
+    env = {**WINDOWS[window], "MPJPY_MAX_BUFFERED": str(limit), "MPJPY_DEADLOCK_AFTER": "0.1"}
+    (sent,) = output(2, source, count, env=env)
     in_senders_rings = 3 * (window == "on" and count == 100_000)  # as many as its credit covers
     assert (int(sent) - in_senders_rings) * count * 8 <= limit
     assert int(sent) * (count * 8 + 1000) >= limit / 2
@@ -237,12 +245,12 @@ def test_interrupted_receives_lose_no_message(window):
             error.request.wait()
     else:
         comm.mpi.Barrier()  # until now nothing was taken in, so the transfer cannot end
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         for tag in 5, 0:
             comm.probe(0)
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.2)
-                comm.recv(0, tag)
+                with waits.once_waiting(comm, waits.signalling(signal.SIGINT)):
+                    comm.recv(0, tag)
             except KeyboardInterrupt as error:
                 print(error.request is not None)
         comm.mpi.Barrier()

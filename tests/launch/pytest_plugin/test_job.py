@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+import waits
 from jobs import launcher
 
 pytestmark = pytest.mark.job
-PREAMBLE = "import os, time, warnings\nimport numpy as np, pytest, mpjpy\n"
+PREAMBLE = f"import os, signal, time, warnings\nimport numpy as np, pytest, mpjpy\n{waits.IMPORT}\n"
 
 OUTCOMES = """
 def test_fails(comm):
@@ -54,12 +55,11 @@ def test_a_skip_hides_no_failure(comm):
         pytest.skip("never mind")
     assert comm.rank != 3
 
-@pytest.mark.timeout(1)
-def test_times_out(comm):
+def test_times_out(comm):  # with pytest-timeout's alarm brought forward
     if comm.rank == 3:
-        time.sleep(1000)  # the cause
+        signal.setitimer(signal.ITIMER_REAL, 0.1); time.sleep(1000)  # the cause
     if comm.rank:
-        comm.recv(3)
+        waits.with_signal_pending(signal.SIGALRM, comm.recv, 3)
 
 def test_waits_for_a_rank_that_has_passed(comm):
     if comm.rank == 1:
@@ -210,10 +210,13 @@ def test_ranks_blocked_in_mpi4py_end_the_job_with_every_result_saved(pytester, b
         import pytest
         def test_passes(comm): pass
         def test_fails(): raise KeyError("earlier")
-        @pytest.mark.timeout(2)
+        @pytest.mark.timeout(1, func_only=True)
         def test_it(comm): {body}
     """
-    result = run(pytester, source, "-o", "mpjpy_patience=1.5", "--junitxml=report.xml")
+    for seconds in 1.5, 15:  # it holds for the earlier tests too, so a slow machine needs more
+        result = run(pytester, source, "-o", f"mpjpy_patience={seconds}", "--junitxml=report.xml")
+        if "::test_it" in result.stderr.str():
+            break
     assert result.ret != 0
     result.stderr.fnmatch_lines(["E *'earlier'", "FAILED *::test_it", *lines, "rank 0 did not*"])
     cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")

@@ -54,7 +54,7 @@ def test_each_outcome_on_thread_ranks(pytester):
             time.sleep(0.2)
             raise KeyError("late")
 
-        @pytest.mark.timeout(0.5)
+        @pytest.mark.timeout(0.5, func_only=True)
         def test_hangs(comm):
             comm.recv(timeout=1000)
 
