@@ -34,6 +34,7 @@ def report_of(ranks, *args, cwd):
     ],
     ids=["terrain", "stars"],
 )
+@pytest.mark.quick("terrain-4", "stars-1")
 def test_real_data_gives_the_known_answers(tmp_path, ranks, args, answers):
     report = report_of(ranks, *args, "-o", "out.npy", cwd=tmp_path)
     result = np.load(tmp_path / "out.npy")
@@ -69,6 +70,7 @@ def test_a_scaled_fits_image_with_a_blank_keeps_its_values_and_cards(tmp_path):
         assert not {"BZERO", "BSCALE", "BLANK", "DATAMAX"} & {*image.header}
 
 
+@pytest.mark.slow
 def test_the_largest_values_do_not_stop_the_plot(tmp_path):
     np.save(tmp_path / "in.npy", [[np.finfo(float).min, 1], [2, np.finfo(float).max]])
     assert report_of(None, "in.npy", "--plot", "a.pdf", cwd=tmp_path)["written"] == ["a.pdf"]
@@ -82,6 +84,7 @@ def test_more_ranks_than_cells_leave_some_blocks_empty(tmp_path):
     assert [rank["block"] for rank in report["ranks"]] == [[[0, 1]], [[1, 2]], [[2, 2]], [[2, 2]]]
 
 
+@pytest.mark.slow
 def test_nans_and_infinities_in_a_fortran_ordered_4d_array_verify(tmp_path):
     field = np.asfortranarray(np.random.default_rng(0).normal(size=(9, 8, 7, 6)), ">f4")
     field[0, 0, 0, :3] = np.nan, np.inf, -np.inf
@@ -106,6 +109,7 @@ def test_nans_and_infinities_in_a_fortran_ordered_4d_array_verify(tmp_path):
         (["--steps", "-1"], "expected a whole number"),
     ],
 )
+@pytest.mark.quick("args0-*")
 def test_bad_input_ends_every_rank_with_one_line_and_no_file(tmp_path, args, cause):
     job = run_app(3, "-o", "out.npy", *args, cwd=tmp_path)
     assert job.returncode != 0
@@ -126,6 +130,7 @@ FAULTY_RANK = """
 
 
 @pytest.mark.parametrize("output", [[], ["-o", "out.npy"], ["-o", "out.npz"]], ids=str)
+@pytest.mark.quick("*out.npy*")
 def test_a_mismatch_exits_non_zero_and_writes_nothing(tmp_path, output):
     job = run_script(2, FAULTY_RANK, "--steps", 1, *output, cwd=tmp_path)
     assert job.returncode != 0

@@ -43,6 +43,7 @@ def save(path):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "in.fits", "in.npz"])
+@pytest.mark.quick("in.npy", "in.fits")
 def test_parallel_io_writes_the_box_means(tmp_path, name):
     save(tmp_path / name)
     args = name, "-o", "out", "--steps", 1, "--parallel-io"
@@ -54,6 +55,7 @@ def test_parallel_io_writes_the_box_means(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "in.fits"])
+@pytest.mark.quick("in.npy")
 def test_only_with_parallel_io_must_every_rank_see_the_input(tmp_path, name):
     save(tmp_path / name)
     (tmp_path / "elsewhere").mkdir()
@@ -85,6 +87,7 @@ def test_only_with_parallel_io_must_every_rank_see_the_input(tmp_path, name):
         ),
     ],
 )
+@pytest.mark.slow
 def test_no_rank_takes_more_than_150_mib_and_three_blocks(tmp_path, shape, dtype, order, args):
     cells = np.random.default_rng(0).integers(256, size=shape, dtype="u1")
     np.save(tmp_path / "in.npy", cells.astype(dtype, order))

@@ -32,6 +32,7 @@ SHORT = (0, 2), (0, 7), (1, 1)
     ("victim", "step"),
     [pytest.param(*point, marks=[pytest.mark.heavy] * (point not in SHORT)) for point in POINTS],
 )
+@pytest.mark.quick("0-2")
 def test_the_old_file_is_whole_and_the_living_rank_is_told(bridge, tmp_path, victim, step):
     path = tmp_path / "files" / "state"
     path.parent.mkdir()

@@ -15,6 +15,7 @@ SHORT = "test_matching or test_payloads or test_plans or test_refusals or test_r
         pytest.param(f"not ({SHORT})", id="the rest", marks=pytest.mark.heavy),
     ],
 )
+@pytest.mark.slow
 def test_the_conformance_suite_passes_on_an_mpi_job_and_a_lone_process(bridge, choice):
     program = ["-m", "pytest", "-qx", "--with-mpi", "-p", "no:cacheprovider", "-k", choice, SUITE]
     jobs = bridge.start("1/2", program), bridge.start("0/2", program, ranks=2)

@@ -89,6 +89,7 @@ def test_a_missing_job_0_is_named(bridge):
     ],
     ids=["number", "count", "version"],
 )
+@pytest.mark.quick("count")
 def test_jobs_that_disagree_all_learn_why(bridge, numbers, change, cause):
     bridge.start(numbers[0], JOIN)
     for number in numbers[1:]:
@@ -97,6 +98,7 @@ def test_jobs_that_disagree_all_learn_why(bridge, numbers, change, cause):
         job.fails_with("LaunchError", cause)
 
 
+@pytest.mark.slow
 def test_late_jobs_with_numbers_in_use_are_turned_away_and_disturb_nothing(bridge):
     jobs = bridge.pair('print("joined"); input(); assert comm.allgather(comm.rank) == [0, 1]')
     jobs[0].says("joined")

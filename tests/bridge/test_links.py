@@ -33,6 +33,7 @@ def test_a_large_message_streams_in_bounded_memory_to_a_receiver_that_pauses(bri
         job.succeeds()
 
 
+@pytest.mark.slow
 def test_a_payload_with_a_very_long_description_arrives(bridge):
     program = """
         payload = {"k" * 9_000_000: np.arange(3)}
@@ -61,6 +62,7 @@ def test_an_isend_arrives_while_its_sender_is_elsewhere(bridge):
 
 
 @both_ways
+@pytest.mark.quick("0")
 def test_what_a_rank_sent_before_it_ended_arrives_and_then_it_is_gone(bridge, rank):
     program = f"""
         data = np.arange(3_000_000)
@@ -92,6 +94,7 @@ def test_a_large_message_that_nobody_receives_keeps_no_job_from_ending(bridge):
 
 
 @both_ways
+@pytest.mark.quick("1")
 def test_what_a_failing_rank_sent_arrives_although_the_receiver_was_held_up(bridge, rank):
     jobs = bridge.pair(f"""
         import ctypes
@@ -140,6 +143,7 @@ STORIES = {
         for rank in (0, 1)
     ],
 )
+@pytest.mark.quick("mid-recv-SIGKILL-1", "barrier-SIGSTOP-0")
 def test_a_killed_or_cut_off_peer_is_a_peer_error(bridge, story, ending, rank):
     victim, before, after = STORIES[story]
     program = f"""
@@ -161,6 +165,7 @@ def test_a_killed_or_cut_off_peer_is_a_peer_error(bridge, story, ending, rank):
     jobs[1 - rank].fails_with("PeerError", f"rank {rank}", "was lost")
 
 
+@pytest.mark.slow
 def test_a_stopped_peer_is_a_peer_error_where_tcp_has_no_counters(bridge):
     program = """
         from mpjpy_bridge import tcp
@@ -222,6 +227,7 @@ def test_a_deadlock_across_jobs_is_reported_on_every_rank(bridge):
     assert [job.output.count("deadlock") for job in jobs] == [2, 1]
 
 
+@pytest.mark.slow
 def test_a_job_that_finalizes_mpi_itself_still_delivers_and_ends(bridge):
     program = """
         comm = mpjpy.world()

@@ -69,6 +69,7 @@ def relay():
 
 
 @pytest.mark.parametrize("rank", [0, pytest.param(1, marks=pytest.mark.heavy)])
+@pytest.mark.slow
 def test_all_that_a_failing_rank_sent_crosses_a_slow_link_to_a_busy_peer(bridge, relay, rank):
     program = f"""
         if comm.rank == {rank}:
@@ -114,6 +115,7 @@ def narrow_host(bridge):
         yield
 
 
+@pytest.mark.slow
 def test_a_link_whose_heartbeats_queue_behind_other_ranks_data_is_not_lost(bridge, narrow_host):
     program = """
         if comm.rank == 0:

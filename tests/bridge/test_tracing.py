@@ -8,6 +8,7 @@ pytestmark = pytest.mark.job
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.quick("False")
 def test_one_trace_has_the_ranks_of_all_jobs(bridge, tmp_path, fails):
     program = f"""
         comm = mpjpy.world()

@@ -138,6 +138,7 @@ QUICK = {"million window", "small-isend threads", "medium threads", "medium-isen
         for route in ("window", "messages", "threads")
     ],
 )
+@pytest.mark.quick("*-threads", "*-messages")
 def test_a_flood_to_a_slow_receiver_stays_within_the_limit_and_in_order(flood, route):
     text = output(route, FLOOD, *FLOODS[flood], timeout=110, MAX_BUFFERED="32MiB")
     resident, counted = map(float, text.split())

@@ -122,6 +122,7 @@ def test_every_rank_in_a_collective_names_the_one_that_gave_it_up():
     run_threads(program, SIZE)
 
 
+@pytest.mark.slow
 def test_a_rank_that_has_closed_a_thousand_communicators_since_still_answers():
     def program(world):
         comm, others = world.dup(), world.split(world.rank < 10)
@@ -138,6 +139,7 @@ def test_a_rank_that_has_closed_a_thousand_communicators_since_still_answers():
 
 
 @pytest.mark.job
+@pytest.mark.slow
 def test_processes_learn_of_strangers_that_sit_in_mpi4py_or_have_exited():
     source = """
     import mpjpy

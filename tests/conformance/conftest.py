@@ -9,7 +9,7 @@ import pytest
 
 from mpjpy import settings
 
-THREAD_RANKS = {3: (), 7: (), 16: pytest.mark.heavy, 64: pytest.mark.heavy}
+THREAD_RANKS = {3: (), 7: pytest.mark.slow, 16: pytest.mark.heavy, 64: pytest.mark.heavy}
 
 
 @pytest.fixture(params=[0, 2], ids=["cold", "warm"])

@@ -37,6 +37,7 @@ def assorted(rank, length):
 
 @lengths
 @pytest.mark.parametrize("op", ["sum", "mean", "prod", "max", "minloc", "lxor", np.add, np.hypot])
+@pytest.mark.quick("*-small", "*sum-large", "*minloc-large")
 def test_each_leaf_gets_the_bits_that_it_would_get_alone(comm, op, length):
     arrays, rank = assorted(comm.rank, length), comm.rank
     numbers = [0.1 * rank, 3, rank == 1, np.float32(0.1) if rank else 0, np.array(rank, "u1")]

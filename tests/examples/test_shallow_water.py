@@ -31,6 +31,7 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("ranks", [4, pytest.param(3, marks=pytest.mark.heavy)])
+@pytest.mark.slow
 def test_the_port_prints_and_saves_what_the_mpi4py_program_does(run, ranks):
     (reports, state), (expected_reports, expected) = run("mpjpy", ranks), run("mpi4py", ranks)
     assert len(reports) == 3

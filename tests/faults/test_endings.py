@@ -10,6 +10,7 @@ pytestmark = pytest.mark.job
 @pytest.mark.parametrize(
     "start", ["if comm := mpjpy.world():", "with mpjpy.world() as comm:"], ids=["open", "closed"]
 )
+@pytest.mark.quick("open")
 def test_an_exception_ends_the_job_with_that_ranks_traceback_alone(launch, start):
     source = f"""
     {start}
@@ -35,6 +36,7 @@ def test_an_exception_ends_the_job_with_that_ranks_traceback_alone(launch, start
         ("1 / 0", 1, {"ABORT": 0}),
     ],
 )
+@pytest.mark.quick("sys.exit(3)*")
 def test_every_wait_for_a_rank_that_left_raises_peer_error(launch, ending, status, settings):
     source = f"""
     world, data = mpjpy.world(), np.arange(300_000.0)
@@ -115,6 +117,7 @@ def test_a_rank_that_ends_early_under_mpi4pys_runner_still_delivers(succeeds):
 
 
 @pytest.mark.parametrize("action", ["default", "error"])
+@pytest.mark.quick("default")
 def test_unreceived_messages_are_reported_at_close_and_at_exit(launch, action):
     source = """
     world = mpjpy.world()
@@ -144,6 +147,7 @@ def test_the_other_mpis_launcher_is_a_launch_error_with_the_cure(start):
     assert "use the mpiexec that belongs to" in job.stderr
 
 
+@pytest.mark.slow
 def test_a_healthy_rank_under_mpi4pys_runner_stays_until_its_message_is_taken(succeeds):
     source = """
     import atexit
@@ -187,6 +191,7 @@ def test_below_the_highest_thread_level_other_threads_are_refused(succeeds):
 
 
 @pytest.mark.parametrize("keep", ["", "held = "])
+@pytest.mark.quick("held*")
 def test_an_error_that_no_call_has_raised_fails_the_exit_and_holds_nobody_up(launch, keep):
     source = f"""
     comm = mpjpy.world()

@@ -6,6 +6,7 @@ pytestmark = pytest.mark.job
 
 
 @pytest.mark.parametrize("window", [1, 0])
+@pytest.mark.quick("1")
 def test_a_forked_child_is_refused_and_its_exit_leaves_the_job_alone(succeeds, window):
     source = """
     warnings.simplefilter("ignore", DeprecationWarning)

@@ -24,6 +24,7 @@ CTRL_C = """
 
 
 @pytest.mark.parametrize("window", [1, 0])
+@pytest.mark.quick("1")
 def test_a_large_message_interrupted_on_both_sides_arrives_once(succeeds, window):
     source = """
     for payload in np.arange(1e6), np.arange(2e6)[::2]:

@@ -6,6 +6,7 @@ pytestmark = pytest.mark.job
 
 
 @pytest.mark.parametrize("window", [1, 0])
+@pytest.mark.quick("1")
 def test_a_deadlock_says_who_waits_for_what(succeeds, window):
     source = """
     world = mpjpy.world()

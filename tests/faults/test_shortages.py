@@ -80,6 +80,7 @@ OF_THE_ARENA = """
 
 @pytest.mark.parametrize("window", [1, 0])
 @pytest.mark.skipif(not importlib.util.find_spec("_testcapi"), reason="needs CPython's _testcapi")
+@pytest.mark.quick("1")
 def test_each_of_pythons_allocations_may_fail(succeeds, window):
     assert succeeds(2, OF_PYTHON + EACH_IN_TURN, WINDOW=window)
 
@@ -89,6 +90,7 @@ def test_each_of_the_arenas_allocations_may_fail(succeeds):
 
 
 @pytest.mark.parametrize("window", [1, 0])
+@pytest.mark.quick("0")
 def test_under_a_limit_on_memory_a_retry_gets_the_same_message_once(succeeds, window):
     source = """
     import resource
@@ -152,6 +154,7 @@ def test_dropped_comms_are_freed_and_a_real_shortage_is_a_limit_error(succeeds):
     assert succeeds(2, source)
 
 
+@pytest.mark.slow
 def test_a_shortage_in_a_large_reduction_is_an_error_on_every_rank(succeeds):
     source = """
     import mpjpy.memory

@@ -68,6 +68,7 @@ def size(*prefix, **options):
 """
 
 
+@pytest.mark.slow
 def test_behind_a_wrapper_a_ranks_subprocess_is_refused_until_it_follows_the_cure():
     source = """
 if mpjpy.world().rank == 0:

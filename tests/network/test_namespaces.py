@@ -52,6 +52,7 @@ def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path):
     assert job.stdout.count("all arrived") == 2
 
 
+@pytest.mark.slow
 def test_the_same_bytes_cross_to_each_of_three_uneven_hosts_once():
     env = {"PYTHON": sys.executable, "RANKS": "3 1 2", "MPJPY_WINDOW": "1"}
     job = run_command([SCRIPT, SCRIPT.with_name("crossings.py")], env=env, timeout=120)

@@ -48,6 +48,7 @@ def profile(folder, source, ranks):
     ["comm.allreduce(1.0)", "comm.send(np.ones(1 << 21), 2, sync=True) if comm.rank != 2 else 0"],
     ids=["collective", "send"],
 )
+@pytest.mark.quick("collective")
 def test_the_waits_for_a_straggler_lead_to_it_and_have_their_line(tmp_path, call):
     source = f"""
         {waits.IMPORT}
@@ -117,6 +118,7 @@ def test_ranks_whose_clocks_are_hours_apart_share_one_timeline(tmp_path):
     assert all(slices_of(trace, rank)[0]["ts"] < 100e6 for rank in range(2))
 
 
+@pytest.mark.slow
 def test_a_long_run_keeps_exact_totals_and_its_latest_calls_and_says_so(tmp_path):
     source = """
         for _ in range(70_000):
@@ -150,6 +152,7 @@ comm.mpi.recv(), comm.mpi.recv(), 1 / 0
     ],
     ids=["exception", "deadlock"],
 )
+@pytest.mark.quick("exception")
 def test_a_job_that_fails_leaves_the_record_of_every_rank(tmp_path, ending, shown):
     job, trace = traced(tmp_path, 3, f"comm.barrier()\n{ending}")
     assert job.returncode and shown in job.stderr

@@ -86,6 +86,7 @@ def test_a_full_window_falls_back_to_chunks_and_is_used_again():
 
 @pytest.mark.parametrize("window", ["on", "off"])
 @pytest.mark.parametrize("count", [10, 500, 4000, 100_000])
+@pytest.mark.quick("10-on", "100000-off")
 def test_senders_wait_at_the_buffering_limit_and_then_go_on(window, count):
     source = """
     comm, count = mpjpy.world(), int(sys.argv[1])
@@ -116,6 +117,7 @@ def test_senders_wait_at_the_buffering_limit_and_then_go_on(window, count):
 
 @pytest.mark.parametrize("window", ["on", "off"])
 @pytest.mark.parametrize("ending", ["pass", "MPI.Finalize()"])
+@pytest.mark.quick("pass-on", "MPI.Finalize()-off")
 def test_a_dropped_isend_arrives_although_its_sender_ends(window, ending):
     source = f"""
     comm, data = mpjpy.world(), np.arange(300_000.0)
@@ -231,6 +233,7 @@ def test_a_strided_gibibyte_streams_in_bounded_memory(window):
 
 
 @pytest.mark.parametrize("window", ["on", "off"])
+@pytest.mark.quick("off")
 def test_interrupted_receives_lose_no_message(window):
     source = """
     import signal

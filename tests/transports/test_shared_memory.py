@@ -72,6 +72,7 @@ def run_with_own_shm(size, source, ranks=2, on="/dev/shm"):
     ],
     ids=["room", "full", "tiny", "filled-later", "nearly-filled-later"],
 )
+@pytest.mark.quick("room", "filled-later")
 def test_messages_take_the_other_route_when_there_is_no_room(before, after, routes):
     source = f"warm_up()\n{before}\ncomm = mpjpy.world()\n{after}\nexchange(comm)"
     assert run_with_own_shm("128m", source) == (
@@ -119,6 +120,7 @@ SHARING = """
 
 
 @pytest.mark.parametrize(("size", "tables"), [("1g", ["1", "0", "0"]), ("200m", ["0", "4", "0"])])
+@pytest.mark.quick("1g-*")
 def test_a_shared_table_takes_its_size_once_or_else_each_rank_gets_a_copy(size, tables):
     printed, status, files = run_with_own_shm(size, SHARING, ranks=4)
     assert (printed.split(), status) == (tables, 0)

@@ -25,6 +25,7 @@ def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_ranks_suite_counts_the_messages_of_a_call(tmp_path):
     table, document = results(None, "ranks", "-k", "barrier*", cwd=tmp_path)
     counts = document["suites"]["ranks"]["cases"]["barrier"]
