@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import operator
 import os
+import time
 from functools import partial
 from itertools import chain, repeat
 
@@ -33,8 +34,22 @@ def once_waiting(comm, action):
     return at_each_look(comm, steps.__next__)
 
 
-# Python runs a signal's handler in the next Python code. There is none in `signalling`, in the
-# steps above or between the two calls below, so the signal is left for mpjpy to find.
+def after_waiting(comm, seconds, action):
+    """Like `once_waiting`, but only when the wait has been seen to go on for so many seconds."""
+
+    def steps():
+        start = time.monotonic()
+        while time.monotonic() - start < seconds:
+            yield
+        yield from repeat(None, 3)  # on a busy machine, those seconds may have held no look
+        action()
+        yield from repeat(None)
+
+    return at_each_look(comm, steps().__next__)
+
+
+# Python runs a signal's handler in the next Python code. There is none in `signalling`, in
+# `once_waiting` or between the two calls below, so the signal is left for mpjpy to find.
 
 
 def signalling(number):

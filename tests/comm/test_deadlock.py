@@ -1,11 +1,11 @@
 import inspect
 import threading
-import time
 
 import numpy as np
 import pytest
 
 import mpjpy
+import waits
 from jobs import run_script
 from mpjpy import DeadlockError, run_threads
 
@@ -218,13 +218,17 @@ def test_a_deadlock_in_a_collective_breaks_the_communicator():
 
 @pytest.mark.parametrize("choice", [False, True])
 def test_one_rank_that_computes_keeps_wildcards_and_choices_waiting(choice):
+    waiting, waited = threading.Barrier(2), threading.Semaphore(0)
+
     def function(comm):
         if comm.rank == 2:
-            time.sleep(LONG)
+            assert waited.acquire(timeout=30) and waited.acquire(timeout=30)
             return [comm.send(5, dest) for dest in (0, 1)]
-        if choice:
-            return mpjpy.wait_any([comm.irecv(1 - comm.rank), comm.irecv(2)])[1]
-        return comm.recv()
+        waiting.wait(30)
+        with waits.after_waiting(comm, LONG, waited.release):
+            if choice:
+                return mpjpy.wait_any([comm.irecv(1 - comm.rank), comm.irecv(2)])[1]
+            return comm.recv()
 
     assert run_threads(function, 3)[:2] == [5, 5]
 
@@ -250,22 +254,26 @@ def test_the_error_comes_once_the_other_thread_has_ended_without_sending():
 
 @pytest.mark.job
 def test_processes_raise_for_a_cycle_and_not_for_ranks_that_are_busy_elsewhere():
-    source = """
-    import threading, time, warnings
+    source = f"""
+    {waits.IMPORT}
+    import threading, warnings
     import mpjpy
     comm = mpjpy.world()
-    if comm.rank == 0:
-        time.sleep(0.4)
     if comm.rank < 2:
-        comm.mpi.sendrecv(0, 1 - comm.rank, source=1 - comm.rank)
-    comm.barrier()
+        comm.mpi.recv(source=2)
+        comm.barrier()
+    else:
+        with waits.after_waiting(comm, 0.4, lambda: [comm.mpi.send(0, dest) for dest in (0, 1)]):
+            comm.barrier()
 
     # A thread that is inside run_threads can still send afterwards.
     warnings.simplefilter("ignore")
     got = []
     waiter = threading.Thread(target=lambda: got.append(comm.recv((comm.rank + 1) % 3)))
-    waiter.start()
-    mpjpy.run_threads(lambda _: time.sleep(0.4), 1)
+    waited = threading.Event()
+    with waits.after_waiting(comm, 0.4, waited.set):
+        waiter.start()
+        mpjpy.run_threads(lambda _: (waited.wait(), comm.mpi.Barrier()), 1)
     comm.send(5, (comm.rank - 1) % 3)
     waiter.join()
     assert got == [5]

@@ -53,12 +53,13 @@ def test_a_peer_that_is_busy_elsewhere_causes_no_deadlock_error(succeeds):
     comm = mpjpy.world()
     for _ in range(2):
         if rank == 0:
-            assert comm.recv(1) == "late"
+            with waits.after_waiting(comm, 0.3, lambda: comm.mpi.send(None, 2)):
+                assert comm.recv(1) == "late"
         elif rank == 1:
             comm.mpi.recv(source=2)
             comm.send("late", 0)
         else:
-            time.sleep(0.3)
+            comm.mpi.recv(source=0)
             comm.mpi.send(None, 1)
     if rank == 0:
         with raises(TimeoutError, "recv from rank 1"):

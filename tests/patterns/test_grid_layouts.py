@@ -1,7 +1,7 @@
 """Grids with uneven cuts, lopsided halos and staggered points, against serial NumPy."""
 
 import itertools
-import time
+import threading
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import mpjpy
+import waits
 from grid_models import models, recuts
 from mpjpy import Grid, run_threads
 
@@ -116,13 +117,17 @@ def test_accumulate_rounds_as_numpy_does_in_either_byte_order(dtype):
 
 def test_accumulate_adds_in_rank_order_whoever_is_late():
     deposits = [1.0, 1e16, 1.0, -1e16]
+    have_sent = [[threading.Event() for _ in deposits] for _ in deposits]
 
     def rank(comm):
         grid, sums = Grid(comm, 1, dims=([1, 0, 0, 0],), halo=1), set()
-        for late in range(4):
+        for late, events in enumerate(have_sent):
             field = np.full(grid.local_shape, deposits[comm.rank])
-            time.sleep(0.02 * (comm.rank == late))
-            grid.accumulate(field)
+            if comm.rank == late:
+                assert all(event.wait(30) for event in events if event is not events[late])
+            with waits.at_each_look(comm, events[comm.rank].set):
+                grid.accumulate(field)
+            events[comm.rank].set()
             sums.add(field[1])
         return sums
 

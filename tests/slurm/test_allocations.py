@@ -124,7 +124,7 @@ def test_a_nodes_ranks_are_not_confined_to_the_cpus_of_one_task(confining_slurm)
 
 @heavy
 def test_a_job_stays_on_the_cpu_that_it_was_given_beside_another(confining_slurm):
-    confining_slurm.submit("-n1 -w node1", "--wrap", "sleep 90")
+    confining_slurm.submit("-n1 -w node1", "--wrap", "sleep infinity")
     given = confining_slurm.batch(
         "-n1 -w node1", "--wrap", "grep Cpus_allowed_list /proc/$$/status"
     )
