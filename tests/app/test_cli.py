@@ -77,6 +77,7 @@ def test_the_largest_values_do_not_stop_the_plot(tmp_path):
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_more_ranks_than_cells_leave_some_blocks_empty(tmp_path):
     np.save(tmp_path / "in.npy", np.array([3, 9], ">u2"))
     report = report_of(4, "in.npy", "-o", "out.npy", "--steps", 1, cwd=tmp_path)

@@ -43,7 +43,7 @@ def save(path):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "in.fits", "in.npz"])
-@pytest.mark.quick("in.npy", "in.fits")
+@pytest.mark.quick("in.npy")
 def test_parallel_io_writes_the_box_means(tmp_path, name):
     save(tmp_path / name)
     args = name, "-o", "out", "--steps", 1, "--parallel-io"
@@ -55,7 +55,7 @@ def test_parallel_io_writes_the_box_means(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "in.fits"])
-@pytest.mark.quick("in.npy")
+@pytest.mark.quick("in.fits")
 def test_only_with_parallel_io_must_every_rank_see_the_input(tmp_path, name):
     save(tmp_path / name)
     (tmp_path / "elsewhere").mkdir()

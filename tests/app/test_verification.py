@@ -18,6 +18,7 @@ def smoothed(field, steps):
     [((5000,), 256), ((70, 90), 900), ((2, 900), 300), ((25, 3, 40), 999), ((9, 10, 11, 12), 4000)],
     ids=str,
 )
+@pytest.mark.quick("*-0", "*-1", "(70*-11")
 def test_slabs_and_passes_find_exactly_the_cells_that_differ(tmp_path, shape, room, steps):
     field = np.random.default_rng(0).normal(size=shape).astype("f4")
     result = smoothed(field.astype("f8"), steps)

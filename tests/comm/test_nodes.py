@@ -18,6 +18,7 @@ def on(nodes, function):
 
 
 @each_layout
+@pytest.mark.quick("aab", "abbccc", "abab", "abcabca", "aaaabbbb")
 def test_many_mixed_steps_equal_numpy(nodes):
     def program(comm):
         simulation = Simulation(comm, len(nodes))

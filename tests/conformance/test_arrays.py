@@ -30,6 +30,9 @@ def cells(selection):
 @pytest.mark.parametrize("call", ["send", "isend"])
 @pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.quick(
+    "*-6-*", "*-3000-*", "*strided-150000-*", "*c-150000-send-*", "*indexed-150000-isend-*"
+)
 def test_values_land_by_logical_index(comm, layout, count, call, expected):
     rows, cases = count // 6, list(itertools.product([None, *LAYOUTS], ORDERS))
     outs = [target and LAYOUTS[target](rows, dtype) for target, (_, _, dtype) in cases]

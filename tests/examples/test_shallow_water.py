@@ -39,6 +39,7 @@ def test_the_port_prints_and_saves_what_the_mpi4py_program_does(run, ranks):
     assert_equal(state, expected)
 
 
+@pytest.mark.slow
 def test_cutting_the_channel_changes_no_bit(run):
     assert_equal(run("mpjpy", 4)[1], run("mpi4py", None)[1])
 

@@ -120,7 +120,7 @@ SHARING = """
 
 
 @pytest.mark.parametrize(("size", "tables"), [("1g", ["1", "0", "0"]), ("200m", ["0", "4", "0"])])
-@pytest.mark.quick("1g-*")
+@pytest.mark.slow
 def test_a_shared_table_takes_its_size_once_or_else_each_rank_gets_a_copy(size, tables):
     printed, status, files = run_with_own_shm(size, SHARING, ranks=4)
     assert (printed.split(), status) == (tables, 0)
