@@ -7,11 +7,11 @@ an OBJECT section, or sections.
 
 import contextlib
 import io
+import sys
 import tracemalloc
 import zlib
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (a frame may import it, which must not count as its memory)
 import numpy as np
 from msgpack import ExtType
 
@@ -131,10 +131,8 @@ def check_flip(body, choice):
         raise AssertionError(f"the checksum missed bit {bit} of byte {byte}")
 
 
-def check(data):
-    frame = as_frame(data)
-    reserved = message_arena.stats()["reserved_bytes"]
-    # Tracing is slow, so the other readers have only the fuzzer's limit on a single allocation.
+def peak_of_loading(frame):
+    modules = len(sys.modules)
     tracemalloc.start()
     try:
         with contextlib.suppress(Error):
@@ -142,6 +140,15 @@ def check(data):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+    # The first value of some types imports a module: compiling numpy.ma alone takes 10 MB.
+    return peak if len(sys.modules) == modules else peak_of_loading(frame)
+
+
+def check(data):
+    frame = as_frame(data)
+    reserved = message_arena.stats()["reserved_bytes"]
+    # Tracing is slow, so the other readers have only the fuzzer's limit on a single allocation.
+    peak = peak_of_loading(frame)
     assert peak <= FIXED_BYTES + BYTES_PER_BYTE * len(data), f"{len(data)} bytes took {peak}"
     read_everywhere(frame)
     # The arena maps its regions itself, out of the sight of tracemalloc and of ASan.
