@@ -25,6 +25,8 @@ BARE_USER ?= user
 FUZZ_SECONDS ?= 60
 # 0 draws a seed, which the fuzzer prints.
 FUZZ_SEED ?= 0
+# The names of some harnesses, and libFuzzer's options.
+FUZZ_ARGS ?=
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
@@ -164,8 +166,7 @@ test-sanitized: sanitized
 
 # The corpus and any failing input stay in build/fuzz.
 fuzz: sanitized
-	$(SANITIZED_PYTHON) -m fuzz.campaign frames build/fuzz $$(($(FUZZ_SECONDS) * 2 / 3)) $(FUZZ_SEED)
-	$(SANITIZED_PYTHON) -m fuzz.campaign kernels build/fuzz $$(($(FUZZ_SECONDS) / 3)) $(FUZZ_SEED)
+	$(SANITIZED_PYTHON) -m fuzz.campaign build/fuzz $(FUZZ_SECONDS) $(FUZZ_SEED) $(FUZZ_ARGS)
 
 # The tests run in a copy of the checkout, whose extensions count for gcov. Given these variables,
 # coverage.py starts in every Python process.

@@ -144,12 +144,24 @@ def peak_of_loading(frame):
     return peak if len(sys.modules) == modules else peak_of_loading(frame)
 
 
+def check_memory(frame, size):
+    peak = peak_of_loading(frame)
+    assert peak <= FIXED_BYTES + BYTES_PER_BYTE * size, f"{size} bytes took {peak}"
+
+
+def canonical(value):
+    """Return bytes that only equal values share, or the kind of error if it cannot be sent."""
+    try:
+        return dumps(value, byteorder="big")
+    except Error as error:
+        return type(error)
+
+
 def check(data):
     frame = as_frame(data)
     reserved = message_arena.stats()["reserved_bytes"]
     # Tracing is slow, so the other readers have only the fuzzer's limit on a single allocation.
-    peak = peak_of_loading(frame)
-    assert peak <= FIXED_BYTES + BYTES_PER_BYTE * len(data), f"{len(data)} bytes took {peak}"
+    check_memory(frame, len(data))
     read_everywhere(frame)
     # The arena maps its regions itself, out of the sight of tracemalloc and of ASan.
     assert message_arena.stats()["reserved_bytes"] - reserved <= 32 << 20

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+from fuzz.choices import Choices
 from layouts import GUARD, Case
 from mpjpy import settings
 from mpjpy.kernels._kernels import use_simd
@@ -14,20 +15,6 @@ MAX_STREAM = 1 << 16
 UNITS = [1, 8, 4, 2, 16, 0, 10, 3]
 REPEATS = [1, 1, 1, 1, 2, 3, 4, 5, 7, 8, 9, 17, 33, 65, 257, 2049]
 EXTENTS = [2, 3, 1, 4, 5, 7, 8, 9, 16, 17, 31, 33, 40, 70, 150, 600]
-
-
-class Choices:
-    """Spends a byte of the input on each choice. Past the end, it takes the first option."""
-
-    def __init__(self, data):
-        self.data = iter(data)
-
-    def __call__(self, options):
-        return options[next(self.data, 0) % len(options)]
-
-    def shuffled(self, items):
-        left = list(items)
-        return [left.pop(self(range(len(left)))) for _ in items]
 
 
 def element(choose):

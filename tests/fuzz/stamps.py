@@ -1,0 +1,111 @@
+"""The harness of the stamps and the cargo of collectives and plans.
+
+First thread ranks make their calls, which may differ: each gets the right value or an error. Then
+one of them makes its call again, and hears what a buggy peer might have sent instead. Its value may
+now be wrong, but it ends, and any error is a clear one.
+"""
+
+import contextlib
+import functools
+
+import numpy as np
+from numpy.testing import assert_equal
+
+from fuzz import frames
+from fuzz.calls import COLLECTIVES, STEPS
+from fuzz.choices import Choices
+from fuzz.tapes import mended, outcome, recorded, replayed
+from mpjpy import Error
+
+MAX_LENGTH = 48
+CALLS = [*COLLECTIVES, *STEPS]
+JOBS = [(2, None), (3, None), (3, (0, 1, 2)), (3, (0, 0, 1))]
+COLLECTIVE_TAG, EXPLAINING = -2, 1
+MOST_EDITS = 8
+
+
+def prepared(comm, numbers, byteorder):
+    comm.byteorder = byteorder
+    return CALLS[numbers[comm.rank]].prepared(comm)
+
+
+def check_result(got, numbers, rank):
+    if isinstance(got, Error):
+        assert len(set(numbers)) > 1, got
+        return
+    try:
+        expected = CALLS[numbers[rank]].expected([CALLS[number] for number in numbers], rank)
+    except LookupError:
+        raise AssertionError(f"rank {rank} got {got!r} from different calls") from None
+    assert_equal(got, expected)
+
+
+@functools.lru_cache(1024)
+def tapes_of(numbers, nodes, byteorder):
+    results, tapes = recorded(lambda c: prepared(c, numbers, byteorder)(), len(numbers), nodes)
+    for rank, got in enumerate(results):
+        check_result(got, numbers, rank)
+    return tapes
+
+
+def edited(message, choose):
+    data, at = message.data, choose(range(256))
+    at = at % (len(data) + 1) if at < 224 else max(len(data) + 224 - at, 0)
+    match choose(range(6)):
+        case 0:
+            data = data[:at] + choose.raw(1) + data[at + 1 :]
+        case 1:
+            data = data[:at] + choose.raw(4) + data[at + 4 :]
+        case 2:
+            data = data[:at]
+        case 3:
+            data = data[:at] + choose([bytes(8), data, b"\xff" * 4]) + data[at:]
+        case 4:
+            return message._replace(stamp=message.stamp ^ choose(range(256)) << at % 3 * 8)
+        case 5:  # what another call has sent, under this one's stamp
+            data = tapes_of((choose(range(len(CALLS))),) * 2, None, None)[0][-1].data
+    is_frame = message.data.startswith(b"MPJF") or data.startswith(b"MPJF")
+    return message._replace(data=mended(data) if is_frame else data)
+
+
+def edit(tape, choose, of_plan):
+    """The messages that make a plan, or that explain a disagreement, stay as they are."""
+    places = [
+        at
+        for at, message in enumerate(tape)
+        if (message.tag < COLLECTIVE_TAG if of_plan else message.stamp > EXPLAINING)
+    ]
+    count = choose(range(MOST_EDITS)) if places else 0
+    for _ in range(count):
+        at = choose(places)
+        tape[at] = edited(tape[at], choose)
+    return count
+
+
+def check(data):
+    choose = Choices(data)
+    number, (size, nodes) = choose(range(len(CALLS))), choose(JOBS)
+    rank, byteorder, numbers = choose(range(size)), choose([None, "big"]), [number] * size
+    of_plan = number >= len(COLLECTIVES)
+    family = range(len(COLLECTIVES), len(CALLS)) if of_plan else range(len(COLLECTIVES))
+    odd, other = choose(range(16)), choose(family)
+    if 0 < odd <= size:
+        numbers[odd - 1] = other
+    tape = list(tapes_of(tuple(numbers), nodes, byteorder)[rank])
+    edits = edit(tape, choose, of_plan)
+    # Integers that a peer says are large leave their dtype.
+    allowed = contextlib.suppress(OverflowError) if edits else contextlib.nullcontext()
+    with replayed(tape, rank, size, nodes) as comm, np.errstate(all="ignore"), allowed:
+        got = outcome(prepared(comm, numbers, byteorder))
+        frames.destination(got.payload if isinstance(got, Error) else got)
+        if not edits:
+            check_result(got, numbers, rank)
+
+
+def seeds():
+    for number in range(len(CALLS)):
+        start = [number, number, number // 4, number % 5 == 0]
+        yield bytes([*start, 0, 0, 0]) + bytes(12)
+        yield bytes([*start, 0, 0, 1, 0, 8, number % 5, 3]) + bytes(8)
+        if number % 4 == 0:
+            yield bytes([*start, 1, number + 1, 0])
