@@ -30,7 +30,7 @@ from mpjpy.kernels._kernels cimport (
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
     FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
-    put_uint, view_of, wire_type, write_frame,
+    put_uint, read_frame, view_of, wire_type, write_frame,
 )
 
 import copy
@@ -42,7 +42,10 @@ from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.collectives import foreign, functions, means, paths, signatures, tensors
-from mpjpy.errors import Error, LimitError, PeerError, ShapeMismatchError, WrongStateError
+from mpjpy.errors import (
+    CollectiveMismatchError, Error, FormatError, LimitError, PeerError, ShapeMismatchError,
+    WrongStateError,
+)
 from mpjpy.selections import Indexed, Records
 from mpjpy.vocabulary import check_not_mpi4py
 

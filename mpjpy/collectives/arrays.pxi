@@ -35,6 +35,9 @@ cdef class Array(Operand):
 
     cdef int unload(self, char* theirs, size_t size, Hop* hop) except -1:
         cdef cnp.ndarray own = <cnp.ndarray>self.total, copy = None
+        cdef size_t width = wire_width(own, self.type) if self.rides else 0
+        if size != 8 * self.may_overflow + width * cnp.PyArray_SIZE(own):
+            raise garbled(hop.partner)
         if self.may_overflow:
             if hop.kind == GET_BACK:
                 self.bound = get_float(theirs)
@@ -169,3 +172,8 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     if array.may_overflow:
         array.bound = bound(array.type, given.data, cnp.PyArray_NBYTES(given))
     return array
+
+
+cdef inline size_t wire_width(cnp.ndarray value, Type type) except? 0:
+    """Processors differ in the size of a long double, but not in the bytes that it travels as."""
+    return cnp.PyArray_ITEMSIZE(value) if type != NO_TYPE else wire_type(dtype_of(value)).itemsize

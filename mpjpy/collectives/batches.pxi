@@ -204,11 +204,16 @@ cdef class Bundle(Operand):
         return 0
 
     cdef int unload(self, char* entry, size_t size, Hop* hop) except -1:
-        cdef char* data = entry + 4 * len(self.operands)
+        cdef size_t start = 4 * len(self.operands), length
+        cdef char* cargo = entry
+        if size < start:
+            raise garbled(hop.partner)
         for operand in self.operands:
-            size = get_uint(entry, 4, False)
-            (<Operand>operand).unload(data, size, hop)
-            data += size
+            length = get_uint(entry, 4, False)
+            if length > size - start:
+                raise garbled(hop.partner)
+            (<Operand>operand).unload(cargo + start, length, hop)
+            start += length
             entry += 4
         return 0
 

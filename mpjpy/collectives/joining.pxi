@@ -6,7 +6,7 @@
 cdef list headers_of(Call call, Post post):
     """Return the header of each parcel's array, or None for one that is not a single array."""
     cdef Parcel parcel
-    return [header_in(parcel.data, parcel.size) for parcel in post.arrived[:call.size]]
+    return [header_of_parcel(parcel) for parcel in post.arrived[:call.size]]
 
 
 cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
@@ -22,8 +22,8 @@ cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
         start = 0
         for source in range(call.size):
             parcel = post.arrived[source]
-            header = header_in(parcel.data, parcel.size) if parcel.whole else None
-            if header is None:
+            header = header_of_parcel(parcel) if parcel.whole else None
+            if header is None or header.ndim <= axis:
                 return False
             if axis >= 0:
                 length = header.extents[axis]
@@ -81,11 +81,12 @@ cdef object joined(Call call, Post post, int axis, out):
     cdef list headers = headers_of(call, post), lengths = []
     cdef ArrayHeader header, first = headers[0]
     cdef Py_ssize_t total = 0
+    check_joinable(headers, call.rank, axis)
     for header in headers:
         if header is None or first is None or (
             header.wire_type.digest != first.wire_type.digest
         ):  # texts of several widths, or structs with strings or data
-            whole = np.concatenate(unwrap(call, post, None), axis)
+            whole = concatenated(unwrap(call, post, None), axis)
             is_structs = whole.dtype.hasobject and whole.dtype.names is not None
             return deliver(whole.view(Records) if is_structs else whole, out, call.context.pickle)
         lengths.append(header.extents[axis])
@@ -102,6 +103,29 @@ cdef object joined(Call call, Post post, int axis, out):
         unwrap(call, post, cut(whole, axis, lengths))
     call.settled = True
     return deliver(whole, out)
+
+
+cdef int check_joinable(list headers, int rank, int axis) except -1:
+    """The stamps have agreed on the other extents, so only a faulty rank has others."""
+    cdef ArrayHeader header, own = headers[rank]
+    cdef int source, i
+    for source in range(0 if own is None else len(headers)):
+        header = headers[source]
+        if header is None:
+            continue
+        if header.ndim != own.ndim:
+            raise garbled(source)
+        for i in range(own.ndim):
+            if i != axis and header.extents[i] != own.extents[i]:
+                raise garbled(source)
+    return 0
+
+
+cdef object concatenated(list parts, int axis):
+    try:
+        return np.concatenate(parts, axis)
+    except (TypeError, ValueError) as error:
+        raise CollectiveMismatchError(f"the ranks' parts do not join: {error}") from None
 
 
 cdef inline bint has_length(target, int ndim, int axis, Py_ssize_t length) except -1:

@@ -52,6 +52,8 @@ cdef class Number(Operand):
         return message.add_bytes(number.to_bytes(number.bit_length() // 8 + 2, "little", signed=True))
 
     cdef int unload(self, char* head, size_t size, Hop* hop) except -1:
+        if not is_number(<unsigned char*>head, size, self.op):
+            raise garbled(hop.partner)
         if head[1] > 1:
             theirs = get_float(head + NUMBER_BYTES)
             if head[1] == 3:
@@ -174,6 +176,15 @@ cdef Number number_for(given, int dtype, Operator op, int rank):
     number.op, number.dtype, number.own = op, dtype, dtype
     number.value = number.total = (given, rank) if op.located else given
     return number
+
+
+cdef inline bint is_number(const unsigned char* head, size_t size, Operator op) noexcept:
+    """Tell whether `Number.load` could have written these bytes."""
+    if size < NUMBER_BYTES + 8 or head[0] > COMPLEX128 or head[1] > 3 or not takes(op, KINDS[head[1]]):
+        return False
+    if head[1] == 3:
+        return size == NUMBER_BYTES + 16 and (head[2] or not FLOAT16 <= head[0] <= FLOAT32)
+    return size == NUMBER_BYTES + 8 or head[1] == 1
 
 
 cdef inline int class_of(number) noexcept:

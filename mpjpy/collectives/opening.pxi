@@ -16,7 +16,7 @@ cdef class Cargo:
         """Drop from a large hold what has left with that hop."""
 
     cdef int unload(self, char* data, size_t size, Hop* hop) except -1:
-        """Return 1 if the bytes are to stay in the hold."""
+        """Return 1 if the bytes are to stay in the hold. They are a peer's, and yet unchecked."""
         raise NotImplementedError
 
 
@@ -42,6 +42,13 @@ cdef class Loaded(Receive):
         cdef Cursor nothing = Cursor.__new__(Cursor)
         self.has_result = self.has_result or self.take(prefix, len(prefix), 0)
         return nothing
+
+
+cdef object garbled(int sender):
+    return FormatError(
+        f"rank {sender} made the same collective call, but sent data that no such call sends; "
+        "check that all ranks run one release of mpjpy, and that nothing overwrites their memory"
+    )
 
 
 cdef inline char* room_in(Hold* hold, size_t size) except NULL:

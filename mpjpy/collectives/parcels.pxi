@@ -24,6 +24,17 @@ cdef inline Parcel parcel_at(char* label) noexcept:
     )
 
 
+cdef inline ArrayHeader header_of_parcel(Parcel parcel):
+    """Return the header of its array, or None if it is not a single array."""
+    cdef ArrayHeader header = header_in(parcel.data, parcel.size)
+    cdef Frame frame
+    if header is not None:
+        read_frame(parcel.data, parcel.size, &frame)
+        if header.size + header.nbytes != frame.body:
+            raise garbled(parcel.source)
+    return header
+
+
 @cython.final
 @cython.internal
 cdef class Post(Cargo):
@@ -36,7 +47,7 @@ cdef class Post(Cargo):
     cdef dict large
     cdef Parcel* arrived
     cdef Seating seating
-    cdef int rank, order
+    cdef int rank, ranks, order
     cdef size_t most_riding
     cdef bint is_for_all, pickle
 
@@ -134,6 +145,23 @@ cdef class Post(Cargo):
             label = parcel.data + parcel.size
 
     cdef int unload(self, char* data, size_t size, Hop* hop) except -1:
+        cdef char* end = data + size
+        cdef Parcel parcel
+        cdef Frame frame
+        while data < end:
+            if end - data < LABEL_BYTES:
+                raise garbled(hop.partner)
+            parcel = parcel_at(data)
+            if (
+                parcel.size > <size_t>(end - parcel.data) or parcel.source == self.rank
+                or not 0 <= parcel.source < self.ranks or not EVERYONE <= parcel.dest < self.ranks
+            ):
+                raise garbled(hop.partner)
+            if parcel.whole:
+                read_frame(parcel.data, parcel.size, &frame)
+                if FRAME_BYTES + frame.body != parcel.size:
+                    raise garbled(hop.partner)
+            data = parcel.data + parcel.size
         return 1
 
     cdef inline Parcel next_parcel(self, char* label) noexcept:
@@ -165,10 +193,17 @@ cdef class Post(Cargo):
             if not self.arrived:
                 raise MemoryError()
         agree(call, self)
+        if not sorts:
+            return 0
         cdef Parcel parcel = self.only_parcel()
-        while sorts and parcel.data:
+        cdef int source
+        memset(self.arrived, 0, call.size * sizeof(Parcel))
+        while parcel.data:
             self.arrived[parcel.source] = parcel
             parcel = self.next_parcel(parcel.data + parcel.size)
+        for source in range(call.size):
+            if not self.arrived[source].data:
+                raise garbled(source)
         return 0
 
 
@@ -176,7 +211,7 @@ cdef Post open_post(Call call, size_t most_riding):
     cdef Post post = <Post>call.post_office
     if post is None:
         call.post_office = post = Post.__new__(Post)
-        post.hold, post.seating, post.rank = call.hold, call.seating, call.rank
+        post.hold, post.seating, post.rank, post.ranks = call.hold, call.seating, call.rank, call.size
     post.order, post.most_riding, call.hold.size = call.order, min(most_riding, MAX_MESSAGE // 2), 0
     post.is_for_all, post.pickle = False, call.context.pickle
     return post

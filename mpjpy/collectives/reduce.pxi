@@ -152,9 +152,7 @@ cdef object reduce_array(Call call, Array array, int root, out):
 cdef cnp.ndarray reduced(Call call, Array array, int root, out):
     """Return this rank's part of the result, in the dtype of the operand's value; or None."""
     cdef cnp.ndarray value = array.value, result
-    cdef size_t width = cnp.PyArray_ITEMSIZE(value)
-    if array.type == NO_TYPE:  # processors differ in the size of a long double
-        width = wire_type(dtype_of(value)).itemsize
+    cdef size_t width = wire_width(value, array.type)
     array.rides = root >= EACH_A_SHARE and (
         call.size == 1 or cnp.PyArray_SIZE(value) * width <= call.seating.riding
     )

@@ -13,10 +13,28 @@ cdef tuple scan_by_doubling(Call call, Operand operand):
         finish_round(call)
         if receive is not None:
             lower = receive.value()
+            if not has_form_of(lower, total):
+                raise garbled(call.rank - reach)
             before = lower if before is None else operand.join(lower, before)
             total = operand.join(lower, total)
         reach *= 2
     return before, total
+
+
+cdef bint has_form_of(theirs, own) except -1:
+    """The loops that combine two operands take the size of one for that of both."""
+    if type(own) is cnp.ndarray:
+        return type(theirs) is cnp.ndarray and cnp.PyArray_SAMESHAPE(theirs, own) and (
+            theirs.dtype == own.dtype or own.dtype.names and theirs.dtype.names == own.dtype.names
+        )
+    if type(own) is not list and type(own) is not tuple:
+        return type(theirs) in CLASSES
+    if type(theirs) is not type(own) or len(theirs) != len(own):
+        return False
+    for one, other in zip(theirs, own):
+        if not has_form_of(one, other):
+            return False
+    return True
 
 
 cdef tuple scan_in_turn(Call call, apply, value):

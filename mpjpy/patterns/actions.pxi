@@ -113,6 +113,8 @@ cdef str other_call(uint64_t stamp, Action ours):
     """Return what a rank has called whose message bears `stamp`."""
     cdef int kind = stamp & KIND_BITS
     cdef bint has_detail = (stamp >> DETAIL_SHIFT) % DETAILS
+    if kind >= len(KINDS):
+        return "something that this release does not know"
     if kind == TRANSFER.code:
         return "redistribute" + " to another grid" * (kind == ours.code & KIND_BITS)
     return KINDS[kind] + " with another width" * has_detail
