@@ -158,6 +158,8 @@ def entries_of(description: bytes) -> list[Entry]:
         walk(())
     except (ValueError, IndexError, RecursionError, msgpack.UnpackException) as error:
         raise FormatError(f"the frame's OBJECT section is damaged: {error}") from None
+    if len(entries) != count:
+        raise FormatError("the header of an OBJECT section does not agree with its contents")
     return entries
 
 
