@@ -110,6 +110,12 @@ cdef WireType described(bytes description):
     return found
 
 
+cdef tuple new_entry(dtype):
+    found = described(dtypes.describe(dtype))
+    big = dtypes.stored_order(dtype)
+    return found, HOST_BIG if big is None else big
+
+
 cdef tuple entry_of(dtype):
     """Return the wire type of `dtype`, and whether it is stored big-endian."""
     global last_dtype, last_entry
@@ -117,11 +123,12 @@ cdef tuple entry_of(dtype):
         return last_entry
     if has_metadata(<cnp.dtype>dtype):
         check_dtype(dtype, "the dtype")
-    entry = by_dtype.get(dtype)
+    try:
+        entry = by_dtype.get(dtype)
+    except TypeError:  # a field's title, or what stands for a missing string, has no hash
+        return new_entry(dtype)
     if entry is None:
-        found = described(dtypes.describe(dtype))
-        big = dtypes.stored_order(dtype)
-        entry = (found, HOST_BIG if big is None else big)
+        entry = new_entry(dtype)
         remember(by_dtype, frozen(dtype), entry)
     if type((<WireType>entry[0]).tree) is not dict:
         last_dtype, last_entry = dtype, entry
