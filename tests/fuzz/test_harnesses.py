@@ -1,9 +1,17 @@
 """The harnesses on their seeds, and on every input that once broke a reader, without a fuzzer."""
 
+import struct
+
+import numpy as np
 import pytest
 from msgpack import ExtType
 
-from fuzz import frames, kernels
+import mpjpy
+from everyday import OPENED, STRINGS, Tripwire
+from fuzz import checkpoints, frames, kernels, stamps, streams, values
+from fuzz.calls import STEPS
+from fuzz.choices import Choices
+from fuzz.tapes import mended, recorded, replayed
 from reference_writer import array_header, framed, object_section, pack
 
 PAIR = {"a": "int:1", "b": "bool:1"}
@@ -34,7 +42,9 @@ FINDINGS = {
 }
 
 
-@pytest.mark.parametrize("harness", [frames, kernels], ids=["frames", "kernels"])
+@pytest.mark.parametrize(
+    "harness", [frames, streams, values, stamps, checkpoints, kernels], ids=lambda h: h.__name__
+)
 def test_a_harness_accepts_its_seeds(harness):
     for data in harness.seeds():
         harness.check(data)
@@ -43,3 +53,103 @@ def test_a_harness_accepts_its_seeds(harness):
 @pytest.mark.parametrize("name", FINDINGS)
 def test_a_hostile_frame_gives_a_value_or_an_error_in_bounded_memory(name):
     frames.check(FINDINGS[name])
+
+
+def test_the_sound_checkpoints_among_the_seeds_load():
+    assert {checkpoints.check(data) for data in checkpoints.sound_seeds()} == {None}
+
+
+def test_a_forged_pickle_would_run_if_it_had_leave():
+    frame, opened = values.Forger(Choices(b"")).frame(Tripwire()), len(OPENED)
+    mpjpy.loads(frame, pickle=True)
+    assert OPENED[opened:] == [None]
+    del OPENED[opened:]
+
+
+@pytest.mark.skipif(STRINGS is None, reason="needs NumPy 2")
+def test_strings_travel_whose_missing_value_has_no_hash():
+    got = mpjpy.loads(mpjpy.dumps(np.array(["a", "b"], STRINGS(na_object=[]))))
+    assert (got.tolist(), got.dtype.na_object) == (["a", "b"], [])
+
+
+def test_a_checkpoint_that_counts_more_arrays_than_it_has_is_damaged():
+    sections = mpjpy.dumps([checkpoints.STOCK[0]], byteorder="little")[16:]
+    assert checkpoints.check(bytes(7) + put(16, "Q", 2)(sections)) is mpjpy.FormatError
+
+
+def put(at, form, *numbers):
+    new = struct.pack(f"<{form}", *numbers)
+    return lambda data: data[:at] + new + data[at + len(new) :]
+
+
+def cut(size):
+    return lambda data: data[:size]
+
+
+def sum_of(value):
+    return lambda comm: comm.allreduce(value)
+
+
+def rows(comm):
+    return comm.allgather(np.ones((2, 3)), axis=0)
+
+
+def exact_sum(comm):
+    return comm.exact_sum(np.ones(2))
+
+
+def frame_of(value):
+    return lambda data: mpjpy.dumps(value)
+
+
+def parcel_of(value):
+    frame = mpjpy.dumps(value)
+    return lambda data: put(8, "I", len(frame))(data[:16]) + frame
+
+
+# The last message of rank 0 to rank 1, and what becomes of it.
+FAULTS = {
+    "no parcel": (rows, cut(0)),
+    "half a label": (rows, cut(7)),
+    "a parcel from no rank": (rows, put(0, "I", 2**20)),
+    "a parcel from its receiver": (rows, put(0, "I", 1)),
+    "a parcel longer than the cargo": (rows, put(8, "I", 2**20)),
+    "a parcel shorter than its frame": (rows, lambda data: put(8, "I", len(data) - 24)(data[:-8])),
+    "an array longer than its frame": (
+        rows,
+        lambda data: put(8, "I", len(data) - 24)(data[:16]) + mended(data[16:-8]),
+    ),
+    "a part with other axes": (rows, parcel_of(np.ones(()))),
+    "a part with other extents": (rows, parcel_of(np.ones((2, 4)))),
+    "half a number": (sum_of(1.5), cut(9)),
+    "a number of no dtype": (sum_of(1.5), put(0, "B", 99)),
+    "a number of no class": (sum_of(1.5), put(1, "B", 200)),
+    "a short array": (sum_of(np.ones(500)), cut(8)),
+    "integers without their bound": (sum_of(np.ones(1, "i4")), cut(4)),
+    "a container without its sizes": (sum_of([1, 2]), cut(5)),
+    "a leaf longer than the cargo": (sum_of([1, 2]), put(0, "I", 2**30)),
+    "a short operand of a scan": (lambda comm: comm.scan(np.ones(500)), frame_of(np.ones(1))),
+    "half an exact sum": (exact_sum, cut(20)),
+    "digits beyond an exact sum's last": (exact_sum, put(17, "I", 2**20)),
+    "digits before an exact sum's first": (exact_sum, put(17, "i", -5)),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_cargo_that_no_call_sends_is_an_error_that_names_its_sender(name):
+    call, change = FAULTS[name]
+    *tape, last = recorded(call, 2)[1][1]
+    with (
+        replayed([*tape, last._replace(data=change(last.data))], 1, 2) as comm,
+        pytest.raises(mpjpy.FormatError, match="rank 0 made the same collective call"),
+    ):
+        call(comm)
+
+
+def test_a_plans_stamp_of_an_unknown_kind_is_a_mismatch():
+    *tape, last = recorded(lambda comm: STEPS[0].prepared(comm)(), 2)[1][0]
+    with (
+        replayed([*tape, last._replace(stamp=last.stamp | 0xF)], 0, 2) as comm,
+        pytest.raises(mpjpy.CollectiveMismatchError, match="does not know"),
+    ):
+        STEPS[0].prepared(comm)()
