@@ -110,10 +110,10 @@ def outline(fd: int) -> tuple[bytes, list[Entry]]:
     description = bytes(read_range(fd, 0, FRAME_HEADER_SIZE + head))
     entries, end = entries_of(description), len(description)
     for entry in entries:
+        first = min(end, entry.offset - len(entry.header))
+        padded = entry.header.rjust(entry.offset - first, b"\0")
         end = entry.offset + ArrayHeader.parse(entry.header).nbytes
-        if end > FRAME_HEADER_SIZE + body or (
-            read_range(fd, entry.offset - len(entry.header), entry.offset) != entry.header
-        ):
+        if end > FRAME_HEADER_SIZE + body or read_range(fd, first, entry.offset) != padded:
             raise FormatError("an array section differs from its description")
     if end != FRAME_HEADER_SIZE + body:
         raise FormatError("the frame has bytes after its last section")
