@@ -48,6 +48,7 @@ def functions_for_family(base: type) -> Functions:
 
     def decode(parts: Any) -> Any:
         name, state = _checked(base, parts, list)
+        _checked(base, name, str)
         # Of a class that was defined twice, as in a notebook, the newer comes later.
         found = [cls for cls in _family(base) if qualified(cls) == name]
         if not found:
