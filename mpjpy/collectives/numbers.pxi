@@ -180,7 +180,9 @@ cdef Number number_for(given, int dtype, Operator op, int rank):
 
 cdef inline bint is_number(const unsigned char* head, size_t size, Operator op) noexcept:
     """Tell whether `Number.load` could have written these bytes."""
-    if size < NUMBER_BYTES + 8 or head[0] > COMPLEX128 or head[1] > 3 or not takes(op, KINDS[head[1]]):
+    if size < NUMBER_BYTES + 8 or head[0] > COMPLEX128 or head[1] > 3 or head[2] > 1:
+        return False
+    if not takes(op, KINDS[head[1]]):
         return False
     if head[1] == 3:
         return size == NUMBER_BYTES + 16 and (head[2] or not FLOAT16 <= head[0] <= FLOAT32)

@@ -125,7 +125,7 @@ cdef tuple entry_of(dtype):
         check_dtype(dtype, "the dtype")
     try:
         entry = by_dtype.get(dtype)
-    except TypeError:  # a field's title, or what stands for a missing string, has no hash
+    except TypeError:  # what stands for a missing string need not have a hash
         return new_entry(dtype)
     if entry is None:
         entry = new_entry(dtype)
