@@ -97,15 +97,16 @@ def check(data):
     allowed = contextlib.suppress(OverflowError) if edits else contextlib.nullcontext()
     with replayed(tape, rank, size, nodes) as comm, np.errstate(all="ignore"), allowed:
         got = outcome(prepared(comm, numbers, byteorder))
-        frames.destination(got.payload if isinstance(got, Error) else got)
+        value = got.payload if isinstance(got, Error) else got
+        # NumPy joins an array and a list as objects. A forged pointer among them crashes here.
+        is_joined = type(value) is np.ndarray and value.dtype == object
+        frames.destination(value.tolist() if is_joined else value)
         if not edits:
             check_result(got, numbers, rank)
 
 
 def seeds():
     for number in range(len(CALLS)):
-        start = [number, number, number // 4, number % 5 == 0]
-        yield bytes([*start, 0, 0, 0]) + bytes(12)
-        yield bytes([*start, 0, 0, 1, 0, 8, number % 5, 3]) + bytes(8)
-        if number % 4 == 0:
-            yield bytes([*start, 1, number + 1, 0])
+        job, differs = max(number % 8 - 4, 0), number % 10 == 0  # two ranks are quickest
+        choices = [number, job, 1, number % 5 == 0, differs, number + 1, not differs]
+        yield bytes([*choices, 0, 8, number % 5, 3]) + bytes(8)

@@ -55,6 +55,12 @@ def test_a_hostile_frame_gives_a_value_or_an_error_in_bounded_memory(name):
     frames.check(FINDINGS[name])
 
 
+@pytest.mark.parametrize("job", range(len(stamps.JOBS)))
+def test_a_tape_that_is_not_altered_gives_the_right_value(job):
+    for number in range(len(stamps.CALLS)):
+        stamps.check(bytes([number, job, number, number // 3]))
+
+
 def test_the_sound_checkpoints_among_the_seeds_load():
     assert {checkpoints.check(data) for data in checkpoints.sound_seeds()} == {None}
 
@@ -75,6 +81,21 @@ def test_strings_travel_whose_missing_value_has_no_hash():
 def test_a_checkpoint_that_counts_more_arrays_than_it_has_is_damaged():
     sections = mpjpy.dumps([checkpoints.STOCK[0]], byteorder="little")[16:]
     assert checkpoints.check(bytes(7) + put(16, "Q", 2)(sections)) is mpjpy.FormatError
+
+
+def test_a_checkpoint_with_other_padding_than_zeros_is_damaged():
+    sections = mpjpy.dumps([checkpoints.STOCK[0]], byteorder="little")[16:]
+    padding = 24 + struct.unpack_from("<Q", sections, 8)[0]
+    assert padding % 8
+    assert checkpoints.check(bytes(7) + put(padding, "B", 1)(sections)) is mpjpy.FormatError
+
+
+def test_a_derived_class_whose_name_is_an_array_is_malformed():
+    forger = values.Forger(Choices(b""))
+    name = pack("fuzz.values.Shape")
+    packed = values.listed([values.NAMED, name, forger.packed([np.ones(2), {}])])
+    with pytest.raises(mpjpy.FormatError, match="Shape"):
+        mpjpy.loads(framed(object_section(packed, ">", None, forger.arrays), ">"))
 
 
 def put(at, form, *numbers):
@@ -124,6 +145,7 @@ FAULTS = {
     "half a number": (sum_of(1.5), cut(9)),
     "a number of no dtype": (sum_of(1.5), put(0, "B", 99)),
     "a number of no class": (sum_of(1.5), put(1, "B", 200)),
+    "a clash that is neither true nor false": (sum_of(1.5), put(2, "B", 255)),
     "a short array": (sum_of(np.ones(500)), cut(8)),
     "integers without their bound": (sum_of(np.ones(1, "i4")), cut(4)),
     "a container without its sizes": (sum_of([1, 2]), cut(5)),
