@@ -7,6 +7,7 @@ from mpjpy.codec import extensions, pickling, standard
 from mpjpy.codec._codec import (
     Incoming,
     Outgoing,
+    Store,
     assign,
     deliver,
     encode,
@@ -35,6 +36,7 @@ __all__ = [
     "Outgoing",
     "Replacement",
     "SectionHolder",
+    "Store",
     "assign",
     "bytes_in",
     "checksum_bytes",

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, final
 
 from mpjpy.kernels import Cursor
@@ -17,6 +18,11 @@ class Incoming(Cursor):
 
 @final
 class Mould: ...
+
+@final
+class Store:
+    def __init__(self, find: Callable[..., Callable[[], object]], *arguments: Any) -> None: ...
+    def run(self) -> None: ...
 
 def encode(
     payload: Any, order: int, c_order: bool = False, checksum: bool = False, pickle: bool = False

@@ -42,7 +42,7 @@ from mpjpy.errors import (
     UnsupportedTypeError, WrongStateError,
 )
 from mpjpy.selections import (
-    Indexed, as_array, as_destination, check_writable, device_array, on_device, parts_of, store,
+    Indexed, as_array, as_destination, check_writable, device_array, on_device, parts_of, writer,
     structs_in,
 )
 from mpjpy.wire import check_message_size, check_section_count, read_sections
@@ -68,6 +68,7 @@ cdef inline bint is_buffer(value) except -1:
 include "encoding.pxi"
 include "walking.pxi"
 include "destinations.pxi"
+include "stores.pxi"
 include "descriptions.pxi"
 include "binding.pxi"
 include "plain.pxi"

@@ -216,13 +216,14 @@ cdef object build_slot(Slot slot):
 
 cdef object land(Slot slot):
     """Store what has arrived beside its destination. Return the error if a device refuses it."""
-    if slot.target is not None and slot.target.later is not None and not slot.landed:
+    if slot.target is not None and slot.target.later is not None:
+        if slot.store is None:
+            slot.store = Store(writer, slot.target.later, slot.value)
         try:
-            store(slot.target.later, slot.value)
+            slot.store.run()
         except Error as error:
             slot.target = None
             return error
-        slot.landed = True
 
 
 cdef object build_marked(Marked node):

@@ -18,7 +18,7 @@ cdef class Slot:
     cdef Layout layout
     cdef object value
     cdef Target target
-    cdef bint landed
+    cdef Store store
     cdef object nested_big  # the byte order of the Buffer that this array holds, or None
 
 

@@ -20,8 +20,10 @@ cdef ArrayHeader announce_shares(Call call, list arrays):
     """Open a scatter of the root's `arrays`, and return what this rank has to make room for."""
     cdef Post post = open_post(call, 0) if arrays is None else post_to_each(call, arrays, -1, None)
     agree(call, post)
-    cdef Parcel parcel = post.only_parcel()
-    return header_in(parcel.data, parcel.size)
+    cdef ArrayHeader header = header_of_parcel(post.only_parcel())
+    if header is None:
+        raise garbled(call.root)
+    return header
 
 
 cdef object take_share(Call call, object prepared):

@@ -141,7 +141,9 @@ class Load(FileCall):
             if given is None:
                 continue
             for number, axis in enumerate(self.cut.axes):
-                for side in slice(axis.halo[0]), slice(field.shape[number] - axis.halo[1], None):
+                # An axis with no points may still have a shared one, which stands for nothing.
+                end = field.shape[number] - axis.halo[1] if axis.length else 0
+                for side in slice(axis.halo[0]), slice(end, None):
                     halo = field[(*[slice(None)] * number, side)]
                     assign(np.broadcast_to(np.zeros((), field.dtype), halo.shape), halo)
         value = self._decoded(self._rest)

@@ -1,15 +1,17 @@
 """What one step of a plan does on one rank, as views of its operands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.codec import Store
 from mpjpy.errors import Error
 from mpjpy.patterns.cuts import Box, Cut, Widths
 from mpjpy.patterns.fields import Array, Field
-from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, parts_of, store
+from mpjpy.selections import COMBINERS, Indexed, Op, already_checked, parts_of, writer
 
 _ALL = slice(None)
 
@@ -42,6 +44,7 @@ class Rounds:
         self.stores: list[tuple[Array, Any]] = []
         self.collides = self.may_collide = False
         self._staged: dict[int, list[Array]] = {}
+        self._begun: list[Store] = []
         self._next = count
 
     def boxes(self, boxes: Sequence[Box], numbers: Sequence[int]) -> list[Any]:
@@ -82,11 +85,12 @@ class Rounds:
         return staging
 
     def store(self) -> None:
-        """Do the `stores` with NumPy, or on their devices."""
+        """Do the `stores` with NumPy, or on their devices. After Ctrl-C it goes on where it was."""
         refusal = None
-        for values, target in self.stores:
+        self._begun = self._begun or [Store(_writer, *pair, self.step.op) for pair in self.stores]
+        for store in self._begun:
             try:
-                _store(values, target, self.step.op)
+                store.run()
             except Error as error:  # from a device
                 refusal = refusal or error
         if refusal is not None:
@@ -103,14 +107,12 @@ def _message(parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else parts
 
 
-def _store(values: Array, target: Any, op: Op) -> None:
+def _writer(values: Array, target: Any, op: Op) -> Callable[[], object]:
     if isinstance(target, Indexed):
         array, indexes, axis = parts_of(target)
-        store(already_checked(array, indexes, axis, op), values)
-    elif not isinstance(target, np.ndarray):
-        store(already_checked(target, np.arange(len(target), dtype=np.intp), 0, op), values)
-    elif op is None:
-        target[...] = values
-    else:
-        with np.errstate(all="ignore"):
-            COMBINERS[op](target, values, out=target)
+        return writer(already_checked(array, indexes, axis, op), values)
+    if not isinstance(target, np.ndarray):
+        return writer(already_checked(target, np.arange(len(target), dtype=np.intp), 0, op), values)
+    if op is None:
+        return partial(target.__setitem__, ..., values)
+    return partial(COMBINERS[op], target, values, out=target)

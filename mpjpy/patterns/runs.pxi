@@ -94,8 +94,8 @@ cdef class Run(Schedule):
 
     cdef int store(self) except -1:
         if self.program is None:
-            self.stored = True
             self.rounds.store()
+            self.stored = True
         elif self.program.store is not None:
             store(self.program, self.action, self.operands)
             self.stored, self.program.spare = True, self.operands[len(self.fields):]

@@ -24,8 +24,8 @@ from mpjpy.selections.indexed import (
     last_writes,
     on_device,
     parts_of,
-    store,
     structs_in,
+    writer,
 )
 from mpjpy.selections.structs import Records
 
@@ -51,6 +51,6 @@ __all__ = [
     "last_writes",
     "on_device",
     "parts_of",
-    "store",
     "structs_in",
+    "writer",
 ]

@@ -1,6 +1,8 @@
 """A selection of an array by an index list along one axis."""
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -135,26 +137,28 @@ def on_device(value: Any, where: str) -> DeviceArray | None:
     return device_array(value, where)
 
 
-def store(selection: Indexed | DeviceArray, values: NDArray[Any]) -> None:
-    """Write host `values` of the same shape and dtype to `selection`, with its `op` if any."""
+def writer(selection: Indexed | DeviceArray, values: NDArray[Any]) -> Callable[[], object]:
+    """Return what writes host `values` of the same shape and dtype to `selection`, by its `op`.
+
+    That either runs no Python, so that no signal can strike in it, or may be repeated.
+    """
     if isinstance(selection, DeviceArray):
-        return selection.upload(values)
+        return partial(selection.upload, values)
     array, indexes, axis = selection._parts
+    before: Any = (slice(None),) * axis
     if selection.op is None:
         indexes, values = last_writes(indexes, axis, values)
         if isinstance(array, DeviceArray):
-            return array.indexed(indexes, axis).upload(values)
-        array[(*(slice(None),) * axis, indexes)] = values
-    elif isinstance(array, DeviceArray):  # it writes in no order, so the values meet on the host
-        positions, places = np.unique(indexes, return_inverse=True)
-        target = array.indexed(positions, axis)
-        merged = target.download()
-        store(already_checked(merged, places, axis, selection.op), values)
-        target.upload(merged)
-    else:
-        key: Any = (*(slice(None),) * axis, indexes)
-        with np.errstate(all="ignore"):  # an exception would leave the array half written
-            COMBINERS[selection.op].at(array, key, values)
+            return partial(array.indexed(indexes, axis).upload, values)
+        return partial(array.__setitem__, (*before, indexes), values)
+    if not isinstance(array, DeviceArray):
+        return partial(COMBINERS[selection.op].at, array, (*before, indexes), values)
+    # A device writes in no order, so the values meet on the host.
+    positions, places = np.unique(indexes, return_inverse=True)
+    target = array.indexed(positions, axis)
+    merged = target.download()
+    writer(already_checked(merged, places, axis, selection.op), values)()
+    return partial(target.upload, merged)
 
 
 def last_writes(

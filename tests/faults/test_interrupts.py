@@ -76,33 +76,34 @@ def test_an_interrupt_in_the_last_step_of_a_receive_does_not_lose_its_result(suc
     assert succeeds(2, CTRL_C + source)
 
 
-@pytest.mark.parametrize(
-    "moment",
-    [
-        pytest.param("event == 'call' and frame.f_code.co_name == 'store'", id="before"),
-        pytest.param(
-            "event == 'c_return' and call == np.add.at",
-            id="during",
-            marks=pytest.mark.xfail(strict=True, reason="the next receive adds the message again"),
-        ),
-    ],
-)
-def test_a_message_is_added_once_whenever_its_scatter_is_interrupted(succeeds, moment):
-    source = f"""
-    data, total = np.arange(4e6), np.ones(4_000_000)
-    if rank == 0:
-        comm.send(data, 1)
-    else:
-        out = mpjpy.Indexed(total, np.arange(data.size), op="sum")
-        with raises(KeyboardInterrupt):
-            sys.setprofile(
-                lambda frame, event, call: {moment} and signal.raise_signal(signal.SIGINT)
-            )
-            comm.recv(0, out=out)
-        comm.recv(0, out=out)
-        assert np.array_equal(total, data + 1)
+def test_a_message_is_added_once_whenever_its_scatter_is_interrupted(succeeds):
+    source = """
+    import itertools
+    data = np.arange(5.0)
+    for moment in itertools.count():
+        total, events = np.ones(5), itertools.count()
+
+        def strike(frame, *_):
+            name = frame.f_globals["__name__"]
+            if name.startswith(("mpjpy.selections", "numpy")) and next(events) == moment:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        out = mpjpy.Indexed(total, np.arange(5), op="sum")
+        request = comm.irecv(rank, out=out)
+        comm.send(data, rank)
+        try:
+            sys.setprofile(strike)
+            request.wait()
+            sys.setprofile(None)
+            break
+        except KeyboardInterrupt:
+            request.wait()
+        finally:
+            assert np.array_equal(total, data + 1)
+    assert moment > 5
     """
-    assert succeeds(2, CTRL_C + source)
+    assert succeeds(1, CTRL_C + source)
 
 
 def test_every_wait_can_be_interrupted_or_time_out(succeeds):

@@ -284,3 +284,12 @@ def test_a_file_may_pass_4_gib(tmp_path, name):
     run_threads(rank, 2)
     assert os.path.getsize(tmp_path / name) > 8 * math.prod(shape) > 1 << 32
     os.unlink(tmp_path / name)
+
+
+def test_the_lone_face_of_an_empty_periodic_axis_is_zeroed_in_out_too(tmp_path):
+    def rank(comm):
+        faces = mpjpy.Grid(comm, (0, 2), periodic=True).staggered(0)
+        faces.dump(tmp_path / "state", faces.empty())
+        assert faces.load(tmp_path / "state", out=np.ones((1, 2))).tolist() == [[0, 0]]
+
+    mpjpy.run_threads(rank, 1)
