@@ -48,7 +48,7 @@ from mpjpy.tracing import record_calls as _record_calls
 from mpjpy.vocabulary import no_such_attribute as _no_such_attribute
 from mpjpy.wire import Type
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 """The release of mpjpy."""
 
 __all__ = [
