@@ -10,6 +10,8 @@
 #   make test-bare                              run and test in a container with only the README's needs
 #   make test-slurm                             on a real Slurm with two nodes; needs root and apt
 #   make coverage                               of all ranks and subprocesses; needs gcc
+#   make wheels WHEEL_PYTHONS=/opt/bin/python3  into dist/; by default for each python3.N on the PATH
+#   make test-oldest test-newest                on the versions that are claimed; needs micromamba
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -215,6 +217,21 @@ lint: $(BUILT) $(VENV)/installed-dev
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist $(STUBBED)
 	$(BIN)/lint-imports
+
+.PHONY: extensions wheels test-oldest test-newest
+
+extensions: $(BUILT)
+
+wheels: $(VENV)/installed-wheels
+	@PATH="$(abspath $(BIN)):$$PATH" wheels/build.sh $(WHEEL_PYTHONS)
+
+# This pip also runs under the newest Python, so it has to be recent.
+$(VENV)/installed-wheels: | $(BIN)/pip
+	$(PIP) --upgrade auditwheel build patchelf pip
+	touch $@
+
+test-oldest test-newest: test-%:
+	+tests/packaging/versions.sh $*
 
 clean:
 	rm -rf build dist *.egg-info
