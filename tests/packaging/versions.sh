@@ -38,6 +38,7 @@ create "python=$(echo "$pythons" | head -n 1)" "$(grep ^mpi4py tests/packaging/o
 export PATH="$prefix/bin:$PATH"
 # Building needs a newer NumPy than running does, so it has an environment of its own.
 PIP_CONSTRAINT=$copy/tests/packaging/oldest-build.txt make PYTHON=python VENV=.venv-build extensions
-make_there() { make PYTHON=python VENV="$prefix" MPI= --old-file="$prefix/installed-build" "$@"; }
+touch --reference=pyproject.toml "$prefix/installed-build"
+make_there() { make PYTHON=python VENV="$prefix" MPI= "$@"; }
 (export PIP_CONSTRAINT="$copy/tests/packaging/oldest.txt" && make_there "$prefix/installed-test")
 make_there "$@"
