@@ -98,7 +98,8 @@ def strings():
 @pytest.mark.parametrize("case", [registered, errors, zones, strings])
 def test_the_frames_follow_the_specification_and_are_read_and_written(case, order):
     value, specified = case()
-    stored = (GOLDEN / f"{case.__name__}.{order}.mpjf").read_bytes()
+    folder = GOLDEN / "numpy2" if case is strings else GOLDEN
+    stored = (folder / f"{case.__name__}.{order}.mpjf").read_bytes()
     arrays = []
     packed = reference.pack(reference.tree(specified, ORDERS[order], arrays))
     packed = packed.replace(reference.pack(MARK), reference.pack(ExtType(5, b"\1")))
