@@ -43,7 +43,9 @@ EACH_IN_TURN = """
     assert failures
 """
 OF_PYTHON = """
-    import _testcapi, itertools
+    import _testcapi, gc, itertools
+
+    gc.disable()  # a collection allocates too, and Python 3.15 prints that failure
 
     def failing(n):
         def call_with_failure(call, *given):

@@ -74,7 +74,9 @@ def _run_path(path: str, main: ModuleType) -> None:
     _search_first(os.path.dirname(os.path.realpath(path)))
     compiled = path.endswith(".pyc")
     loader = (SourcelessFileLoader if compiled else SourceFileLoader)("__main__", path)
-    vars(main).update(__loader__=loader, __file__=path, __cached__=None)
+    vars(main).update(__loader__=loader, __file__=path)
+    if sys.version_info < (3, 15):
+        vars(main).update(__cached__=None)
     try:
         source = loader.get_data(path)
     except OSError as error:
