@@ -129,6 +129,7 @@ def test_objects_stay_shared_and_a_failure_between_them_harms_none():
 @pytest.mark.parametrize("dtype", [">f8", "<i4", "M8[s]", "i1,<f8"])
 @pytest.mark.parametrize("cut", [lambda a: a, lambda a: a.T, lambda a: a[::-2, 1:]])
 def test_arrays_inside_are_sections_and_arrive_writable(cut, dtype, order):
+    dtype = pickle.loads(pickle.dumps(np.dtype(dtype)))  # by which NumPy 1 gives dates metadata
     values = cut(np.arange(6000).reshape(60, 100).astype(dtype))
     frame = dumps(Box(values), byteorder=order, pickle=True)
     assert int.from_bytes(frame[24:32], order) < 500 and len(frame) < values.nbytes + 700

@@ -30,7 +30,8 @@ def test_every_op_keeps_every_dtype(comm, dtype, nbytes):
     data = inputs(comm, dtype, nbytes)
     for op, ufunc in (UFUNCS | LOGICAL | (BITWISE if dtype.kind in "biu" else {})).items():
         if dtype.kind != "c" or op not in ("min", "max"):
-            expected = functools.reduce(ufunc, data).astype(dtype)
+            # ml_dtypes 0.5 gets the logical_xor of a bool and a bfloat16 wrong.
+            expected = functools.reduce(ufunc, data != 0 if op in LOGICAL else data).astype(dtype)
             expected = data.sum(0, "i8") if (op, dtype) == ("sum", bool) else expected
             assert_same(comm.allreduce(data[comm.rank], op), expected)
 

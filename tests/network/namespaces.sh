@@ -88,9 +88,10 @@ if [[ $("$mpiexec" --version) == *HYDRA* ]]; then
     export FI_PROVIDER=tcp FI_TCP_IFACE=cable UCX_TLS=tcp,self
     flags=(-launcher rsh -launcher-exec "$TMPDIR/remote" -iface cable -hosts "$slots")
 else
-    # Each host would bind its rank to its first core, and that is the same core.
+    # Each host would bind its rank to its first core, and that is the same core. Only the
+    # old name of the shared-memory transport, vader, is known to both Open MPI 4 and 5.
     flags=(--allow-run-as-root --bind-to none --host "$slots" --mca plm_rsh_no_tree_spawn 1
-        --mca plm_rsh_agent "$TMPDIR/remote" --mca pml ob1 --mca btl tcp,sm,self)
+        --mca plm_rsh_agent "$TMPDIR/remote" --mca pml ob1 --mca btl tcp,vader,self)
 fi
 "$mpiexec" "${flags[@]}" -n "$size" "$python" "$@"
 
