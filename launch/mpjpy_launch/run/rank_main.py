@@ -52,7 +52,9 @@ def _run_text(text: str, main: ModuleType) -> None:
     if sys.version_info >= (3, 13):  # whose tracebacks show the lines of -c
         import linecache
 
-        vars(linecache)["_register_code"](code, text, "<string>")
+        # The first releases of 3.13 look the lines up by name, and the later ones by code.
+        key = code if hasattr(linecache, "_interactive_cache") else "<string>"
+        vars(linecache)["_register_code"](key, text, "<string>")
     exec(code, vars(main))
 
 
