@@ -85,6 +85,8 @@ if mpjpy.world().rank == 0:
 
 
 def test_a_serial_program_in_an_allocation_starts_jobs_and_subprocesses_of_its_own():
+    if "OpenRTE" in run_command([launcher()[0], "--version"]).stdout:
+        pytest.skip("the mpiexec of Open MPI 4 does not start from a process that runs MPI")
     source = f"""
 daemons = {{**os.environ, "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_ID": "0"}}
 print(mpjpy.world().size, size(), size(*{launcher()}, "-n", "2"))

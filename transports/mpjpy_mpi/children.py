@@ -15,7 +15,10 @@ from mpjpy.errors import LaunchError
 
 _RANK_PROCESS = "_MPJPY_RANK_PROCESS"
 # How MPI reaches its launcher. Those that tell the rank and the size stay for the program.
-_CONNECTION = ("PMI_FD", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_SERVER_URI")
+_CONNECTION = (
+    *("PMI_FD", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_SERVER_URI"),
+    *("OMPI_MCA_ess", "OMPI_MCA_orte_hnp_uri", "OMPI_MCA_orte_local_daemon_uri"),  # Open MPI 4
+)
 _WORKER_CODE = ("from multiprocessing.spawn import", "from multiprocessing.forkserver import")
 _TOGETHER_SECONDS = 0.3  # for the other workers to fail too, and then for the pool to end them
 _INTERRUPT_SECONDS = 5
