@@ -67,8 +67,8 @@ _MODULE = {
     "MPI": "its calls are mpi4py's: from mpi4py import MPI",
 }
 _CONSTANTS = {
-    "InPlaceType": f"MPI.IN_PLACE; {_IN_PLACE}",
-    "BottomType": "MPI.BOTTOM; pass the arrays themselves, in a list or a dict",
+    "InPlace": f"MPI.IN_PLACE; {_IN_PLACE}",
+    "Bottom": "MPI.BOTTOM; pass the arrays themselves, in a list or a dict",
     "Datatype": "an MPI datatype; pass the array alone, or a view of it, which describes itself",
 }
 _TABLES = {"Comm": _COMM, "Request": _REQUEST, "Status": _STATUS, "mpjpy": _MODULE}
@@ -95,5 +95,8 @@ class Misspelling:
 
 def check_not_mpi4py(value: object, where: str) -> None:
     """Refuse what only describes a buffer to mpi4py. `MPI.IN_PLACE` would pass for an empty one."""
-    if type(value).__module__ == "mpi4py.MPI" and type(value).__name__ in _CONSTANTS:
-        raise UnsupportedTypeError(f"{where} is {_CONSTANTS[type(value).__name__]}")
+    if type(value).__module__ != "mpi4py.MPI":
+        return
+    name = type(value).__name__.removesuffix("Type")  # which mpi4py 3 lacks
+    if name in _CONSTANTS:
+        raise UnsupportedTypeError(f"{where} is {_CONSTANTS[name]}")

@@ -11,7 +11,7 @@ from cpython.object cimport Py_TYPE
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strcmp
+from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strncmp
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (

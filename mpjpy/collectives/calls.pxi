@@ -88,7 +88,8 @@ cdef Call begin(Call call, int order, str name, object timeout):
 
 cdef object run(Call call, Builder builder, object first, object second, object third, object out):
     try:
-        if not strcmp(Py_TYPE(first).tp_name, "mpi4py.MPI.InPlaceType"):  # before its `op` is blamed
+        # Before its `op` is blamed. From mpi4py 4 on, the name goes on with "Type".
+        if not strncmp(Py_TYPE(first).tp_name, "mpi4py.MPI.InPlace", 18):
             check_not_mpi4py(first, f"the first argument of {call.name}")
         result = builder(call, first, second, third, out)
     except BaseException as error:
