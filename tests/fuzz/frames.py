@@ -59,7 +59,7 @@ def destination(value):
         destination(value.tolist())
         return None
     if isinstance(value, np.ndarray | np.generic):
-        assert not value.dtype.hasobject
+        assert not value.dtype.hasobject or value.dtype.kind == "T"
         return np.ndarray(value.shape, value.dtype, order="F") if value.ndim else None
     if isinstance(value, dict):
         destination(list(value))
