@@ -175,12 +175,14 @@ cdef bint progress(
             return True
     if engine.fault is not None:
         raise engine.fault
+    cdef bint polled = False
     try:
         for transport in engine.transports:
             moved |= (<Transport>transport).poll(engine, link, thorough)
-    except Exception as error:
-        note_fault(engine, error)
-        raise
+        polled = True
+    finally:  # `except` would save the thread's exception state in every turn of a wait
+        if not polled and isinstance(sys.exception(), Exception):
+            note_fault(engine, sys.exception())
     if engine.unwanted.first:
         drain_message(engine, <Message>engine.unwanted.first)
         moved = True

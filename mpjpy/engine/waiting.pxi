@@ -161,9 +161,9 @@ cdef bint keep_waiting(Engine engine, Pending pending, double timeout) except -1
             patient = engine.crowded or quiet > spin or watch is not None
             if is_contended(engine) or not moved and patient:
                 vigil.has_slept = give_way(
-                        engine, pending, quiet, clock < vigil.awake_until,
-                        LONGEST_THREAD_SLEEP if timeout < 0 else timeout - (clock - start),
-                    )
+                    engine, pending, quiet, clock < vigil.awake_until,
+                    LONGEST_THREAD_SLEEP if timeout < 0 else timeout - (clock - start),
+                )
             moved = False
     finally:
         if is_recorded and (<Visit>current_visit).late:
