@@ -18,9 +18,6 @@ cdef extern from "numpy/arrayobject.h":
     bint NpyIter_IterationNeedsAPI(NpyIter*)
     int NpyIter_Deallocate(NpyIter*) except 0
 
-cdef extern from "mpjpy/kernels/exact.h":
-    enum: MPJ_DIGITS
-
 cdef struct Runs:
     # NumPy's walk over an array, and where it keeps the facts of the present run.
     NpyIter* iterator
@@ -63,7 +60,9 @@ cdef class Terms(Cargo):
 
     cdef int unload(self, char* theirs, size_t size, Hop* hop) except -1:
         cdef int i
-        if size < HEAD_BYTES or not is_packed_sum(theirs + HEAD_BYTES, size - HEAD_BYTES):
+        if size < HEAD_BYTES or not self.total.add_packed(
+            theirs + HEAD_BYTES, size - HEAD_BYTES, hop.kind == GET_BACK
+        ):
             raise garbled(hop.partner)
         if theirs[OF_ARRAYS]:
             if self.head[OF_ARRAYS] and memcmp(self.head + DTYPE_AT, theirs + DTYPE_AT, 8):
@@ -71,7 +70,6 @@ cdef class Terms(Cargo):
             memcpy(self.head + DTYPE_AT, theirs + DTYPE_AT, 8)
         for i in range(DTYPE_AT):
             self.head[i] = max(self.head[i], theirs[i])
-        self.total.add_packed(theirs + HEAD_BYTES, hop.kind == GET_BACK)
         return 0
 
     cdef int add_number(self, number) except -1:
@@ -122,20 +120,6 @@ cdef class Terms(Cargo):
         if kind == A_FLOAT:
             return self.total.rounded(False)
         return PyComplex_FromDoubles(self.total.rounded(False), self.total.rounded(True))
-
-
-cdef bint is_packed_sum(const char* data, size_t size) noexcept:
-    """Each of its two totals has its infinities, its first place, a count, and so many digits."""
-    cdef uint64_t low, count, at = 0
-    cdef int part
-    for part in range(2):
-        if at + 12 > size:
-            return False
-        low, count = get_uint(data + at + 4, 4, False), get_uint(data + at + 8, 4, False)
-        if low + count > MPJ_DIGITS - 2 * (count > 0):  # the last digits are for carries
-            return False
-        at += 12 + 4 * count
-    return at == size
 
 
 cdef int class_of_sum(cnp.dtype dtype) except -1:

@@ -147,6 +147,6 @@ cdef class ExactSum:
     cdef void close(self) noexcept
     cdef int add_integer(self, number) except -1
     cdef bytes packed(self)
-    cdef void add_packed(self, const char* data, bint replaces) noexcept
+    cdef bint add_packed(self, const char* data, size_t size, bint replaces) noexcept
     cdef double rounded(self, bint imaginary) noexcept
     cdef object integer(self)

@@ -56,6 +56,7 @@ cdef extern from "mpjpy/kernels/exact.h" nogil:
     double mpj_total_round(const mpj_total*)
     size_t mpj_sum_carry(mpj_sum*)
     void mpj_sum_pack(const mpj_sum*, char* target)
+    bint mpj_is_packed_sum(const char* source, size_t size)
     void mpj_sum_add_packed(mpj_sum*, const char* source)
 
 cdef enum:

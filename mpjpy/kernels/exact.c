@@ -316,6 +316,19 @@ void mpj_sum_pack(const mpj_sum *sum, char *target) {
     }
 }
 
+bool mpj_is_packed_sum(const char *source, size_t size) {
+    const char *end = source + size;
+    for (int part = 0; part < 2; part++) {
+        if (end - source < 4 * HEAD_WORDS) return false;
+        take(&source);
+        const uint64_t low = (uint32_t)take(&source), count = (uint32_t)take(&source);
+        const uint64_t for_carries = count ? 2 : 0;
+        if (low + count + for_carries > MPJ_DIGITS || 4 * count > (size_t)(end - source)) return false;
+        source += 4 * count;
+    }
+    return source == end;
+}
+
 void mpj_sum_add_packed(mpj_sum *sum, const char *source) {
     for (mpj_total *total = sum->parts; total < sum->parts + 2; total++) {
         total->infinities |= take(&source);

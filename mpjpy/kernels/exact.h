@@ -44,6 +44,8 @@ double mpj_total_round(const mpj_total *total);
 size_t mpj_sum_carry(mpj_sum *sum);
 /* Follows `carry`. The bytes are the same on every processor. */
 void mpj_sum_pack(const mpj_sum *sum, char *target);
+/* Bytes from another rank must pass this before they are added. */
+bool mpj_is_packed_sum(const char *source, size_t size);
 void mpj_sum_add_packed(mpj_sum *sum, const char *source);
 
 #endif

@@ -38,10 +38,14 @@ cdef class ExactSum:
         mpj_sum_pack(&self.c, PyBytes_AS_STRING(data))
         return data
 
-    cdef void add_packed(self, const char* data, bint replaces) noexcept:
+    cdef bint add_packed(self, const char* data, size_t size, bint replaces) noexcept:
+        """Tell whether the bytes are a packed sum. If not, nothing changes."""
+        if not mpj_is_packed_sum(data, size):
+            return False
         if replaces:
             mpj_sum_clear(&self.c)
         mpj_sum_add_packed(&self.c, data)
+        return True
 
     cdef double rounded(self, bint imaginary) noexcept:
         mpj_sum_carry(&self.c)
