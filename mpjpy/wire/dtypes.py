@@ -66,7 +66,7 @@ def _tree(dtype: np.dtype[Any], depth: int) -> TypeTree:
     if dtype.subdtype is not None:
         return [_tree(dtype.subdtype[0], depth + 1), list(dtype.subdtype[1])]
     if dtype.names is not None:
-        if len(dtype.fields or ()) != len(dtype.names):
+        if any(field[2:] not in ((), (None,)) for field in (dtype.fields or {}).values()):
             raise UnsupportedTypeError(f"the field titles of {dtype} would be lost")
         return {name: _tree(dtype[name], depth + 1) for name in dtype.names}
     if dtype.type.__module__ == "ml_dtypes":

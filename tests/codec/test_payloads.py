@@ -126,7 +126,7 @@ def test_a_buffer_arrives_committed_and_the_senders_cursor_stays():
     [
         np.ndarray, np.float64,
         object(), {len}, np.array([None]), np.zeros(1, [("o", "O")]), np.ma.array([None]),
-        np.zeros(1, [(("title", "a"), "i4")]), {memoryview(b""): 1},
+        *(np.zeros(1, [((title, "a"), "i4")]) for title in ("title", 5, [5])), {memoryview(b""): 1},
         collections.defaultdict(), collections.namedtuple("P", "x")(1), enum.IntEnum("E", "A").A,
         *(type("Sub", (base,), {})() for base in (str, bytes, float, list, np.float64)),
     ],

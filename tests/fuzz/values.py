@@ -23,6 +23,7 @@ from mpjpy.codec import pickling, registry
 
 MAX_LENGTH = 128
 MOST_CHANGES = 6
+HUGE = min(2**40, np.iinfo(np.intp).max // 8)  # an extent that every processor allows
 TUPLE, NAMED = (reference.pack(msgpack.ExtType(5, bytes([mark]))) for mark in range(2))
 
 
@@ -62,7 +63,7 @@ VALUES = [*SOUND, Tripwire(), {"a": State(1, {Tripwire()})}]
 PLAIN = [
     None, True, False, 0, 1, -1, 65, 2**31, 2**63, -(2**200), 0.5, float("nan"), 1j, "", "a",
     "__dict__", "__class__", "__notes__", "_mask", b"", bytes(16), [], (), {}, [[]], [0, 2**40],
-    np.float32(2), np.ones(()), np.ones(2, "?"), np.zeros((0, 2**40)), np.ones(2, "i2,f8"),
+    np.float32(2), np.ones(()), np.ones(2, "?"), np.zeros((0, HUGE)), np.ones(2, "i2,f8"),
 ]  # fmt: skip
 NAMES = [*(name for name in registry.BY_NAME if name.startswith(("mpjpy.", __name__)))]
 NAMES += [pickling.NAME, "mpjpy.struct", "unknown"]
