@@ -36,3 +36,39 @@ static bool mpj_can_fold(void) { return __builtin_cpu_supports("pclmul"); }
 static void mpj_crc_fold(char *folded, const char *data, size_t blocks, uint32_t crc) {}
 static bool mpj_can_fold(void) { return false; }
 #endif
+
+#if defined(__x86_64__) && (__GNUC__ >= 8 || __clang_major__ >= 8)
+#define MPJ_FOLDS_WIDE __attribute__((target("avx512f,vpclmulqdq")))
+
+MPJ_FOLDS_WIDE static inline __m512i mpj_fold_wide(__m512i sum, const char *next) {
+    /* x to the powers of 2048 +- 32. */
+    const __m512i powers = _mm512_broadcast_i32x4(_mm_set_epi64x(0x1322d1430, 0x11542778a));
+    return _mm512_clmulepi64_epi128(sum, powers, 0) ^ _mm512_clmulepi64_epi128(sum, powers, 17) ^
+           _mm512_loadu_si512(next);
+}
+
+/* Like mpj_crc_fold, but writes 256 bytes for `blocks` of 256. */
+MPJ_FOLDS_WIDE static void mpj_crc_fold_wide(char *folded, const char *data, size_t blocks,
+                                             uint32_t crc) {
+    __m512i a = _mm512_loadu_si512(data) ^ _mm512_maskz_set1_epi32(1, (int)~crc);
+    __m512i b = _mm512_loadu_si512(data + 64), c = _mm512_loadu_si512(data + 128);
+    __m512i d = _mm512_loadu_si512(data + 192);
+    while (data += 256, --blocks) {
+        a = mpj_fold_wide(a, data);
+        b = mpj_fold_wide(b, data + 64);
+        c = mpj_fold_wide(c, data + 128);
+        d = mpj_fold_wide(d, data + 192);
+    }
+    _mm512_storeu_si512(folded, a);
+    _mm512_storeu_si512(folded + 64, b);
+    _mm512_storeu_si512(folded + 128, c);
+    _mm512_storeu_si512(folded + 192, d);
+}
+
+static bool mpj_can_fold_wide(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq");
+}
+#else
+static void mpj_crc_fold_wide(char *folded, const char *data, size_t blocks, uint32_t crc) {}
+static bool mpj_can_fold_wide(void) { return false; }
+#endif

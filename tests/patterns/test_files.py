@@ -50,6 +50,14 @@ def test_the_checksum_is_zlibs(data, crc, times):
     assert crc32(data * times, crc) == zlib.crc32(data * times, crc)
 
 
+@pytest.mark.parametrize("crc", [0, 0x89ABCDEF])
+def test_the_checksum_is_zlibs_at_every_length_and_alignment(crc):
+    data = memoryview(np.random.default_rng(0).bytes(5000))
+    for end in range(len(data)):
+        part = data[end % 67 : end]
+        assert crc32(part, crc) == zlib.crc32(part, crc)
+
+
 @given(models(), ROOTS, SLABS, st.sampled_from(["big", "little"]))
 def test_a_dump_has_the_bytes_that_one_rank_would_write(model, root, slab, byteorder):
     wholes = {"u": model.whole(), 7: model.whole((2,), ">i2")}
