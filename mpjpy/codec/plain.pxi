@@ -148,7 +148,11 @@ cdef object unpack_plain(const char* frame, size_t size):
     cdef Tape tape = Tape(<char*>frame + FRAME_BYTES + OBJECT_BYTES, <char*>frame + size)
     if size > FRAME_BYTES + OBJECT_BYTES + PLAIN_BYTES or get_uint(frame + FRAME_BYTES + 16, 8, True):
         return UNFAMILIAR
-    return take_plain(&tape, 0)
+    try:
+        payload = take_plain(&tape, 0)
+    except (UnicodeDecodeError, TypeError):  # a damaged text or key, which the full decoder names
+        return UNFAMILIAR
+    return payload if tape.at == tape.end else UNFAMILIAR
 
 
 cdef inline uint64_t take_uint(Tape* tape, int width) noexcept:

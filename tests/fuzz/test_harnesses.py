@@ -11,7 +11,7 @@ from everyday import OPENED, STRINGS, Tripwire
 from fuzz import checkpoints, frames, kernels, stamps, streams, values
 from fuzz.calls import STEPS
 from fuzz.choices import Choices
-from fuzz.tapes import mended, recorded, replayed
+from fuzz.tapes import Message, mended, recorded, replayed
 from reference_writer import array_header, framed, object_section, pack
 
 PAIR = {"a": "int:1", "b": "bool:1"}
@@ -53,6 +53,22 @@ def test_a_harness_accepts_its_seeds(harness):
 @pytest.mark.parametrize("name", FINDINGS)
 def test_a_hostile_frame_gives_a_value_or_an_error_in_bounded_memory(name):
     frames.check(FINDINGS[name])
+
+
+@pytest.mark.parametrize("comes_first", [False, True])
+@pytest.mark.parametrize(
+    "packed",
+    [b"\xa2a\x9a", b"\x81\x90\x01", b"\x81\x80\x01", b"\xcb\x3f\xf0", b"\xcd\x01", b"\x01\x02"],
+    ids=["no UTF-8", "a list as key", "a dict as key", "half a float", "half an int", "two values"],
+)
+def test_a_damaged_small_value_is_an_error_and_the_next_message_arrives(packed, comes_first):
+    damaged, sound = framed(object_section(packed, ">"), ">"), mpjpy.dumps("next")
+    with replayed([Message(1, 0, 1, damaged), Message(1, 0, 1, sound)], 0, 2) as comm:
+        if comes_first:
+            comm.iprobe(1, 1)
+        with pytest.raises(mpjpy.FormatError):
+            comm.recv(1, 0)
+        assert comm.recv(1, 0) == "next"
 
 
 @pytest.mark.parametrize("job", range(len(stamps.JOBS)))
