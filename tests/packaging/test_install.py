@@ -146,8 +146,7 @@ def test_an_install_from_git_runs_inside_and_outside_the_checkout(checkout, tmp_
     for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Test"]:
         succeed(*git, *words, cwd=checkout)
     python = new_environment(tmp_path)
-    requirement = f"mpjpy[mpich] @ git+{checkout.as_uri()}"
-    succeed(python, "-m", "pip", "install", "--no-compile", requirement)
+    succeed(python, "-m", "pip", "install", "--no-compile", f"git+{checkout.as_uri()}", "mpich")
 
     for folder in checkout, tmp_path:
         report = succeed(*launcher(str(python)), "-n", 4, python, *MAIN_JOB, cwd=folder)
