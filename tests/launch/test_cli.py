@@ -1,4 +1,5 @@
 import importlib.metadata
+import importlib.util
 import re
 import sys
 
@@ -8,6 +9,7 @@ from jobs import run_script
 from mpjpy_launch.cli import main
 
 COMMANDS = ["run", "doctor", "check", "inspect", "report", "bench", "keygen"]
+NEEDS_MPI4PY = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="needs mpi4py")
 
 
 def test_the_version_is_the_distributions(capsys):
@@ -77,7 +79,7 @@ def test_a_bad_timeout_is_refused(command, seconds, capsys):
         (f"{sys.executable} x.py", 1, "leave out"),
         ("--python missing -c 0", 1, "found no Python 'missing'"),
         ("--python true -c 0", 1, "is not a Python"),
-        ("--launcher missing -c 0", 1, "found no launcher"),
+        pytest.param("--launcher missing -c 0", 1, "found no launcher", marks=NEEDS_MPI4PY),
     ],
 )
 def test_run_names_the_cause_of_a_bad_request(words, status, cause, capsys):

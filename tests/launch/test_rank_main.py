@@ -62,7 +62,7 @@ def programs(tmp_path_factory):
         ["-m", "app"],
         ["-m", "absent"],
         ["-c", LOOK],
-        ["-c", "import socket"],
+        ["-c", "import socket; 1 / 0"],  # a start-up hook may have imported the real one
     ],
     ids=lambda program: " ".join(program)[:20],
 )
