@@ -144,13 +144,13 @@ def test_a_dry_run_starts_nothing_and_prints_a_command_that_works(tmp_path):
 
 @pytest.mark.heavy
 def test_labels_mark_whole_lines_of_both_streams():
-    code = (
-        RANK + "for n in range(3000): sys.stdout.write(f'{rank} {n}\\n')\nsys.stderr.write('last')"
-    )
+    # Only one rank leaves a line open: if its exit is slow, that is shown as a prompt would be.
+    code = RANK + "for n in range(3000): sys.stdout.write(f'{rank} {n}\\n')\n"
+    code += "if int(rank): sys.stderr.write('first\\nlast')"
     job = run("-n", 2, "--label", "-c", code)
     expected = [f"[{rank}] {rank} {n}" for rank in range(2) for n in range(3000)]
     assert sorted(job.stdout.splitlines(), key=lambda line: line[:3]) == expected
-    assert sorted(job.stderr.splitlines()) == ["[0] last", "[1] last"]
+    assert job.stderr == "[1] first\n[1] last\n"
 
 
 @pytest.mark.parametrize(

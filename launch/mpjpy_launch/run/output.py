@@ -31,9 +31,9 @@ class _Relay:
         self.held = b""
 
     def finish(self) -> None:
+        if self.label and (self.held or self.mid_line):
+            self.held += b"\n"  # in one write, or another rank's line could come between
         self.release()
-        if self.label and self.mid_line:
-            self._write(b"\n")
 
     def _write(self, data: bytes) -> None:
         if not data:
