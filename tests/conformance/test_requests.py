@@ -97,6 +97,21 @@ def test_a_matched_receive_outlasts_its_timeout(comm):
         assert_same(comm.recv(0, 0, timeout=0), data)
 
 
+@pytest.mark.parametrize("removes", [False, True])
+def test_wait_any_gives_the_right_index_in_a_long_list(comm, removes):
+    tags = list(range(200))
+    requests = [comm.irecv(left(comm), tag) for tag in tags]
+    order, seen = np.random.default_rng(0).permutation(tags).tolist(), []
+    for sent in order:
+        comm.send(-sent, right(comm), sent)
+        index, value = mpjpy.wait_any(requests)
+        assert value == -tags[index]
+        seen.append(tags[index])
+        if removes:
+            del requests[index], tags[index]
+    assert sorted(seen) == sorted(order)
+
+
 def test_wait_any_gives_each_request_once_as_it_ends(comm):
     requests = [comm.irecv(left(comm), tag) for tag in range(3)]
     for tag in 2, 0, 1:
