@@ -193,8 +193,10 @@ coverage-build: $(VENV)/installed-test
 	cd $(COVERED) && CC=gcc CFLAGS="$(COVERED_CFLAGS)" LDFLAGS=--coverage \
 		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 
+# Only heavy tests run the benchmark's suites.
 coverage-test:
 	$(COVERED_ENV) $(COVERED_MAKE) test-serial
+	$(COVERED_ENV) $(COVERED_MAKE) test-serial PYTEST_ARGS="--heavy -m heavy tests/launch"
 	$(COVERED_ENV) $(COVERED_MAKE) test-mpi TEST_JOBS="3:1 2:0"
 
 coverage-report:

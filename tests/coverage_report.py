@@ -16,7 +16,7 @@ from pathlib import Path
 import coverage
 
 ROOTS = ("mpjpy", "transports", "launch")
-MARKER = re.compile(r'\s*/\* "(.+\.p(?:yx|xd))":(\d+)$')
+MARKER = re.compile(r'\s*/\* "(.+\.p(?:yx|xd|xi))":(\d+)$')
 # Bodies of functions, generators and lambdas: neither wrappers nor a module's initialisation.
 BODY = re.compile(r"__pyx_(f|pf|gb|lambda|fuse)_")
 IF = re.compile(r"\s*if \(.*__pyx_t_\d+\)+ \{$")

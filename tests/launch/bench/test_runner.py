@@ -8,12 +8,13 @@ from jobs import run_job, run_script
 pytestmark = pytest.mark.job
 
 
-def bench(ranks, *args, cwd):
-    return run_job(ranks, "-m", "mpjpy_launch", "bench", "--quick", *args, cwd=cwd, timeout=100)
+def bench(ranks, *args, timeout=100, **options):
+    words = "-m", "mpjpy_launch", "bench", "--quick", *args
+    return run_job(ranks, *words, timeout=timeout, **options)
 
 
-def results(ranks, *args, cwd):
-    job = bench(ranks, *args, "--json", "bench.json", cwd=cwd)
+def results(ranks, *args, cwd, **options):
+    job = bench(ranks, *args, "--json", "bench.json", cwd=cwd, **options)
     assert job.returncode == 0, job.stderr
     return job.stdout, json.loads((cwd / "bench.json").read_text())
 
@@ -77,8 +78,9 @@ def test_in_a_larger_job_the_other_ranks_join_only_the_crowd(tmp_path):
 
 
 @pytest.mark.heavy
+@pytest.mark.timeout(660)
 def test_every_method_of_every_case_delivers_the_right_values(tmp_path):
-    _, document = results(2, cwd=tmp_path)
+    _, document = results(2, cwd=tmp_path, timeout=600)
     assert len(document["suites"]["patterns"]["cases"]) == 10
     assert len(document["suites"]["sweep"]["cases"]) == 40
 
