@@ -45,7 +45,9 @@ def test_started_alone_it_checks_two_ranks_and_saves_the_matrices(tmp_path):
     job = run_job(None, *CHECK, "--json", tmp_path / "links.json")
     assert job.returncode == 0, job.stderr
     saved = json.loads((tmp_path / "links.json").read_text())
-    assert f"1 of 1 pair passed. {saved['messages_verified']} messages verified" in job.stdout
+    # A busy machine may add that the pair is slow.
+    assert "1 of 1 pair passed" in job.stdout
+    assert f". {saved['messages_verified']} messages verified" in job.stdout
     assert saved["passed"] and saved["hosts"] == [HOST, HOST]
     for matrix in saved["latency_seconds"], saved["bandwidth_bytes_per_second"]:
         assert matrix[0][0] is None and matrix[0][1] > 0 and matrix[1][0] > 0
