@@ -28,7 +28,7 @@ from mpjpy.engine._engine import (
     wait_until,
 )
 from mpjpy.engine.closing import close_context
-from mpjpy.engine.error_texts import (
+from mpjpy.engine.engine_errors import (
     describe_part,
     describe_wait,
     first_of,

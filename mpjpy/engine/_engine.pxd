@@ -24,7 +24,7 @@ cdef enum:
     ANY_RANK = -101
     NO_RANK = -102
     EVERY_TAG = -1
-    COLLECTIVE_TAG = -2  # plans take the tags below it
+    COLLECTIVE_TAG = -2  # plans take the tags below it, and the program has those from 0 up
     FOREVER = -1
     ANNOUNCED_BYTES = 1 << 17  # in a profile, a receiver tells the sender when it opens such a payload
     RUN_SHIFT = 16  # above it, a plan's signature is the number of the run
@@ -34,11 +34,12 @@ cdef enum:
     LARGEST_FIFO = 1 << 30
 
 cdef enum SendMode:
-    PIPELINED  # pack piece by piece as the receiver takes it, or send contiguous data without a copy
-    REVOCABLE  # the same, but if the call is cut short, a copy replaces what MPI has read
-    PIPELINED_COPY  # always pack piece by piece, since MPI cannot be stopped from reading a buffer
-    ZERO_COPY  # pack everything at once, or send contiguous data without a copy
-    BUFFERED  # pack everything at once
+    # When a rendezvous payload is read from the program's memory. It is not one of MPI's send modes.
+    PIPELINED  # pack piece by piece as the receiver takes it, or let MPI read contiguous data
+    REVOCABLE  # `send`: the same, but after Ctrl-C what MPI has read is sent again, from a copy
+    PIPELINED_COPY  # `send` with a timeout: always pack piece by piece, since MPI cannot be stopped
+    ZERO_COPY  # `isend(copy=False)`: pack everything at once, or let MPI read contiguous data
+    BUFFERED  # `isend`: pack everything at once
 
 
 # Intrusive lists: adding or removing a member takes constant time and allocates nothing.
@@ -274,7 +275,7 @@ cdef class Engine:
 
     # Work in progress.
     cdef LinkedList transfers
-    cdef LinkedList to_open  # receives that are matched
+    cdef LinkedList to_open  # matched receives that rendezvous.pxi has yet to bind to their `out`
     cdef LinkedList to_buffer  # unexpected messages whose senders still wait
     cdef LinkedList discarded  # messages for closed contexts, whose payloads must be drained
     cdef Py_ssize_t posted_receives, opening
@@ -306,14 +307,14 @@ cdef class Engine:
     cdef ProgressThread progress_thread
     cdef int waiters
     cdef unsigned waits_ended
-    cdef public object watchdog  # called between the steps of every wait, which it may end by raising
+    cdef public object watchdog  # a hook of run_threads and the pytest plugin, which may end any wait
 
-    # The observers of observers.py, and the notes that their peers have sent them.
+    # The observers of observers.py, and their notes: the control messages that have come for them.
     cdef public Recorder recorder
     cdef public object detector, collector
     cdef readonly object detector_notes, collector_notes
     cdef public double deadlock_after  # seconds of waiting before the detector hears of it; 0: never
-    cdef double polling_since  # when the program first polled with no event since
+    cdef double polling_since  # when the program began to call `test` or `iprobe` without any event
     cdef uint64_t events_at_poll  # 1 + the count of events at that time
 
     cdef int lock(self) except -1

@@ -7,6 +7,7 @@ from typing import (
     Final,
     Generic,
     Literal,
+    Never,
     TypeAlias,
     TypeVar,
     final,
@@ -101,7 +102,8 @@ class Engine:
     detector_notes: deque[tuple[Endpoint, bytes]]
     collector_notes: deque[tuple[Endpoint, bytes]]
     deadlock_after: float
-    def __init__(self, local: LocalTransport) -> None: ...
+    def __new__(cls, local: LocalTransport) -> Engine: ...
+    def __init__(self, *refused: Never) -> None: ...
     @property
     def idle(self) -> bool: ...
     @property

@@ -42,7 +42,7 @@ from weakref import ref
 from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec import dumps, targets_of
-from mpjpy.engine import error_texts, interrupts
+from mpjpy.engine import engine_errors, interrupts
 from mpjpy.engine.other_threads import CALLERS
 from mpjpy.engine.same_destination import is_same_destination
 from mpjpy.engine.status import Status, fill_status

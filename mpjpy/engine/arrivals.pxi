@@ -1,7 +1,7 @@
 # Matches messages with receives. `message_arrived` handles a message that comes second, and
 # `post_receive` a receive that comes second.
 #
-# An eager message with an array of a form that was seen before is unpacked at once, under the lock,
+# An eager array whose dtype and shape have been seen before is unpacked at once, under the lock,
 # and that ends the receive. Any other message is only matched here, because finding its place in
 # `out` can run Python code. Its receive joins the engine's `to_open`, and rendezvous.pxi continues.
 #
@@ -16,7 +16,7 @@ cdef int message_arrived(
     Engine engine, Endpoint endpoint, MessageHeader header, const char* data, size_t size
 ) except -1:
     """Take an eager message or a request to send. The caller holds the lock."""
-    cdef Context context = open_context(engine, header.context)
+    cdef Context context = find_context(engine, header.context)
     cdef Receive receive = None
     if context is not None:
         if not context.size or context.peers[header.source] is None:

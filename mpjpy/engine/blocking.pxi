@@ -1,4 +1,5 @@
-# Ends a point-to-point call so that no message is lost or changed, whatever cuts the call short.
+# The second half of a point-to-point call: `complete_call` waits for the operation that the call has
+# started, and returns its value. No message is lost or changed, whatever cuts the call short.
 #
 # After a timeout or an interrupt, a send continues from a copy, and an unmatched receive is
 # cancelled. A matched receive continues into a private copy, as resuming.pxi describes. The
@@ -52,7 +53,7 @@ cdef class Sendrecv(OperationGroup):
         try:
             value = receive.value()
         except Error as error:
-            raise error if send.error is None else error_texts.first_of([error, send.error])
+            raise error if send.error is None else engine_errors.first_of([error, send.error])
         if send.error is not None:
             send.error.payload = value
             raise send.error
@@ -120,7 +121,7 @@ cdef int cut_short(error, Operation operation, Operation receive) except -1:
         operation = send
     error.request = None if operation is None else request_for(operation)
     if is_kept and not stop_writing_to_out(first_receive(receive)):
-        error.add_note(error_texts.OUT_IN_USE)
+        error.add_note(engine_errors.OUT_IN_USE)
     return 0
 
 
@@ -137,7 +138,7 @@ cdef bint stop_writing_to_out(Receive receive) except -1:
 
 
 cdef bint redirect_after_zero_copy(Receive receive) except -1:
-    """MPI cannot stop filling memory once it has begun, so wait for as long as such a transfer moves."""
+    """Redirect `receive` once MPI no longer writes to `out`. Return False if that transfer stalls first."""
     cdef Engine engine = receive.context.engine
     cdef uint64_t count = receive.progress_count
     cdef double last_move = now()

@@ -13,7 +13,7 @@ import contextlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from mpjpy.engine import error_texts
+from mpjpy.engine import engine_errors
 from mpjpy.engine._engine import (
     ANY_TAG,
     NOTIFY_ALL_UP_TO,
@@ -86,8 +86,8 @@ def close_context(context: Context, reason: str) -> list[Exception]:
     unseen = unseen_failures(engine, context)
     failures, context.failures = context.failures + unseen, []
     if not all(context.dropped_steps.values()):
-        failures += error_texts.unwaited_step_at_close(engine.is_leaving)
-    return failures + error_texts.warn_of_leftovers(
+        failures += engine_errors.unwaited_step_at_close(engine.is_leaving)
+    return failures + engine_errors.warn_of_leftovers(
         context.rank,
         [(each.peer, each.tag) for each in (*context.interrupted, *messages) if each.tag >= 0],
         [(each.peer, each.tag) for each in receives if each.tag >= ANY_TAG],

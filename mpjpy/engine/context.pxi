@@ -48,7 +48,7 @@ cdef class Context(ListNode):
         if self.engine.forks != forks or self.engine.only_thread:
             check_caller(self.engine, PyThread_get_thread_ident())
         if self.closed or self.broken is not None:
-            raise error_texts.unusable(self.closed, self.broken)
+            raise engine_errors.unusable(self.closed, self.broken)
         return 0
 
     cdef void defer_close(self) noexcept:
@@ -63,8 +63,8 @@ cdef inline Peer peer_of(Context context, int rank):
     return context.peer(rank) if peer is None else <Peer>peer
 
 
-cdef inline Context open_context(Engine engine, uint32_t number):
-    """Return the context of that number, or None if it is closed."""
+cdef inline Context find_context(Engine engine, uint32_t number):
+    """Return this rank's context of that number, or None if it is closed."""
     if engine.recent_context is None or engine.recent_context.number != number:
         engine.recent_context = engine.contexts.get(number)
     return None if engine.recent_context is None or engine.recent_context.closed else engine.recent_context

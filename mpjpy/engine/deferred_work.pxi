@@ -52,7 +52,7 @@ cdef int finish_dropped(Operation operation) except -1:
                 finish_dropped_later(context.engine, operation)
                 raise interrupt
             if needs_reporting(operation, error):
-                error.add_note(error_texts.ENDED_DROPPED_REQUEST)
+                error.add_note(engine_errors.ENDED_DROPPED_REQUEST)
                 (context.engine.failures if context.closed else context.failures).append(error)
         operation.destination = None
     return 0
@@ -68,7 +68,7 @@ cdef int raise_failures(Context context) except -1:
     if context.engine.has_deferred_work:
         run_deferred_work(context.engine)
     if context.failures:
-        error = error_texts.first_of(context.failures)
+        error = engine_errors.first_of(context.failures)
         context.failures = []
         raise error
     return 0

@@ -22,7 +22,7 @@ from mpjpy.engine._engine import (
     review_dropped_operations,
 )
 from mpjpy.engine.closing import ClosedContext, close_context, ranks_to_notify
-from mpjpy.engine.error_texts import AFTER_BREAK
+from mpjpy.engine.engine_errors import AFTER_BREAK
 from mpjpy.engine.notices import (
     NEVER,
     Absence,

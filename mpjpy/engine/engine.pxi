@@ -10,9 +10,12 @@ cdef double FIRST_PAUSE = 1e-3  # seconds until the progress thread first looks 
 
 @cython.final
 cdef class Engine:
-    """The state of all the communication of one rank. `lifecycle.create_engine` completes it."""
+    """The state of all the communication of one rank. `lifecycle.create_engine` makes it."""
 
-    def __init__(self, LocalTransport local):
+    def __init__(self, *_):
+        raise TypeError("an Engine comes from mpjpy.engine.create_engine")
+
+    def __cinit__(self, LocalTransport local not None):
         self.local, self.transports, self.oversubscribed = local, [local], local.oversubscribed
         self.rank, self.forks = local.identity[0], forks
         self.contexts, self.credits_due, self.callbacks = {}, set(), []
@@ -39,7 +42,7 @@ cdef class Engine:
         cdef int tries = 0
         check_caller(self, thread)
         if self.lock_holder == thread:
-            raise error_texts.called_from_callback()
+            raise engine_errors.called_from_callback()
         if not thread_is_known:
             CALLERS.add(get_native_id())
             thread_is_known = True
@@ -66,9 +69,9 @@ cdef class Engine:
 cdef inline int check_caller(Engine engine, unsigned long thread) except -1:
     """Refuse a forked process, and a thread that MPI's thread level does not allow."""
     if engine.forks != forks:
-        raise error_texts.called_after_fork()
+        raise engine_errors.called_after_fork()
     if engine.only_thread and thread != engine.only_thread:
-        raise error_texts.called_on_other_thread()
+        raise engine_errors.called_on_other_thread()
     return 0
 
 

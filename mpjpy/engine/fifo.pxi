@@ -1,12 +1,15 @@
 # A shared-memory FIFO: a circular buffer that one rank packs a rendezvous payload into while
 # another rank unpacks from it.
 #
+# Each payload has a FIFO of its own, which the sender starts to fill before the receive is posted.
 # Two counters, in different cache lines, say how many bytes were written and how many were read.
 #
 # Uses: transport.pxi
 
 cdef enum:
-    READ_COUNTER = 128  # its offset: a processor may fetch two adjacent cache lines together
+    # The offsets of the counters. A processor may fetch two adjacent cache lines together.
+    WRITE_COUNTER = 0
+    READ_COUNTER = 128
     SMALLEST_PIECE = 1 << 14
     LARGEST_PIECE = 1 << 16
 
@@ -27,7 +30,7 @@ cdef class Fifo(Transfer):
 
 
 cdef inline size_t next_piece(Fifo fifo, size_t available) noexcept:
-    """Return how many bytes to move now. A transpose gets 0 until enough rows are available."""
+    """Return how many bytes to move now. A transpose is fast only in whole `grain`s, so it waits for one."""
     cdef uint64_t wanted = min(fifo.cursor.remaining, <uint64_t>(fifo.capacity - fifo.position))
     cdef uint64_t grain = min(fifo.cursor.grain, <uint64_t>fifo.capacity // 2)
     if available < min(wanted, grain):
@@ -60,7 +63,7 @@ cdef class FifoWriter(Fifo):
                 if not size:
                     break
             self.cursor.pack_for_other_core(self.data + self.position, size)
-            publish(self, self.counters, size)
+            publish(self, self.counters + WRITE_COUNTER, size)
             total += size
             room -= size
         return total > 0
@@ -74,7 +77,7 @@ cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data):
     cdef FifoWriter fifo = FifoWriter.__new__(FifoWriter)
     fifo.counter_memory, fifo.data_memory = counters, data
     fifo.open(cursor, counters.data, data.data, data.size)
-    release(fifo.counters, 0)
+    release(fifo.counters + WRITE_COUNTER, 0)
     release(fifo.counters + READ_COUNTER, 0)
     return fifo
 
@@ -86,7 +89,7 @@ cdef class FifoReader(Fifo):
     cdef bint advance(self) except -1:
         cdef size_t size, total = 0
         while not self.done and total < self.capacity:
-            size = next_piece(self, <uint32_t>(acquire(self.counters) - self.moved))
+            size = next_piece(self, <uint32_t>(acquire(self.counters + WRITE_COUNTER) - self.moved))
             if not size:
                 break
             self.cursor.unpack_from(self.data + self.position, size)

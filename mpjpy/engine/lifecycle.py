@@ -26,14 +26,14 @@ from mpjpy.engine._engine import (
 )
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.departures import Departures
-from mpjpy.engine.error_texts import first_of, warn_of_leftovers
+from mpjpy.engine.engine_errors import first_of, warn_of_leftovers
 from mpjpy.errors import WrongStateError
 from mpjpy_system.exit_hooks import fail_at_exit
 
 
 def create_engine(local: LocalTransport) -> Engine:
     """Return an engine whose only transport so far is the one inside its process."""
-    engine = Engine(local)
+    engine = Engine.__new__(Engine, local)
     engine.dispatcher = Dispatcher(engine)
     engine.departures = Departures(engine)
     engine.destinations = Destinations(overlaps.check_receive, overlaps.check_step)

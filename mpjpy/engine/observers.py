@@ -17,7 +17,7 @@ _R = TypeVar("_R")
 
 
 class Awaited(Protocol):
-    """What a rank waits for: an Operation, or all that a polling loop tests."""
+    """What a rank waits for: an Operation, or all that a loop of `test` or `iprobe` tests."""
 
     @property
     def needs_any(self) -> bool:
@@ -37,20 +37,20 @@ class WaitObserver(Protocol):
 
 
 class DeadlockDetector(Protocol):
-    """Hears of every wait that lasts longer than `Engine.deadlock_after`.
+    """The observer of every wait that lasts longer than `Engine.deadlock_after`.
 
     Other ranks' detectors write to it through `Engine.detector_notes`.
     """
 
     def watch(self, operation: Operation, timeout: float) -> WaitObserver | None:
-        """Start to observe a blocking wait, or decline. A negative `timeout` is none."""
+        """Start to observe a blocking wait, or return None. A negative `timeout` means none."""
 
-    def poll(self, operation: Operation) -> None:
-        """Learn that the program has tested `operation`, and that nothing has moved for long."""
+    def observe_test(self, operation: Operation) -> None:
+        """Learn of a `test` or `iprobe` that found nothing, after nothing has moved for long."""
 
 
 class Collector(Protocol):
-    """Exchanges what the recorders have recorded, through `Engine.collector_notes`."""
+    """The observer that gathers the ranks' profiles and traces, through `collector_notes`."""
 
     def serve(self) -> None:
         """Called without the engine's lock, once notes have come and when the rank leaves."""

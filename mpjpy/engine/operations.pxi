@@ -6,12 +6,12 @@
 cdef class Operation(QueueEntry):
     """Something that a rank can wait for. Once it is `done`, `error` is None or its exception.
 
-    parent          the Group that counts it as outstanding, or None
+    parent          the OperationGroup that counts it as outstanding, or None
     request         its handle, if it has one; the program may have `dropped` that
     was_cut_short   a timeout or an interrupt has already told the program that it did not end
     progress_count  how often its transfer has moved
     communicator    its Comm, kept until the end because a Comm that is dropped closes
-    destination     keeps other receives out of its memory until the program has seen it end
+    destination     its entry in destinations.pxi, which keeps other receives out of its `out`
     """
 
     needs_any = False  # whether it is ready as soon as any one of its unfinished parts is
@@ -100,7 +100,7 @@ cdef void end_operation(Operation operation, object error) noexcept:
         finish_dropped_later(engine, operation)
 
 
-cdef void finish_send_part(Send send) noexcept:
+cdef void decrement_outstanding(Send send) noexcept:
     """Count one of the transfers of `send`, or its ACK, as complete."""
     send.outstanding -= 1
     if not send.outstanding:

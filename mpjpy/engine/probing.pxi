@@ -51,7 +51,7 @@ cdef object probe(Context context, int source, int tag, double timeout):
 
 cdef object iprobe(Context context, int source, int tag):
     cdef Probe operation = new_probe(context, source, tag)
-    if not poll_operation(context.engine, operation):
+    if not test_for_program(context.engine, operation):
         return None
     raise_failures(context)
     if operation.error is not None and (source, tag) not in context.failed_probes:

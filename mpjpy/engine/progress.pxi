@@ -25,7 +25,7 @@ cdef class Dispatcher(MessageHandler):
         elif header.kind == CREDIT:
             endpoint.credits_used -= header.argument
         elif header.kind == ACK:
-            finish_send_part(endpoint.awaiting_ack.pop(header.argument))
+            decrement_outstanding(endpoint.awaiting_ack.pop(header.argument))
         elif header.kind == NOTICE:
             return call_later(self.engine, self.engine.departures.receive_notice, (endpoint, data[:size]))
         else:
@@ -53,7 +53,8 @@ cdef bint progress_locked(
 ) except -1:
     """The part of a step that needs the lock, which the caller holds. Tell whether anything moved.
 
-    `endpoint` and `transfer` are what the caller waits for, or None. Up to `turns` others advance too.
+    `endpoint` and `transfer` are what the caller waits for, or None. Up to `turns` other transfers
+    advance too.
     """
     cdef bint moved = False
     if transfer is not None and not transfer.done:
@@ -79,7 +80,7 @@ cdef bint progress_locked(
 
 
 cdef void keep_transport_error(Engine engine, error) noexcept:
-    """After a lack of memory, or one of mpjpy's own errors, a transport may be polled again."""
+    """Keep an error of MPI's for all later steps. After any other, the transport may be polled again."""
     if isinstance(error, Exception) and not isinstance(error, (MemoryError, Error)):
         engine.transport_error = error
 

@@ -20,7 +20,7 @@ cpdef int start_progress_thread(Engine engine) except -1:
         return 0
     cdef uint32_t seen = thread.wakeups.count
     if start_thread(&thread.handle, run_progress_thread, <void*>engine):
-        raise error_texts.no_progress_thread()
+        raise engine_errors.no_progress_thread()
     Py_INCREF(engine)
     thread.started = True
     with nogil:

@@ -9,10 +9,11 @@
 
 
 cdef class Receive(Operation):
-    """A receive. Plans and collectives override `unpack_eager` and `open`.
+    """A receive operation. Plans and collectives override `unpack_eager` and `open`.
 
     matched      it has a message, whose source, tag, size, serial number and signature it has copied
-    message      that message, until it has been opened
+    message      that message, until rendezvous.pxi has opened it
+    prefix       the start of the frame: at least its description, and all of an eager message
     incoming     the cursor that unpacks the message into `out`, and then decodes the result
     out_cursor   for a redirected receive, the places in `out` where `copy` belongs, or None
     superseded   it was interrupted, and a later receive has taken its message

@@ -7,7 +7,7 @@
 cdef Operation start_receive(
     Context context, int source, int tag, object out, object status, RequestBase request=None
 ):
-    """Post a receive into the prepared `out`, and bind it to `request` if there is one."""
+    """Post a receive, and bind it to `request` if there is one. `out` is from the codec's `prepare`."""
     cdef Receive receive = Receive.__new__(Receive)
     cdef Operation operation = receive
     context.check_usable()

@@ -1,10 +1,11 @@
-# Opens the messages that have been matched. For a rendezvous, this gives the clear to send.
+# Opens the messages that have been matched: it reads each one's description, and finds the place of
+# its data in `out`. For a rendezvous, it then gives the clear to send.
 #
 # 1. Without the lock, the receive decodes the description in the request to send, and makes a
 #    cursor over `out`. An eager message has all its data there, so its receive ends here.
 # 2. With the lock, it sends the ACK if the sender waits for one, and passes the cursor and the
-#    rendezvous descriptor to `Endpoint.receive_payload`. That is the clear to send. Its form is the
-#    transport's: reading from the sender's FIFO, posting MPI receives, or a grant over TCP.
+#    rendezvous descriptor to `Endpoint.receive_payload`. That is the clear to send. The engine sends
+#    no message for it: the transport reads the sender's FIFO, posts MPI receives, or sends credits.
 # 3. transfers.pxi advances the payload, and ends the receive.
 #
 # Nothing is taken from a message before step 2. So if there is no memory for it, the receive fails
@@ -15,7 +16,7 @@
 
 
 cdef int open_matched_messages(Engine engine) except -1:
-    """The caller does not hold the lock."""
+    """Open the message of each receive in `to_open`. The caller does not hold the lock."""
     cdef Receive receive
     while engine.to_open.first:
         receive = <Receive>engine.to_open.first
@@ -28,7 +29,7 @@ cdef int open_matched_messages(Engine engine) except -1:
                 interrupt = interrupt_in(error)
                 if interrupt is not None:
                     raise interrupt
-                end_operation(receive, error_texts.kept_message(error))
+                end_operation(receive, engine_errors.kept_message(error))
                 receive.message.receive = None
         except BaseException:
             list_add(&engine.to_open, receive, True)

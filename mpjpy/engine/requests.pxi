@@ -44,7 +44,7 @@ An operation under way. It completes even if the request is dropped.
         cdef Operation operation = self.operation
         cdef bint ready = True
         if self.engine.forks != forks:
-            raise error_texts.called_after_fork()
+            raise engine_errors.called_after_fork()
         if self.state == ACTIVE:
             try:
                 ready = wait(self.engine, operation, limit)
@@ -63,9 +63,9 @@ An operation under way. It completes even if the request is dropped.
         _recording = record_call(self.engine, "test")
         cdef Operation operation = self.operation
         if self.engine.forks != forks:
-            raise error_texts.called_after_fork()
+            raise engine_errors.called_after_fork()
         try:
-            if self.state == ACTIVE and poll_operation(self.engine, operation):
+            if self.state == ACTIVE and test_for_program(self.engine, operation):
                 raise_failures(operation.context)
                 take_outcome(self)
         except MemoryError as error:
@@ -106,7 +106,7 @@ An operation under way. It completes even if the request is dropped.
             finish_dropped_later(self.engine, operation)
 
     def __repr__(self):
-        state = error_texts.describe_wait(self.operation) if self.state == ACTIVE else "complete"
+        state = engine_errors.describe_wait(self.operation) if self.state == ACTIVE else "complete"
         return f"<Request: {state}>"
 
 
@@ -114,7 +114,7 @@ cdef int note_dropped_step(Operation step) except -1:
     cdef dict dropped = step.context.dropped_steps
     cdef Engine engine = step.context.engine
     if step.context.closed and not step.was_cut_short:
-        engine.failures += error_texts.unwaited_step_at_close(engine.is_leaving)
+        engine.failures += engine_errors.unwaited_step_at_close(engine.is_leaving)
     dropped[step.tag], step.destination = step.was_cut_short and dropped.get(step.tag, True), None
     return 0
 
@@ -196,7 +196,7 @@ cdef int leave_message_to_next_receive(Operation operation, error) except -1:
 
 cdef object timed_out(Operation operation, double timeout, Request request):
     """Return the TimeoutError of a wait, with `request`, which may be None, as its `.request`."""
-    error = error_texts.timed_out(operation, timeout)
+    error = engine_errors.timed_out(operation, timeout)
     error.request = request
     if request is not None and request.operation is not None:
         request.operation.was_cut_short = True
@@ -214,10 +214,10 @@ def unseen_failures(Engine engine, Context context=None):
         if operation is not None and context in (None, operation.context) and not is_resumable(operation):
             take_outcome(request)
             if request.state == RAISED and needs_reporting(operation, request.outcome):
-                request.outcome.add_note(error_texts.ENDED_UNWAITED_REQUEST)
+                request.outcome.add_note(engine_errors.ENDED_UNWAITED_REQUEST)
                 failures.append(request.outcome)
             elif isinstance(operation, Schedule) and not operation.was_cut_short:
-                failures += error_texts.unwaited_step_at_close(engine.is_leaving)
+                failures += engine_errors.unwaited_step_at_close(engine.is_leaving)
     return failures
 
 

@@ -83,7 +83,7 @@ cdef Operation resume_receive(Operation earlier, out, status):
     cdef ResumedReceive resumed = ResumedReceive.__new__(ResumedReceive)
     if scatters(first.out):
         if not is_same_destination(given(out), given(first.out)):
-            raise error_texts.scatter_has_begun()
+            raise engine_errors.scatter_has_begun()
         out = first.out
     if status is not None and first.has_result:
         first.prefix = prefix_of(first)

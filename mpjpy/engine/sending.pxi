@@ -2,16 +2,16 @@
 #
 # Eager: a short frame is packed behind the header, and that is all. arrivals.pxi receives it.
 #
-# Rendezvous: the header and the frame's description go as a request to send, with a descriptor that
-# tells the receiver where to get the data. arrivals.pxi matches the request, rendezvous.pxi gives
-# the clear to send, and transfers.pxi moves the payload.
+# Rendezvous: the request to send has the header, the frame's description (its dtypes and shapes), and
+# a descriptor that tells the receiver where to get the payload (the rest of the frame). arrivals.pxi
+# matches the request, rendezvous.pxi gives the clear to send, and transfers.pxi moves the payload.
 #
 # Uses: message_header.pxi, payload_cursors.pxi, transport.pxi, engine.pxi, context.pxi,
 #       operations.pxi, transfers.pxi, credits.pxi, progress.pxi
 
 cdef enum:
     EAGER_LIMIT_WITHOUT_CREDIT = 256
-    LONGEST_PREFIX = 1 << 16  # a longer description of objects is sent as a payload of its own
+    LONGEST_PREFIX = 1 << 16  # a longer description goes as a second payload, not in the request to send
 
 # Seconds to wait for a congested endpoint, if nothing arrives meanwhile and if something does.
 cdef double IDLE_CONGESTION_WAIT = 50e-6, BUSY_CONGESTION_WAIT = 2e-3
@@ -45,7 +45,7 @@ cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature)
     )
     if send.tag >= 0 and (endpoint.lost is not None or context.departed and send.peer in context.departed):
         reason = endpoint.lost or context.departed[send.peer].reason
-        raise error_texts.cannot_send(context.rank, send.peer, reason)
+        raise engine_errors.cannot_send(context.rank, send.peer, reason)
     send.nbytes, send.endpoint = frame.remaining, endpoint
     engine.lock()
     try:
@@ -57,8 +57,8 @@ cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature)
             if not progress_locked(engine, endpoint, None, True, 1):  # no more credits have come
                 header.flags |= NO_CREDIT
                 break
-        # The first count stands for the ACK. If none is due, it is taken back once all transfers
-        # have started, so that the first one to finish does not end the send.
+        # `outstanding` starts at 1, so that a transfer that ends at once cannot end the send before the
+        # others have started. Afterwards that 1 stands for the ACK, or is subtracted if none is due.
         send.serial, send.outstanding, send.done = endpoint.sent + 1, 1, False
         if is_eager(endpoint, frame, header.flags & NO_CREDIT):
             send_eager(engine, send, header, frame)
@@ -82,6 +82,7 @@ cdef inline bint is_eager(Endpoint endpoint, Outgoing frame, bint lacks_credit) 
         return frame.remaining <= EAGER_LIMIT_WITHOUT_CREDIT
     if frame.remaining <= endpoint.contiguous_eager_limit:
         return True
+    # A frame needs no packing if its two parts are a description and one contiguous array.
     return frame.remaining <= endpoint.packed_eager_limit and not (
         frame.count == 2 and not frame.parts[1].constant
         and (<Layout>frame.parts[1].holder).contiguous
@@ -92,7 +93,7 @@ cdef inline int send_eager(Engine engine, Send send, MessageHeader header, Outgo
     cdef char* room = send.endpoint.reserve(HEADER_BYTES + send.nbytes, False)
     write_header(room, header)
     frame.pack_for_other_core(room + HEADER_BYTES, send.nbytes)
-    return start_send_part(engine, send, commit_message(engine, send))
+    return start_transfer_for(engine, send, commit_message(engine, send))
 
 
 cdef int send_request_to_send(
@@ -100,33 +101,35 @@ cdef int send_request_to_send(
 ) except -1:
     cdef Endpoint endpoint = send.endpoint
     cdef Part description = frame.parts[0]
-    cdef size_t prefix = description.size, descriptors = 0, credit
+    cdef size_t prefix_bytes = description.size, descriptor_bytes = 0, credit
     cdef Transfer request_to_send, long_description = None, payload = None
     cdef char* room
     owner = <object>description.holder
     frame.skip(description.size)
     try:
-        if prefix > LONGEST_PREFIX and frame.has_objects:
-            prefix = FRAME_BYTES + OBJECT_BYTES
-            rest = cursor_over(owner, <char*>description.constant + prefix, description.size - prefix)
+        if prefix_bytes > LONGEST_PREFIX and frame.has_objects:
+            prefix_bytes = FRAME_BYTES + OBJECT_BYTES
+            rest = cursor_over(
+                owner, <char*>description.constant + prefix_bytes, description.size - prefix_bytes
+            )
             long_description = endpoint.send_payload(rest, ZERO_COPY, False, 0)
-            long_description.descriptor.size = description.size - prefix
+            long_description.descriptor.size = description.size - prefix_bytes
             header.flags |= HAS_DESCRIPTION
-            descriptors += DESCRIPTOR_BYTES
+            descriptor_bytes += DESCRIPTOR_BYTES
         if frame.remaining:
             credit = 0 if header.flags & NO_CREDIT else endpoint.max_credit_cost
             payload = endpoint.send_payload(frame, mode, frame.big != HOST_BIG, credit)
             payload.descriptor.size = send.nbytes - description.size
             header.flags |= HAS_PAYLOAD
-            descriptors += DESCRIPTOR_BYTES
-        room = endpoint.reserve(HEADER_BYTES + descriptors + prefix, False)
+            descriptor_bytes += DESCRIPTOR_BYTES
+        room = endpoint.reserve(HEADER_BYTES + descriptor_bytes + prefix_bytes, False)
         write_header(room, header)
         room += HEADER_BYTES
         if long_description is not None:
             copy_descriptor(room, &long_description.descriptor)
         if payload is not None:
-            copy_descriptor(room + descriptors - DESCRIPTOR_BYTES, &payload.descriptor)
-        memcpy(room + descriptors, description.constant, prefix)
+            copy_descriptor(room + descriptor_bytes - DESCRIPTOR_BYTES, &payload.descriptor)
+        memcpy(room + descriptor_bytes, description.constant, prefix_bytes)
         request_to_send = commit_message(engine, send)
     except BaseException:
         if long_description is not None:
@@ -134,10 +137,10 @@ cdef int send_request_to_send(
         if payload is not None:
             payload.cancel_send()
         raise
-    engine.bytes_sent += descriptors
-    start_send_part(engine, send, request_to_send)
-    start_send_part(engine, send, long_description)
-    return start_send_part(engine, send, payload)
+    engine.bytes_sent += descriptor_bytes
+    start_transfer_for(engine, send, request_to_send)
+    start_transfer_for(engine, send, long_description)
+    return start_transfer_for(engine, send, payload)
 
 
 cdef inline Transfer commit_message(Engine engine, Send send):
@@ -146,7 +149,7 @@ cdef inline Transfer commit_message(Engine engine, Send send):
     return send.endpoint.commit()
 
 
-cdef inline int start_send_part(Engine engine, Send send, Transfer transfer) except -1:
+cdef inline int start_transfer_for(Engine engine, Send send, Transfer transfer) except -1:
     if transfer is None:
         return 0
     send.transfer = transfer
@@ -191,5 +194,5 @@ cdef int keep_payload(Send send, error) except -1:
         finally:
             engine.unlock()
     except MemoryError:
-        error.add_note(error_texts.PAYLOAD_IN_USE)
+        error.add_note(engine_errors.PAYLOAD_IN_USE)
     return 0

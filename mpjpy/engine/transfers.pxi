@@ -1,13 +1,13 @@
 # Advances the transfers that are under way, and completes what each belongs to. This is the last
 # phase of a rendezvous, on both sides. Control messages start here too.
 #
-# Up to `send_control`, the caller holds the lock.
+# The caller holds the lock, except for `lock_and_send_control` and the functions after it.
 #
 # Uses: message_header.pxi, finalizers.pxi, transport.pxi, matching.pxi, engine.pxi, operations.pxi
 
 
 cdef int start_transfer(Engine engine, Transfer transfer, owner) except -1:
-    """`owner` is a Send, a Receive, a Message that is being buffered, or None."""
+    """Give `transfer` its first turn. `owner` is a Send, a Receive, a Message being buffered, or None."""
     transfer.owner = owner
     list_add(&engine.transfers, transfer)
     advance_transfer(engine, transfer)
@@ -39,11 +39,11 @@ cdef bint advance_transfer(Engine engine, Transfer transfer) except -1:
     if operation is not None and operation.transfer is transfer:
         operation.transfer = None
     if type(owner) is Message:
-        finish_message_part(engine, <Message>owner, transfer)
+        finish_message_transfer(engine, <Message>owner, transfer)
     elif transfer.failed and operation is not None:
         fail_in_transfer(operation)
     elif type(owner) is Send:
-        finish_send_part(<Send>owner)
+        decrement_outstanding(<Send>owner)
     elif operation is not None:
         end_operation(operation, None)
     return True
@@ -62,7 +62,7 @@ cdef bint advance_transfers(Engine engine, Py_ssize_t most) except -1:
     return moved
 
 
-cdef void finish_message_part(Engine engine, Message message, Transfer transfer) noexcept:
+cdef void finish_message_transfer(Engine engine, Message message, Transfer transfer) noexcept:
     """Count the long description of `message`, or its buffered payload, as received."""
     message.open_transfers -= 1
     if transfer.failed:
@@ -75,7 +75,7 @@ cdef void finish_message_part(Engine engine, Message message, Transfer transfer)
 
 
 cdef int fail_in_transfer(Operation operation) except -1:
-    # This text is not in error_texts.py, because no Python code may run under the lock.
+    # This text is not in engine_errors.py, because no Python code may run under the lock.
     end_operation(operation, PeerError(
         f"rank {operation.context.rank} was in the middle of a message with rank {operation.peer}, "
         f"which {operation.endpoint.lost}"

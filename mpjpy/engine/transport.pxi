@@ -20,7 +20,7 @@ cdef class ListNode:
 
 
 cdef class Transfer(ListNode):
-    """Data that is being sent from `cursor`, or received into it.
+    """One end of a transport's movement of data, which is sent from `cursor` or received into it.
 
     If its endpoint is lost, it is both `failed` and `done`. While it `is_zero_copy`, MPI reads or
     writes the cursor's memory directly. If it `needs_polling`, its data moves only during calls of
@@ -64,7 +64,7 @@ cdef class Endpoint(ListNode):
         return False
 
     cdef char* reserve(self, size_t size, bint control) except NULL:
-        """Return room for the next message. A `control` message is not worth a lasting buffer."""
+        """Return room for the next message. No eager queue is set up for a mere `control` message."""
         raise NotImplementedError
 
     cdef Transfer commit(self):

@@ -29,7 +29,7 @@ cdef list checked_requests(requests):
     requests = list(requests)
     for request in requests:
         if type(request) is not Request:
-            raise error_texts.not_a_request(request)
+            raise engine_errors.not_a_request(request)
     return requests
 
 
@@ -68,7 +68,7 @@ def wait_all(requests, timeout=None):
         list_remove(request)
     errors = [request.outcome for request in requests if request.state == RAISED]
     if errors:
-        raise error_texts.first_of(errors)
+        raise engine_errors.first_of(errors)
     return [request.outcome for request in requests]
 
 
@@ -147,7 +147,7 @@ cdef Py_ssize_t scan_requests(AnyCompletion awaited, list requests) except -2:
             awaited.members.append(request.operation)
             awaited.engine, awaited.context = request.engine, request.operation.context
     if found < 0 and not awaited.members:
-        raise error_texts.all_requests_returned()
+        raise engine_errors.all_requests_returned()
     if found < 0:
         awaited.completions_before = awaited.engine.completions_for_any
     return found

@@ -2,8 +2,11 @@
 #
 # MPI may move only one fragment of a message for each call, so a rank that sleeps between calls
 # slows a transfer down. A rank therefore does not sleep while MPI has one of its transfers, unless
-# nothing has moved for STALLED seconds, which means that the peer is computing. After every sleep
+# nothing has moved for STALLED_AFTER seconds, which means that the peer computes. After every sleep
 # it polls for a while, which advances such a transfer, and the program's own MPI requests.
+#
+# A wait that lasts long gets a `watch` from the deadlock detector, whose `step` raises DeadlockError.
+# `engine.local.oversubscribed` means that the ranks are threads of one process.
 #
 # Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, departures.pxi, progress.pxi,
 #       deferred_work.pxi
@@ -16,11 +19,11 @@ cdef enum:
 cdef double SPIN_BUDGET = 20e-6, OFF_NODE_SPIN_BUDGET = 100e-6  # yields its core, in place of spinning
 cdef double BUFFER_AFTER = 100e-6  # buffers unexpected messages
 cdef double SLEEP_AFTER = 10e-3  # sleeps, in place of yielding its core
-cdef double STALLED = 0.5  # sleeps although a transfer needs polling
+cdef double STALLED_AFTER = 0.5  # sleeps although a transfer needs polling
 cdef double BREAK_AFTER = 1  # gives up a collective that another rank has left unfinished
 
 cdef double AWAKE_AFTER_SLEEP = 100e-6, LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
-cdef double INQUIRY_INTERVAL = 0.05  # seconds of waiting before a rank asks whether its peer has left
+cdef double ASK_FOR_NOTICES_AFTER = 0.05  # seconds before a waiting rank asks whether its peer has left
 
 
 cpdef double checked_timeout(object timeout) except? -2:
@@ -32,7 +35,7 @@ cpdef double checked_timeout(object timeout) except? -2:
             return timeout
     except (TypeError, ValueError):
         pass
-    raise error_texts.bad_timeout(timeout)
+    raise engine_errors.bad_timeout(timeout)
 
 
 cdef int check_for_interruptions(Engine engine, Operation operation) except -1:
@@ -71,14 +74,14 @@ cdef bint test_operation(Engine engine, Operation operation) except -1:
     return False
 
 
-cdef bint poll_operation(Engine engine, Operation operation) except -1:
-    """Like `test_operation`, for the program's own polling loop, which may be part of a deadlock."""
+cdef bint test_for_program(Engine engine, Operation operation) except -1:
+    """Like `test_operation`, for `Request.test` and `iprobe`. A loop of those may be part of a deadlock."""
     if test_operation(engine, operation):
         return True
     if engine.events_at_poll != engine.events + 1:
         engine.events_at_poll, engine.polling_since = engine.events + 1, now()
     elif 0 < engine.deadlock_after < now() - engine.polling_since:
-        engine.detector.poll(operation)
+        engine.detector.observe_test(operation)
     return False
 
 
@@ -99,10 +102,10 @@ cdef bint wait(Engine engine, Operation operation, double timeout) except -1:
 
 
 cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -1:
-    cdef double start = 0, clock = 0, last_move = 0, last_inquiry = 0, awake_until = 0
+    cdef double start = 0, clock = 0, last_move = 0, last_asked = 0, awake_until = 0
     cdef double idle = 0  # seconds since anything last moved
     cdef double spin_budget = SPIN_BUDGET
-    cdef bint moved = False, backs_off = engine.oversubscribed, may_buffer, ready
+    cdef bint moved = False, backs_off = engine.oversubscribed, may_buffer, thorough, ready
     cdef bint is_recorded = engine.recorder is not None
     cdef Py_ssize_t spins = 0, idle_steps = 0
     cdef Peer peer
@@ -111,11 +114,10 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
         spin_budget = OFF_NODE_SPIN_BUDGET
     try:
         while True:
-            # A thorough step calls MPI, which on an oversubscribed node may give the core away.
             may_buffer = idle > BUFFER_AFTER or engine.local.oversubscribed
-            moved |= progress_step(
-                engine, operation, may_buffer if engine.oversubscribed else backs_off, may_buffer
-            )
+            # A thorough step calls MPI, which on an oversubscribed node may give the core away.
+            thorough = may_buffer if engine.oversubscribed else backs_off
+            moved |= progress_step(engine, operation, thorough, may_buffer)
             ready = operation.ready()
             if is_recorded:
                 engine.recorder.note_waiting(operation)
@@ -126,19 +128,19 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
                 continue
             clock = now()
             if not start:
-                start = last_move = last_inquiry = clock
+                start = last_move = last_asked = clock
             idle_steps += 1
             if moved:
                 last_move, idle_steps = clock, 0
             idle = clock - last_move
-            # Each step gives only a few transfers their turn, so it may take many to try them all.
+            # The rank is quiet once every transfer has had a turn without moving. A step tries only a few.
             is_quiet = idle > BUFFER_AFTER and idle_steps * TRANSFERS_PER_STEP >= engine.transfers.length
             check_for_interruptions(engine, operation)
             if 0 <= timeout <= clock - start:
                 return test_operation(engine, operation)
-            if clock - last_inquiry > INQUIRY_INTERVAL:
+            if clock - last_asked > ASK_FOR_NOTICES_AFTER:
                 request_close_notices(operation)
-                last_inquiry = clock
+                last_asked = clock
             if timeout < 0 and operation.tag == COLLECTIVE_TAG and operation.context.first_break is not None:
                 engine.departures.check_collective(operation.context, idle > BREAK_AFTER)
             if watch is not None:
@@ -171,12 +173,12 @@ cdef bint has_transfer_to_poll(Engine engine) noexcept:
 
 
 cdef bint back_off(Engine engine, Operation operation, double idle, bint awake, double time_left) noexcept:
-    """Yield the core or sleep, and tell whether it slept. A process that must stay `awake` yields."""
+    """Yield the core or sleep, and tell whether it slept. With `awake`, a process only yields."""
     cdef double scale
-    cdef bint is_woken = operation.endpoint is not None and operation.endpoint.wakes_receiver
-    if not awake and (is_woken or idle > SLEEP_AFTER):
-        awake = idle < STALLED and has_transfer_to_poll(engine)
-    if is_woken and not awake:
+    cdef bint will_be_woken = operation.endpoint is not None and operation.endpoint.wakes_receiver
+    if not awake and (will_be_woken or idle > SLEEP_AFTER):
+        awake = idle < STALLED_AFTER and has_transfer_to_poll(engine)
+    if will_be_woken and not awake:
         engine.local.sleep(min(idle / 4 + 2e-4, LONGEST_SLEEP))
     elif engine.local.oversubscribed:
         # Ranks that are threads are woken by every message. The more there are, the longer they sleep,
@@ -194,7 +196,7 @@ cdef bint back_off(Engine engine, Operation operation, double idle, bint awake, 
 
 @cython.final
 @cython.internal
-cdef class Condition(Operation):
+cdef class PredicateWait(Operation):
     """An operation that is ready once `check()` is true, for a wait on something other than a message."""
 
     cdef object check
@@ -209,4 +211,4 @@ cdef class Condition(Operation):
 
 def wait_until(Engine engine, check, timeout=None):
     """Advance everything until `check()` is true. Return False if `timeout` passes first."""
-    return wait(engine, Condition(check), checked_timeout(timeout))
+    return wait(engine, PredicateWait(check), checked_timeout(timeout))

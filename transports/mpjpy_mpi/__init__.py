@@ -14,7 +14,7 @@ except (ImportError, RuntimeError) as error:  # mpi4py's wheels raise the latter
 
 from mpi4py import MPI  # noqa: E402
 
-from mpjpy_mpi.members import from_mpi, of, world  # noqa: E402
+from mpjpy_mpi.communicators import from_mpi, of, world  # noqa: E402
 
 if MPI.Is_initialized():
     if MPI.COMM_WORLD.size == 1:

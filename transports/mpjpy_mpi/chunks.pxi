@@ -1,26 +1,28 @@
-# A rendezvous payload that travels as MPI messages of one size, its chunks. They are sent straight
-# from the program's memory, or packed into a staging buffer first.
+# A rendezvous payload that travels as MPI messages of one size, its chunks. They are `direct`, that is
+# sent straight from the program's memory, or are packed into a staging buffer first.
+#
+# The descriptor's words are 0, which tells it from a FIFO's; the MPI tag; and the size of a chunk.
 #
 # Over a network, a series of chunks that fit MPI's own eager protocol is faster than one long message,
 # since both ends work at once. Some chunks are sent synchronously, so that MPI never buffers much that
 # the receiver has not asked for.
 #
-# MPI cannot cancel a send. A revocable payload is therefore followed by a resend flag of one byte. It
-# is set if the send was interrupted, so that the program may have changed the memory while MPI was
-# reading it. The whole payload then comes again, from a copy that was made before the send returned.
+# MPI cannot cancel a send. The direct chunks of a blocking send are therefore `revocable`: a resend flag
+# of one byte follows them. It is set if the send was interrupted, because the program may then change
+# the memory while MPI reads it. The whole payload comes again, from a copy made before the send raised.
 #
 # Uses: no other file
 
 cdef enum:
     BYTES_IN_FLIGHT = 1 << 20
     CHUNKS_PER_STEP = 4  # then the other transfers get their turn
-    DIRECT_CHUNK = 1 << 23  # chunks of this size are all posted at once, unless they are staged
+    ALL_AT_ONCE_CHUNK = 1 << 23  # chunks of this size are all posted at once, unless they are staged
     REVOCABLE_BIT = 32  # in the descriptor's word that holds the tag
 
 
 @cython.internal
 cdef class ChunkedTransfer(Transfer):
-    """What the two ends of a chunked payload have in common.
+    """One end of a payload that travels in chunks: the base of ChunkedSend and ChunkedReceive.
 
     Of `count` chunks, `posted` have been given to MPI and `completed` have ended. Chunk i has the
     request at `i % len(requests)`. It lies at the same position in `staging`, or, if that is None,
@@ -37,13 +39,13 @@ cdef class ChunkedTransfer(Transfer):
     cdef list requests
     cdef Py_ssize_t count, posted, completed
 
-    cdef int open(self, peer, tag, size_t chunk_bytes, Cursor payload, bint in_place) except -1:
+    cdef int set_up(self, peer, tag, size_t chunk_bytes, Cursor payload, bint zero_copy) except -1:
         self.peer, self.tag, self.chunk_bytes = peer, tag, chunk_bytes
         self.cursor, self.size, self.needs_polling = payload, payload.remaining, True
         self.count = (self.size + chunk_bytes - 1) // chunk_bytes
         cdef Py_ssize_t in_flight = min(self.count, max(2, <Py_ssize_t>(BYTES_IN_FLIGHT // chunk_bytes)))
-        if in_place:
-            in_flight = self.count if chunk_bytes == DIRECT_CHUNK else in_flight
+        if zero_copy:
+            in_flight = self.count if chunk_bytes == ALL_AT_ONCE_CHUNK else in_flight
         else:
             self.staging = arena.take(min(self.size, <uint64_t>in_flight * chunk_bytes))
         self.requests = [None] * in_flight
@@ -89,11 +91,11 @@ cdef class ChunkedTransfer(Transfer):
 @cython.final
 @cython.internal
 cdef class ChunkedSend(ChunkedTransfer):
-    """The sending end. It posts only `eager_chunks` until it knows that the receiver has begun."""
+    """The sending end of a chunked payload. Until the receiver has begun, it posts only `early_chunks`."""
 
     cdef object comm
     cdef set busy_tags
-    cdef Py_ssize_t packed, eager_chunks
+    cdef Py_ssize_t packed, early_chunks
     cdef Cursor original  # keeps the memory alive that MPI reads, once the cursor is over a copy
 
     cdef int keep_copy(self) except -1:
@@ -107,7 +109,7 @@ cdef class ChunkedSend(ChunkedTransfer):
 
     cdef bint advance(self) except -1:
         cdef Py_ssize_t before = self.posted + self.completed
-        cdef int allowed = len(self.requests) if self.chunk_bytes == DIRECT_CHUNK else CHUNKS_PER_STEP
+        cdef int allowed = len(self.requests) if self.chunk_bytes == ALL_AT_ONCE_CHUNK else CHUNKS_PER_STEP
         while not self.may_post() and self.test_oldest():
             self.completed += 1
         while allowed and self.may_post():
@@ -120,22 +122,24 @@ cdef class ChunkedSend(ChunkedTransfer):
             self.post_resend_flag(self.comm.Isend)
             self.finish_or_restart()
         if self.done:
-            self.cancel_send()
+            self.busy_tags.discard(self.tag)
         return self.done or self.posted + self.completed != before
 
     cdef inline bint may_post(self) noexcept:
-        return self.has_free_request() and (self.completed or self.posted < self.eager_chunks)
+        return self.has_free_request() and (self.completed or self.posted < self.early_chunks)
 
     cdef inline bint is_synchronous(self, Py_ssize_t number) noexcept:
         """Tell whether chunk `number` must complete only when the receiver has posted its receive.
 
-        That is so for the first chunk, and twice in each round of requests. It is so for the last
-        chunk too, since the tag may be used again only when every receive has been posted, unless
-        the receiver posts them all at once.
+        The first chunk does, which tells the sender that the receiver has begun. So do two chunks of
+        every `len(requests)`, which keeps the sender from running far ahead. So does the last chunk,
+        unless the receiver posts all at once, since the tag is free only when every receive is posted.
         """
-        if self.chunk_bytes == DIRECT_CHUNK or not number or len(self.requests) <= number == self.count - 1:
+        if self.chunk_bytes == ALL_AT_ONCE_CHUNK or not number:
             return True
-        return self.count > self.eager_chunks and number % max(len(self.requests) // 2, 1) == 0
+        if number == self.count - 1 and self.count > len(self.requests):
+            return True
+        return self.count > self.early_chunks and number % max(len(self.requests) // 2, 1) == 0
 
     cdef void cancel_send(self) noexcept:
         self.done = True
@@ -145,7 +149,7 @@ cdef class ChunkedSend(ChunkedTransfer):
 @cython.final
 @cython.internal
 cdef class ChunkedReceive(ChunkedTransfer):
-    """The receiving end."""
+    """The receiving end of a chunked payload."""
 
     cdef object irecv
 
@@ -168,7 +172,7 @@ cdef class ChunkedReceive(ChunkedTransfer):
 
 cdef Transfer send_chunks(
     comm, peer, tag, set busy_tags, Cursor payload, SendMode mode, bint direct, size_t chunk_bytes,
-    size_t credits,
+    size_t credit,
 ):
     """Return the sending end. `tag` stays in `busy_tags` until the receiver has posted every receive."""
     cdef ChunkedSend send = ChunkedSend.__new__(ChunkedSend)
@@ -177,8 +181,10 @@ cdef Transfer send_chunks(
     while chunk_bytes < payload.grain:
         chunk_bytes *= 2
     send.is_zero_copy = direct or not is_pipelined(mode)
-    send.open(peer, tag, chunk_bytes, payload, send.is_zero_copy)
-    send.eager_chunks = send.count if chunk_bytes == DIRECT_CHUNK else max(credits // chunk_bytes, <size_t>1)
+    send.set_up(peer, tag, chunk_bytes, payload, send.is_zero_copy)
+    send.early_chunks = (
+        send.count if chunk_bytes == ALL_AT_ONCE_CHUNK else max(credit // chunk_bytes, <size_t>1)
+    )
     send.comm, send.busy_tags = comm, busy_tags
     send.revocable = direct and mode == REVOCABLE
     send.descriptor.words[1] = <uint64_t>send.revocable << REVOCABLE_BIT | <uint64_t>tag
@@ -193,9 +199,9 @@ cdef Transfer receive_chunks(
     """Return the receiving end of the payload that `send_chunks` has described."""
     cdef ChunkedReceive receive = ChunkedReceive.__new__(ChunkedReceive)
     cdef size_t chunk_bytes = descriptor.words[2]
-    # On a node, MPI copies direct chunks without the sender's help, so it returns the memory soon.
-    allow_zero_copy |= on_node and chunk_bytes == DIRECT_CHUNK
-    cdef bint in_place = allow_zero_copy and payload.rest() != NULL
-    receive.open(peer, <uint32_t>descriptor.words[1], chunk_bytes, payload, in_place)
+    # On a node, MPI copies direct chunks without the sender's help, so `out` is soon free after a timeout.
+    allow_zero_copy |= on_node and chunk_bytes == ALL_AT_ONCE_CHUNK
+    cdef bint zero_copy = allow_zero_copy and payload.rest() != NULL
+    receive.set_up(peer, <uint32_t>descriptor.words[1], chunk_bytes, payload, zero_copy)
     receive.irecv, receive.revocable = comm.Irecv, descriptor.words[1] >> REVOCABLE_BIT
     return receive

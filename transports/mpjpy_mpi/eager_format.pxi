@@ -8,7 +8,7 @@
 cdef enum:
     FIRST_FRAGMENT_TAG = 0
     LATER_FRAGMENT_TAG = 1
-    EAGER_LIMIT = 1 << 18  # only a message with a very long description is larger
+    EAGER_BUFFER_BYTES = 1 << 18  # a pre-posted receive's; only a very long description exceeds it
     LONGEST_FRAGMENT = 1 << 30  # MPI 3.1 has 32-bit counts
 
 
@@ -21,7 +21,7 @@ cdef struct TransportHeader:
 cdef inline size_t next_fragment(size_t size, size_t offset, size_t fragment_bytes) noexcept:
     """Return the length of the fragment at `offset` in a message of `size` bytes.
 
-    MPI buffers short fragments at the receiver, and the engine's credits cover only EAGER_LIMIT
-    bytes. The rest therefore goes in long fragments, which MPI holds back until they are received.
+    MPI buffers short fragments at the receiver, and the engine's credits cover only the first
+    EAGER_BUFFER_BYTES. The rest goes in long fragments, which MPI holds back until they are received.
     """
-    return min(size - offset, fragment_bytes if offset < EAGER_LIMIT else <size_t>LONGEST_FRAGMENT)
+    return min(size - offset, fragment_bytes if offset < EAGER_BUFFER_BYTES else <size_t>LONGEST_FRAGMENT)

@@ -39,7 +39,8 @@ cdef class EagerReceiver:
                 return None
             (<EagerReceive>self.inactive.first).free_request()
         cdef EagerReceive receive = EagerReceive.__new__(EagerReceive)
-        receive.receiver, receive.rank, receive.preposted_buffer = self, rank, arena.try_take(EAGER_LIMIT)
+        receive.receiver, receive.rank = self, rank
+        receive.preposted_buffer = arena.try_take(EAGER_BUFFER_BYTES)
         if receive.preposted_buffer is None:
             return None
         request = self.comm.Recv_init([receive.preposted_buffer, BYTE], rank, FIRST_FRAGMENT_TAG)

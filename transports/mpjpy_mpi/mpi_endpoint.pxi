@@ -8,9 +8,9 @@
 #   chunks.pxi
 
 cdef enum:
-    # On a node, MPI can move a contiguous payload with one copy, made by the kernel. A FIFO makes two,
-    # but sender and receiver make them at the same time. So the FIFO is faster for a longer payload if
-    # both ranks are in the call and have cores of their own.
+    # The sizes from which a contiguous payload goes by MPI within a node. MPI moves it with one copy,
+    # made by the kernel. A FIFO makes two, but sender and receiver make them at the same time. So the
+    # FIFO stays faster for longer if the sender waits in its call and both ranks have cores of their own.
     SINGLE_COPY_BYTES = 1 << 17
     SINGLE_COPY_BYTES_IF_BLOCKING = 1 << 22
     # From this size on, MPI's handshake for a long chunk costs less than its extra copy of short ones.
@@ -20,14 +20,14 @@ cdef enum:
 
 @cython.final
 @cython.internal
-cdef class SharedByEndpoints:
+cdef class MpiTransportState:
     """The state that the endpoints of one transport have in common."""
 
     cdef SharedSegments segments  # None if this node has no shared memory
     cdef EagerSender sender
     cdef EagerReceiver receiver
     cdef object payload_comm
-    cdef int tags
+    cdef int tag_count
     cdef bint oversubscribed, has_progress_thread
     cdef list with_eager_queue  # the endpoints whose peers have made an eager queue for this rank
     cdef LinkedList with_receives  # the endpoints that have a posted receive
@@ -39,7 +39,7 @@ cdef class SharedByEndpoints:
 cdef class MpiEndpoint(Endpoint):
     """The connection to one other rank of an MPI job."""
 
-    cdef SharedByEndpoints shared
+    cdef MpiTransportState state
     cdef object rank
     cdef char* peer_segment  # NULL if the peer shares no memory with this rank
     cdef EagerQueue outgoing, incoming
@@ -49,7 +49,7 @@ cdef class MpiEndpoint(Endpoint):
     cdef EagerSend reserved_send  # None if the reserved message is in the eager queue
     cdef LinkedList receives  # the posted receives, in the order in which they match
     cdef EagerReceive preposted
-    cdef set busy_tags
+    cdef set busy_tags  # the MPI tags of the payloads that are being sent
     cdef int last_tag
 
     # Sending eager messages
@@ -63,10 +63,10 @@ cdef class MpiEndpoint(Endpoint):
         if record:
             return record
         if self.peer_segment and self.outgoing_memory is None and not control:
-            self.outgoing_memory = self.shared.segments.take_for_eager_queue(EAGER_QUEUE_BYTES)
+            self.outgoing_memory = self.state.segments.take_for_eager_queue(EAGER_QUEUE_BYTES)
             if self.outgoing_memory is not None:
                 clear_eager_queue(self.outgoing_memory.data)
-        cdef EagerSend send = self.shared.sender.prepare(self.rank, sizeof(TransportHeader) + size)
+        cdef EagerSend send = self.state.sender.prepare(self.rank, sizeof(TransportHeader) + size)
         (<TransportHeader*>send.buffer.data)[0] = TransportHeader(
             send.buffer.size, self.next_out,
             0 if self.outgoing_memory is None else self.outgoing_memory.offset + 1,
@@ -82,7 +82,7 @@ cdef class MpiEndpoint(Endpoint):
             return None
         self.reserved_send = None
         fence()  # a queue or FIFO that the message announces must be visible before the message is
-        self.shared.sender.begin(send)
+        self.state.sender.begin(send)
         self.next_out += 1
         if self.outgoing_memory is not None and not self.outgoing.base:  # it has now been announced
             self.outgoing = open_eager_queue(self.outgoing_memory.data)
@@ -102,7 +102,7 @@ cdef class MpiEndpoint(Endpoint):
     cdef inline int prepost(self) except -1:
         """Start this endpoint's pre-posted receive, if it has one or can get one."""
         if self.preposted is None or self.preposted.start is None:
-            self.preposted = self.shared.receiver.new_preposted(self.rank)
+            self.preposted = self.state.receiver.new_preposted(self.rank)
         if self.preposted is not None:
             self.preposted.start()
             self.add_receive(self.preposted)
@@ -110,7 +110,7 @@ cdef class MpiEndpoint(Endpoint):
 
     cdef void add_receive(self, EagerReceive receive) noexcept:
         if not self.receives.first:
-            list_add(&self.shared.with_receives, self)
+            list_add(&self.state.with_receives, self)
         list_add(&self.receives, receive)
 
     cdef void remove_receive(self, EagerReceive receive) noexcept:
@@ -135,13 +135,13 @@ cdef class MpiEndpoint(Endpoint):
     cdef int deliver_in_order(self, MessageHandler handler, TransportHeader* header) except -1:
         fence()
         if header.eager_queue and not self.incoming.base:
-            self.shared.with_eager_queue.append(self)
+            self.state.with_eager_queue.append(self)
             self.incoming = open_eager_queue(self.peer_segment + header.eager_queue - 1)
         while self.next_in != header.sequence_number:  # the earlier messages are in the eager queue
             self.read_eager_queue(handler)
         handler.deliver(self, <char*>(header + 1), header.size - sizeof(TransportHeader))
         self.next_in += 1
-        self.shared.receiver.received += 1
+        self.state.receiver.received += 1
         return 0
 
     cdef int cancel_receives(self) except -1:
@@ -152,41 +152,43 @@ cdef class MpiEndpoint(Endpoint):
 
     # Rendezvous payloads
 
-    cdef Transfer send_payload(self, Cursor payload, SendMode mode, bint swapped, size_t credits):
+    cdef Transfer send_payload(self, Cursor payload, SendMode mode, bint swapped, size_t credit):
+        # A direct payload is contiguous, and its mode lets MPI read it from the program's memory.
         cdef bint direct = mode in (PIPELINED, REVOCABLE, ZERO_COPY) and payload.rest() != NULL
         cdef Transfer fifo = None
         if self.peer_segment and (not direct or swapped or self.fifo_is_faster(payload.remaining, mode)):
-            fifo = self.shared.segments.open_fifo(payload, mode)
+            fifo = self.state.segments.open_fifo(payload, mode)
         if fifo is not None:
-            self.shared.by_fifo += 1
+            self.state.by_fifo += 1
             return fifo
-        self.shared.by_direct_chunks += direct
-        self.shared.by_packed_chunks += not direct
+        self.state.by_direct_chunks += direct
+        self.state.by_packed_chunks += not direct
         cdef size_t chunk_bytes = LONG_CHUNK
-        # Without a progress thread nobody would post more chunks after a non-blocking send has returned.
-        if direct and self.peer_segment or not (is_pipelined(mode) or self.shared.has_progress_thread):
-            chunk_bytes = DIRECT_CHUNK
+        # Direct chunks within a node are all posted at once. So are those of a non-blocking send if there
+        # is no progress thread, since nobody would post the later ones.
+        if direct and self.peer_segment or not (is_pipelined(mode) or self.state.has_progress_thread):
+            chunk_bytes = ALL_AT_ONCE_CHUNK
         elif payload.remaining < LONG_PAYLOAD:
-            chunk_bytes = self.shared.sender.fragment_bytes
+            chunk_bytes = self.state.sender.fragment_bytes
         return send_chunks(
-            self.shared.payload_comm, self.rank, self.unused_tag(), self.busy_tags, payload, mode, direct,
-            chunk_bytes, credits,
+            self.state.payload_comm, self.rank, self.unused_tag(), self.busy_tags, payload, mode, direct,
+            chunk_bytes, credit,
         )
 
     cdef bint fifo_is_faster(self, uint64_t size, SendMode mode) noexcept:
-        if is_pipelined(mode) and not self.shared.oversubscribed:
+        if is_pipelined(mode) and not self.state.oversubscribed:
             return size <= SINGLE_COPY_BYTES_IF_BLOCKING
         return size < SINGLE_COPY_BYTES
 
     cdef int unused_tag(self) except -1:
-        """Payloads are received in any order, so no two that are under way may have the same tag."""
-        if len(self.busy_tags) >= self.shared.tags:
+        """Return an MPI tag that no payload under way has, since payloads are received in any order."""
+        if len(self.busy_tags) >= self.state.tag_count:
             raise LimitError(
-                f"this MPI has tags for only {self.shared.tags} large messages that are under way to one "
+                f"this MPI has tags for only {self.state.tag_count} large messages that are under way to one "
                 "rank; wait for some first"
             )
         while self.last_tag in self.busy_tags:
-            self.last_tag = (self.last_tag + 1) % self.shared.tags
+            self.last_tag = (self.last_tag + 1) % self.state.tag_count
         return self.last_tag
 
     cdef Transfer receive_payload(
@@ -195,6 +197,6 @@ cdef class MpiEndpoint(Endpoint):
         if describes_fifo(descriptor):
             return read_fifo(self.peer_segment, descriptor, payload)
         return receive_chunks(
-            self.shared.payload_comm, self.rank, descriptor, payload, allow_zero_copy,
+            self.state.payload_comm, self.rank, descriptor, payload, allow_zero_copy,
             self.peer_segment != NULL,
         )

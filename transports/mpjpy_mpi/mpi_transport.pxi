@@ -11,8 +11,8 @@ cdef enum:
     PROBES_AFTER_MESSAGE = 16  # a message by MPI is often the first of many from a full eager queue
     # Between nodes, one more MPI message costs more than overlapping the packing gains. So all that
     # fits goes in the eager message, after the transport header, the engine's header and descriptors.
-    OFF_NODE_INLINE_BYTES = EAGER_LIMIT - 128
-    OFF_NODE_CREDITS = 1 << 20
+    OFF_NODE_EAGER_LIMIT = EAGER_BUFFER_BYTES - 128
+    OFF_NODE_MAX_CREDIT_COST = 1 << 20
 
 
 @cython.final
@@ -23,7 +23,7 @@ cdef class MpiTransport(Transport):
     row for each rank, and `tags` is the number of tags that MPI offers.
     """
 
-    cdef SharedByEndpoints shared
+    cdef MpiTransportState state
     cdef list endpoints  # by rank, each made at its first use
     cdef object identities, iprobe, status
     cdef bint closed
@@ -33,38 +33,38 @@ cdef class MpiTransport(Transport):
     def __init__(
         self, eager_comm, payload_comm, SharedSegments segments, identities, int tags, bint oversubscribed
     ):
-        cdef SharedByEndpoints shared = SharedByEndpoints()
-        shared.sender = EagerSender(eager_comm, mpi_traits.fragment_bytes())
-        shared.receiver = EagerReceiver(eager_comm, mpi_traits.fragment_bytes())
-        shared.payload_comm, shared.segments, shared.tags = payload_comm, segments, tags
-        shared.has_progress_thread, shared.with_eager_queue = mpi_traits.allows_progress_thread(), []
-        self.oversubscribed = shared.oversubscribed = oversubscribed
-        self.shared, self.identities, self.endpoints = shared, identities, [None] * len(identities)
+        cdef MpiTransportState state = MpiTransportState()
+        state.sender = EagerSender(eager_comm, mpi_traits.fragment_bytes())
+        state.receiver = EagerReceiver(eager_comm, mpi_traits.fragment_bytes())
+        state.payload_comm, state.segments, state.tag_count = payload_comm, segments, tags
+        state.has_progress_thread, state.with_eager_queue = mpi_traits.allows_progress_thread(), []
+        self.oversubscribed = state.oversubscribed = oversubscribed
+        self.state, self.identities, self.endpoints = state, identities, [None] * len(identities)
         self.iprobe, self.status = eager_comm.Iprobe, MPI.Status()
 
     @property
     def routes(self):
         """How many rendezvous payloads have taken each route."""
-        cdef SharedByEndpoints shared = self.shared
-        return {"direct": shared.by_direct_chunks, "fifo": shared.by_fifo, "chunked": shared.by_packed_chunks}
+        cdef MpiTransportState state = self.state
+        return {"direct": state.by_direct_chunks, "fifo": state.by_fifo, "chunked": state.by_packed_chunks}
 
     @property
     def eager_balance(self):
         """The eager messages that this rank has sent by MPI, less those that it has received by MPI."""
-        return <long long>(self.shared.sender.sent - self.shared.receiver.received)
+        return <long long>(self.state.sender.sent - self.state.receiver.received)
 
     cpdef Endpoint endpoint(self, int rank):
         cdef MpiEndpoint endpoint = self.endpoints[rank]
         if endpoint is None:
             endpoint = MpiEndpoint.__new__(MpiEndpoint)
-            endpoint.shared, endpoint.rank, endpoint.busy_tags = self.shared, rank, set()
+            endpoint.state, endpoint.rank, endpoint.busy_tags = self.state, rank, set()
             endpoint.identity = tuple(self.identities[rank].tolist())
             set_initial_credits(endpoint, len(self.endpoints))
-            if self.shared.segments is not None:
-                endpoint.peer_segment = self.shared.segments.segment_of(rank)
+            if self.state.segments is not None:
+                endpoint.peer_segment = self.state.segments.segment_of(rank)
             if not endpoint.peer_segment:
-                endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = OFF_NODE_INLINE_BYTES
-                endpoint.is_off_node, endpoint.max_credit_cost = True, OFF_NODE_CREDITS
+                endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = OFF_NODE_EAGER_LIMIT
+                endpoint.is_off_node, endpoint.max_credit_cost = True, OFF_NODE_MAX_CREDIT_COST
             if self.endpoints[rank] is None:  # another thread may have made one meanwhile
                 self.endpoints[rank] = endpoint
         return self.endpoints[rank]
@@ -79,10 +79,10 @@ cdef class MpiTransport(Transport):
         After that the transport touches neither MPI nor the shared memory.
         """
         self.closed = True
-        while self.shared.with_receives.first:
-            (<MpiEndpoint>self.shared.with_receives.first).cancel_receives()
-        self.shared.receiver.close()
-        self.shared.sender.close()
+        while self.state.with_receives.first:
+            (<MpiEndpoint>self.state.with_receives.first).cancel_receives()
+        self.state.receiver.close()
+        self.state.sender.close()
 
     cdef bint poll(self, MessageHandler handler, Endpoint awaited, bint thorough) except -1:
         cdef bint moved = False
@@ -91,10 +91,10 @@ cdef class MpiTransport(Transport):
         cdef Py_ssize_t i
         if self.closed:
             raise WrongStateError("MPI is finalized, so this request will never complete")
-        for i in range(len(self.shared.with_eager_queue)):
-            moved |= (<MpiEndpoint>self.shared.with_eager_queue[i]).read_eager_queue(handler)
+        for i in range(len(self.state.with_eager_queue)):
+            moved |= (<MpiEndpoint>self.state.with_eager_queue[i]).read_eager_queue(handler)
         self.polls += 1
-        if type(awaited) is MpiEndpoint and (<MpiEndpoint>awaited).shared is self.shared:
+        if type(awaited) is MpiEndpoint and (<MpiEndpoint>awaited).state is self.state:
             source = <MpiEndpoint>awaited
         if self.polls % POLLS_PER_PROBE == 0 or self.probes_due:
             self.probes_due -= self.probes_due > 0
@@ -106,7 +106,7 @@ cdef class MpiTransport(Transport):
                 source.prepost()
             if source.receives.first and not thorough:
                 return source.test_receives(handler)
-        endpoint = self.shared.with_receives.first
+        endpoint = self.state.with_receives.first
         while endpoint:
             if (<MpiEndpoint>endpoint).test_receives(handler):
                 return True
@@ -116,7 +116,7 @@ cdef class MpiTransport(Transport):
         if source is not None and not source.receives.first and (thorough or not source.incoming.base):
             if self.probe(handler, source.rank):
                 return True
-        if thorough or source is None and len(self.shared.with_eager_queue) < len(self.endpoints) - 1:
+        if thorough or source is None and len(self.state.with_eager_queue) < len(self.endpoints) - 1:
             if self.probe(handler, ANY_SOURCE):
                 return True
             if self.polls % POLLS_PER_NAMED_PROBE == 0:
@@ -129,7 +129,7 @@ cdef class MpiTransport(Transport):
         if not self.iprobe(source, FIRST_FRAGMENT_TAG, self.status):
             return False
         cdef MpiEndpoint endpoint = <MpiEndpoint>self.endpoint(self.status.Get_source())
-        endpoint.add_receive(self.shared.receiver.post(endpoint.rank, self.status.Get_count(BYTE)))
+        endpoint.add_receive(self.state.receiver.post(endpoint.rank, self.status.Get_count(BYTE)))
         self.probes_due = PROBES_AFTER_MESSAGE
         endpoint.test_receives(handler)
         return True

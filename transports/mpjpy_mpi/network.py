@@ -38,7 +38,10 @@ _SECONDS_BEFORE_ABORT = 1.0
 
 
 class Network:
-    """A transport over private duplicates of one MPI communicator."""
+    """An MpiTransport, with the private duplicates of the MPI communicator that it talks on.
+
+    It reaches all ranks of that communicator, including those on this rank's node.
+    """
 
     def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
         self.engine = engine
@@ -128,7 +131,7 @@ def covering_network(comm: MPI.Intracomm) -> tuple[Network, Sequence[int]] | Non
 
 
 def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
-    """Collective."""
+    """Collective. Make a network over `comm`, and see that it is shut down at exit."""
     if not _networks:
         atexit.register(_shut_down)
         watch_for_abort()

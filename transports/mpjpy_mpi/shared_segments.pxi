@@ -1,6 +1,8 @@
 # The shared memory of a node, in which each rank has one segment. A rank allocates its eager queues
 # and FIFOs in its own segment, and its peers read them there.
 #
+# The words of a FIFO's descriptor are 1 + the offset of its counters, the offset of its data, and its size.
+#
 # Uses: no other file
 
 cdef enum:

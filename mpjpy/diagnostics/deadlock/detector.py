@@ -28,7 +28,7 @@ class Detector:
         doubt = f"its wait has a timeout of {timeout:g} s" if timeout >= 0 else ""
         return Watch(self._state, operation, doubt)
 
-    def poll(self, operation: Operation) -> None:
+    def observe_test(self, operation: Operation) -> None:
         busy_wait = self._busy_wait
         if busy_wait is None or busy_wait.events != self._state.engine.events:
             self._end_busy_wait()

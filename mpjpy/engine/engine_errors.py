@@ -1,4 +1,4 @@
-"""The wording of the engine's errors and warnings."""
+"""The engine's errors and warnings, and the phrases for waits and ranks that reports use too."""
 
 import itertools
 import sys

@@ -1,4 +1,4 @@
-"""The ranks of a communicator on the MPI transport."""
+"""Makes a Comm over an MPI communicator, and tells it how to reach its ranks."""
 
 import functools
 from collections.abc import Sequence
