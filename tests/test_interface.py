@@ -32,7 +32,7 @@ FLAGS = {
     "check": "--json --timeout",
     "inspect": "--all --byteorder",
     "report": "--plot",
-    "bench": "-k --case --quick --json --plot",
+    "bench": "-k --case --quick --json --combine --plot",
     "keygen": "",
 }
 MAIN_JOB_FLAGS = "-o --output --key --steps --byteorder --plot --parallel-io --no-verify --json"

@@ -11,6 +11,7 @@ _EXAMPLES = """\
 examples:
   mpjpy bench --quick
   mpjpy bench patterns -k 'mg-*' --json results.json
+  MPJPY_WINDOW=0 mpjpy bench halos     # on Open MPI, this stands in for a fast network
   mpjpy run --hosts a,b -m mpjpy_launch bench"""
 
 
@@ -34,6 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--quick", action="store_true", help="check the values, but time only roughly")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add(
+        "--combine",
+        type=Path,
+        metavar="FILE",
+        help="count the lower of each speed-up and that in FILE, the JSON of a run with "
+        "MPI4PY_RC_THREAD_LEVEL=single (without a launcher, bench makes both runs itself)",
+    )
     add("--plot", type=Path, metavar="FILE", help="also draw them, as PNG, JPEG, PDF or SVG")
 
 

@@ -11,13 +11,18 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from mpjpy import Grid
+from mpjpy_launch.bench.subarrays import Box
 from mpjpy_launch.bench.trials import Method, method_of_step
 
 INSTALLED = importlib.util.find_spec("petsc4py") is not None
 
 
 def dmda(
-    mpi: MPI.Intracomm, grid: Grid, expected: Sequence[NDArray[Any]], resources: ExitStack
+    mpi: MPI.Intracomm,
+    grid: Grid,
+    expected: Sequence[NDArray[Any]],
+    edges: Sequence[Box],
+    resources: ExitStack,
 ) -> Method:
     """Fill the halos in place, with the fields as the components of one vector."""
     petsc = importlib.import_module("petsc4py.PETSc")
@@ -41,7 +46,10 @@ def dmda(
         values[grid.interior] = wanted[grid.interior]
 
     return method_of_step(
-        lambda: array.localToLocal(local, local), reset, lambda: np.array_equal(values, wanted)
+        lambda: array.localToLocal(local, local),
+        reset,
+        lambda: np.array_equal(values, wanted),
+        [(values, edge) for edge in edges],
     )
 
 

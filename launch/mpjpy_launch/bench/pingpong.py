@@ -8,14 +8,15 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from mpjpy_launch.bench.trials import Method, Pair
-
-Selection = tuple[NDArray[Any], Any]
-"""An array and an index into it."""
+from mpjpy_launch.bench.trials import Method, Pair, Selection
 
 
 class SampleData(Protocol):
     """The data that a method sends, and the check of what it has received."""
+
+    @property
+    def sources(self) -> Sequence[Selection]:
+        """See `Method`."""
 
     def fill(self, seed: int) -> None:
         """Put the values of this seed where the method sends from."""
@@ -78,7 +79,7 @@ def ping_pong(
             first()
             second()
 
-    return Method(verify, repeat, operations=2)
+    return Method(verify, repeat, operations=2, sources=data.sources)
 
 
 def into_out(pair: Pair, data: SampleData, payload: Any, out: Any) -> Method:

@@ -16,8 +16,8 @@ from mpi4py.util import dtlib, pkl5
 from numpy.typing import NDArray
 
 from mpjpy import Indexed
-from mpjpy_launch.bench.pingpong import InPlace, Selection, into_out, ping_pong, raw
-from mpjpy_launch.bench.trials import OURS, Method, Pair, Trial
+from mpjpy_launch.bench.pingpong import InPlace, into_out, ping_pong, raw
+from mpjpy_launch.bench.trials import OURS, Method, Pair, Selection, Trial
 
 
 def _is_rows(index: Any) -> bool:

@@ -17,7 +17,7 @@ import mpjpy_system
 from mpjpy import settings
 from mpjpy.app import outputs, terminal
 from mpjpy_launch.bench.counting import Cost
-from mpjpy_launch.bench.timing import Result
+from mpjpy_launch.bench.timing import Result, thread_level
 from mpjpy_launch.bench.trials import OURS
 
 
@@ -27,14 +27,19 @@ class SuiteResult:
 
     title: str
     cases: dict[str, Result]
-    geometric_mean: float | None
+    geometric_mean: float
+    lowest_case: str
+    thread_levels: list[str]
+    """The levels at which every case was measured."""
     growth: dict[str, dict[str, float]]
     """How much more time and memory mpjpy takes in a case NAME-10x than in NAME-1x."""
 
     @classmethod
-    def of(cls, title: str, cases: dict[str, Result], averaged: bool) -> "SuiteResult":
-        """Add the geometric mean of the speed-ups, if asked, and the growth."""
-        speedups = [case.speedup for case in cases.values()]
+    def of(cls, title: str, cases: dict[str, Result]) -> "SuiteResult":
+        """Add the geometric mean of the speed-ups, the lowest case and the growth."""
+        mean = statistics.geometric_mean(case.speedup for case in cases.values())
+        lowest = min(cases, key=lambda name: cases[name].speedup)
+        levels = set.intersection(*(set(case.speedups) for case in cases.values()))
         growth = {}
         for name, small in cases.items():
             stem = name.removesuffix("-1x")
@@ -43,7 +48,7 @@ class SuiteResult:
                     "time": large.microseconds[OURS] / small.microseconds[OURS],
                     "memory": large.peak_bytes / small.peak_bytes,
                 }
-        return cls(title, cases, statistics.geometric_mean(speedups) if averaged else None, growth)
+        return cls(title, cases, mean, lowest, sorted(levels), growth)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,15 @@ def _version(distribution: str) -> str:
         return "(not installed)"
 
 
+def _setting(vendor: str, hosts: set[str]) -> str:
+    if len(hosts) > 1:
+        return "network"
+    if settings.WINDOW:
+        return "shared memory"
+    # Open MPI's own shared memory has about the latency of a cluster's fabric.
+    return "fast network" if vendor == "Open MPI" else "no shared segment"
+
+
 def describe_environment(mpi: MPI.Intracomm) -> dict[str, Any]:
     """Return the versions, and the hardware of these ranks. Collective."""
     vendor, release = MPI.get_vendor()
@@ -71,6 +85,7 @@ def describe_environment(mpi: MPI.Intracomm) -> dict[str, Any]:
         "memory_bytes": settings.total_physical_bytes(),
         "system": platform.platform(),
     }
+    hardware = mpi.allgather(machine)
     return {
         "versions": {
             **{name: _version(name) for name in ("mpjpy", "numpy", "mpi4py")},
@@ -78,7 +93,9 @@ def describe_environment(mpi: MPI.Intracomm) -> dict[str, Any]:
             "mpi": f"{vendor} {'.'.join(map(str, release))}",
         },
         "ranks": MPI.COMM_WORLD.size,
-        "hardware": mpi.allgather(machine),
+        "hardware": hardware,
+        "setting": _setting(vendor, {each["host"] for each in hardware}),
+        "thread_level": thread_level(),
         "settings": {name: os.environ[name] for name in os.environ if name.startswith("MPJPY_")},
     }
 
@@ -93,6 +110,9 @@ def print_environment(environment: dict[str, Any]) -> None:
         console.print("rank {}: {host}, {processor}, {cores} cores".format(rank, **machine))
     for name, value in environment["settings"].items():
         console.print(f"{name}={value}")
+    console.print(
+        "setting: {setting}; times are from the thread level {thread_level}".format(**environment)
+    )
     console.print(
         "Times are median microseconds, one way or one step. Speed-up is best peer / mpjpy."
     )
@@ -109,25 +129,40 @@ def print_suite(name: str, suite: SuiteResult) -> None:
     methods = list(dict.fromkeys(m for case in suite.cases.values() for m in case.microseconds))
     table = Table(box=box.SIMPLE, show_edge=False, collapse_padding=True)
     table.add_column("case", no_wrap=True)
-    for heading in "bytes", *methods, "best peer", "speed-up":
+    levels = suite.thread_levels if len(suite.thread_levels) > 1 else []
+    for heading in "bytes", *methods, *levels, "best peer", "speed-up":
         table.add_column(heading, justify="right")
     for case_name, case in suite.cases.items():
         times = (_time(case.microseconds.get(method)) for method in methods)
-        table.add_row(case_name, f"{case.nbytes:,}", *times, case.best_peer, f"{case.speedup:.2f}x")
+        ratios = (f"{case.speedups[level]:.2f}x" for level in levels)
+        table.add_row(
+            case_name, f"{case.nbytes:,}", *times, *ratios, case.best_peer, f"{case.speedup:.2f}x"
+        )
     console = terminal.console(sys.stdout)
     console.print(f"\n{name}: {suite.title}", style="bold")
     console.print(table)
-    if suite.geometric_mean is not None:
-        lowest = min(case.speedup for case in suite.cases.values())
-        console.print(
-            f"geometric mean of the speed-ups: {suite.geometric_mean:.2f}x, lowest {lowest:.2f}x"
-        )
     for case_name, case in suite.cases.items():
         if case.peak_bytes is not None:
             console.print(f"{case_name}: mpjpy's peak memory is {case.peak_bytes:,} bytes")
     for stem, growth in suite.growth.items():
         line = "{}: 10x the work takes {time:.1f}x the time and {memory:.1f}x the memory"
         console.print(line.format(stem, **growth))
+
+
+def print_summary(environment: dict[str, Any], suites: dict[str, SuiteResult]) -> None:
+    """Print each suite's mean and lowest speed-up."""
+    headings = "suite", "geometric mean", "lowest", "lowest case", "thread levels"
+    table = Table(*headings, box=box.SIMPLE, show_edge=False, collapse_padding=True)
+    for name, suite in suites.items():
+        speedups = suite.geometric_mean, suite.cases[suite.lowest_case].speedup
+        levels = ", ".join(suite.thread_levels)
+        table.add_row(name, *(f"{each:.2f}x" for each in speedups), suite.lowest_case, levels)
+    console = terminal.console(sys.stdout)
+    title = "\nsummary: speed-up over the best peer; {versions[mpi]}, {setting}"
+    console.print(title.format(**environment), style="bold")
+    console.print(table)
+    if any("single" not in suite.thread_levels for suite in suites.values()):
+        console.print('The peers may be faster at the thread level "single"; see --combine.')
 
 
 def print_counts(name: str, counting: CountingResult) -> None:

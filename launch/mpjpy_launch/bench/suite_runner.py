@@ -11,7 +11,7 @@ from mpi4py import MPI
 import mpjpy
 from mpjpy.app import outputs
 from mpjpy_launch import relaunching
-from mpjpy_launch.bench import charts, suite_results, suites, timing
+from mpjpy_launch.bench import charts, suite_results, suites, thread_levels, timing
 from mpjpy_launch.bench.counting import CountingSuite, count
 from mpjpy_launch.bench.trials import Pair, Suite
 
@@ -35,7 +35,9 @@ def _choose(names: list[str], patterns: list[str]) -> dict[str, Suite | Counting
     }
 
 
-def _run_suite(pair: Pair, suite: Suite, effort: timing.Effort) -> suite_results.SuiteResult:
+def _run_suite(
+    pair: Pair, suite: Suite, effort: timing.Effort, other_run: dict[str, timing.Result]
+) -> suite_results.SuiteResult:
     results = {}
     for name, build in suite.cases.items():
         trial = build(pair)
@@ -46,7 +48,9 @@ def _run_suite(pair: Pair, suite: Suite, effort: timing.Effort) -> suite_results
                 )
         except timing.WrongValuesError as error:
             raise timing.WrongValuesError(f"case {name}: {error}") from None
-    return suite_results.SuiteResult.of(suite.title, results, suite.averaged)
+        if name in other_run:
+            results[name] = thread_levels.combine(results[name], other_run[name])
+    return suite_results.SuiteResult.of(suite.title, results)
 
 
 def _run_counting_suite(
@@ -75,6 +79,14 @@ def _run_suites(
     mpi = MPI.Intracomm(world.Split(int(measuring), world.rank))
     pair = Pair(mpjpy.Comm.from_mpi(mpi), mpi) if measuring and world.size > 2 else everyone
     environment = {**suite_results.describe_environment(mpi), "effort": asdict(effort)}
+    other_run, problem = {}, None
+    if world.rank == 0 and options.combine:
+        try:
+            other_run = thread_levels.read(options.combine, environment)
+        except (OSError, ValueError) as error:
+            problem = str(error)
+    if problem := world.bcast(problem):
+        return _fail(problem)
     if world.rank == 0:
         suite_results.print_environment(environment)
     results, counted = {}, {}
@@ -95,7 +107,10 @@ def _run_suites(
         try:
             if measuring or suite.uses_all_ranks:
                 results[name] = _run_suite(
-                    everyone if suite.uses_all_ranks else pair, suite, effort
+                    everyone if suite.uses_all_ranks else pair,
+                    suite,
+                    effort,
+                    other_run.get(name, {}),
                 )
         except timing.WrongValuesError as error:
             problem = str(error)
@@ -105,6 +120,8 @@ def _run_suites(
         if world.rank == 0:
             suite_results.print_suite(name, results[name])
     if world.rank == 0:
+        if results:
+            suite_results.print_summary(environment, results)
         files = {}
         if options.json:
             files[options.json] = suite_results.json_writer(environment, {**results, **counted})
@@ -136,6 +153,11 @@ def run(options: argparse.Namespace) -> int:
     if problem := world.bcast(problem):
         return _fail(problem)
     if relaunching.started_alone():
+        timed = {name: suite for name, suite in chosen.items() if isinstance(suite, Suite)}
+        if timed and not options.combine and thread_levels.can_run_both():
+            cases = [f"--case={case}" for suite in timed.values() for case in suite.cases]
+            first = [*timed, *cases, *["--quick"] * options.quick]
+            return thread_levels.run_both(first, options.argv)
         relaunching.relaunch(2, options.argv)
     comm = mpjpy.world()
     if comm.size == 1:

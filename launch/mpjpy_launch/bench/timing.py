@@ -4,10 +4,17 @@ import math
 import statistics
 import time
 import tracemalloc
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+from mpi4py import MPI
 
 from mpjpy_launch.bench.trials import OURS, Method, Pair, Trial
 from mpjpy_system import take_resident_peak
+
+FRESH_BYTES = 8 << 10
+"""From this size on, sources are rewritten. A smaller call is too short to be timed singly."""
 
 
 class WrongValuesError(Exception):
@@ -23,7 +30,7 @@ class Effort:
 
 
 FULL = Effort(rounds=15, sample_seconds=0.01)
-QUICK = Effort(rounds=1, sample_seconds=0)
+QUICK = Effort(rounds=3, sample_seconds=0.001)
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,20 @@ class Result:
     microseconds: dict[str, float]
     best_peer: str
     speedup: float
+    """The lowest of `speedups`."""
+    speedups: dict[str, float]
+    """The best peer's time over mpjpy's, for each thread level that was measured."""
     peak_bytes: int | None
     """The most that mpjpy's first run added to one rank's memory."""
 
 
-def _seconds(pair: Pair, method: Method, count: int) -> float:
+def thread_level() -> str:
+    """Return the name of this process's thread level."""
+    names = "single", "funneled", "serialized", "multiple"
+    return {getattr(MPI, f"THREAD_{name.upper()}"): name for name in names}[MPI.Query_thread()]
+
+
+def _in_a_loop(pair: Pair, method: Method, count: int) -> float:
     pair.mpi.Barrier()
     # The method before this one has left its own memory in the caches.
     method.repeat(1)
@@ -47,13 +63,26 @@ def _seconds(pair: Pair, method: Method, count: int) -> float:
     return time.perf_counter() - start
 
 
-def _calibrate(pair: Pair, method: Method, sample_seconds: float) -> int:
+def _on_fresh_data(pair: Pair, method: Method, count: int) -> float:
+    """Rewrite the sources before each call, or they would stay in the receiver's cache."""
+    seconds = []
+    for number in range(1 + count):  # the first call only warms the caches
+        for array, index in method.sources:
+            array[index] = 1 + number % 100
+        # Without the barrier, one rank's call would include its wait for another's rewriting.
+        pair.mpi.Barrier()
+        start = time.perf_counter()
+        method.repeat(1)
+        seconds.append(time.perf_counter() - start)
+    # A sender may return before its data has arrived, so the slowest rank counts.
+    return float(max(pair.mpi.allgather(sum(seconds[1:]))))
+
+
+def _calibrate(pair: Pair, timer: Callable[[int], float], sample_seconds: float) -> int:
     count = 1
-    if sample_seconds:
-        while (seconds := pair.mpi.bcast(_seconds(pair, method, count))) < sample_seconds / 2:
-            count *= 4
-        count = math.ceil(count * sample_seconds / seconds)
-    return count
+    while (seconds := pair.mpi.bcast(timer(count))) < sample_seconds / 2:
+        count *= 4
+    return math.ceil(count * sample_seconds / float(seconds))
 
 
 def _peak_bytes(pair: Pair, method: Method) -> int:
@@ -78,16 +107,20 @@ def measure(pair: Pair, trial: Trial, effort: Effort, *, with_memory: bool = Fal
         if not all(pair.mpi.allgather(method.verify())):
             raise WrongValuesError(f"{name} delivered wrong values")
 
-    counts = {name: _calibrate(pair, methods[name], effort.sample_seconds) for name in methods}
+    is_large = trial.nbytes >= FRESH_BYTES and any(method.sources for method in methods.values())
+    timer = _on_fresh_data if any(pair.mpi.allgather(is_large)) else _in_a_loop
+    timers = {name: partial(timer, pair, method) for name, method in methods.items()}
+    counts = {name: _calibrate(pair, timers[name], effort.sample_seconds) for name in methods}
     samples: dict[str, list[float]] = {name: [] for name in methods}
     order = list(methods)
     for _ in range(min(effort.rounds, trial.most_rounds or effort.rounds)):
         for name in order:
-            seconds = _seconds(pair, methods[name], counts[name])
+            seconds = timers[name](counts[name])
             samples[name].append(1e6 * seconds / counts[name] / methods[name].operations)
         order.append(order.pop(0))
 
     medians = {name: statistics.median(values) for name, values in samples.items()}
     peers = [name for name, method in methods.items() if method.is_peer and name != OURS]
     best = min(peers, key=medians.__getitem__)
-    return Result(trial.nbytes, medians, best, medians[best] / medians[OURS], peak)
+    speedup = medians[best] / medians[OURS]
+    return Result(trial.nbytes, medians, best, speedup, {thread_level(): speedup}, peak)

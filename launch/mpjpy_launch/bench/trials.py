@@ -1,15 +1,19 @@
 """The parts of a suite. A suite has cases, each case is set up as a trial, and that has methods."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from mpjpy import Comm
 
 OURS = "mpjpy"
+
+Selection = tuple[NDArray[Any], Any]
+"""An array and an index into it."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +41,30 @@ class Method:
     """How many timed operations one repetition holds: 2 for a round trip."""
     is_peer: bool = True
     """False for a baseline, which does easier work and so is never the best peer."""
+    sources: Sequence[Selection] = ()
+    """What this rank sends. After `verify`, the timing may overwrite it with other numbers."""
 
 
 def method_of_step(
-    step: Callable[[], object], reset: Callable[[], object], right: Callable[[], bool]
+    step: Callable[[], object],
+    reset: Callable[[], object],
+    right: Callable[[], bool],
+    sources: Sequence[Selection] = (),
 ) -> Method:
     """Make a method of a step that every rank takes, with its `reset` and its check `right`."""
-    return method_of_steps([step], reset, right)
+    return method_of_steps([step], reset, right, sources)
 
 
 def method_of_steps(
-    steps: Sequence[Callable[[], object]], reset: Callable[[], object], right: Callable[[], bool]
+    steps: list[Callable[[], object]],
+    reset: Callable[[], object],
+    right: Callable[[], bool],
+    sources: Sequence[Selection],
 ) -> Method:
     """Like `method_of_step`, for several steps that alternate. Each counts as one operation."""
 
     def repeat(count: int) -> None:
-        for step in itertools.islice(itertools.cycle(steps), count * len(steps)):
+        for step in steps * count:
             step()
 
     def verify() -> bool:
@@ -60,7 +72,7 @@ def method_of_steps(
         repeat(1)
         return right()
 
-    return Method(verify, repeat, len(steps))
+    return Method(verify, repeat, len(steps), sources=sources)
 
 
 def persistent(requests: list[MPI.Prequest], resources: ExitStack) -> Callable[[], None]:
@@ -94,8 +106,6 @@ class Suite:
 
     title: str
     cases: Mapping[str, Callable[[Pair], Trial]]
-    averaged: bool = False
-    """Whether the geometric mean of the cases' speed-ups means anything."""
     uses_all_ranks: bool = False
     """Whether every rank of the job takes part."""
     measures_memory: bool = False

@@ -24,6 +24,46 @@ def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
     assert (document["ranks"], list(document["suites"]["ladder"]["cases"])) == (2, ["native-8B"])
     assert "native-8B" in table
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+    ladder = document["suites"]["ladder"]
+    assert (document["thread_level"], document["setting"]) == ("multiple", "shared memory")
+    assert (ladder["thread_levels"], ladder["lowest_case"]) == (["multiple", "single"], "native-8B")
+
+
+@pytest.mark.slow
+def test_the_lower_speed_up_of_two_thread_levels_counts(tmp_path, monkeypatch):
+    cases = "collectives", "-k", "bcast-8B", "-k", "bcast-100KB"
+    with monkeypatch.context() as patch:
+        patch.setenv("MPI4PY_RC_THREAD_LEVEL", "single")
+        _, single = results(2, *cases, cwd=tmp_path)
+    for name, speedup in ("bcast-8B", 1e-9), ("bcast-100KB", 1e9):
+        case = single["suites"]["collectives"]["cases"][name]
+        case["speedup"] = case["speedups"]["single"] = speedup
+    (tmp_path / "single.json").write_text(json.dumps(single))
+
+    _, document = results(2, *cases, "--combine=single.json", cwd=tmp_path)
+    suite = document["suites"]["collectives"]
+    times = suite["cases"]["bcast-100KB"]["microseconds"]
+    own = times["mpi4py"] / times["mpjpy"]
+    assert [case["speedup"] for case in suite["cases"].values()] == [1e-9, own]
+    assert suite["geometric_mean"] == pytest.approx(math.sqrt(1e-9 * own))
+    assert suite["lowest_case"] == "bcast-8B"
+
+    same_level = bench(2, *cases, "--combine=bench.json", cwd=tmp_path)
+    assert 'from the thread level "multiple" too' in same_level.stderr
+    monkeypatch.setenv("MPJPY_WINDOW", "0")
+    other_setting = bench(2, *cases, "--combine=single.json", cwd=tmp_path)
+    assert "has the setting 'shared memory'" in other_setting.stderr
+    assert same_level.returncode != 0 != other_setting.returncode
+
+
+@pytest.mark.slow
+def test_open_mpi_without_the_shared_segment_is_named_a_fast_network(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPJPY_WINDOW", "0")
+    table, document = results(2, "small", "-k", "into-out", cwd=tmp_path)
+    is_open_mpi = document["versions"]["mpi"].startswith("Open MPI")
+    assert document["setting"] == ("fast network" if is_open_mpi else "no shared segment")
+    assert f"setting: {document['setting']}" in table
+    assert "see --combine" in table
 
 
 @pytest.mark.slow
@@ -63,7 +103,8 @@ def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     speedups = []
     for name, case in patterns["cases"].items():
         times = case["microseconds"]
-        speedups.append(min(times["datatype"], times["copy"], times["pkl5"]) / times["mpjpy"])
+        own = min(times["datatype"], times["copy"], times["pkl5"]) / times["mpjpy"]
+        speedups.append(min(own, case["speedups"]["single"]))
         assert case["speedup"] == pytest.approx(speedups[-1])
         assert name in table
     assert patterns["geometric_mean"] == pytest.approx(math.prod(speedups) ** (1 / 3))
@@ -108,6 +149,7 @@ def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
                 (2, ["small", "-k", "typo"], "no case matches 'typo'; the cases are into-out"),
                 (None, ["--json", "no/bench.json"], "cannot write no/bench.json"),
                 (None, ["small", "--plot", "bench.png"], "draws the suites ladder and patterns"),
+                (2, ["small", "--combine", __file__], "needs a file of `bench --json`"),
                 (1, [], "needs 2 ranks"),
             ]
         ),

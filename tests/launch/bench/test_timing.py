@@ -29,3 +29,37 @@ FAULTY_METHOD = """
 def test_a_method_that_moves_the_wrong_cells_is_refused_on_both_ranks(count):
     job = run_script(2, FAULTY_METHOD, count)
     assert job.stdout.count("mpjpy delivered wrong values") == 2, job.stderr
+
+
+FRESH_DATA = """
+    import numpy as np
+    from mpi4py import MPI
+    import mpjpy
+    from mpjpy_launch.bench import timing, trials
+
+    pair = trials.Pair(mpjpy.world(), MPI.COMM_WORLD)
+    source, out = np.zeros((2, 1024, 2))
+    rewritten = []
+
+    def method(sendrecv):
+        def step():
+            sendrecv()
+            rewritten.append(out[:, 0].all() and not out[:, 1].any())
+            source.fill(0)
+
+        return trials.method_of_step(step, int, lambda: True, [(source, np.s_[:, 0])])
+
+    methods = {
+        trials.OURS: method(lambda: pair.comm.sendrecv(source, pair.peer, pair.peer, out=out)),
+        "raw": method(lambda: pair.mpi.Sendrecv(source, pair.peer, recvbuf=out)),
+    }
+    timing.measure(pair, trials.Trial(source.nbytes, methods), timing.QUICK)
+    checked, timed = rewritten[:2], rewritten[2:]
+    assert timed and all(timed) and not any(checked)
+"""
+
+
+@pytest.mark.job
+def test_every_timed_call_of_a_large_case_sends_rewritten_sources():
+    job = run_script(2, FRESH_DATA)
+    assert job.returncode == 0, job.stderr

@@ -37,8 +37,10 @@ def _trial(name: str, nbytes: int, everyone: Pair) -> Trial:
     def reset() -> None:
         out[...] = expected if name == ("bcast" if is_root else "gather") else 0
 
+    sent = {"bcast": [out] * is_root, "scatter": [parts] * is_root, "alltoall": [parts]}
+    sources = [(array, ...) for array in sent.get(name, [part])]
     methods = {
-        method: method_of_step(step, reset, lambda: np.array_equal(out, expected))
+        method: method_of_step(step, reset, lambda: np.array_equal(out, expected), sources)
         for method, step in zip((OURS, "mpi4py"), steps[name], strict=True)
     }
     return Trial(nbytes, methods)
@@ -62,6 +64,5 @@ SUITE = Suite(
             for size, nbytes in _SIZES.items()
         },
     },
-    averaged=True,
     uses_all_ranks=True,
 )

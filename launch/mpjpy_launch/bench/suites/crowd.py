@@ -12,7 +12,7 @@ def _trial(nbytes: int, everyone: Pair) -> Trial:
     comm, mpi = everyone.comm, everyone.mpi
     below, above = (mpi.rank - 1) % mpi.size, (mpi.rank + 1) % mpi.size
     shape = (2, nbytes // 4)
-    first, last = sample(mpi.rank, shape)
+    first, last = edges = sample(mpi.rank, shape)
     expected = np.stack([sample(below, shape)[1], sample(above, shape)[0]])
     low, high = halos = np.empty_like(expected)
 
@@ -25,7 +25,9 @@ def _trial(nbytes: int, everyone: Pair) -> Trial:
         mpi.Sendrecv(first, below, recvbuf=high, source=above)
 
     methods = {
-        name: method_of_step(step, lambda: halos.fill(0), lambda: np.array_equal(halos, expected))
+        name: method_of_step(
+            step, lambda: halos.fill(0), lambda: np.array_equal(halos, expected), [(edges, ...)]
+        )
         for name, step in {OURS: ours, "Sendrecv": raw}.items()
     }
     return Trial(halos.nbytes, methods)

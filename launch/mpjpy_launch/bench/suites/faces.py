@@ -130,6 +130,11 @@ def _plain_grid(everyone: Pair, side: int, cell: Sequence[int], count: int, styl
         else lambda: grid.exchange(*fields),
         reset,
         lambda: all(field.all() for field in fields),
+        [
+            (field, edge)
+            for field in fields
+            for edge in np.s_[_HALO : 2 * _HALO, -2 * _HALO : -_HALO]
+        ],
     )
     return replace(method, is_peer=False)
 
@@ -169,7 +174,12 @@ def _trial(kind: str, side: int, levels: int, count: int, style: str, everyone: 
     peer = partial(_by_requests, everyone.mpi, stack, (edges, ghosts), reverse, resources)
     steps = {OURS: calls[style], "datatype": peer(typed=True), "staging": peer(typed=False)}
     reset, right = partial(np.copyto, stack, start), partial(np.array_equal, stack, expected)
-    methods = {name: method_of_step(step, reset, right) for name, step in steps.items()}
+    sources = [
+        (sent(field), ...) if callable(sent) else (field, sent)
+        for field in fields
+        for sent in (ghosts if reverse else edges)
+    ]
+    methods = {name: method_of_step(step, reset, right, sources) for name, step in steps.items()}
     methods["Grid"] = _plain_grid(everyone, side, cell, count, style)
     return Trial(2 * _HALO * side * levels * count * stack.itemsize, methods, resources)
 
@@ -177,6 +187,5 @@ def _trial(kind: str, side: int, levels: int, count: int, style: str, everyone: 
 SUITE = Suite(
     "named by selections, side, levels and fields; against persistent requests, beside a Grid",
     {"{}-{}x{}-{}f8-{}".format(*case).rstrip("-"): partial(_trial, *case) for case in _CASES},
-    averaged=True,
     uses_all_ranks=True,
 )

@@ -90,7 +90,6 @@ SUITE = Suite(
         for kind in ("frame", "npy")
         for axis in range(3)
     },
-    averaged=True,
     uses_all_ranks=True,
     skip_reason=_skip_reason,
 )

@@ -1,5 +1,6 @@
 """A Grid's steps for asymmetric halos, staggered fields, accumulation and redistribution."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,7 +13,16 @@ from numpy.typing import NDArray
 from mpjpy import Grid
 from mpjpy_launch.bench.pingpong import sample
 from mpjpy_launch.bench.subarrays import Box, box_message, ring
-from mpjpy_launch.bench.trials import OURS, Method, Pair, Suite, Trial, method_of_step, persistent
+from mpjpy_launch.bench.trials import (
+    OURS,
+    Method,
+    Pair,
+    Selection,
+    Suite,
+    Trial,
+    method_of_step,
+    persistent,
+)
 
 _BLOCKS = {
     "48x48-cut1": ((48, 48), 1),
@@ -41,21 +51,28 @@ def _plain(everyone: Pair, block: tuple[int, ...], cut: int, halo: int) -> Metho
             field.fill(0)
             field[grid.interior] = 1
 
+    edges = list(itertools.product(fields, _slabs(cut, [halo, block[cut]], [halo] * 2)))
     return replace(
-        method_of_step(lambda: grid.exchange(*fields), reset, lambda: np.min(fields) == 1),
+        method_of_step(lambda: grid.exchange(*fields), reset, lambda: np.min(fields) == 1, edges),
         is_peer=False,
     )
 
 
 def _methods(
-    steps: Mapping[str, Callable[[], object]], fields: list[NDArray[Any]], start: Any, end: Any
+    steps: Mapping[str, Callable[[], object]],
+    fields: list[NDArray[Any]],
+    start: Any,
+    end: Any,
+    sources: list[Selection],
 ) -> dict[str, Method]:
     def reset() -> None:
         for field in fields:
             field[...] = start
 
     return {
-        name: method_of_step(step, reset, lambda: all((field == end).all() for field in fields))
+        name: method_of_step(
+            step, reset, lambda: all((field == end).all() for field in fields), sources
+        )
         for name, step in steps.items()
     }
 
@@ -83,7 +100,8 @@ def _exchange(kind: str, block: tuple[int, ...], cut: int, everyone: Pair) -> Tr
         OURS: lambda: grid.exchange(*fields, width=width),
         "datatype": ring(everyone.mpi, grid.neighbors[cut], messages, resources),
     }
-    methods = _methods(steps, fields, start, end) | {"plain": _plain(everyone, block, cut, 2)}
+    methods = _methods(steps, fields, start, end, list(itertools.product(fields, boxes[1:3])))
+    methods["plain"] = _plain(everyone, block, cut, 2)
     return Trial(_FIELDS * (start[boxes[0]].nbytes + start[boxes[3]].nbytes), methods, resources)
 
 
@@ -108,7 +126,9 @@ def _accumulate(block: tuple[int, ...], cut: int, everyone: Pair) -> Trial:
             edge += deposit
 
     steps = {OURS: lambda: grid.accumulate(*fields), "datatype": by_datatypes}
-    methods = _methods(steps, fields, start, end) | {"plain": _plain(everyone, block, cut, 2)}
+    sources = list(itertools.product(fields, (low_ghost, high_ghost)))
+    methods = _methods(steps, fields, start, end, sources)
+    methods["plain"] = _plain(everyone, block, cut, 2)
     return Trial(staging.nbytes, methods, resources)
 
 
@@ -144,7 +164,9 @@ def _redistribute(kind: str, block: tuple[int, ...], cut: int, everyone: Pair) -
         transfer()
 
     steps = {OURS: lambda: grid.redistribute(field, to, out=out), "datatype": by_datatypes}
-    return Trial(field.nbytes, _methods(steps, [out], 0, whole[to.slices]), resources)
+    return Trial(
+        field.nbytes, _methods(steps, [out], 0, whole[to.slices], [(field, ...)]), resources
+    )
 
 
 _KINDS: dict[str, Callable[[tuple[int, ...], int, Pair], Trial]] = {
@@ -159,6 +181,5 @@ SUITE = Suite(
         for kind, trial in _KINDS.items()
         for name, place in _BLOCKS.items()
     },
-    averaged=True,
     uses_all_ranks=True,
 )

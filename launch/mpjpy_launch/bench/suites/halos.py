@@ -133,18 +133,19 @@ def _trial(case: HaloCase, everyone: Pair) -> Trial:
         "datatype": partial(_by_datatypes, mpi, grid, resources),
         "staging": partial(_by_staging, mpi, grid, resources),
     }
+    edges = [edge for _, boxes in _stages(grid, case.halo) for edge in boxes[1:3]]
+    sources = list(itertools.product(itertools.chain(*sets), edges))
     methods = {
-        name: method_of_steps(list(map(way, sets)), reset, right) for name, way in ways.items()
+        name: method_of_steps(list(map(way, sets)), reset, right, sources)
+        for name, way in ways.items()
     }
     if petsc.INSTALLED and case.dtype == "f8":
-        methods["DMDA"] = petsc.dmda(mpi, grid, expected, resources)
-    faces = [expected[0][boxes[0]].nbytes for _, boxes in _stages(grid, case.halo)]
-    return Trial(2 * case.fields * sum(faces), methods, resources)
+        methods["DMDA"] = petsc.dmda(mpi, grid, expected, edges, resources)
+    return Trial(case.fields * sum(expected[0][edge].nbytes for edge in edges), methods, resources)
 
 
 SUITE = Suite(
     "a seeded sweep, named by block, fields, halo and cut axis; against persistent requests",
     {case.name: partial(_trial, case) for case in _cases()},
-    averaged=True,
     uses_all_ranks=True,
 )

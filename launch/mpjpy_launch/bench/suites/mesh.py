@@ -86,8 +86,10 @@ def _trial(ghosts: int, width: int, count: int, dtype: str, style: str, everyone
     if petsc.INSTALLED:
         forest = petsc.StarForest(mpi, owned, before, rows, resources)
         ways["PetscSF"] = partial(forest.step, reverse=reverse)
+    sources = [(field, np.s_[owned:] if reverse else rows) for fields in sets for field in fields]
     methods = {
-        name: method_of_steps(list(map(way, sets)), reset, right) for name, way in ways.items()
+        name: method_of_steps(list(map(way, sets)), reset, right, sources)
+        for name, way in ways.items()
     }
     return Trial(start[:, owned:].nbytes, methods, resources)
 
@@ -95,6 +97,5 @@ def _trial(ghosts: int, width: int, count: int, dtype: str, style: str, everyone
 SUITE = Suite(
     "named by ghost rows, width and fields; against np.take with persistent requests",
     {"{}x{}-{}{}-{}".format(*case).rstrip("-"): partial(_trial, *case) for case in _CASES},
-    averaged=True,
     uses_all_ranks=True,
 )

@@ -47,5 +47,4 @@ def _trial(dtype: str, parts: Sequence[Part], pair: Pair) -> Trial:
 SUITE = Suite(
     "application patterns, from a selection into the same selection",
     {name: partial(_trial, *pattern) for name, pattern in _PATTERNS.items()},
-    averaged=True,
 )

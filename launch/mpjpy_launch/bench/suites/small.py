@@ -13,6 +13,8 @@ from mpjpy_launch.bench.trials import OURS, Method, Pair, Suite, Trial
 class _NewValue:
     """A payload that arrives as a new object."""
 
+    sources = ()
+
     def __init__(self, make: Callable[[int], Any]) -> None:
         self._make = make
         self.payload = make(0)

@@ -51,10 +51,10 @@ class _NewArray:
     """Structs that arrive as a new array."""
 
     def __init__(self, source: Any) -> None:
-        self._source = source
+        self.sources = _fields(source, source).sources
 
     def fill(self, seed: int) -> None:
-        InPlace(_fields(self._source, self._source).sources, []).fill(seed)
+        InPlace(self.sources, []).fill(seed)
 
     def arrived(self, seed: int, received: Any) -> bool:
         return _fields(received, received).arrived(seed, received)

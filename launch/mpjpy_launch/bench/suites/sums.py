@@ -106,6 +106,5 @@ SUITE = Suite(
         for alone in (True, False)
         for count, kind in _CASES
     },
-    averaged=True,
     uses_all_ranks=True,
 )

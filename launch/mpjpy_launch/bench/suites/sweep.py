@@ -57,4 +57,4 @@ def _cases() -> Iterator[tuple[str, Callable[[Pair], Trial]]]:
         )
 
 
-SUITE = Suite("random layouts, named kind-dtype-RUNxRUNS", dict(_cases()), averaged=True)
+SUITE = Suite("random layouts, named kind-dtype-RUNxRUNS", dict(_cases()))

@@ -41,7 +41,9 @@ def _trial(side: int, before: int, after: int, everyone: Pair) -> Trial:
         "Alltoallw": lambda: mpi.Alltoallw(outgoing, incoming),
     }
     methods = {
-        name: method_of_step(step, lambda: out.fill(0), lambda: np.array_equal(out, expected))
+        name: method_of_step(
+            step, lambda: out.fill(0), lambda: np.array_equal(out, expected), [(source, ...)]
+        )
         for name, step in steps.items()
     }
     return Trial(source.nbytes, methods, types)
@@ -54,6 +56,5 @@ SUITE = Suite(
         for side in (8, 16, 32, 64, 128)
         for axis in (0, 1)
     },
-    averaged=True,
     uses_all_ranks=True,
 )

@@ -49,6 +49,5 @@ SUITE = Suite(
             for kind, value_of in _VALUES.items()
         },
     },
-    averaged=True,
     uses_all_ranks=True,
 )
