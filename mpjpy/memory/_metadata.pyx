@@ -1,12 +1,17 @@
-"""Finds a dtype's `metadata`. Equality and hashing ignore it, so no cache can hold the answer."""
+"""Finds what NumPy's equality and hashing ignore in a dtype: `metadata`, and the units of times.
+
+A cache that is keyed by the dtype alone cannot hold these answers.
+"""
 
 cimport numpy as cnp
 from cpython.dict cimport PyDict_Next
 from cpython.ref cimport PyObject
 
+from numpy import datetime_data
+
 cnp.import_array()
 
-# On borrowed references, since every message of records pays for this walk.
+# On borrowed references, since every message of records pays for these walks.
 cdef extern from *:
     """
     #define METADATA_OF(dtype) PyDataType_METADATA((PyArray_Descr *)(dtype))
@@ -49,6 +54,28 @@ cdef bint found_in(PyObject* dtype, int depth) noexcept:
 cpdef bint has_metadata(cnp.dtype dtype) noexcept:
     """Tell whether `dtype`, or the type of a field at any depth, has metadata."""
     return found_in(<PyObject*>dtype, 0)
+
+
+cdef tuple units_in(PyObject* dtype, int depth):
+    cdef PyObject* fields = FIELDS_OF(dtype)
+    cdef PyObject* field
+    cdef Py_ssize_t position = 0
+    cdef tuple units = ()
+    if depth > MAX_NESTING:
+        return units
+    if SUBARRAY_OF(dtype):
+        return units_in(<PyObject*>SUBARRAY_OF(dtype).base, depth + 1)
+    if fields == NULL or not PyDict_Check(fields):
+        is_time = (<cnp.dtype>dtype).type_num in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA)
+        return datetime_data(<object>dtype) if is_time else units
+    while PyDict_Next(<object>fields, &position, NULL, &field):
+        units += units_in(PyTuple_GET_ITEM(field, 0), depth + 1)
+    return units
+
+
+cdef tuple time_units(cnp.dtype dtype):
+    """Return the units of all the times in `dtype`. To NumPy, M8[1000ms] equals M8[s]."""
+    return units_in(<PyObject*>dtype, 0)
 
 
 def is_plain_array(value):

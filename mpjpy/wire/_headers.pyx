@@ -8,7 +8,7 @@ from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from mpjpy.kernels._kernels cimport Borrowed, Element, Layout, borrow, copy_once, make_layout
-from mpjpy.memory._metadata cimport has_metadata
+from mpjpy.memory._metadata cimport has_metadata, time_units
 
 from hashlib import blake2b
 
@@ -34,7 +34,7 @@ cdef enum:
 
 cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(HOST_BIG)}
 cdef dict by_description = {}
-cdef dict by_dtype = {}
+cdef dict by_dtype = {}  # with its `time_units`, since equal dtypes may differ in those
 cdef Element EMPTY_ELEMENT = _Element([])
 # A program mostly sends and receives one type many times in a row.
 cdef object last_dtype = None
@@ -85,13 +85,14 @@ cdef class WireType:
         """Map elements of `dtype` to packed ones of that order, or raise TypeMismatchError."""
         if dtype is self.last_dtype and big == self.last_big:
             return self.last_element
-        found = self.elements.get((dtype, big))
+        cdef tuple units = time_units(<cnp.dtype?>dtype)
+        found = self.elements.get((dtype, big) + units)
         if found is None:
             try:
                 found = _Element(list(dtypes.pieces(self.tree, dtype, big)))
             except UnsupportedTypeError as error:
                 raise TypeMismatchError(str(error)) from None
-            add_to_cache(self.elements, (detached_copy(dtype), big), found)
+            add_to_cache(self.elements, (detached_copy(dtype), big) + units, found)
         if type(self.tree) is not dict:
             self.last_dtype, self.last_big, self.last_element = dtype, big, found
         return found
@@ -124,13 +125,14 @@ cdef tuple entry_of(dtype):
         return last_entry
     if has_metadata(<cnp.dtype>dtype):
         check_dtype(dtype, "the dtype")
+    cdef tuple units = time_units(<cnp.dtype>dtype)
     try:
-        entry = by_dtype.get(dtype)
+        entry = by_dtype.get((dtype, units))
     except TypeError:  # the na_object of a StringDType need not be hashable
         return new_entry(dtype)
     if entry is None:
         entry = new_entry(dtype)
-        add_to_cache(by_dtype, detached_copy(dtype), entry)
+        add_to_cache(by_dtype, (detached_copy(dtype), units), entry)
     if type((<WireType>entry[0]).tree) is not dict:
         last_dtype, last_entry = dtype, entry
     return entry

@@ -1,5 +1,6 @@
 import collections
 import enum
+import itertools
 import re
 import subprocess
 import sys
@@ -8,7 +9,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from mpjpy import Indexed, LimitError, UnsupportedTypeError, WrongStateError, dumps, loads, register
+from mpjpy import (
+    Indexed,
+    LimitError,
+    TypeMismatchError,
+    UnsupportedTypeError,
+    WrongStateError,
+    dumps,
+    loads,
+    register,
+)
 from mpjpy.buffer import Buffer
 from optional import ML_TYPES
 from payloads import DTYPES, LAYOUTS, assert_same, committed, sample
@@ -109,6 +119,22 @@ def test_fields_renamed_in_place_travel_under_their_new_names(inner):
     assert part(loads(dumps(array)))[f"a{inner}"] == 5
     assert part(loads(frame, out=out))["b"] == 5
     assert_same(loads(dumps(fresh())), fresh())
+
+
+@pytest.mark.parametrize("kind", "Mm")
+@pytest.mark.parametrize(
+    "form",
+    [lambda t: t, lambda t: [("x", "f8"), ("t", t)], lambda t: [("p", [("t", t, (2,))], (3,))]],
+    ids=["plain", "field", "nested"],
+)
+def test_time_units_that_numpy_calls_equal_stay_apart(kind, form):
+    dtypes = [np.dtype(form(f"{kind}8[{unit}]")) for unit in ("s", "1000ms", "1000000us")]
+    for sent, other in itertools.permutations(dtypes, 2):
+        frame = dumps(np.zeros(2, sent))
+        assert loads(frame).dtype.descr == sent.descr
+        loads(frame, out=np.zeros(2, sent))
+        with pytest.raises(TypeMismatchError):
+            loads(frame, out=np.zeros(2, other))
 
 
 def test_a_buffer_arrives_committed_and_the_senders_cursor_stays():
