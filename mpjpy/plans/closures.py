@@ -37,42 +37,41 @@ References = dict[Any, Any]
 
 def with_fixed_variables(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Return a function that does, at any later time, what `function` would do now."""
-    snapshot = _VariableSnapshot()
-    snapshot.record(function, 0)
+    snapshot = _VariableSnapshot(function, {"__call__"})
+    while snapshot.found_names - snapshot.names:
+        snapshot = _VariableSnapshot(function, snapshot.names | snapshot.found_names)
     return lambda field: snapshot.restored(function, {})(field)
 
 
 class _VariableSnapshot:
-    """A record of what some objects referred to at one time, keyed by the objects' ids."""
+    """A record of what the objects that a function can reach refer to, keyed by their ids.
 
-    def __init__(self) -> None:
+    It follows only the attributes in `names`, so that it need not walk all of a large program.
+    `found_names` are those that the functions and methods on its way use.
+    """
+
+    def __init__(self, function: Any, names: set[str]) -> None:
+        self.names, self.found_names = names, set[str]()
         self._parts: dict[int, References] = {}
         self._arrays: dict[int, Any] = {}
-        self._names: set[str] = set()  # only the attributes that the code names are followed
+        self._record(function, 0)
 
-    def record(self, value: Any, depth: int) -> None:
+    def _record(self, value: Any, depth: int) -> None:
         if type(value) is np.ndarray and value.dtype.kind in "biu" and value.size <= _LONGEST_TABLE:
             self._arrays[id(value)] = value.copy()
         # An empty container can only be one that the function fills, such as a cache or a log.
         if id(value) in self._parts or depth > _DEEPEST or not (parts := _parts_of(value)):
             return
         self._parts[id(value)] = parts
-        is_instance = _is_plain_instance(value)
-        if is_instance:
-            for name in "__call__", *self._names:
-                self._note_names(getattr(type(value), name, None), type(value))
-        self._note_names(value, object)
-        for name, part in parts.items():
-            if not is_instance or name in self._names:
-                self.record(part, depth + 1)
-
-    def _note_names(self, function: Any, cls: type) -> None:
-        """Add the names that `function` uses, and those of the methods of `cls` among them."""
-        function = function.fget if type(function) is property else function
-        if type(function) is FunctionType:
-            for name in set(_names_in(function.__code__)) - self._names:
-                self._names.add(name)
-                self._note_names(getattr(cls, name, None), cls)
+        code = [value]
+        if _is_plain_instance(value):
+            code = [getattr(type(value), name, None) for name in self.names]
+            parts = {name: parts[name] for name in parts if name in self.names}
+        for function in (each.fget if type(each) is property else each for each in code):
+            if type(function) is FunctionType:
+                self.found_names.update(_names_in(function.__code__))
+        for part in parts.values():
+            self._record(part, depth + 1)
 
     def restored(self, value: Any, done: dict[int, Any]) -> Any:
         """Return `value` if it is unchanged, and otherwise a copy with the recorded contents."""

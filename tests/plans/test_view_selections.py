@@ -228,6 +228,10 @@ def row_of(field, holder=None):
     return field[ROW if holder is None else holder.row]
 
 
+def edge_of(field, tile):
+    return field[tile.side.row]
+
+
 def functions_made_in_a_loop():
     """Yield for each row of three a list of functions that select it, at that moment."""
     global ROW
@@ -251,6 +255,7 @@ def functions_made_in_a_loop():
             lambda f: f[row + first.row if first is Tile.FIRST else 3],  # noqa: B023
             row_of,
             functools.partial(row_of, holder=side),
+            lambda f, tile=tile, select=edge_of: select(f, tile),
             side.select,
             side,
         ]
