@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mpjpy.buffer.transcode import transcode
 from mpjpy.errors import FormatError, UnsupportedTypeError
-from mpjpy.wire import JAVA_DTYPES, Section, Type, read_section
+from mpjpy.wire import JAVA_DTYPES, Section, Type, aligned, read_section
 
 _REFUSED = {
     **{type.value: type.name for type in Type if type not in JAVA_DTYPES},
@@ -32,7 +32,7 @@ def from_java(message: memoryview, big: bool) -> memoryview:
 def _java_sections(body: memoryview, big: bool) -> Iterator[Section]:
     end = 0
     while end < len(body):
-        start = end + -end % 8
+        start = aligned(end)
         if start < len(body) and body[start] in _REFUSED:
             raise UnsupportedTypeError(
                 f"the section at byte {start} has the type {_REFUSED[body[start]]}; mpjpy and "

@@ -11,7 +11,7 @@ from mpjpy.arena import message_arena
 from mpjpy.codec.extensions import MARKS, Mark
 from mpjpy.errors import TypeMismatchError
 from mpjpy.kernels import Element, Layout
-from mpjpy.wire import ArrayHeader, Section, Type, WireType
+from mpjpy.wire import ArrayHeader, Section, Type, WireType, packed_strides, read_object_header
 
 BUFFER_MARK = msgpack.packb(MARKS[Mark.BUFFER])
 """The msgpack token that comes before the array that holds a nested Buffer."""
@@ -24,16 +24,9 @@ def plain_header(type: Type, wire_type: WireType, count: int, big: bool) -> byte
     return struct.pack(">B3xi" if big else "<B3xi", type, count)
 
 
-def objects_header(count: int, packed: int, arrays: int, big: bool, single: bool = False) -> bytes:
-    """Return the header of an OBJECT section with `packed` bytes of msgpack."""
-    return struct.pack(
-        ">B?2xiQQ" if big else "<B?2xiQQ", Type.OBJECT, single, count, packed, arrays
-    )
-
-
 def packed_objects(body: memoryview, section: Section) -> memoryview:
     """Return the msgpack of an OBJECT section."""
-    (length,) = struct.unpack_from(">Q" if section.big else "<Q", body, section.start + 8)
+    *_, length, _ = read_object_header(body, section.start, section.big)
     return body[section.data : section.data + length]
 
 
@@ -65,10 +58,7 @@ def packed_elements(body: memoryview, section: Section, first: int, count: int) 
     itemsize = section.wire_type.itemsize
     if header is None or not data or in_c_order(header):
         return data[first * itemsize : (first + count) * itemsize]
-    shape, strides, stride = header.shape, [0] * len(header.axes), itemsize
-    for axis in reversed(header.axes):
-        strides[axis] = stride
-        stride *= shape[axis]
+    shape, strides = header.shape, packed_strides(header.shape, header.axes, itemsize)
     stored = Layout(data, np.asarray(data).ctypes.data, shape, strides, Element([(0, itemsize, 1)]))
     ordered = memoryview(message_arena.take(count * itemsize))
     stored.pack(ordered, first * itemsize)

@@ -9,7 +9,6 @@ from mpjpy.buffer.element_positions import ConsecutivePositions
 from mpjpy.buffer.section_bytes import (
     BUFFER_MARK,
     in_c_order,
-    objects_header,
     packed_elements,
     packed_objects,
     plain_header,
@@ -17,7 +16,7 @@ from mpjpy.buffer.section_bytes import (
 from mpjpy.codec.extensions import Mark
 from mpjpy.codec.tokens import array_references
 from mpjpy.errors import FormatError
-from mpjpy.wire import ArrayHeader, Section, Type, read_sections
+from mpjpy.wire import ArrayHeader, Section, Type, object_header, read_sections
 
 _BATCH_BYTES = 1 << 18
 _FALSE, _TRUE = b"\xc2", b"\xc3"  # in msgpack
@@ -85,8 +84,8 @@ def _copy_objects(
 ) -> list[_PendingCopy]:
     """Copy an OBJECT section, except for the Buffers nested in it, which are returned."""
     packed = packed_objects(body, section)
-    copy[section.start : section.data] = objects_header(
-        section.elements, len(packed), len(section.arrays), big, section.single
+    copy[section.start : section.data] = object_header(
+        section.single, section.elements, len(packed), len(section.arrays), big
     )
     copy[section.data : section.data + len(packed)] = packed
     # The msgpack repeats each array's header, in order, as the data of an extension.

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpjpy.arena import Arena
 from mpjpy.buffer.element_positions import ElementPositions
-from mpjpy.buffer.section_bytes import element_for, objects_header, packed_objects, plain_header
+from mpjpy.buffer.section_bytes import element_for, packed_objects, plain_header
 from mpjpy.codec import Outgoing, encode, payload_head_size
 from mpjpy.errors import BufferOverflowError, LimitError, UnsupportedTypeError
 from mpjpy.wire import (
@@ -16,6 +16,8 @@ from mpjpy.wire import (
     OBJECT_HEADER_SIZE,
     Type,
     WireType,
+    aligned,
+    object_header,
     read_section,
     wire_type,
 )
@@ -96,7 +98,7 @@ class SectionWriter:
         frame.pack(packed)
         frame.pack(bytearray(-len(packed) % 8))
         item = packed[len(_list_header(1)) :]
-        head = objects_header(1, len(item), 1, self.big, single=True) + item
+        head = object_header(True, 1, len(item), 1, self.big) + item
         head += bytes(-len(head) % 8)
         start, end = self._next_span(len(head) + frame.remaining)
         self._write_aligned(start, [head])
@@ -110,7 +112,7 @@ class SectionWriter:
 
     def _next_span(self, nbytes: int) -> tuple[int, int]:
         """Close the open section, and return the start and end of room for the next."""
-        start = _aligned(self.size)
+        start = aligned(self.size)
         self.reserve(start + nbytes)
         self._close()
         self._memory[self.size : start] = bytes(start - self.size)
@@ -121,7 +123,7 @@ class SectionWriter:
             return
         if self._wire_type is None:
             packed = _list_header(self._count) + self._items
-            header = objects_header(self._count, len(packed), len(self._arrays), self.big)
+            header = object_header(False, self._count, len(packed), len(self._arrays), self.big)
             self._write_aligned(self._start, [header + packed, *self._arrays])
         else:
             self._write_aligned(
@@ -131,7 +133,7 @@ class SectionWriter:
 
     def _write_aligned(self, at: int, parts: list[bytes | memoryview]) -> None:
         for part in parts:
-            start = _aligned(at)
+            start = aligned(at)
             self._memory[at:start] = bytes(start - at)
             at = start + len(part)
             self._memory[start:at] = part
@@ -159,11 +161,11 @@ class SectionWriter:
         packed = packed_objects(body, section)[len(_list_header(len(items))) :]
         count, arrays_size = self._count + len(items), self._arrays_size
         for array in section.arrays:
-            arrays_size = _aligned(arrays_size) + array.end - array.start
+            arrays_size = aligned(arrays_size) + array.end - array.start
         end = self._start + OBJECT_HEADER_SIZE + len(_list_header(count))
         end += len(self._items) + len(packed)
         if arrays_size:
-            end = _aligned(end) + arrays_size
+            end = aligned(end) + arrays_size
         self.reserve(end)
         self._items += packed
         self._arrays += [body[array.start : array.end] for array in section.arrays]
@@ -177,10 +179,6 @@ def check_capacity(size: int, capacity: int | None) -> None:
             f"the sections need {size} bytes or more, but this Buffer's capacity is {capacity}; "
             "a Buffer made without a capacity grows as needed"
         )
-
-
-def _aligned(offset: int) -> int:
-    return offset + -offset % 8
 
 
 def _list_header(count: int) -> bytes:

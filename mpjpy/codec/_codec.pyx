@@ -55,6 +55,7 @@ from mpjpy.selections import (
     Indexed, check_writable, parts_of, reordering, structs_in, with_totals, writer,
 )
 from mpjpy.wire import check_message_size, check_section_count, check_sections
+from mpjpy.wire.dtypes import MSGPACK_ERRORS
 
 cnp.import_array()
 

@@ -74,7 +74,7 @@ cdef class ObjectTree:
             )
         except Error:
             raise
-        except tokens.MSGPACK_ERRORS as error:
+        except MSGPACK_ERRORS as error:
             raise error_texts.malformed_msgpack(error) from None
         for reference in self.references or ():
             reference.definition = self.shared.get(reference.number)

@@ -124,10 +124,10 @@ cpdef list targets_of(prepared):
     """Return what a receive into `prepared` writes: host arrays, Indexed, Buffers and device arrays."""
     if type(prepared) is StagedOut:
         out = (<StagedOut>prepared).given
-        if not isinstance(out, (list, tuple, dict)):
+        if trees.child_keys(out) is None:
             selected = None if isinstance(out, INDEXED) else structs_in(out, "out")
             return [out if selected is None else selected.whole]
-        prepared = [prepare(item) for item in (out.values() if isinstance(out, dict) else out)]
+        prepared = trees.map_leaves(prepare, out)
     if type(prepared) in (list, tuple, dict):
         items = prepared.values() if type(prepared) is dict else prepared
         return [target for item in items for target in targets_of(item)]

@@ -12,9 +12,7 @@ import msgpack
 
 from mpjpy.codec.extensions import MARKS, Code, Mark
 from mpjpy.errors import FormatError
-
-MSGPACK_ERRORS = (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException)
-"""What msgpack raises for damaged input."""
+from mpjpy.wire.dtypes import MSGPACK_ERRORS
 
 # The first bytes of msgpack's types.
 _LISTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])

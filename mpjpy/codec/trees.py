@@ -1,6 +1,7 @@
 """Operations on trees: values in nested dicts, lists and tuples, such as a payload or an `out`.
 
-Only those three exact types are containers. Anything else is a leaf, also their subclasses.
+Only those three exact types are containers. Anything else is a leaf, also their subclasses. The
+walks that run at every call are compiled instead: see preparing.pxi, binding.pxi and aliasing.pxi.
 """
 
 import copy

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mpjpy.codec.trees import child_keys
 from mpjpy.selections import Indexed
 
 
@@ -11,12 +12,10 @@ def is_same_destination(one: Any, other: Any) -> bool:
     """Tell whether two `out` are alike, and name the same arrays or the same selections of them."""
     if type(one) is not type(other):
         return False
-    if isinstance(one, dict):
-        return one.keys() == other.keys() and all(
-            is_same_destination(one[k], other[k]) for k in one
+    if (keys := child_keys(one)) is not None:
+        return keys == child_keys(other) and all(
+            is_same_destination(one[k], other[k]) for k in keys
         )
-    if isinstance(one, list | tuple):
-        return len(one) == len(other) and all(map(is_same_destination, one, other))
     if isinstance(one, np.ndarray):
         return bool(one.__array_interface__ == other.__array_interface__)
     if isinstance(one, Indexed) and (one.axis, one.op) == (other.axis, other.op):

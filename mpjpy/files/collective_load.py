@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from mpjpy.codec import assign, loads, prepare
-from mpjpy.codec.trees import KeyPath, item_at, map_leaves, replaced
+from mpjpy.codec.trees import KeyPath, child_keys, item_at, map_leaves, path_text, replaced
 from mpjpy.collectives import Call
 from mpjpy.decomposition.fields import Field, checked_field
 from mpjpy.decomposition.geometry import Axis
@@ -150,7 +150,7 @@ class CollectiveLoad(CollectiveFileCall):
         shape = self.decomposition.local_shape(self.rank) + trailing
         if given is None:
             return np.zeros(shape, stored.dtype)
-        where = "out" + "".join(f"[{key!r}]" for key in path)
+        where = path_text("out", path)
         field = checked_field(given, (), where)
         if field.shape != shape:
             cure = reordering(field.shape, shape, where)
@@ -196,7 +196,7 @@ def _key_paths(tree: Any, locations: Sequence[ArrayLocation]) -> list[KeyPath]:
         item, keys = tree, []
         for position in location.positions:
             if id(item) not in keys_of:
-                keys_of[id(item)] = list(item) if type(item) is dict else range(len(item))
+                keys_of[id(item)] = list(child_keys(item) or ())
             keys.append(keys_of[id(item)][position])
             item = item[keys[-1]]
         paths.append(tuple(keys))

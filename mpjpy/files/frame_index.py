@@ -4,7 +4,6 @@ The *description* is the start of a frame: its header, and then either the heade
 or its whole OBJECT section. See docs/format.md.
 """
 
-import struct
 from collections.abc import Iterable
 from typing import IO, NamedTuple
 
@@ -18,8 +17,10 @@ from mpjpy.wire import (
     OBJECT_HEADER_SIZE,
     ArrayHeader,
     Type,
+    aligned,
+    check_sections,
     read_frame_header,
-    read_sections,
+    read_object_header,
 )
 
 MSGPACK_START = FRAME_HEADER_SIZE + OBJECT_HEADER_SIZE
@@ -47,10 +48,10 @@ def array_sections(description: bytes) -> list[ArraySection]:
     if description[FRAME_HEADER_SIZE] != Type.OBJECT:
         return [_section(description[FRAME_HEADER_SIZE:], end, None)]
     big = read_frame_header(description[:FRAME_HEADER_SIZE])[1]
-    (count,) = struct.unpack_from(">Q" if big else "<Q", description, MSGPACK_START - 8)
+    *_, count = read_object_header(description, FRAME_HEADER_SIZE, big)
     sections = []
     for reference in array_references(memoryview(description)[MSGPACK_START:], count):
-        offset = end + -end % 8 + len(reference.header)
+        offset = aligned(end) + len(reference.header)
         sections.append(_section(reference.header, offset, reference))
         end = sections[-1].end
     return sections
@@ -97,5 +98,4 @@ class StoredFrame:
                 )
             offset = data + nbytes
             if buffer_is_big is not None:
-                for _ in read_sections(memoryview(self.body.read(data, offset)), buffer_is_big):
-                    pass
+                check_sections(memoryview(self.body.read(data, offset)), buffer_is_big)

@@ -2,10 +2,9 @@
 
 import dataclasses
 import io
-import math
 import struct
 import tokenize
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as numpy_format
@@ -27,24 +26,6 @@ from mpjpy.wire import wire_order, wire_type
 
 MAGIC = b"\x93NUMPY"
 _PREFIX_BYTES = 12  # the magic string, the version, and the header's length
-
-
-class NpyHeader(NamedTuple):
-    """What a .npy file says of its array, whose data starts at `offset`."""
-
-    offset: int
-    shape: tuple[int, ...]
-    fortran_order: bool
-    dtype: np.dtype[Any]
-
-    @property
-    def end(self) -> int:
-        return self.offset + math.prod(self.shape) * self.dtype.itemsize
-
-    def check_size(self, present: int) -> None:
-        """Refuse a file of `present` bytes that lacks some of the data."""
-        if self.end > present:
-            raise _size_error(self.end, present)
 
 
 class NpyFormat(FileFormat):
@@ -69,7 +50,7 @@ class NpyFormat(FileFormat):
     def read(self, file: IO[bytes], start: bytes, out: Any, pickle: bool) -> Any:
         header = parse_header(_read_header(file, start))
         body = take_body(file, header.offset, header.end, _size_error, header.end)
-        order: Any = "F" if header.fortran_order else "C"
+        order: Any = "F" if header.is_fortran else "C"
         try:
             array = np.ndarray(header.shape, wire_type(header.dtype).dtype, order=order)
         except ValueError as error:
@@ -99,14 +80,13 @@ class NpyFormat(FileFormat):
     def read_metadata(self, file: IO[bytes], start: bytes, shape: tuple[int, ...]) -> FileMetadata:
         text = _read_header(file, start)
         header = parse_header(text)
-        header.check_size(file.seek(0, io.SEEK_END))
+        check_size(header, file.seek(0, io.SEEK_END))
         fitting_shapes([header.shape], shape)
         return FileMetadata(None, [ArrayLocation(text, header.offset)])
 
     def stored_array(self, location: ArrayLocation) -> StoredArray:
-        offset, shape, fortran_order, dtype = parse_header(location.header)
-        stored = StoredArray.plain(offset, shape, dtype, fortran_order)
-        return dataclasses.replace(stored, dtype=wire_type(dtype).dtype)
+        stored = parse_header(location.header)
+        return dataclasses.replace(stored, dtype=wire_type(stored.dtype).dtype)
 
 
 def box_reader(file: IO[bytes]) -> BoxReader:
@@ -122,8 +102,8 @@ def header_size(start: bytes) -> int:
     return 8 + width + int.from_bytes(start[8 : 8 + width], "little")
 
 
-def parse_header(header: bytes) -> NpyHeader:
-    """Return what a whole header says."""
+def parse_header(header: bytes) -> StoredArray:
+    """Return the array that a whole header describes, with the file's own dtype."""
     try:
         version = numpy_format.read_magic(io.BytesIO(header))
         if version not in ((1, 0), (2, 0), (3, 0)):
@@ -141,7 +121,13 @@ def parse_header(header: bytes) -> NpyHeader:
         raise FormatError(f"the header of the .npy file is damaged: {error}") from None
     if dtype.hasobject:
         raise UnsupportedTypeError("the .npy file holds pickled objects")
-    return NpyHeader(len(header), shape, fortran_order, dtype)
+    return StoredArray.plain(len(header), shape, dtype, fortran_order)
+
+
+def check_size(stored: StoredArray, present: int) -> None:
+    """Refuse a file of `present` bytes that lacks some of the data."""
+    if stored.end > present:
+        raise _size_error(stored.end, present)
 
 
 def _header_for(array: NDArray[Any], big: bool) -> bytes:

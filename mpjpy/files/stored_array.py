@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mpjpy.decomposition.geometry import Box
 from mpjpy.errors import FormatError
-from mpjpy.wire import ArrayHeader
+from mpjpy.wire import ArrayHeader, packed_strides
 
 _LARGEST_READ = 4 << 20
 # Reading this many unwanted bytes costs about as much as one more system call.
@@ -50,12 +50,14 @@ class StoredArray:
     def end(self) -> int:
         return self.offset + self.nbytes
 
+    @property
+    def is_fortran(self) -> bool:
+        """For a `plain` array, whether its first axis is the fastest of several."""
+        return self.axes[:1] > (0,)
+
     @functools.cached_property
     def strides(self) -> tuple[int, ...]:
-        strides, stride = [0] * len(self.shape), self.itemsize
-        for axis in reversed(self.axes):
-            strides[axis], stride = stride, stride * self.shape[axis]
-        return tuple(strides)
+        return packed_strides(self.shape, self.axes, self.itemsize)
 
     def offset_of(self, box: Box) -> int:
         """Return where the first cell of `box` lies in the file."""

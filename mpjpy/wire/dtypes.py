@@ -19,6 +19,9 @@ from mpjpy.errors import FormatError, TypeMismatchError, UnsupportedTypeError
 TypeTree: TypeAlias = "str | list[Any] | dict[str, Any]"
 Piece: TypeAlias = tuple[int, int, int]
 
+MSGPACK_ERRORS = (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException)
+"""What msgpack raises for damaged input."""
+
 _MAX_NESTING = 32
 _MAX_SUBARRAY_AXES = 32
 _MAX_ITEMSIZE = 2**31 - 1
@@ -52,7 +55,7 @@ def parse(description: bytes) -> tuple[TypeTree, int]:
         tree = msgpack.unpackb(
             description, unicode_errors="surrogatepass", max_array_len=_MAX_SUBARRAY_AXES
         )
-    except (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
+    except MSGPACK_ERRORS as error:
         raise FormatError(f"a type description is not valid msgpack ({error!r})") from None
     size = _size(tree, 0)
     if msgpack.packb(tree, unicode_errors="surrogatepass") != description:

@@ -1,8 +1,8 @@
-"""Finds the sections in the body of a frame."""
+"""Finds the sections in the body of a frame, and reads and writes the header of an OBJECT one."""
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -57,6 +57,32 @@ class Section(NamedTuple):
     """For OBJECT: the ARRAY sections that belong to it."""
 
 
+_OBJECT_HEADERS = {False: struct.Struct("<BBHiQQ"), True: struct.Struct(">BBHiQQ")}
+
+
+def aligned(offset: int) -> int:
+    """Return the first multiple of 8 from `offset` on, where a section may start."""
+    return offset + -offset % 8
+
+
+def packed_strides(shape: Sequence[int], axes: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """Return the strides of contiguous data that runs through `axes`, the slowest first."""
+    strides, stride = [0] * len(shape), itemsize
+    for axis in reversed(axes):
+        strides[axis], stride = stride, stride * shape[axis]
+    return tuple(strides)
+
+
+def object_header(single: int, elements: int, msgpack_size: int, arrays: int, big: bool) -> bytes:
+    """Return the header of an OBJECT section."""
+    return _OBJECT_HEADERS[big].pack(Type.OBJECT, single, 0, elements, msgpack_size, arrays)
+
+
+def read_object_header(memory: bytes | memoryview, start: int, big: bool) -> tuple[int, ...]:
+    """Return (single, unused bytes, elements, msgpack_size, arrays), without checking them."""
+    return _OBJECT_HEADERS[big].unpack_from(memory, start)[1:]
+
+
 def read_sections(body: memoryview, big: bool) -> Iterator[Section]:
     """Yield every section of a body, or raise FormatError."""
     end = count = 0
@@ -76,7 +102,7 @@ def check_sections(body: memoryview, big: bool) -> None:
 
 def read_section(body: memoryview, after: int, big: bool) -> Section:
     """Return the section at the first multiple of 8 from `after`, or raise FormatError."""
-    start = _checked_end(body, after + -after % 8, 8) - 8
+    start = _checked_end(body, aligned(after), 8) - 8
     code = body[start]
     if code in (Type.ARRAY, Type.OTHER):
         header = ArrayHeader.parse(body[start:])
@@ -98,8 +124,7 @@ def read_section(body: memoryview, after: int, big: bool) -> Section:
 
 def _read_objects(body: memoryview, start: int, count: int, big: bool) -> Section:
     data = _checked_end(body, start, OBJECT_HEADER_SIZE)
-    length, attached = struct.unpack_from(">QQ" if big else "<QQ", body, start + 8)
-    single = body[start + 1]
+    single, _, _, length, attached = read_object_header(body, start, big)
     end = _checked_end(body, data, length)
     if single > 1 or (single and count != 1) or count > length:
         raise FormatError(f"the header of the OBJECT section at byte {start} is damaged")
@@ -107,7 +132,7 @@ def _read_objects(body: memoryview, start: int, count: int, big: bool) -> Sectio
     check_section_count(attached)
     arrays = []
     for _ in range(attached):
-        if body[_checked_end(body, end + -end % 8, 8) - 8] != Type.ARRAY:
+        if body[_checked_end(body, aligned(end), 8) - 8] != Type.ARRAY:
             raise FormatError(f"the OBJECT section at byte {start} lacks one of its arrays")
         arrays.append(read_section(body, end, big))
         end = arrays[-1].end

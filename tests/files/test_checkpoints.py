@@ -197,7 +197,7 @@ def test_paths_that_are_not_one_file_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("bad", "error", "cause"),
     [
-        ({"u": np.zeros((2, 2))}, mpjpy.ShapeMismatchError, r"out\['u'\] has shape"),
+        ({"u": np.zeros((2, 2))}, mpjpy.ShapeMismatchError, r'out\["u"\] has shape'),
         ({"u": np.zeros((6, 10), "f4")}, mpjpy.TypeMismatchError, "float32"),
         ({"t": np.zeros(3)}, mpjpy.ShapeMismatchError, r"\(3,\)"),
         ({"extra": None}, mpjpy.ShapeMismatchError, "on rank 1"),

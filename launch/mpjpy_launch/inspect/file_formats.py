@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from mpjpy import Error, FormatError, Type
 from mpjpy.files import npy
-from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, JAVA_DTYPES, read_frame_header
+from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, JAVA_DTYPES, aligned, read_frame_header
 from mpjpy_launch.inspect.outline import (
     SectionData,
     outline_buffer,
@@ -117,7 +117,7 @@ def _npy_arrays(memory: memoryview) -> Iterator[FilePart]:
         rest, rows = memory[start:], OutlineRows(None)
         try:
             header = npy.parse_header(bytes(rest[: npy.header_size(bytes(rest[:12]))]))
-            header.check_size(len(rest))
+            npy.check_size(header, len(rest))
             rows.kept.append(npy_row(start, rest, header))
         except Error as error:
             yield FilePart("", rows, [DamageError(start, str(error))])
@@ -133,7 +133,7 @@ def _java_sections(
     end, number, rows = 0, 0, OutlineRows(most_rows)
     try:
         while end < len(body.memory):
-            start = end + -end % 8
+            start = aligned(end)
             code = body.memory[start] if start < len(body.memory) else Type.BYTE
             if code in _JAVA_OBJECT_CODES:
                 kind = "an OBJECT" if code == Type.OBJECT else "a dynamic or undefined"

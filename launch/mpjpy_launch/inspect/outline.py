@@ -1,7 +1,6 @@
 """Outlines the body of a frame: its sections, and the values and arrays of those of type OBJECT."""
 
 import re
-import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from mpjpy import FormatError, LimitError, Type
 from mpjpy.codec import extensions, pickling, standard
 from mpjpy.codec.tokens import ContainerStart, TokenReader
-from mpjpy.wire import OBJECT_HEADER_SIZE, Section, read_section
+from mpjpy.wire import OBJECT_HEADER_SIZE, Section, aligned, read_object_header, read_section
 from mpjpy_launch.inspect.outline_rows import (
     SHOWN_CHARACTERS,
     SHOWN_VALUES,
@@ -43,7 +42,7 @@ class SectionData(NamedTuple):
 
     def section(self, after: int) -> tuple["SectionData", Section]:
         """Return the rest of the body from the next section on, and that section within it."""
-        start = after + -after % 8
+        start = aligned(after)
         rest = SectionData(self.memory[start:], self.offset + start, self.big)
         try:
             return rest, read_section(rest.memory, 0, self.big)
@@ -79,7 +78,7 @@ def outline_section(
     body: SectionData, after: int, place: str, rows: OutlineRows, depth: int
 ) -> int:
     """Add the rows of the next section, and return where it ends."""
-    start = after + -after % 8
+    start = aligned(after)
     if start < len(body.memory) and body.memory[start] == Type.OBJECT:
         return _ObjectSection(body, start, rows).outline(place, depth)
     rest, section = body.section(after)
@@ -107,8 +106,8 @@ class _ObjectSection:
         self.data = start + OBJECT_HEADER_SIZE
         if self.data > len(body.memory):
             raise DamageError(self.offset, "the data ends inside the header of an OBJECT section")
-        self.single, unused, self.count, self.length, self.arrays = struct.unpack_from(
-            ">xBHiQQ" if body.big else "<xBHiQQ", body.memory, start
+        self.single, unused, self.count, self.length, self.arrays = read_object_header(
+            body.memory, start, body.big
         )
         if unused:
             raise DamageError(self.offset, "the header of an OBJECT section is damaged")
@@ -217,7 +216,7 @@ class _ObjectSection:
         if type(slot) is not ArrayToken or not self.arrays:
             raise self._malformed("a reference to an array that it does not have")
         self.arrays -= 1
-        start = self.end + -self.end % 8
+        start = aligned(self.end)
         if self.body.memory[start : start + 1] not in (b"", bytes([Type.ARRAY])):
             raise DamageError(self.body.offset + start, "an OBJECT section lacks one of its arrays")
         if any(self.body.memory[self.end : start]):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpjpy import UnsupportedTypeError
-from mpjpy.files import npy
+from mpjpy.buffer.section_bytes import packed_elements
+from mpjpy.files.stored_array import StoredArray
 from mpjpy.wire import ArrayHeader, Section, WireType
 from mpjpy_launch.inspect.token_values import Opaque
 
@@ -98,25 +99,10 @@ def _type_text(wire_type: WireType) -> str:
         return str(wire_type)
 
 
-def _stored_index(index: int, header: ArrayHeader | None) -> int:
-    """Return where the element with this index in C order lies in the section."""
-    if header is None:
-        return index
-    position: list[int] = []
-    shape, stored = header.shape, 0
-    for extent in reversed(shape):
-        index, at = divmod(index, extent)
-        position.insert(0, at)
-    for axis in header.axes:
-        stored = stored * shape[axis] + position[axis]
-    return stored
-
-
 def _element_text(memory: memoryview, section: Section, index: int) -> str:
     assert section.wire_type is not None
     size = section.wire_type.itemsize
-    start = section.data + _stored_index(index, section.header) * size
-    data = memory[start : start + size]
+    data = packed_elements(memory, section, index, 1)
     if size <= _LARGEST_ELEMENT:
         try:
             element: Any = np.zeros(1, section.wire_type.dtype)
@@ -147,13 +133,12 @@ def array_row(place: str, offset: int, memory: memoryview, section: Section) -> 
     )
 
 
-def npy_row(offset: int, memory: memoryview, header: npy.NpyHeader) -> OutlineRow:
+def npy_row(offset: int, memory: memoryview, header: StoredArray) -> OutlineRow:
     """Describe the array of a .npy file, which starts `memory`."""
     dtype, count = header.dtype, math.prod(header.shape)
     texts = []
     if count and dtype.itemsize:
-        order: Any = "F" if header.fortran_order else "C"
-        array = np.ndarray(header.shape, dtype, memory, header.offset, order=order)
+        array = np.ndarray(header.shape, dtype, memory, header.offset, header.strides)
         for index in range(min(count, SHOWN_VALUES)):
             element = array.flat[index : index + 1].astype(dtype.newbyteorder("="))
             try:
@@ -170,7 +155,7 @@ def npy_row(offset: int, memory: memoryview, header: npy.NpyHeader) -> OutlineRo
         offset + header.offset,
         "",
         dtype_text(dtype.newbyteorder("=")),
-        f"{header.shape}{' Fortran' * header.fortran_order}",
+        f"{header.shape}{' Fortran' * header.is_fortran}",
         orders[0] if len(orders) == 1 else "",
         listing(texts, count),
     )

@@ -6,8 +6,9 @@ import msgpack
 
 from mpjpy import Error, FormatError, UnsupportedTypeError
 from mpjpy.codec import extensions, standard
-from mpjpy.codec.tokens import MSGPACK_ERRORS, LongString
+from mpjpy.codec.tokens import LongString
 from mpjpy.wire import ArrayHeader
+from mpjpy.wire.dtypes import MSGPACK_ERRORS
 
 _SHORT_BYTES = 1024
 # Standard types that read best as the text that Python gives them.
