@@ -34,6 +34,8 @@ ENDED_UNWAITED_REQUEST = "It ended a request that the program never waited for."
 
 
 class _ContextNames(Protocol):
+    """The names by which a report refers to a Context."""
+
     call: str | None
     purpose: str | None
 
@@ -51,6 +53,8 @@ class _Part(Protocol):
 
 
 class _Wait(Protocol):
+    """An Operation, or a loop of `test` or `iprobe`."""
+
     @property
     def needs_any(self) -> bool: ...
     def unfinished(self) -> Sequence[_Part]: ...

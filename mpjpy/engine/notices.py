@@ -21,6 +21,8 @@ CountsByRank: TypeAlias = Sequence[tuple[int, int]]
 
 
 class NoticeKind(IntEnum):
+    """The kinds of control message about a communicator that is closed or broken."""
+
     CLOSED = 0
     """The sender has closed the context: the number of its collectives, and a CloseNotice."""
     BROKEN = 1

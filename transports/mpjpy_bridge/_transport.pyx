@@ -1,7 +1,7 @@
 """The engine's side of the bridge. Its endpoints talk to the I/O thread through two queues.
 
 A rendezvous payload travels in chunks, and the I/O thread sends a chunk only when the receiver has
-given a credit for it.
+given a credit for it. These credits count chunks, and are separate from the engine's, which count bytes.
 """
 
 cimport cython
@@ -23,7 +23,7 @@ from mpjpy.arena import message_arena
 EAGER, CHUNK, CREDITS = range(3)
 
 cdef enum:
-    INLINE_BYTES = 1 << 16
+    EAGER_LIMIT = 1 << 16
     CHUNK_BYTES = 1 << 18
     INITIAL_CREDITS = 32
     STAGED_CHUNKS = 8
@@ -49,7 +49,7 @@ cdef class BridgeTransport(Transport):
         cdef BridgeEndpoint endpoint = BridgeEndpoint.__new__(BridgeEndpoint)
         endpoint.transport, endpoint.rank, endpoint.identity = self, rank, identity
         endpoint.arrived_chunks = {}
-        endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = INLINE_BYTES
+        endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = EAGER_LIMIT
         endpoint.wakes_receiver = True
         return self.endpoints.setdefault(rank, endpoint)
 
@@ -112,7 +112,7 @@ cdef class BridgeEndpoint(Endpoint):
         self.reserved = None
         return send
 
-    cdef Transfer send_payload(self, Cursor payload, SendMode mode, bint swapped, size_t credits):
+    cdef Transfer send_payload(self, Cursor payload, SendMode mode, bint swapped, size_t credit):
         cdef BridgeSend send = BridgeSend.__new__(BridgeSend)
         cdef uint64_t capacity = STAGED_CHUNKS * CHUNK_BYTES if is_pipelined(mode) else payload.remaining
         send.staging = arena.take(clamped(min(capacity, payload.remaining)))

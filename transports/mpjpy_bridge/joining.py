@@ -27,9 +27,9 @@ from mpjpy.engine import (
 )
 from mpjpy.errors import LaunchError
 from mpjpy_bridge.address_exchange import AddressServer, RankAddress, fetch_addresses
+from mpjpy_bridge.bridge_members import BridgeMembers
 from mpjpy_bridge.io_thread import IoThread
 from mpjpy_bridge.keys import CurveKeyPair, Sockets
-from mpjpy_bridge.members import BridgeMembers
 from mpjpy_bridge.options import Options
 from mpjpy_threads import new_engine, single_rank
 

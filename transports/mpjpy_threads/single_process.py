@@ -16,7 +16,7 @@ from mpjpy.engine import (
     stop_engine,
     wait_until,
 )
-from mpjpy_threads.members import ThreadMembers
+from mpjpy_threads.thread_members import ThreadMembers
 
 
 def world() -> Comm:

@@ -20,13 +20,13 @@ from mpjpy.engine import (
     wait_until,
 )
 from mpjpy.errors import CollectiveMismatchError, PeerError
-from mpjpy_threads.members import ThreadMembers
+from mpjpy_threads.thread_members import ThreadMembers
 
 _GRACE_SECONDS = 5.0
 
 
 class _Aborted(BaseException):
-    """Raised in a rank because another rank has failed. `except Exception` must not catch it."""
+    """The exception that ends a rank after another has failed. `except Exception` misses it."""
 
 
 def _abort() -> None:

@@ -1,19 +1,19 @@
-"""Decides which of a rank's waits get a `Watch`: long blocking waits, and long busy-waits."""
+"""Decides which waits get a `Watch`: long blocking waits, and long loops of `test` or `iprobe`."""
 
 import time
 from collections.abc import Hashable
 from typing import ClassVar
 
-from mpjpy.diagnostics.deadlock.watch import GRACE, DetectorState, Watch
+from mpjpy.diagnostics.deadlock.watch import GRACE_FACTOR, DetectorState, Watch
 from mpjpy.diagnostics.deadlock.wording import WaitPart
 from mpjpy.engine import Engine, Operation
 
 _SHORT_TIMEOUT = 1.0  # seconds; a wait with such a timeout is about to end by itself
-_IDLE_TURN_SECONDS = 150e-6  # of CPU between two tests; a loop that takes more is doing work
+_IDLE_LOOP_SECONDS = 150e-6  # of CPU between two tests; a loop that takes more is doing work
 
 
 class Detector:
-    """One rank's deadlock detector, as the engine sees it."""
+    """One rank's deadlock detector. `DeadlockDetector` in engine/observers.py has its interface."""
 
     def __init__(self, engine: Engine) -> None:
         self._state = DetectorState(engine)
@@ -33,7 +33,7 @@ class Detector:
         if busy_wait is None or busy_wait.events != self._state.engine.events:
             self._end_busy_wait()
             busy_wait = self._busy_wait = BusyWait(self._state)
-        busy_wait.note_test(operation)
+        busy_wait.add_test(operation)
 
     def _end_busy_wait(self) -> None:
         busy_wait, self._busy_wait = self._busy_wait, None
@@ -59,14 +59,14 @@ class BusyWait:
     def unfinished(self) -> list[WaitPart]:
         return list(self._parts.values())
 
-    def note_test(self, operation: Operation) -> None:
+    def add_test(self, operation: Operation) -> None:
         for part in operation.unfinished():
             self._parts[part.kind, part.context, part.peer, part.tag] = part
         self._tests += 1
         if self.watch is not None:
             self.watch.step(is_quiet=True)
-        elif time.monotonic() - self._start > self._state.engine.deadlock_after * GRACE / 2:
-            is_idle = time.process_time() - self._cpu_at_start < self._tests * _IDLE_TURN_SECONDS
+        elif time.monotonic() - self._start > self._state.engine.deadlock_after * GRACE_FACTOR / 2:
+            is_idle = time.process_time() - self._cpu_at_start < self._tests * _IDLE_LOOP_SECONDS
             if is_idle and self._state.watching.acquire(blocking=False):
                 self.watch = Watch(self._state, self, "its loop may still end", is_busy_wait=True)
             self._start_measuring()

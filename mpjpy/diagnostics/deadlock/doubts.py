@@ -66,7 +66,7 @@ def _programs_handlers() -> list[str]:
 
 
 def _is_idle_in_pool(thread: threading.Thread) -> bool:
-    """The threads of concurrent.futures are no daemons, though they live on without work."""
+    """Tell whether it is a concurrent.futures thread without work. Those are not daemon threads."""
     frame = sys._current_frames().get(thread.ident or 0)
     runs_in = "" if frame is None else frame.f_globals.get("__name__")
     return runs_in == "concurrent.futures.thread" or (

@@ -28,13 +28,13 @@ class GatherTree:
         self._parent: WaitId | None = None
         self._children: set[WaitId] = set()
         self._has_lost_parent = False
-        # These three are by rank, since a rank's new wait replaces its old one.
+        # These three are keyed by a rank's identity, since its new wait replaces its old one.
         self._neighbours: dict[Hashable, WaitId] = {}
         self._newest: dict[Hashable, PackedRecord] = {}
         self._unsent: dict[Hashable, PackedRecord] = {}
         self.records: dict[WaitId, WaitRecord] = {}
-        # What has come since the watch last looked for a deadlock.
-        self.has_new_records = self.has_new_verdict = False
+        # Since the watch last looked for a deadlock: any record, and one of a wait that has raised.
+        self.has_new_records = self.has_new_report = False
 
     @property
     def is_root(self) -> bool:
@@ -60,7 +60,7 @@ class GatherTree:
 
     def add_neighbour(self, wait: WaitId) -> None:
         """Remember a wait that shares an edge of the graph with this one."""
-        self._neighbours[wait.rank] = wait
+        self._neighbours[wait.identity] = wait
 
     def join(self, other: WaitId) -> None:
         """Merge this wait's tree with the tree of `other`."""
@@ -86,15 +86,15 @@ class GatherTree:
 
     def add(self, new: PackedRecord) -> None:
         """Keep a record, unless that rank has already given a newer one."""
-        rank = new.wait.rank
-        if known := self._newest.get(rank):
+        identity = new.wait.identity
+        if known := self._newest.get(identity):
             if (known.wait.number, known.version) >= (new.wait.number, new.version):
                 return
             del self.records[known.wait]
-        self._newest[rank] = self._unsent[rank] = new
+        self._newest[identity] = self._unsent[identity] = new
         self.records[new.wait] = record = WaitRecord.unpack(new.packed)
         self.has_new_records = True
-        self.has_new_verdict |= bool(record.verdict)
+        self.has_new_report |= bool(record.report)
 
     def send_to_parent(self) -> None:
         if self._parent is not None and self._unsent:

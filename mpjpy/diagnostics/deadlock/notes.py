@@ -1,4 +1,4 @@
-"""The notes that the ranks' detectors send each other, as control messages of the engine."""
+"""The control messages that the ranks' detectors send each other, which the engine calls notes."""
 
 from collections.abc import Hashable, Iterator
 from enum import IntEnum
@@ -10,18 +10,18 @@ from mpjpy.engine import Endpoint, Engine, send_detector_note
 
 
 class WaitId(NamedTuple):
-    """Names one long wait of one rank. Waits compare by their priority first."""
+    """The name of one long wait of one rank. The `priority` decides its place in gathering.py."""
 
     priority: int
-    rank: Hashable
-    """The rank's identity, which is the same in every communicator."""
+    identity: Hashable
+    """The name of the rank, which is the same in every communicator."""
     number: int
 
 
 class NoteKind(IntEnum):
-    """What a note says. Its content is in brackets."""
+    """The kinds of note. The comments give what each says, and its content in brackets."""
 
-    # polls.py
+    # queries.py
     QUERY = 0  # "Do you wait too?" [the contexts in which I also want your message counts]
     END_QUERY = 1  # "My wait has ended."
     ANSWER = 2  # "I wait too." [the communicators in which I wait for any rank]
@@ -45,7 +45,7 @@ class DetectorNote(NamedTuple):
 
 
 class NoteChannel:
-    """Sends and receives the notes of the wait `own`."""
+    """The channel through which the wait `own` sends and receives its notes."""
 
     def __init__(self, engine: Engine, own: WaitId) -> None:
         self.engine, self.own = engine, own
@@ -59,7 +59,7 @@ class NoteChannel:
 
     def send(self, to: WaitId, kind: NoteKind, content: object = None) -> None:
         """Send a note to a wait of any rank."""
-        if endpoint := self._endpoint_towards(to.rank):
+        if endpoint := self._endpoint_towards(to.identity):
             self.send_to_peer(endpoint, to, kind, content)
 
     def receive(self) -> Iterator[DetectorNote]:
@@ -71,13 +71,15 @@ class NoteChannel:
             self.learn_route(sender, endpoint)
             if to == self.own:
                 yield DetectorNote(endpoint, sender, NoteKind(kind), content)
-            elif to.rank != self.own.rank and (onward := self._endpoint_towards(to.rank)):
+            elif to.identity != self.own.identity and (
+                onward := self._endpoint_towards(to.identity)
+            ):
                 send_detector_note(self.engine, onward, packed)
 
     def learn_route(self, wait: WaitId, endpoint: Endpoint) -> None:
         """Remember who first told of `wait`, in case no transport of this rank reaches its rank."""
-        self._routes.setdefault(wait.rank, endpoint)
+        self._routes.setdefault(wait.identity, endpoint)
 
-    def _endpoint_towards(self, rank: Hashable) -> Endpoint | None:
-        direct = (transport.find(rank) for transport in self.engine.transports)
-        return next(filter(None, direct), self._routes.get(rank))
+    def _endpoint_towards(self, identity: Hashable) -> Endpoint | None:
+        direct = (transport.find(identity) for transport in self.engine.transports)
+        return next(filter(None, direct), self._routes.get(identity))

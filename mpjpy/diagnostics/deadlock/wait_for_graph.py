@@ -1,4 +1,4 @@
-"""The wait-for graph: what each wait puts on record, and which waits are deadlocked.
+"""The wait-for graph: each wait's record of its edges, and which waits are deadlocked.
 
 A node is a wait, or a communicator. Its edges are grouped into needs: the node is blocked until
 every need is met, and a need is met as soon as any one of its nodes has ended. So a receive has
@@ -6,7 +6,7 @@ one need of one node, `wait_all` several such needs, and `wait_any` one need of 
 
 A wait for ANY_SOURCE has an edge to its communicator, and the communicator one to the wait of each
 member. With P such waits, that makes 2 P edges and not P * P. These edges are not proved by an
-answer of each member. In its place, the members' message counts show that nothing is in flight.
+answer from each member. Instead, the members' message counts show that nothing is in flight.
 """
 
 import itertools
@@ -26,7 +26,7 @@ Needs: TypeAlias = Sequence[Sequence[GraphNode]]
 
 
 class MessageCounts(NamedTuple):
-    """The messages that one member of a communicator has sent to each other one, or received."""
+    """How many messages one member of a communicator has sent to each peer, or received from it."""
 
     communicator: CommunicatorId
     size: int
@@ -35,16 +35,16 @@ class MessageCounts(NamedTuple):
 
 
 class WaitFacts(NamedTuple):
-    """What one wait adds to the graph."""
+    """The edges of one wait, and the message counts that prove the edges for ANY_SOURCE."""
 
     needs: Needs
     is_in_doubt: bool
     sent: Sequence[MessageCounts]
-    """Of this rank, in each communicator in which a wait for ANY_SOURCE may depend on it."""
+    """This rank's counts, in each communicator in which a wait for ANY_SOURCE may depend on it."""
     sent_by_departed: Sequence[MessageCounts] = ()
-    """Of members that have closed such a communicator, and so have no wait to speak for them."""
+    """The counts of members that have closed such a communicator, and so have no record."""
     received: Sequence[MessageCounts] = ()
-    """Of this rank, in each communicator in which it waits for ANY_SOURCE."""
+    """This rank's counts, in each communicator in which it waits for ANY_SOURCE."""
 
 
 class WaitRecord(NamedTuple):
@@ -52,7 +52,7 @@ class WaitRecord(NamedTuple):
 
     facts: WaitFacts
     description: WaitDescription
-    verdict: Sequence[ReportParagraph] = ()
+    report: Sequence[ReportParagraph] = ()
     """The report, if this wait has already raised DeadlockError."""
 
     def pack(self) -> bytes:
@@ -60,31 +60,29 @@ class WaitRecord(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
-        (needs, is_in_doubt, *counts), description, verdict = msgpack.unpackb(
-            packed, use_list=False
-        )
+        (needs, is_in_doubt, *counts), description, report = msgpack.unpackb(packed, use_list=False)
         facts = WaitFacts(needs, is_in_doubt, *([MessageCounts(*c) for c in of] for of in counts))
-        return cls(facts, WaitDescription(*description), [ReportParagraph(*p) for p in verdict])
+        return cls(facts, WaitDescription(*description), [ReportParagraph(*p) for p in report])
 
 
 def deadlocked(records: Mapping[WaitId, WaitRecord]) -> dict[GraphNode, Needs]:
     """Return the nodes that can never end, each with the needs that can never be met.
 
-    This is graph reduction. Every node starts as a suspect, and stays one only while it has a
-    need whose nodes are all suspects. A wait without a record may end, so it is never a suspect.
+    This is graph reduction. Every node starts as blocked, and stays so only while it has a need
+    whose nodes are all blocked. A wait without a record may end, so it never counts as blocked.
     """
     graph = _graph({wait: record.facts for wait, record in records.items()})
     dependents = defaultdict(list)
     for node, needs in graph.items():
         for needed in itertools.chain(*needs):
             dependents[needed].append(node)
-    suspects, to_check = set(graph), list(graph)
+    blocked, to_check = set(graph), list(graph)
     while to_check:
         node = to_check.pop()
-        if node in suspects and not any(map(suspects.issuperset, graph[node])):
-            suspects.remove(node)
+        if node in blocked and not any(map(blocked.issuperset, graph[node])):
+            blocked.remove(node)
             to_check += dependents[node]
-    return {node: list(filter(suspects.issuperset, graph[node])) for node in suspects}
+    return {node: list(filter(blocked.issuperset, graph[node])) for node in blocked}
 
 
 def reachable(graph: Mapping[GraphNode, Needs], starts: Iterable[GraphNode]) -> set[GraphNode]:

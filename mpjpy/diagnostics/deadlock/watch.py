@@ -12,7 +12,7 @@ from mpjpy.diagnostics.deadlock import wording
 from mpjpy.diagnostics.deadlock.doubts import OtherSenders
 from mpjpy.diagnostics.deadlock.gathering import GatherTree, PackedRecord
 from mpjpy.diagnostics.deadlock.notes import DetectorNote, NoteChannel, NoteKind, WaitId
-from mpjpy.diagnostics.deadlock.polls import PeerPoll, PeerQuery
+from mpjpy.diagnostics.deadlock.queries import PeerQuery, QueryProtocol
 from mpjpy.diagnostics.deadlock.wait_for_graph import (
     GraphNode,
     WaitFacts,
@@ -24,15 +24,15 @@ from mpjpy.diagnostics.deadlock.wording import ReportParagraph
 from mpjpy.engine import Awaited, Endpoint, Engine
 from mpjpy.errors import DeadlockError
 
-GRACE = 10  # times MPJPY_DEADLOCK_AFTER, in which an idle thread or a handler may still send
-_POLLS = 8  # in the time of one MPJPY_DEADLOCK_AFTER
+GRACE_FACTOR = 10  # the grace period of doubts.py, as a multiple of MPJPY_DEADLOCK_AFTER
+_UPDATES = 8  # how often a wait updates its record in MPJPY_DEADLOCK_AFTER seconds
 _PRIORITIES = 2**30
 _MOST_WARNINGS = 256
 
 
 @dataclass
 class DetectorState:
-    """What lasts from one of a rank's watches to the next."""
+    """The state of a rank's detector that lasts from one watch to the next."""
 
     engine: Engine
     queries: dict[Endpoint, PeerQuery] = field(default_factory=dict)
@@ -43,9 +43,10 @@ class DetectorState:
 
 
 class Watch:
-    """The detector's work for one long wait. It releases `state.watching` when it is closed.
+    """The detector's state for one long wait. It releases `state.watching` when it is closed.
 
-    A `lasting_doubt` says why the wait may end by itself.
+    A doubt is a sentence for the report that says why the wait may end by itself, or else "". The
+    `lasting_doubt` holds for the whole wait, as a timeout does.
     """
 
     def __init__(
@@ -53,23 +54,24 @@ class Watch:
     ) -> None:
         self._state, self._engine, self._awaited = state, state.engine, awaited
         self._lasting_doubt, self._is_busy_wait = lasting_doubt, is_busy_wait
-        self._interval = state.engine.deadlock_after / _POLLS
-        self._other_senders = OtherSenders(state.engine.deadlock_after * GRACE)
+        self._interval = state.engine.deadlock_after / _UPDATES
+        self._other_senders = OtherSenders(state.engine.deadlock_after * GRACE_FACTOR)
         self._start(self._current_doubt())
 
     def _start(self, doubt: str) -> None:
         """Begin as a wait of which no other rank has heard."""
-        rank = self._engine.local.identity
-        # A busy-wait may stop at any time without notice, so no blocking wait becomes its child.
-        priority = hash((*rank, 0)) % _PRIORITIES - _PRIORITIES * self._is_busy_wait
-        self._id = WaitId(priority, rank, next(self._state.wait_numbers))
+        identity = self._engine.local.identity
+        # The priority is pseudo-random. A busy-wait may stop at any time without telling anyone, so
+        # it gets a lower one than any blocking wait, and never becomes the parent of one.
+        priority = hash((*identity, 0)) % _PRIORITIES - _PRIORITIES * self._is_busy_wait
+        self._id = WaitId(priority, identity, next(self._state.wait_numbers))
         self._channel = NoteChannel(self._engine, self._id)
         self._tree = GatherTree(self._channel)
-        self._poll = PeerPoll(self._channel, self._tree, self._state.queries)
+        self._protocol = QueryProtocol(self._channel, self._tree, self._state.queries)
         self._doubt, self._versions = doubt, itertools.count(1)
         self._facts: WaitFacts | None = None
         self._reported: set[WaitId] = set()
-        self._next_poll, self._may_owe_warning = 0.0, False
+        self._next_update, self._warning_may_be_due = 0.0, False
 
     def _current_doubt(self) -> str:
         return self._lasting_doubt or self._other_senders.doubt()
@@ -78,27 +80,27 @@ class Watch:
         """Do what is due, or raise DeadlockError. `is_quiet`: no transfer can advance."""
         for note in self._channel.receive():
             self._read(note)
-        polls_now = is_quiet and time.monotonic() >= self._next_poll
-        if polls_now:
+        updates_now = is_quiet and time.monotonic() >= self._next_update
+        if updates_now:
             self._update_record()
         if is_quiet:
-            self._poll.answer_queries()
+            self._protocol.answer_queries()
         self._tree.send_to_parent()
-        if self._tree.has_new_records and (polls_now or self._tree.has_new_verdict):
+        if self._tree.has_new_records and (updates_now or self._tree.has_new_report):
             self._find_deadlock()
-        elif polls_now and self._may_owe_warning and self._tree.is_root:
+        elif updates_now and self._warning_may_be_due and self._tree.is_root:
             self._warn_of_doubtful_cycle()
 
     def close(self) -> None:
         try:
             self._tree.disband()
-            self._poll.close()
+            self._protocol.close()
         finally:
             self._state.watching.release()
 
     def _read(self, note: DetectorNote) -> None:
         if note.kind in (NoteKind.QUERY, NoteKind.END_QUERY, NoteKind.ANSWER):
-            self._poll.read(note)
+            self._protocol.read(note)
         elif note.kind == NoteKind.RAISE:
             self._raise([ReportParagraph(*paragraph) for paragraph in note.content])
         elif note.kind == NoteKind.WARN:
@@ -110,14 +112,14 @@ class Watch:
             self._tree.read(note)
 
     def _update_record(self) -> None:
-        """Poll the peers, and put this wait's edges on record if they have changed."""
+        """Query the peers, and make a new record of this wait if its edges have changed."""
         if (doubt := self._current_doubt()) != self._doubt:
             # Other ranks rely on a record to stay true, so the wait goes on under a new id.
             self._tree.disband()
             self._start(doubt)
-        self._next_poll = time.monotonic() + self._interval
+        self._next_update = time.monotonic() + self._interval
         self._tree.rejoin()
-        facts = self._poll.poll(self._awaited, bool(doubt), least_age=self._interval)
+        facts = self._protocol.query_peers(self._awaited, bool(doubt), min_age=self._interval)
         if (facts.needs or facts.sent_by_departed) and facts != self._facts:
             self._facts = facts
             self._tree.add(self._packed(WaitRecord(facts, self._description())))
@@ -135,54 +137,55 @@ class Watch:
         Every wait tries this on the records that it has. The root of the tree gets them all.
         """
         tree = self._tree
-        tree.has_new_records = tree.has_new_verdict = False
-        self._may_owe_warning = True
+        tree.has_new_records = tree.has_new_report = False
+        self._warning_may_be_due = True
         self._reported &= tree.records.keys()
         certain = {wait: each for wait, each in tree.records.items() if not each.facts.is_in_doubt}
         stuck = deadlocked(certain)
         new = [
             wait
             for wait, record in certain.items()
-            if wait in stuck and wait not in self._reported and not record.verdict
+            if wait in stuck and wait not in self._reported and not record.report
         ]
         if not new:
             return
-        verdict = self._paragraphs(reachable(stuck, new))
+        report = self._paragraphs(reachable(stuck, new))
         self._reported.update(new)
         for wait in new:
             if wait != self._id:
-                self._channel.send(wait, NoteKind.RAISE, verdict)
+                self._channel.send(wait, NoteKind.RAISE, report)
         if self._id in new:
-            self._raise(verdict)
+            self._raise(report)
 
     def _warn_of_doubtful_cycle(self) -> None:
-        """Once records have stopped coming, have the lowest rank of such a cycle print a report."""
-        self._may_owe_warning, records = False, self._tree.records
+        """Have the lowest rank print a report of a cycle that goes through a wait in doubt."""
+        self._warning_may_be_due, records = False, self._tree.records
         stuck = deadlocked(records)
         doubtful = {wait for wait in records if wait in stuck and records[wait].facts.is_in_doubt}
         involved = reachable(stuck, doubtful - self._reported)
         if waits := [wait for wait in records if wait in involved]:
             self._reported |= doubtful
-            report = wording.deadlock_report(self._paragraphs(involved), None)
-            text = f"mpjpy: these ranks wait for each other, and go on waiting:\n{report}"
+            lines = wording.deadlock_report(self._paragraphs(involved), None)
+            text = f"mpjpy: these ranks wait for each other, and go on waiting:\n{lines}"
             lowest = min(waits, key=lambda wait: records[wait].description.rank)
             self._channel.send(lowest, NoteKind.WARN, text)
 
     def _paragraphs(self, nodes: set[GraphNode]) -> list[ReportParagraph]:
         records = [record for wait, record in self._tree.records.items() if wait in nodes]
-        earlier = next((record.verdict for record in records if record.verdict), ())
-        new = [record.description for record in records if not record.verdict]
+        earlier = next((record.report for record in records if record.report), ())
+        new = [record.description for record in records if not record.report]
         return wording.extend_report(earlier, new)
 
-    def _raise(self, verdict: Sequence[ReportParagraph]) -> NoReturn:
-        """First tell the ranks that wait for this one, since the root may not have heard of them.
+    def _raise(self, report: Sequence[ReportParagraph]) -> NoReturn:
+        """Tell the ranks that wait for this one, and raise DeadlockError.
 
-        They get a record in which this wait needs itself, and so find that they are deadlocked too.
+        The root may not have heard of those ranks. They get a record in which this wait needs
+        itself, and so find that they are deadlocked too.
         """
         description = self._description()
-        facts = WaitFacts(needs=[[self._id]], is_in_doubt=False, sent=self._poll.sent_counts())
-        record = self._packed(WaitRecord(facts, description, verdict))
+        facts = WaitFacts(needs=[[self._id]], is_in_doubt=False, sent=self._protocol.sent_counts())
+        record = self._packed(WaitRecord(facts, description, report))
         for peer, query in self._state.queries.items():
             self._channel.send_to_peer(peer, query.wait, NoteKind.RECORDS, [record])
-        report = wording.deadlock_report(verdict, description)
-        raise DeadlockError(f"these ranks wait for each other:\n{report}")
+        lines = wording.deadlock_report(report, description)
+        raise DeadlockError(f"these ranks wait for each other:\n{lines}")

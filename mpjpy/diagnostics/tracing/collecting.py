@@ -32,6 +32,8 @@ _WAIT_FOR_RECORDS, _WAIT_FOR_COLLECTOR = 3, 60
 
 
 class _CollectorNote(IntEnum):
+    """The kinds of control message that the ranks' collectors send each other."""
+
     SEND_WHEN_LEAVING = 0
     SEND_NOW = 1  # the sender has failed
     RECORD = 2

@@ -1,4 +1,4 @@
-"""Polls the ranks that a wait depends on, and answers other ranks' polls.
+"""Asks the ranks that a wait depends on whether they wait too, and answers their queries.
 
 A wait for ANY_SOURCE depends on every member of its communicator, but does not ask them all. It
 asks the members after its own rank, up to the next one that waits for ANY_SOURCE too. So all such
@@ -30,27 +30,27 @@ from mpjpy.engine import (
     sent_counts,
 )
 
-Source: TypeAlias = Endpoint | Context
+Partner: TypeAlias = Endpoint | Context
 """Who must act to end a send or a receive: one peer, or any member of a communicator."""
 
 
 class PeerQuery(NamedTuple):
-    """Another rank's open question. It also wants this rank's message counts in `contexts`."""
+    """A peer's query, which holds until its `wait` ends. It wants message counts in `contexts`."""
 
     wait: WaitId
     contexts: Sequence[int]
 
 
 class PeerAnswer(NamedTuple):
-    """A peer has been known `since` then to be in `wait`."""
+    """A peer's answer that it is in `wait`. `since` is the time at which that first arrived."""
 
     wait: WaitId
     since: float
     waits_for_any_in: Sequence[CommunicatorId]
 
 
-class PeerPoll:
-    """The questions and answers of one wait. `queries` are the rank's, and outlast the wait."""
+class QueryProtocol:
+    """The queries and answers of one wait. `queries` has those from peers, and outlasts it."""
 
     def __init__(
         self, channel: NoteChannel, tree: GatherTree, queries: dict[Endpoint, PeerQuery]
@@ -85,27 +85,27 @@ class PeerPoll:
             self._tree.add_neighbour(asker)
             self._channel.send_to_peer(peer, asker, NoteKind.ANSWER, communicators)
 
-    def poll(self, awaited: Awaited, is_in_doubt: bool, least_age: float) -> WaitFacts:
+    def query_peers(self, awaited: Awaited, is_in_doubt: bool, min_age: float) -> WaitFacts:
         """Ask the peers that have not been asked yet, and return what the answers prove so far.
 
         An answer can overtake MPI's notice that a send is complete, so it only counts once it is
-        `least_age` seconds old.
+        `min_age` seconds old.
         """
-        alternatives = _alternatives(awaited)
-        sources = dict.fromkeys(itertools.chain(*alternatives))
-        for_any = {each: _id_of(each) for each in sources if isinstance(each, Context)}
+        needed = _needed_partners(awaited)
+        partners = dict.fromkeys(itertools.chain(*needed))
+        for_any = {each: _id_of(each) for each in partners if isinstance(each, Context)}
         if for_any != self._waits_for_any_in:  # then this rank's earlier answers are out of date
             self._waits_for_any_in, self._unanswered = for_any, set(self._queries)
-        for source in sources:
-            if isinstance(source, Endpoint):
-                self._ask(source)
-        needs = self._proved_needs(alternatives, least_age)
-        departed = [counts for context in for_any for counts in self._poll_members(context)]
+        for partner in partners:
+            if isinstance(partner, Endpoint):
+                self._ask(partner)
+        needs = self._proved_needs(needed, min_age)
+        departed = [counts for context in for_any for counts in self._query_members(context)]
         received = [_counts(context, of_sent=False) for context in for_any]
         return WaitFacts(needs, is_in_doubt, self.sent_counts(), departed, received)
 
     def sent_counts(self) -> list[MessageCounts]:
-        """Return what this rank has sent in each communicator in which a wait for any needs it."""
+        """Return what this rank has sent in each communicator with a wait for ANY_SOURCE."""
         numbers = {context.number for context in self._waits_for_any_in}
         numbers.update(*(query.contexts for query in self._queries.values()))
         contexts = filter(None, map(self._engine.contexts.get, sorted(numbers)))
@@ -120,8 +120,8 @@ class PeerPoll:
             self._asked.setdefault(peer, set()).update(contexts)
             self._channel.send_to_peer(peer, None, NoteKind.QUERY, list(self._asked[peer]))
 
-    def _poll_members(self, context: Context) -> Iterator[MessageCounts]:
-        """Ask this wait's share of the members, and yield the counts of those that have left."""
+    def _query_members(self, context: Context) -> Iterator[MessageCounts]:
+        """Ask the members after this rank, and yield the counts of those that have left."""
         communicator, limit = self._waits_for_any_in[context], context.size
         for distance in range(1, context.size):
             if distance == limit:
@@ -135,35 +135,35 @@ class PeerPoll:
             self._ask(peer.endpoint, peer.context)
             answer = self._answers.get(peer.endpoint)
             if close_notice is not None or answer is None:
-                # The share may end at this member, so go at most as far again for now.
+                # If it waits for ANY_SOURCE, it asks the rest. So go only twice as far for now.
                 limit = min(limit, 2 * distance)
             elif communicator in answer.waits_for_any_in:
                 return
 
-    def _proved_needs(self, alternatives: list[list[Source]], least_age: float) -> Needs:
-        nodes: dict[Source, GraphNode] = {}
+    def _proved_needs(self, needed: list[list[Partner]], min_age: float) -> Needs:
+        nodes: dict[Partner, GraphNode] = {}
         for context, communicator in self._waits_for_any_in.items():
             nodes[context] = communicator
         for peer, answer in self._answers.items():
-            if time.monotonic() - answer.since >= least_age:
+            if time.monotonic() - answer.since >= min_age:
                 nodes[peer] = answer.wait
         return [
-            [nodes[source] for source in sources]
-            for sources in alternatives
-            if all(source in nodes for source in sources)
+            [nodes[partner] for partner in partners]
+            for partners in needed
+            if all(partner in nodes for partner in partners)
         ]
 
 
-def _alternatives(awaited: Awaited) -> list[list[Source]]:
-    """Return lists of sources. The wait ends only after one source of each list has acted."""
-    sources = dict.fromkeys(map(_source, awaited.unfinished()))
-    known = [source for source in sources if source is not None]
+def _needed_partners(awaited: Awaited) -> list[list[Partner]]:
+    """Return a list for each need. The wait ends only after one partner in each list has acted."""
+    partners = dict.fromkeys(map(_partner, awaited.unfinished()))
+    known = [partner for partner in partners if partner is not None]
     if not awaited.needs_any:
-        return [[source] for source in known]
-    return [known] if known and None not in sources else []
+        return [[partner] for partner in known]
+    return [known] if known and None not in partners else []
 
 
-def _source(part: WaitPart) -> Source | None:
+def _partner(part: WaitPart) -> Partner | None:
     """Return None for a part that will end without any other rank's help."""
     if part.done or (isinstance(part, Receive) and part.matched):
         return None
