@@ -142,7 +142,7 @@ def test_no_private_name_is_imported_across_packages():
         ("from mpjpy.arena._arena import Arena", 1),
         ("from mpjpy.arena import _arena", 1),
         ("import mpjpy.arena._arena as arena", 1),
-        ("def late():\n    from ..memory.bulk import _CHUNK", 1),
+        ("def late():\n    from ..memory.byte_functions import _CHUNK", 1),
         ("from mpjpy.arena._arena cimport Arena", 0),
         ("from mpjpy.codec._codec import encode", 0),
         ("from mpjpy import __version__", 0),

@@ -1,6 +1,6 @@
 import sys
 
-from mpjpy.app.cli import main
+from mpjpy.app.command_line import main
 
 if __name__ == "__main__":
     sys.exit(main())

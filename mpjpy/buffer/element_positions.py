@@ -67,7 +67,7 @@ class ElementPositions(ABC):
 
 
 class ConsecutivePositions(ElementPositions):
-    """`count` consecutive elements from `offset` on; with None, all that follow."""
+    """The positions of `count` elements from `offset` on. With None, of all that follow."""
 
     def __init__(self, length: int, offset: int, count: int | None) -> None:
         self._offset = offset = index(offset)
@@ -87,7 +87,7 @@ class ConsecutivePositions(ElementPositions):
 
 
 class IndexedPositions(ElementPositions):
-    """The elements at `indexes`, none of which may be negative."""
+    """The positions in `indexes`, none of which may be negative."""
 
     def __init__(self, length: int, indexes: ArrayLike) -> None:
         # The kernels trust these, and a scatter could overwrite the caller's own copy.
@@ -113,7 +113,7 @@ class IndexedPositions(ElementPositions):
 
 
 class StridedPositions(ElementPositions):
-    """The elements at `offset + sum(i[d] * strides[d])`, the last index varying fastest."""
+    """The positions `offset + sum(i[d] * strides[d])`, the last index varying fastest."""
 
     def __init__(
         self, length: int, offset: int, extents: Iterable[int], strides: Iterable[int]

@@ -4,7 +4,7 @@ from typing import Any
 
 from mpjpy.buffer.element_positions import ElementPositions
 from mpjpy.buffer.section_bytes import element_for, packed_elements
-from mpjpy.codec import plan_payload, read_payload
+from mpjpy.codec import bind_payload, read_payload
 from mpjpy.errors import BufferUnderflowError, SectionSizeMismatchError, WrongStateError
 from mpjpy.wire import ArrayHeader, Section, Type, read_section
 
@@ -80,7 +80,7 @@ class SectionReader:
         data, count = self.body[section.data : section.end], section.elements
         # With the header of an ARRAY section, the codec checks `out` as for any array.
         header = ArrayHeader(section.wire_type, (count,), section.big).to_bytes()
-        incoming, _ = plan_payload(header, len(header) + len(data), section.big, out)
+        incoming, _ = bind_payload(header, len(header) + len(data), section.big, out)
         incoming.unpack(data)
         return incoming.result()
 

@@ -8,7 +8,7 @@ import numpy as np
 from mpjpy.arena import Arena
 from mpjpy.buffer.element_positions import ElementPositions
 from mpjpy.buffer.section_bytes import element_for, packed_objects, plain_header
-from mpjpy.codec import Outgoing, encode, payload_head_size
+from mpjpy.codec import Outgoing, encode, read_description_size
 from mpjpy.errors import BufferOverflowError, LimitError, UnsupportedTypeError
 from mpjpy.wire import (
     FRAME_HEADER_SIZE,
@@ -27,7 +27,7 @@ _JAVA_TYPES = {wire_type(dtype).description: type for type, dtype in JAVA_DTYPES
 
 
 class SectionWriter:
-    """The sections of a message that is not committed yet.
+    """The writer of a Buffer's sections, until the Buffer is committed.
 
     The last section is open, and its header is written when it closes. An OBJECT section is written
     only then, since its items precede its arrays. Room is reserved earlier, so closing cannot fail.
@@ -94,7 +94,7 @@ class SectionWriter:
         """Append a Buffer as one value. Encoded alone, it would give only its own sections."""
         frame, header = self._encoded([buffer], False), bytearray(OBJECT_HEADER_SIZE)
         frame.pack(header)
-        packed = bytearray(payload_head_size(header, self.big) - len(header))
+        packed = bytearray(read_description_size(header, self.big) - len(header))
         frame.pack(packed)
         frame.pack(bytearray(-len(packed) % 8))
         item = packed[len(_list_header(1)) :]

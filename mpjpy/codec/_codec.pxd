@@ -11,7 +11,7 @@ cdef enum:
 
 
 cdef class Outgoing(Cursor):
-    cdef bint has_objects
+    cdef bint has_objects  # whether its first section is of type OBJECT
     cdef bint always_eager  # set by a caller to send it as one eager message, whatever its size
     cdef bint pickle  # whether this rank may unpickle it, if it copies the frame to itself
     cdef readonly bint big
@@ -23,19 +23,20 @@ cdef class Outgoing(Cursor):
 cdef class Incoming(Cursor):
     cdef object out  # as `prepare` gave it
     cdef Frame frame
-    cdef uint64_t head_size  # of the description
+    cdef uint64_t description_size
     cdef Block body  # the frame's body, if that is received as a Buffer
     cdef object root  # of the parsed tree
     cdef list arrays  # the tree's ArrayNodes, or None for a single array
     cdef object error  # what `result` will raise
     cdef bint allocating  # the description has passed its checks, so a MemoryError may be retried
     cdef bint refused  # `result` has raised an error that is the message's own
-    cdef bint pickle, has_scalars
+    cdef bint pickle
+    cdef bint has_scalars  # whether `out` has a 0-d array for a scalar, which `result` must store
     cdef list staged_copies  # the (Outgoing, Incoming) of each array that `result` copies into `out`
     # Only for a message with registered classes, pickles or shared objects:
     cdef list pickles
     cdef dict shared
-    cdef bytes head
+    cdef bytes description
 
     cpdef object result(self, object route=*)
     cdef Outgoing relayed(self, bytes prefix)

@@ -46,7 +46,11 @@ def read_payload(
     exact: bool = False,
     pickle: bool = False,
 ) -> Any: ...
-def payload_head_size(start: bytes | bytearray | memoryview, big: bool) -> int: ...
-def plan_payload(
-    head: bytes | bytearray | memoryview, size: int, big: bool, out: object, pickle: bool = False
+def read_description_size(start: bytes | bytearray | memoryview, big: bool) -> int: ...
+def bind_payload(
+    description: bytes | bytearray | memoryview,
+    size: int,
+    big: bool,
+    out: object,
+    pickle: bool = False,
 ) -> tuple[Incoming, list[tuple[bytes, int, bool | None]]]: ...

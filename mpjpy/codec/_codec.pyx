@@ -1,7 +1,7 @@
 """Encodes payloads as frames, and decodes frames into their destinations.
 
 Each included file uses only the files before it. The types that other extensions see are declared
-in _codec.pxd, and the texts of the errors are in error_texts.py.
+in _codec.pxd, and the texts of the errors are in frame_errors.py.
 """
 
 cimport cython
@@ -39,7 +39,7 @@ import numpy as np
 from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec import (
-    error_texts, extensions, foreign_values, pickling, registry, repeats, staging, standard,
+    extensions, foreign_values, frame_errors, pickling, registry, repeats, staging, standard,
     struct_encoding, tokens, trees,
 )
 from mpjpy.codec.mismatch import Mismatch, summary

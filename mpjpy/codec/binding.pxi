@@ -82,7 +82,7 @@ cdef Py_ssize_t bind_marked(MarkedNode node, out, const PathStep* path) except -
     if node.mark is Mark.BYTES:
         return bind_bytes(node, path)
     if node.mark is REGISTERED and node.parts[0] not in BY_NAME and node.parts[0] != PICKLE:
-        raise error_texts.unregistered_name(node.parts[0])
+        raise frame_errors.unregistered_name(node.parts[0])
     return bind(node.parts, None, path)
 
 
@@ -110,7 +110,7 @@ cdef int bind_bytes(MarkedNode node, const PathStep* path) except -1:
     try:
         node.out = PyBytes_FromStringAndSize(NULL, data.header.extents[0])
     except (MemoryError, OverflowError):
-        raise error_texts.no_memory_for_bytes(data.header.nbytes) from None
+        raise frame_errors.no_memory_for_bytes(data.header.nbytes) from None
     return bind_array(data, np.frombuffer(node.out, np.uint8), path)
 
 
@@ -120,7 +120,7 @@ cdef int bind_structs(MarkedNode node, out, const PathStep* path) except -1:
     if type(parts) is not list or [type(part) for part in parts] not in (
         [str, ArrayNode, dict], [type(None), ArrayNode, dict]
     ):
-        raise FormatError(error_texts.MALFORMED_STRUCT)
+        raise FormatError(frame_errors.MALFORMED_STRUCT)
     cdef ArrayNode records = parts[1]
     if parts[2] and out is not None:
         raise mismatch(TypeMismatchError, node, out, path)
@@ -195,7 +195,7 @@ cdef cnp.ndarray allocate(ArrayHeader header, cnp.dtype dtype):
         )
     except (ValueError, MemoryError) as error:
         # A template, not a function, since the fast path must run no Python code.
-        raise LimitError(error_texts.NO_MEMORY_FOR_ARRAY.format(header.shape, error)) from None
+        raise LimitError(frame_errors.NO_MEMORY_FOR_ARRAY.format(header.shape, error)) from None
     if <size_t>cnp.PyArray_ITEMSIZE(array) != header.wire_type.itemsize:
         memset(cnp.PyArray_DATA(array), 0, cnp.PyArray_NBYTES(array))
     return array
@@ -203,17 +203,17 @@ cdef cnp.ndarray allocate(ArrayHeader header, cnp.dtype dtype):
 
 cdef object mismatch(kind, node, out, const PathStep* path):
     array = (<OutTarget>out).array if type(out) is OutTarget else out
-    cure = ""
+    advice = ""
     if kind is ShapeMismatchError and type(node) is ArrayNode and type(array) is cnp.ndarray:
-        cure = reordering(array.shape, (<ArrayNode>node).header.shape, path_text("out", path))
-    return Mismatch(kind, summary_of(out), path_text("out", path), summary_of(node), cure)
+        advice = reordering(array.shape, (<ArrayNode>node).header.shape, path_text("out", path))
+    return Mismatch(kind, summary_of(out), path_text("out", path), summary_of(node), advice)
 
 
 cdef str summary_of(value):
     """Like `summary`, which cannot see into the compiled types."""
     cdef OutTarget target
     if type(value) is MarkedNode:
-        return error_texts.marked_summary((<MarkedNode>value).mark, (<MarkedNode>value).parts[0])
+        return frame_errors.marked_summary((<MarkedNode>value).mark, (<MarkedNode>value).parts[0])
     if type(value) is OutTarget:
         target = value
         return summary(target.given if target.axis >= 0 else target.array)

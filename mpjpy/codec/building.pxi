@@ -81,7 +81,7 @@ cdef object build_shared(SharedNode node):
         node.value = []  # empty while it is being built
         node.value = [build(node.tree)]
     if not node.value:
-        raise FormatError(error_texts.SHARED_CONTAINS_ITSELF)
+        raise FormatError(frame_errors.SHARED_CONTAINS_ITSELF)
     return node.value[0]
 
 

@@ -84,7 +84,7 @@ cdef CachedLayout cached_layout_of_incoming(Incoming incoming, bytes prefix, tup
     """Like `cached_layout_of`, for the frames that have the same description as `prefix`."""
     if incoming.error is not None or incoming.body is not None or type(incoming.out) is StagedOut:
         return None
-    description = prefix[:FRAME_BYTES + incoming.head_size]
+    description = prefix[:FRAME_BYTES + incoming.description_size]
     cdef CachedLayout cached_layout = cached_layout_of(incoming, operands, origins)
     if cached_layout is not None:
         cached_layout.description = description

@@ -180,7 +180,7 @@ def exception_parts(error: BaseException) -> list[Any]:
     state = _state(error)
     if type(state.get("request")).__module__.startswith("mpjpy."):
         state["request"] = None  # a pending Request means nothing to another rank
-    if type(type(error).__str__) is FunctionType:  # which may need what cannot travel
+    if type(type(error).__str__) is FunctionType:  # which may need what cannot be sent
         state[stand_ins.TEXT] = stand_ins.printed(str, error)
     if error.__traceback__ or error.__cause__ or error.__context__:
         report: Any = traceback.TracebackException.from_exception(error)

@@ -28,36 +28,36 @@ def read_payload(sections, bint big, out=None, bint exact=False, bint pickle=Fal
     """
     cdef Incoming self = Incoming.__new__(Incoming)
     cdef Borrowed body = borrow(sections)
-    cdef const char* head = body.data
+    cdef const char* description = body.data
     self.out, self.frame.big, self.pickle = prepare(out), big, pickle
-    self.head_size = head_size(head, body.size, big)
-    if self.head_size > body.size:
-        raise FormatError(error_texts.TRUNCATED_DESCRIPTION)
-    map_payload(self, head, body.size, exact, True)
-    self.unpack_from(head + self.head_size, self.remaining)
+    self.description_size = description_size(description, body.size, big)
+    if self.description_size > body.size:
+        raise FormatError(frame_errors.TRUNCATED_DESCRIPTION)
+    map_payload(self, description, body.size, exact, True)
+    self.unpack_from(description + self.description_size, self.remaining)
     return self.result()
 
 
-def payload_head_size(start, bint big):
+def read_description_size(start, bint big):
     """Return the size of a payload's description, from the first 24 bytes of its first section."""
     cdef Borrowed section = borrow(start)
-    return head_size(section.data, section.size, big)
+    return description_size(section.data, section.size, big)
 
 
-def plan_payload(head, uint64_t size, bint big, out, bint pickle=False):
-    """Start decoding a payload of `size` bytes from its description, `head`. Nothing is written yet.
+def bind_payload(description, uint64_t size, bint big, out, bint pickle=False):
+    """Start decoding a payload of `size` bytes from its `description`. Nothing is written yet.
 
     Return the cursor that unpacks the rest, and a tuple for each array of a container: its header,
     the size of its data, and the byte order of the Buffer that it holds or else None.
     """
     cdef Incoming self = Incoming.__new__(Incoming)
     cdef ArrayNode node
-    cdef Borrowed description = borrow(head)
-    self.out, self.frame.big, self.head_size = prepare(out), big, description.size
+    cdef Borrowed source = borrow(description)
+    self.out, self.frame.big, self.description_size = prepare(out), big, source.size
     self.pickle = pickle
-    map_payload(self, description.data, size, True, False)
+    map_payload(self, source.data, size, True, False)
     return self, [
-        (node.description, node.header.nbytes, node.nested_big) for node in self.arrays or ()
+        (node.header_bytes, node.header.nbytes, node.nested_big) for node in self.arrays or ()
     ]
 
 

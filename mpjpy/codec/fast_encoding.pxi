@@ -17,6 +17,7 @@ cdef frozenset NUMPY_NUMBERS = frozenset([np.dtype(code).type for code in "?bBhH
 
 
 cdef struct PlainStream:
+    # A position in the msgpack that a fast path writes or reads.
     char* at
     char* end
     PyObject* seen  # an IdentityTable if pickle is on, since shared objects need the full encoder

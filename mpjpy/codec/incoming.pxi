@@ -18,7 +18,10 @@ cdef class Incoming(Cursor):
     """
 
     cpdef object result(self, object route=None):
-        """Return the value, once all is unpacked. After an interrupt it can be called again."""
+        """Return the value, once all is unpacked. After an interrupt it can be called again.
+
+        `route` is the (receiver, sender, tag) that the error for a mismatch names.
+        """
         if self.body is not None:
             value = buffer_holding(self.out if self.error is None else None, self.body, self.frame.big)
         else:
@@ -26,7 +29,7 @@ cdef class Incoming(Cursor):
                 self.error = store_deferred(self.arrays) or self.error
             elif type(self.root) is ArrayNode and is_deferred(self.root):
                 self.error = store_deferred([self.root]) or self.error
-            value = build(self.root) if self.head is None else build_named(self)
+            value = build(self.root) if self.description is None else build_registered(self)
             if (type(self.out) is StagedOut or self.has_scalars) and self.error is None:
                 try:
                     return store_staged(self, value, given(self.out))
@@ -44,17 +47,17 @@ cdef class Incoming(Cursor):
         """Return the received frame for forwarding. It is read back, so `out` must not scatter."""
         cdef Outgoing frame = Outgoing.__new__(Outgoing)
         cdef Part part
-        frame.add_constant(prefix, prefix, FRAME_BYTES + self.head_size)
+        frame.add_constant(prefix, prefix, FRAME_BYTES + self.description_size)
         for part in self.parts[:self.count]:
             frame.add_part(part)
         if frame.remaining != FRAME_BYTES + self.frame.body:
             raise self.error
-        frame.has_objects = self.head_size and prefix[FRAME_BYTES] == OBJECT_CODE
+        frame.has_objects = self.description_size and prefix[FRAME_BYTES] == OBJECT_CODE
         frame.big, frame.pickle = self.frame.big, self.pickle
         return frame
 
 
-cdef object build_named(Incoming self):
+cdef object build_registered(Incoming self):
     """Build a value that has registered classes or pickles. An error gets the message as a Buffer."""
     cdef MarkedNode node
     cdef SharedNode definition
@@ -72,7 +75,7 @@ cdef object build_named(Incoming self):
     except (UnsupportedTypeError, FormatError) as error:
         if error.payload is None and not scatters(self.out):
             sections = Cursor.__new__(Cursor)
-            sections.add_bytes(self.head)
+            sections.add_bytes(self.description)
             for part in self.parts[:self.count]:
                 sections.add_part(part)
             body = arena.take(clamped(sections.remaining))
@@ -102,94 +105,95 @@ cdef Incoming receive(const char* prefix, size_t size, object out, bint pickle):
         if self.frame.body + FRAME_BYTES > MAX_MESSAGE:
             check_message_size(self.frame.body + FRAME_BYTES)
         if not self.frame.is_buffer:
-            self.head_size = head_size(prefix, size, self.frame.big)
-        if self.head_size > min(self.frame.body, <uint64_t>size):
-            raise FormatError(error_texts.DESCRIPTION_TOO_LONG)
+            self.description_size = description_size(prefix, size, self.frame.big)
+        if self.description_size > min(self.frame.body, <uint64_t>size):
+            raise FormatError(frame_errors.DESCRIPTION_TOO_LONG)
     except (FormatError, LimitError) as error:
-        self.error, self.head_size = error, 0
+        self.error, self.description_size = error, 0
     if self.error is None:
-        route_data(self, prefix)
-        prefix += self.head_size
-        size -= self.head_size
+        place_data(self, prefix)
+        prefix += self.description_size
+        size -= self.description_size
     self.unpack_from(prefix, size)
     return self
 
 
-cdef int route_data(Incoming self, const char* head) except -1:
+cdef int place_data(Incoming self, const char* description) except -1:
     """Decide where the data goes. An error is kept for `result`, since the data must go somewhere."""
     try:
-        choose_destination(self, head)
+        choose_destination(self, description)
     except (UnsupportedTypeError, BufferOverflowError, WrongStateError) as error:
         self.error = error
-        receive_as_buffer(self, head)
+        receive_as_buffer(self, description)
     except Error as error:
         if self.allocating and isinstance(error, MemoryError):
             raise
         self.error = error
         reset(self)
-    self.remaining = self.frame.body - self.head_size
+    self.remaining = self.frame.body - self.description_size
     return 0
 
 
 cdef inline void reset(Incoming self) noexcept:
     self.clear()
-    self.root = self.arrays = self.body = self.pickles = self.shared = self.head = None
+    self.root = self.arrays = self.body = self.pickles = self.shared = self.description = None
     self.has_scalars = False
 
 
-cdef int choose_destination(Incoming self, const char* head) except -1:
+cdef int choose_destination(Incoming self, const char* description) except -1:
     self.error = None
     if type(self.out) is not cnp.ndarray and self.out is not None and is_buffer(self.out):
         self.out._check_room(self.frame.body)
-        return receive_as_buffer(self, head)
+        return receive_as_buffer(self, description)
     if self.frame.is_buffer:
         if self.out is not None:
             self.error = Mismatch(ShapeMismatchError, "arrays", "out", "a Buffer")
-        return receive_as_buffer(self, head)
-    return map_payload(self, head, self.frame.body, True, False)
+        return receive_as_buffer(self, description)
+    return map_payload(self, description, self.frame.body, True, False)
 
 
-cdef int receive_as_buffer(Incoming self, const char* head) except -1:
+cdef int receive_as_buffer(Incoming self, const char* description) except -1:
     reset(self)
     self.allocating = True
     self.body = arena.take(clamped(self.frame.body))
-    memcpy(self.body.data, head, self.head_size)
+    memcpy(self.body.data, description, self.description_size)
     return self.add_memory(
-        self.body, self.body.data + self.head_size, self.frame.body - self.head_size
+        self.body, self.body.data + self.description_size, self.frame.body - self.description_size
     )
 
 
 cdef int map_payload(
-    Incoming self, const char* head, uint64_t available, bint exact, bint present
+    Incoming self, const char* description, uint64_t available, bint exact, bint present
 ) except -1:
-    """Map the data of the payload that `head` describes onto `self.out`.
+    """Map the data of a payload with this `description` onto `self.out`.
 
-    `available` bytes start at `head`. With `exact`, the payload must fill all of them. With
+    `available` bytes start at `description`. With `exact`, the payload must fill all of them. With
     `present`, they are in memory already, and are checked here.
     """
     cdef ArrayNode node
     cdef list arrays = None
     cdef ObjectTree tree = None
-    cdef uint64_t end = self.head_size
+    cdef uint64_t end = self.description_size
     reset(self)
-    if head[0] == ARRAY_CODE:
+    if description[0] == ARRAY_CODE:
         root = node = ArrayNode.__new__(ArrayNode)
-        node.header = read_array_header(head, self.head_size)
+        node.header = read_array_header(description, self.description_size)
         end += node.header.nbytes
     else:
-        tree = read_objects(head, self.head_size, self.frame.big)
+        tree = read_objects(description, self.description_size, self.frame.big)
         root, arrays = tree.root, tree.arrays
         for node in arrays:
             if end <= available:
                 end = aligned(end) + node.header.size + node.header.nbytes
     if end > available or exact and end != available:
-        raise error_texts.wrong_size(end, available)
+        raise frame_errors.wrong_size(end, available)
     if tree is not None and tree.has_names:
         if tree.pickles is not None and not self.pickle:
-            raise UnsupportedTypeError(error_texts.PICKLE_NOT_ALLOWED)
+            raise UnsupportedTypeError(frame_errors.PICKLE_NOT_ALLOWED)
         if tree.shared is not None and not self.pickle:
-            raise UnsupportedTypeError(error_texts.SHARING_NOT_ALLOWED)
-        self.pickles, self.shared, self.head = tree.pickles, tree.shared, head[:self.head_size]
+            raise UnsupportedTypeError(frame_errors.SHARING_NOT_ALLOWED)
+        self.pickles, self.shared = tree.pickles, tree.shared
+        self.description = description[:self.description_size]
     out = None if type(self.out) is StagedOut else self.out
     self.allocating = True
     try:
@@ -207,14 +211,14 @@ cdef int map_payload(
     if arrays is None:
         return self.add_layout(node.layout)
     for node in arrays:
-        end = self.head_size + self.remaining
+        end = self.description_size + self.remaining
         self.add_zeros(aligned(end) - end)
-        self.add_bytes(node.description)
+        self.add_bytes(node.header_bytes)
         if present and node.nested_big is not None:
-            check_nested(head + self.head_size + self.remaining, node)
+            check_nested(description + self.description_size + self.remaining, node)
         self.add_layout(node.layout)
-    if present and not self.matches(head + self.head_size):
-        raise FormatError(error_texts.ARRAY_DIFFERS)
+    if present and not self.matches(description + self.description_size):
+        raise FormatError(frame_errors.ARRAY_DIFFERS)
     return 0
 
 

@@ -10,16 +10,16 @@ from mpjpy.wire import ArrayHeader
 
 
 class Mismatch(Exception):
-    """A record of what did not fit where. The caller knows the ranks, and words the error."""
+    """An internal exception for a mismatch. A caller who knows the ranks makes the error."""
 
     def __init__(
-        self, kind: type[Error], expected: str, place: str, found: str, cure: str = ""
+        self, kind: type[Error], expected: str, place: str, found: str, advice: str = ""
     ) -> None:
         self.kind, self.expected, self.place, self.found = kind, expected, place, found
-        self.cure = cure
+        self.advice = advice
 
     def worded(self, route: tuple[int, int, int] | None) -> Error:
-        """Return the error. `route` is (receiver, sender, tag), or None for stored data."""
+        """Return the public error. `route` is (receiver, sender, tag), or None for stored data."""
         wanted = f"expected {self.expected} in {self.place}"
         if route is None:
             text = f"{wanted}, but the data is {self.found}"
@@ -27,7 +27,7 @@ class Mismatch(Exception):
             receiver, sender, tag = route
             text = f"rank {receiver} {wanted}, but rank {sender} sent {self.found}"
             text += f" with tag {tag}" if tag >= 0 else ""
-        return self.kind(f"{text}{self.cure}. The message is in this error's .payload.")
+        return self.kind(f"{text}{self.advice}. The message is in this error's .payload.")
 
 
 def summary(value: Any) -> str:

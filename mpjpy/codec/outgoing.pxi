@@ -46,10 +46,10 @@ cdef class Outgoing(Cursor):
         return data
 
 
-cdef char* add_head(Outgoing frame, Py_ssize_t size) except NULL:
-    cdef bytes head = PyBytes_FromStringAndSize(NULL, size)
-    frame.add_bytes(head)
-    return PyBytes_AS_STRING(head)
+cdef char* add_description(Outgoing frame, Py_ssize_t size) except NULL:
+    cdef bytes description = PyBytes_FromStringAndSize(NULL, size)
+    frame.add_bytes(description)
+    return PyBytes_AS_STRING(description)
 
 
 cdef bint lay_out_array(
@@ -61,10 +61,10 @@ cdef bint lay_out_array(
         header = header_of(array, axis, indexes, order, c_order)
     except UnsupportedTypeError:
         return False
-    cdef char* head = add_head(frame, FRAME_BYTES + header.size)
+    cdef char* description = add_description(frame, FRAME_BYTES + header.size)
     frame.big = header.big
-    write_frame(head, Frame(frame.big, checksum, False, header.size + header.nbytes))
-    memcpy(head + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
+    write_frame(description, Frame(frame.big, checksum, False, header.size + header.nbytes))
+    memcpy(description + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
     frame.add_layout(header.layout(array, axis, indexes))
     return True
 
@@ -72,7 +72,7 @@ cdef bint lay_out_array(
 cdef int lay_out_buffer(Outgoing frame, buffer, int order, bint checksum) except -1:
     memory, frame.big = buffer._sections(None if order == AS_STORED else bool(order))
     cdef Borrowed body = borrow(memory)
-    write_frame(add_head(frame, FRAME_BYTES), Frame(frame.big, checksum, True, body.size))
+    write_frame(add_description(frame, FRAME_BYTES), Frame(frame.big, checksum, True, body.size))
     return frame.add_memory(body, body.data, body.size)
 
 
@@ -81,7 +81,7 @@ cdef int write_objects_header(
 ) except -1:
     """`length` is that of a payload that is a list, and -1 for any other payload."""
     if length > INT32_MAX:
-        raise LimitError(error_texts.LIST_TOO_LONG)
+        raise LimitError(frame_errors.LIST_TOO_LONG)
     memset(section, 0, 4)
     section[0], section[1] = OBJECT_CODE, length < 0
     put_uint(section + 4, 1 if length < 0 else length, 4, big)
@@ -94,14 +94,14 @@ cdef int lay_out_objects(
     Outgoing frame, Py_ssize_t length, bytes packed, list arrays, int order, bint checksum
 ) except -1:
     """Add an OBJECT section with the msgpack `packed`, and a section for each (header, layout)."""
-    cdef char* head = add_head(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
+    cdef char* description = add_description(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
     frame.big = HOST_BIG if order == AS_STORED else order
     frame.has_objects = True
-    write_objects_header(head + FRAME_BYTES, length, len(packed), len(arrays), frame.big)
-    memcpy(head + FRAME_BYTES + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
+    write_objects_header(description + FRAME_BYTES, length, len(packed), len(arrays), frame.big)
+    memcpy(description + FRAME_BYTES + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
     for header, layout in arrays:
         frame.add_zeros(aligned(frame.remaining) - frame.remaining)
         frame.add_bytes(header)
         frame.add_layout(layout)
-    write_frame(head, Frame(frame.big, checksum, False, frame.remaining - FRAME_BYTES))
+    write_frame(description, Frame(frame.big, checksum, False, frame.remaining - FRAME_BYTES))
     return 0

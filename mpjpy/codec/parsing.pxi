@@ -18,7 +18,7 @@ cdef class ArrayNode:
     """An array in the tree, and the memory that receives it."""
 
     cdef ArrayHeader header
-    cdef bytes description
+    cdef bytes header_bytes
     cdef Layout layout
     cdef object value
     cdef OutTarget target
@@ -75,13 +75,13 @@ cdef class ObjectTree:
         except Error:
             raise
         except MSGPACK_ERRORS as error:
-            raise error_texts.malformed_msgpack(error) from None
+            raise frame_errors.malformed_msgpack(error) from None
         for reference in self.references or ():
             reference.definition = self.shared.get(reference.number)
             if reference.definition is None:
-                raise FormatError(error_texts.MISSING_SHARED)
+                raise FormatError(frame_errors.MISSING_SHARED)
         if check_tree(self.root, 0) != len(self.arrays):
-            raise FormatError(error_texts.REPEATED_KEY)
+            raise FormatError(frame_errors.REPEATED_KEY)
         return 0
 
     def sequence(self, list items):
@@ -109,7 +109,7 @@ cdef class ObjectTree:
         if type(parts) is not list or not 1 <= len(parts) <= 2 or type(parts[0]) is not int or (
             len(parts) == 2 and (parts[0] in self.shared or type(parts[1]) is SharedNode)
         ):
-            raise FormatError(error_texts.MALFORMED_SHARED)
+            raise FormatError(frame_errors.MALFORMED_SHARED)
         node.number, node.is_definition = parts[0], len(parts) == 2
         if node.is_definition:
             node.tree, self.shared[node.number] = parts[1], node
@@ -122,9 +122,9 @@ cdef class ObjectTree:
         if code != ARRAY_EXTENSION:
             return extensions.unpack(code, data)
         cdef ArrayNode node = ArrayNode.__new__(ArrayNode)
-        node.header, node.description = read_array_header(data, len(data)), data
+        node.header, node.header_bytes = read_array_header(data, len(data)), data
         if node.header.code != ARRAY_CODE or node.header.size != <size_t>len(data):
-            raise FormatError(error_texts.MALFORMED_ARRAY_HEADER)
+            raise FormatError(frame_errors.MALFORMED_ARRAY_HEADER)
         self.arrays.append(node)
         return node
 
@@ -141,7 +141,7 @@ cdef Py_ssize_t check_tree(node, int depth) except -1:
     if type(node) is MarkedNode and (<MarkedNode>node).mark is not Mark.REGISTERED:
         return check_bytes(node)
     if depth >= MAX_DEPTH:
-        raise error_texts.message_too_deep()
+        raise frame_errors.message_too_deep()
     if type(node) is dict:
         for key, item in (<dict>node).items():
             if type(key) is not str:
@@ -155,7 +155,7 @@ cdef Py_ssize_t check_tree(node, int depth) except -1:
     ):
         arrays = check_tree((<MarkedNode>node).parts[1], depth + 1)
     else:
-        raise FormatError(error_texts.UNKNOWN_VALUE)
+        raise FormatError(frame_errors.UNKNOWN_VALUE)
     return arrays
 
 
@@ -164,7 +164,7 @@ cdef int check_key(key, int depth) except -1:
         for part in key:
             check_key(part, depth + 1)
     elif not is_scalar(key):
-        raise FormatError(error_texts.MALFORMED_KEY)
+        raise FormatError(frame_errors.MALFORMED_KEY)
     return 0
 
 
@@ -174,31 +174,32 @@ cdef int check_bytes(MarkedNode node) except -1:
         (<ArrayNode>node.parts[0]).header.ndim != 1
         or (<ArrayNode>node.parts[0]).header.wire_type.description != b"\xa6uint:1"
     ):
-        raise error_texts.malformed_bytes(node.mark)
+        raise frame_errors.malformed_bytes(node.mark)
     if node.mark is Mark.BUFFER:
         (<ArrayNode>node.parts[0]).nested_big = node.parts[1]
     return 1
 
 
-cdef uint64_t head_size(const char* section, uint64_t available, bint big) except? 0:
+cdef uint64_t description_size(const char* section, uint64_t available, bint big) except? 0:
     """Return the size of a payload's description, from the first 24 bytes of its first section."""
     if available >= 8 and section[0] == ARRAY_CODE:
         return array_header_size(section)
     if available >= OBJECT_BYTES and section[0] == OBJECT_CODE:
         return OBJECT_BYTES + min(get_uint(section + 8, 8, big), <uint64_t>1 << 62)
-    raise FormatError(error_texts.NO_FIRST_SECTION)
+    raise FormatError(frame_errors.NO_FIRST_SECTION)
 
 
-cdef ObjectTree read_objects(const char* head, uint64_t size, bint big):
+cdef ObjectTree read_objects(const char* description, uint64_t size, bint big):
     cdef ObjectTree tree = ObjectTree.__new__(ObjectTree)
-    cdef uint64_t elements = get_uint(head + 4, 4, big), arrays = get_uint(head + 16, 8, big)
+    cdef uint64_t elements = get_uint(description + 4, 4, big)
+    cdef uint64_t arrays = get_uint(description + 16, 8, big)
     if MAX_SECTIONS <= arrays < size:
         check_section_count(arrays + 1)
-    tree.parse(head + OBJECT_BYTES, size - OBJECT_BYTES)
+    tree.parse(description + OBJECT_BYTES, size - OBJECT_BYTES)
     if (
-        head[1] != (type(tree.root) is not list) or head[2] or head[3]
-        or elements != <uint64_t>(1 if head[1] else len(tree.root))
+        description[1] != (type(tree.root) is not list) or description[2] or description[3]
+        or elements != <uint64_t>(1 if description[1] else len(tree.root))
         or arrays != <uint64_t>len(tree.arrays)
     ):
-        raise FormatError(error_texts.WRONG_OBJECT_HEADER)
+        raise FormatError(frame_errors.WRONG_OBJECT_HEADER)
     return tree

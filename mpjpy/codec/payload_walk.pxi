@@ -29,7 +29,7 @@ cdef bytes pack(tree):
     try:
         packed = packer.pack(tree)
     except ValueError as error:
-        raise error_texts.msgpack_limit(error) from None
+        raise frame_errors.msgpack_limit(error) from None
     if len(packed) < MAX_REUSED_PACKER_BYTES:
         idle_packers.append(packer)
     return packed
@@ -90,9 +90,9 @@ cdef class PayloadWalk:
     cdef bint pickles_are_stale  # a failure has made pickle drop its memo
     cdef str too_deep  # the error's text, which is raised unless a later pass pickles the cycle
     cdef bint in_exception
-    cdef Py_ssize_t stand_ins
+    cdef Py_ssize_t stand_ins  # how many it has made: see stand_ins.py
     cdef uint64_t weight, repeated_weight  # roughly as repeats.py counts
-    cdef dict samples
+    cdef dict samples  # by id, a value for each SAMPLE_WEIGHT of work, among which repeats show
     cdef bint has_checked_repeats
 
     cdef object visit(self, value, int depth):
@@ -117,7 +117,7 @@ cdef class PayloadWalk:
         if state == PICKLED and sharing.is_section(value):
             sharing.number_of(value)
         elif sharing.must_pickle and id(value) in sharing.must_pickle:
-            return self.pickled_or_refused(value, depth, error_texts.CONTAINS_ITSELF)
+            return self.pickled_or_refused(value, depth, frame_errors.CONTAINS_ITSELF)
         elif state == PICKLED and (tree := self.pickled(value, depth)) is not None:
             return tree
         sharing.seen.set_state(value, OPEN)
@@ -178,7 +178,7 @@ cdef class PayloadWalk:
         self.weight += SECTION_WEIGHT
         if depth < MAX_DEPTH:
             return 0
-        self.too_deep = self.too_deep or error_texts.payload_too_deep(keys_on(self.path))
+        self.too_deep = self.too_deep or frame_errors.payload_too_deep(keys_on(self.path))
         if self.sharing is None or depth >= MAX_CYCLE_DEPTH:
             raise LimitError(self.too_deep)
         return 0
@@ -251,7 +251,7 @@ cdef class PayloadWalk:
             return ExtensionKey(*tree) if type(tree) is EXT_TYPE else tree
         if codec_for(type(key)) is not None:
             return self.visit(key, depth)
-        return self.pickled_or_refused(key, depth, error_texts.unsupported_key(key))
+        return self.pickled_or_refused(key, depth, frame_errors.unsupported_key(key))
 
     cdef list visit_named(self, codec, value, int depth):
         """Visit an instance of a registered class or of a standard type."""
@@ -349,7 +349,7 @@ cdef class PayloadWalk:
     cdef list refuse(self, value, int depth, where, reason):
         """Raise, unless `value` is part of an exception, whose text matters more than its parts."""
         if not self.in_exception:
-            raise error_texts.cannot_send(where, reason, self.failure) from None
+            raise frame_errors.cannot_send(where, reason, self.failure) from None
         self.stand_ins += 1
         return self.visit_parts(STAND_IN, BY_NAME[STAND_IN].encode(value), depth)
 

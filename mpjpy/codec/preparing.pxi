@@ -31,7 +31,7 @@ cdef class OutTarget:
 @cython.final
 @cython.internal
 cdef class StagedOut:
-    """An `out` that cannot be written in place. See staging.py."""
+    """A wrapper for an `out` that cannot be written in place. See staging.py."""
 
     cdef object given
 
@@ -69,7 +69,7 @@ cdef object prepare_value(out, const PathStep* path, int depth, ItemCount* count
     if out is None or is_ready(out):
         return out
     if depth > MAX_DEPTH:
-        raise error_texts.out_too_deep()
+        raise frame_errors.out_too_deep()
     if isinstance(out, (list, tuple)):
         items = [prepare_item(index, item, path, depth, count) for index, item in enumerate(out)]
         return staged_if_any(items if isinstance(out, list) else tuple(items), items)

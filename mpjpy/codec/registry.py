@@ -11,8 +11,8 @@ from mpjpy.codec.classes import qualified
 from mpjpy.errors import UnsupportedTypeError
 from mpjpy.memory import presets
 from mpjpy.memory.c_types import AGGREGATES
+from mpjpy.memory.struct_classes import Struct
 from mpjpy.memory.struct_layouts import layout_of
-from mpjpy.memory.structs import Struct
 
 _T = TypeVar("_T")
 _BUILT_IN = (type(None), bool, int, float, complex, str, bytes, list, tuple, dict, np.ndarray)
@@ -31,7 +31,7 @@ class Codec(NamedTuple):
 
 
 BY_CLASS: dict[type, Codec] = {}
-BY_BASE: dict[type, Codec] = {}
+BY_BASE: dict[type, Codec] = {}  # the classes that were registered with `subclasses`
 BY_NAME: dict[str, Codec] = {
     name: Codec(row.cls, name, row.split, functools.partial(row.decode, name), True)
     for name, row in standard.TABLE.items()
@@ -77,7 +77,7 @@ def register(
             raise ValueError(f"encode and decode must be given, since {error}") from None
     if not callable(encode) or not callable(decode):
         raise ValueError("encode and decode must be functions of one argument")
-    _check_free(name, BY_NAME[name].cls if name in BY_NAME else None, cls)
+    _check_name_is_free(name, BY_NAME[name].cls if name in BY_NAME else None, cls)
     BY_CLASS[cls] = BY_NAME[name] = codec = Codec(cls, name, encode, decode, False, is_derived)
     if subclasses:
         BY_BASE[cls] = codec
@@ -110,11 +110,11 @@ def _register_struct(cls: type, name: str, subclasses: bool) -> None:
     if subclasses:
         raise ValueError("subclasses must be False for a struct; register each derived one")
     ctype = getattr(cls, "ctype", cls)
-    _ = layout_of(ctype).wire_dtype  # which refuses a struct that cannot travel
-    _check_free(name, STRUCT_CLASSES.get(name), cls)
+    _ = layout_of(ctype).wire_dtype  # which refuses a struct that cannot be sent
+    _check_name_is_free(name, STRUCT_CLASSES.get(name), cls)
     STRUCT_CLASSES[name], STRUCT_NAMES[ctype] = cls, name
 
 
-def _check_free(name: str, holder: type | None, cls: type) -> None:
+def _check_name_is_free(name: str, holder: type | None, cls: type) -> None:
     if holder is not None and qualified(holder) != qualified(cls):
         raise ValueError(f"the name {name!r} already belongs to {qualified(holder)}")

@@ -15,14 +15,14 @@ from mpjpy.codec.registry import codec_for
 from mpjpy.errors import LimitError, UnsupportedTypeError
 
 SECTION_WEIGHT = 100
-"""How many items or characters count like one container or array."""
+"""The cost of one container or array, where an item or a character costs 1."""
 ITEMS_BEFORE_A_CHECK = 1 << 17
 """A walk over plain containers calls `check_repeats` when it has seen this many items."""
 
 _NUMBERS = frozenset([type(None), bool, int, float, complex])
 
 
-def check_repeats(value: Any, where: str, cure: str = "") -> None:
+def check_repeats(value: Any, where: str, advice: str = "") -> None:
     """Refuse `value` if the copies of what it repeats pass the limit on sections."""
     weights: dict[int, tuple[int, Any]] = {}  # with the object, which keeps its id valid
     copies = 0
@@ -35,7 +35,7 @@ def check_repeats(value: Any, where: str, cure: str = "") -> None:
                 raise LimitError(
                     f"{where} holds the same containers or texts in so many places that their "
                     f"copies would count as more than {settings.MAX_SECTIONS} sections; "
-                    f"{cure}raise MPJPY_MAX_SECTIONS if that is meant"
+                    f"{advice}raise MPJPY_MAX_SECTIONS if that is meant"
                 )
             return weights[id(part)][0]
         weights[id(part)] = 0, part  # the caller refuses a cycle, and a nesting that is too deep

@@ -65,7 +65,7 @@ cdef class SharedObjects:
         if not (self.needs_another_pass or self.awaited):
             return False
         if len(self.earlier) > MAX_DEPTH + 8:
-            raise WrongStateError(error_texts.KEEPS_CHANGING)
+            raise WrongStateError(frame_errors.KEEPS_CHANGING)
         self.earlier.append(self.seen)
         self.must_pickle.update(self.awaited)
         self.seen = IdentityTable.__new__(IdentityTable)

@@ -11,11 +11,11 @@ from mpjpy.codec.registry import BY_CLASS, BY_NAME, STRUCT_CLASSES, STRUCT_NAMES
 from mpjpy.codec.struct_writes import same_fields, writes_for
 from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.memory.c_types import AGGREGATES
+from mpjpy.memory.struct_classes import Struct
 from mpjpy.memory.struct_layouts import MemberPath, layout_of
 from mpjpy.memory.struct_storage import StructStorage
-from mpjpy.memory.structs import Struct
 from mpjpy.selections import IndexedStructs, Records, as_array, as_selection, structs_in
-from mpjpy.selections.struct_selections import field, put, select_structs
+from mpjpy.selections.struct_selections import member_view, select_structs, set_object
 
 NAME = "mpjpy.struct"
 CANDIDATES = (StructStorage, IndexedStructs, Records, ctypes.Array, *AGGREGATES)
@@ -31,7 +31,7 @@ class _EncodedStructs(NamedTuple):
 
 
 def sendable(value: Any, where: str) -> Any:
-    """Return the payload that stands for `value`: plain records, unless there is more to say."""
+    """Return the payload for `value`: plain records, unless a name or pointers come too."""
     structs, name = structs_in(value, where), None
     records: Any
     if structs is None:
@@ -116,11 +116,11 @@ def _without_objects(
     paths = {path for path, leaf in leaves.items() if leaf.hasobject}
     plain = np.empty(records.shape, _retyped(records.dtype, paths, bool))
     for path in leaves:
-        values = field(records, path)
+        values = member_view(records, path)
         if path in paths:
             references[path] = [item for item in values.flat if item is not None]
             values = np.reshape([item is not None for item in values.flat], values.shape)
-        field(plain, path)[...] = values
+        member_view(plain, path)[...] = values
     return plain
 
 
@@ -132,17 +132,17 @@ def _with_objects(plain: NDArray[Any], references: dict[Any, Any]) -> Records:
             or path not in leaves
             or leaves[path].kind != "b"
             or type(items) is not list
-            or len(items) != np.count_nonzero(field(plain, path))
+            or len(items) != np.count_nonzero(member_view(plain, path))
         ):
             raise FormatError("a struct's strings or data do not agree with its records")
     records = np.empty(plain.shape, _retyped(plain.dtype, references, object))
     for path in leaves:
-        values, target = field(plain, path), field(records, path)
+        values, target = member_view(plain, path), member_view(records, path)
         if path not in references:
             target[...] = values
             continue
         for index, item in zip(np.argwhere(values), references[path], strict=True):
-            put(target, tuple(index), item)
+            set_object(target, tuple(index), item)
     return records.view(Records)
 
 

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from mpjpy.codec.mismatch import Mismatch, summary
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
-from mpjpy.memory.addresses import c_string, hold, pointer_at
 from mpjpy.memory.c_types import AGGREGATES, pointee
 from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.pointer_members import c_string, hold, pointer_at
 from mpjpy.memory.struct_layouts import dtype_of, wide_dtype
 from mpjpy.selections import last_writes, structs_in
-from mpjpy.selections.struct_selections import StructSelection, field, structs_at
+from mpjpy.selections.struct_selections import StructSelection, member_view, structs_at
 
 Writes = list[Callable[[], object]]
 
@@ -31,17 +31,19 @@ def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
     _check_array(records, layout.wire_dtype, structs.shape, where)
     records = np.asarray(records)
     for path, *_ in layout.narrow:
-        _check_range(field(records, path), field(structs.whole, path).dtype, _at(where, path))
+        _check_range(
+            member_view(records, path), member_view(structs.whole, path).dtype, _at(where, path)
+        )
     key, kept = structs.key, records
     if key is not ...:
         indexes, kept = last_writes(key[-1], len(key) - 1, records)
         key = (*key[:-1], indexes)
     writes: Writes = [
-        partial(setitem, field(structs.whole, path), key, field(kept, path))
+        partial(setitem, member_view(structs.whole, path), key, member_view(kept, path))
         for path, *_ in layout.values
     ]
     for reference in layout.references:
-        items, slots = list(field(records, reference.path).flat), structs.slots(reference)
+        items, slots = list(member_view(records, reference.path).flat), structs.slots(reference)
         name = _at(where, reference.path)
         if not reference.length:
             texts = [_text(item, name) for item in items]
@@ -49,7 +51,7 @@ def writes_for(structs: StructSelection, value: Any, where: str) -> Writes:
                 partial(hold, structs.held, *each) for each in zip(slots, texts, strict=True)
             ]
             continue
-        sent = field(records, reference.length).ravel().tolist()
+        sent = member_view(records, reference.length).ravel().tolist()
         for item, length, slot, room in zip(
             items, sent, slots, structs.lengths(reference), strict=True
         ):

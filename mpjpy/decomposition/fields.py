@@ -67,7 +67,7 @@ def checked_source(field: Any, leading: tuple[int, ...], where: str) -> Field:
 
 
 def with_halos_of(out: Any, local: Array, own: tuple[slice, ...]) -> Array:
-    """Return the `own` cells of `local` inside the halos of `out`, or `local` if `out` is unfit."""
+    """Return the `own` cells of `local` inside the halos of `out`, or `local` on a mismatch."""
     if isinstance(out, Indexed) and out.op is not None:
         return local
     try:

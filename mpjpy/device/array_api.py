@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mpjpy.device.bounding_boxes import BoundingBox, box_of, c_strides
 from mpjpy.errors import Error, LimitError, UnsupportedTypeError, WrongStateError
-from mpjpy.memory.exports import copied_to_host
+from mpjpy.memory.foreign_memory import copied_to_host
 from mpjpy.memory.meaning import check_meaning
 from mpjpy.selections import DeviceArray, DeviceMemory, check_distinct
 

@@ -153,8 +153,8 @@ class CollectiveLoad(CollectiveFileCall):
         where = path_text("out", path)
         field = checked_field(given, (), where)
         if field.shape != shape:
-            cure = reordering(field.shape, shape, where)
-            raise ShapeMismatchError(f"{where} has shape {field.shape}; expected {shape}{cure}")
+            advice = reordering(field.shape, shape, where)
+            raise ShapeMismatchError(f"{where} has shape {field.shape}; expected {shape}{advice}")
         try:
             assign(np.empty(0, stored.dtype), np.empty(0, field.dtype))
         except TypeMismatchError:

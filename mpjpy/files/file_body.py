@@ -1,4 +1,4 @@
-"""Streams in chunks of bounded size, and the *body* of a file: what follows its header.
+"""Reads and writes files in chunks of bounded size. A file's *body* is what follows its header.
 
 A reader goes through a body twice: first to check it, and then to unpack it.
 """
@@ -39,7 +39,7 @@ def write_all(file: IO[bytes], data: bytes | bytearray) -> None:
 
 
 class FileBody(abc.ABC):
-    """The bytes from `start` to `end` of a frame or a .npy array. Offsets count from its header."""
+    """A reader of the body of a frame or a .npy array. Offsets count from the header's start."""
 
     def __init__(self, start: int, end: int, size_error: SizeError) -> None:
         self._start, self._end, self._size_error = start, end, size_error

@@ -11,7 +11,7 @@ from mpjpy.files.stored_array import StoredArray
 
 
 class ArrayLocation(NamedTuple):
-    """Where a distributed array lies in a file. One rank finds this out, and sends it to all."""
+    """The place of a distributed array in a file. One rank finds it, and sends it to all."""
 
     header: bytes
     """The array's dtype and shape, in whatever form the format's `stored_array` reads."""
@@ -22,7 +22,7 @@ class ArrayLocation(NamedTuple):
 
 
 class FileLayout(NamedTuple):
-    """A new file that lacks only the data of its distributed arrays, and its checksum."""
+    """The size and the arrays of a new file, which lacks only their data and its checksum."""
 
     size: int
     arrays: list[ArrayLocation]

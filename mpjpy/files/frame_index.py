@@ -7,7 +7,7 @@ or its whole OBJECT section. See docs/format.md.
 from collections.abc import Iterable
 from typing import IO, NamedTuple
 
-from mpjpy.codec import frame_size, payload_head_size, size_error
+from mpjpy.codec import frame_size, read_description_size, size_error
 from mpjpy.codec.tokens import ArrayReference, array_references
 from mpjpy.errors import FormatError
 from mpjpy.files.file_body import FileBody, take_body
@@ -72,10 +72,10 @@ class StoredFrame:
             file, FRAME_HEADER_SIZE, frame_size(header), size_error, self.end
         )
 
-    def read_payload_head(self) -> bytearray:
-        """Return the description without the frame's header."""
+    def read_description(self) -> bytearray:
+        """Return the description, but without the frame's header."""
         start = self.body.read(FRAME_HEADER_SIZE, min(MSGPACK_START, self.end))
-        stop = FRAME_HEADER_SIZE + payload_head_size(start, self.big)
+        stop = FRAME_HEADER_SIZE + read_description_size(start, self.big)
         if stop > self.end:
             raise FormatError("the frame ends inside the description of its payload")
         return self.body.read(FRAME_HEADER_SIZE, stop)

@@ -21,7 +21,7 @@ _FLAGS_OFFSET, _SIZE_OFFSET = 6, 8  # in a frame's header; the latter also in an
 
 def read_metadata(frame: StoredFrame, grid_shape: tuple[int, ...]) -> FileMetadata:
     """Read all of `frame` except the data of the arrays that a grid of this shape distributes."""
-    description, sections = _read_description(frame)
+    description, sections = _checked_description(frame)
     fits = fitting_shapes([section.shape for section in sections], grid_shape)
     locations, references, kept = [], [], 0
     for section, fit in zip(sections, fits, strict=True):
@@ -59,11 +59,11 @@ def read_metadata(frame: StoredFrame, grid_shape: tuple[int, ...]) -> FileMetada
     return FileMetadata(tree, locations, frame.end, data_crc)
 
 
-def _read_description(frame: StoredFrame) -> tuple[bytes, list[ArraySection]]:
+def _checked_description(frame: StoredFrame) -> tuple[bytes, list[ArraySection]]:
     """Return the frame's description and its arrays, having checked them against the file."""
     if frame.is_buffer:
         raise UnsupportedTypeError("the file holds a Buffer; read that with mpjpy.load")
-    description = frame.header + frame.read_payload_head()
+    description = frame.header + frame.read_description()
     sections = array_sections(description)
     arrays = [(each.header, each.end - each.offset, None) for each in sections if each.reference]
     frame.check_sections(len(description), arrays)

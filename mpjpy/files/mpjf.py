@@ -5,11 +5,11 @@ from typing import IO, Any
 from mpjpy.codec import (
     Outgoing,
     SectionHolder,
+    bind_payload,
     checksum_bytes,
     encode,
     frame_size,
     loads,
-    plan_payload,
 )
 from mpjpy.codec.frames import as_buffer, check_checksum
 from mpjpy.errors import BufferOverflowError, UnsupportedTypeError
@@ -96,14 +96,14 @@ class FrameFormat(FileFormat):
 
 
 def _read_payload(frame: StoredFrame, out: Any, pickle: bool) -> Any:
-    head, size = frame.read_payload_head(), frame.end - FRAME_HEADER_SIZE
+    description, size = frame.read_description(), frame.end - FRAME_HEADER_SIZE
     try:
-        incoming, arrays = plan_payload(head, size, frame.big, out, pickle)
+        incoming, arrays = bind_payload(description, size, frame.big, out, pickle)
     except (UnsupportedTypeError, BufferOverflowError) as error:
         error.payload = _read_as_buffer(frame, None)
         raise
-    frame.check_sections(FRAME_HEADER_SIZE + len(head), arrays)
-    for chunk in frame.body.chunks(FRAME_HEADER_SIZE + len(head), frame.end, last_time=True):
+    frame.check_sections(FRAME_HEADER_SIZE + len(description), arrays)
+    for chunk in frame.body.chunks(FRAME_HEADER_SIZE + len(description), frame.end, last_time=True):
         incoming.unpack(chunk)
     return incoming.result()
 

@@ -14,7 +14,7 @@ from mpjpy.wire import FRAME_HEADER_SIZE, Type, read_frame_header
 
 
 class _EndOfFrames(FormatError, EOFError):
-    """The file has no further frame. A loop over its frames catches this as EOFError."""
+    """The error past a file's last frame. A loop over its frames catches it as EOFError."""
 
 
 def dump(

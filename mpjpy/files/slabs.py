@@ -36,7 +36,7 @@ _Group = dict[int, dict[int, slice]]
 
 
 class Slabs:
-    """The slabs of one stored array. With a `root`, that rank is the only aggregator."""
+    """The reader and writer of one stored array. A `root` is the only aggregator."""
 
     def __init__(
         self, decomposition: Decomposition, rank: int, root: int | None, stored: StoredArray

@@ -82,7 +82,7 @@ def read_into(fd: int, offset: int, buffer: memoryview) -> None:
 
 
 class BoxReader:
-    """A stored array that one rank reads alone: `reader[box]` has the cells in the file's dtype.
+    """One rank's reader of a stored array: `reader[box]` gives the cells in the file's dtype.
 
     Where a box has short gaps in the file, it reads them too and drops them (data sieving). It does
     not map the file, since mapped pages would count as the process's memory.

@@ -5,7 +5,8 @@ The names in `__all__` are public, and so is the module `presets`. The other mod
 
 import sys
 
-from mpjpy.memory.accounts import (
+from mpjpy.memory.byte_functions import memchr, memcmp, memcpy, memmove, memset
+from mpjpy.memory.counters import (
     ModuleWithLimits,
     available_physical_bytes,
     physical_bytes,
@@ -13,13 +14,12 @@ from mpjpy.memory.accounts import (
     total_count,
     trim_memory,
 )
-from mpjpy.memory.bulk import memchr, memcmp, memcpy, memmove, memset
 from mpjpy.memory.declarations import long, member, size_t
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.sizes import format_bytes
 from mpjpy.memory.stack import MemoryStack
 from mpjpy.memory.struct_arrays import StructArray
-from mpjpy.memory.structs import Struct, Union
+from mpjpy.memory.struct_classes import Struct, Union
 from mpjpy.settings import parse_bytes, total_physical_bytes
 
 __all__ = [

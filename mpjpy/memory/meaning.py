@@ -16,17 +16,17 @@ from mpjpy.errors import UnsupportedTypeError
 from mpjpy.memory._metadata import has_metadata, is_plain_array
 
 __all__ = [
-    "BY_PARTS",
+    "SEND_PARTS",
     "check_assigned",
     "check_dtype",
     "check_meaning",
     "declares",
-    "is_a",
+    "is_instance_of",
     "is_plain_array",
     "without_empty_mask",
 ]
 
-BY_PARTS = "send each of its parts, with any labels, mask and unit, as an array or a plain value"
+SEND_PARTS = "send each of its parts, with any labels, mask and unit, as an array or a plain value"
 
 Loss = tuple[str, str]
 """What would be lost, and what to pass instead."""
@@ -64,7 +64,7 @@ def without_empty_mask(value: Any) -> Any:
     """Return the data of a masked array in which nothing is masked, and otherwise `value`."""
     if type(value) is getattr(sys.modules.get("numpy.ma"), "MaskedArray", None):
         data = value.data
-    elif is_a(value, "astropy.utils.masked", "MaskedNDArray"):
+    elif is_instance_of(value, "astropy.utils.masked", "MaskedNDArray"):
         data = value.unmasked
     else:
         return value
@@ -106,33 +106,33 @@ def _loss(value: Any) -> Loss | None:
     return _library_loss(value) or _mask_or_unit(value) or _subclass_loss(value)
 
 
-def is_a(value: Any, module: str, name: str) -> bool:
-    """Like `isinstance`, without importing the library."""
+def is_instance_of(value: Any, module: str, name: str) -> bool:
+    """Like `isinstance` for the class `module.name`, without importing that module."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _library_loss(value: Any) -> Loss | None:
-    if is_a(value, "torch", "Tensor"):
+    if is_instance_of(value, "torch", "Tensor"):
         if value.is_neg() or value.is_conj():
             return "pending negation or conjugation", "pass `value.resolve_conj().resolve_neg()`"
     elif isinstance(value, np.matrix):
         return "matrix product", "pass `np.asarray(value)`, and call np.asmatrix on what arrives"
     elif type(value).__name__ == "chararray":
         return "disregard of trailing blanks", "pass `np.char.rstrip(np.asarray(value))`"
-    elif is_a(value, "astropy.io.fits", "FITS_rec"):
+    elif is_instance_of(value, "astropy.io.fits", "FITS_rec"):
         return "scaling, booleans and units", (
             "send `{name: np.asarray(value[name]) for name in value.names}` and "
             "`value.columns.units`"
         )
-    elif is_a(value, "PIL.Image", "Image"):
+    elif is_instance_of(value, "PIL.Image", "Image"):
         if value.mode not in _PLAIN_MODES or "transparency" in value.info:
             return "mode, palette or transparency", (
                 "send `(value.mode, value.size, value.tobytes(), value.getpalette(None))` and "
                 "`value.info.get('transparency')`"
             )
-    elif is_a(value, "pyarrow", "Scalar"):
+    elif is_instance_of(value, "pyarrow", "Scalar"):
         return "type", "pass `value.as_py()`"
-    elif is_a(value, "pyarrow", "Array") and value.null_count:
+    elif is_instance_of(value, "pyarrow", "Array") and value.null_count:
         return "nulls", "send `value.drop_null()` and `np.asarray(value.is_null())`"
     return None
 
@@ -148,7 +148,7 @@ def _has(value: Any, name: str) -> bool:
 def _mask_or_unit(value: Any) -> Loss | None:
     if _has(value, "mask"):
         if not isinstance(value, np.ndarray):
-            return "mask", BY_PARTS
+            return "mask", SEND_PARTS
         data = "value.unmasked" if hasattr(value, "unmasked") else "np.ma.getdata(value)"
         return "mask", (
             f"send `{data}` and `np.ma.getmaskarray(value)`, or in a sum pass `value.filled(0)`"
@@ -159,10 +159,10 @@ def _mask_or_unit(value: Any) -> Loss | None:
         numbers = "value.m_as(unit)"
     elif hasattr(value, "to_value"):
         numbers = "value.to_value(unit)"
-    elif is_a(value, "astropy.table.column", "BaseColumn"):
+    elif is_instance_of(value, "astropy.table.column", "BaseColumn"):
         numbers = "value.quantity.to_value(unit)"
     else:
-        return "unit", BY_PARTS
+        return "unit", SEND_PARTS
     return "unit", f"choose one unit for all ranks, and pass `{numbers}`"
 
 
@@ -175,7 +175,7 @@ def _subclass_loss(value: Any) -> Loss | None:
         attributes -= _MEMMAP_ATTRIBUTES
     if not adds_members and not (attributes and base in _PLAIN_CONTAINERS):
         return None
-    if is_a(value, "astropy.table.column", "BaseColumn"):
+    if is_instance_of(value, "astropy.table.column", "BaseColumn"):
         return "name and description", "send `value.data`, and beside it the attributes you need"
     return "attributes or methods", (
         f"read its values by its own methods into a plain {base.__name__}, and send its "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.memory import addresses
+from mpjpy.memory import pointer_members
 from mpjpy.memory.c_types import AGGREGATES, is_address, is_string, pointee
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.struct_layouts import StructMember, dtype_of
@@ -34,14 +34,14 @@ def read(struct: Any, member: StructMember) -> Any:
     if shape and (issubclass(element, AGGREGATES) or is_address(element)):
         return tuple(read(struct, item) for item in _items(member))
     if is_string(ctype):
-        return addresses.text_at(struct._held, struct.address + offset)
+        return pointer_members.text_at(struct._held, struct.address + offset)
     if is_address(ctype):
         dtype = dtype_of(pointee(ctype)).base
-        pointer = addresses.pointer_at(struct._held, struct.address + offset, dtype)
+        pointer = pointer_members.pointer_at(struct._held, struct.address + offset, dtype)
         if not length:
             return pointer
         where = f"{type(struct).__name__}.{name}"
-        return addresses.counted(pointer, getattr(struct, length[0]), where)
+        return pointer_members.counted(pointer, getattr(struct, length[0]), where)
     array = np.ndarray((), dtype_of(ctype), struct._bytes(offset, ctypes.sizeof(ctype)))
     return array if shape else array.item()
 
@@ -62,15 +62,17 @@ def write(struct: Any, member: StructMember, value: Any) -> None:
     elif issubclass(ctype, AGGREGATES):
         read(struct, member).set(value)
     elif is_string(ctype):
-        addresses.hold(struct._held, struct.address + offset, addresses.c_string(value, where))
+        pointer_members.hold(
+            struct._held, struct.address + offset, pointer_members.c_string(value, where)
+        )
     elif is_address(ctype):
-        pointer = addresses.c_pointer(value, ctype, where)
+        pointer = pointer_members.c_pointer(value, ctype, where)
         if length and pointer.limit is not None:
             count, rest = divmod(pointer.limit * pointer.sizeof, ctypes.sizeof(pointee(ctype)))
             if rest:
                 raise ValueError(f"the value for {where} ends {rest} bytes into an element")
             setattr(struct, length[0], count)
-        addresses.hold(struct._held, struct.address + offset, pointer)
+        pointer_members.hold(struct._held, struct.address + offset, pointer)
     else:
         dtype = dtype_of(ctype)
         np.ndarray((), dtype, data)[...] = _converted(value, dtype, where)

@@ -21,9 +21,9 @@ ADDRESS_LIMIT = 1 << 8 * ctypes.sizeof(ctypes.c_void_p)
 
 
 class MemoryRange:
-    """The bytes from `start` to `end` (None if unknown), valid while `keep_alive` lives."""
+    """A range of addresses from `start` to `end` (None if unknown), which `keep_alive` owns."""
 
-    __slots__ = ("__weakref__", "end", "entries", "keep_alive", "readonly", "start")
+    __slots__ = ("__weakref__", "end", "held", "keep_alive", "readonly", "start")
 
     def __init__(
         self, start: int, nbytes: int | None, keep_alive: object, readonly: bool = False
@@ -32,8 +32,8 @@ class MemoryRange:
         self.end = None if nbytes is None else start + nbytes
         self.keep_alive = keep_alive
         self.readonly = readonly
-        # For a table of pointers: each slot's address, with the pointer put there and its memory.
-        self.entries: dict[int, tuple[Any, MemoryRange]] = {}
+        # For pointers stored here: by the address of each, the Pointer put there and its memory.
+        self.held: dict[int, tuple[Any, MemoryRange]] = {}
 
     def view(self, address: int, nbytes: int) -> NDArray[np.uint8]:
         """Return bytes that the caller has checked, as an array that keeps this range alive."""
@@ -43,20 +43,20 @@ class MemoryRange:
 class _ViewSource:
     """The object from which NumPy makes a view, and which the view then keeps alive."""
 
-    __slots__ = ("__array_interface__", "extent")
+    __slots__ = ("__array_interface__", "memory")
 
-    def __init__(self, extent: MemoryRange, address: int, nbytes: int) -> None:
-        self.extent = extent
+    def __init__(self, memory: MemoryRange, address: int, nbytes: int) -> None:
+        self.memory = memory
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
             "shape": (nbytes,),
-            "data": (address, extent.readonly),
+            "data": (address, memory.readonly),
         }
 
 
 class Adopted:
-    """Foreign memory, which counts in `total_bytes` until this object dies and deallocates it."""
+    """The owner of foreign memory, which counts in `total_bytes` until this object frees it."""
 
     def __init__(self, address: int, nbytes: int, deallocator: Callable[[Any], object]) -> None:
         self._argument: Any = address
@@ -91,18 +91,18 @@ def _ffi() -> Any:
 class Owner:
     """The state that all pointers into one range share: whether it is valid, and its references."""
 
-    __slots__ = ("extent", "origin", "references")
+    __slots__ = ("memory", "origin", "references")
 
-    def __init__(self, extent: MemoryRange, origin: Origin) -> None:
-        self.extent: MemoryRange | None = extent
+    def __init__(self, memory: MemoryRange, origin: Origin) -> None:
+        self.memory: MemoryRange | None = memory
         self.origin = origin
         self.references = 1
 
     def live(self) -> MemoryRange:
         """Return the range, or raise `WrongStateError` if it may no longer be used."""
-        extent = self.extent
-        if extent is not None:
-            return extent
+        memory = self.memory
+        if memory is not None:
+            return memory
         if self.origin == "stack" and self.references:
             raise WrongStateError(
                 "this memory's stack frame has ended; copy what must outlive the frame"
@@ -113,7 +113,7 @@ class Owner:
         """Give up `references`, and the memory with the last of them."""
         self.references -= references
         if not self.references:
-            self.extent = None
+            self.memory = None
 
 
 def address_of(array: NDArray[Any]) -> int:

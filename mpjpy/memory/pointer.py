@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mpjpy.arena import take
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory.exports import c_argument, pinned, plain_dtype, pointable
+from mpjpy.memory.foreign_memory import array_for_pointer, c_argument, plain_dtype, range_and_dtype
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, MemoryRange, Origin, Owner, address_of
 from mpjpy.memory.sizes import checked_byte, checked_size
@@ -38,11 +38,11 @@ class Pointer:
         self._end: int | None = 0
 
     @staticmethod
-    def _over(extent: MemoryRange, origin: Origin, dtype: np.dtype[Any] = BYTE) -> "Pointer":
+    def _over(memory: MemoryRange, origin: Origin, dtype: np.dtype[Any] = BYTE) -> "Pointer":
         pointer = Pointer()
-        pointer._owner, pointer._dtype = Owner(extent, origin), dtype
-        pointer._address = extent.start
-        pointer._limit = pointer._end = extent.end
+        pointer._owner, pointer._dtype = Owner(memory, origin), dtype
+        pointer._address = memory.start
+        pointer._limit = pointer._end = memory.end
         return pointer
 
     @staticmethod
@@ -50,8 +50,8 @@ class Pointer:
         """Point at the first element of a contiguous array or buffer, and keep it in place."""
         if isinstance(source, Pointer):
             return source.with_byte_offset(0)
-        extent, dtype = pinned(source)
-        return Pointer._over(extent, "wrapped", dtype)
+        memory, dtype = range_and_dtype(source)
+        return Pointer._over(memory, "wrapped", dtype)
 
     @staticmethod
     def to_pointers(*pointers: "Pointer") -> "Pointer":
@@ -81,8 +81,8 @@ class Pointer:
                 raise ValueError(f"the address is null, so it cannot have {size} bytes")
             return Pointer()
         keep_alive = None if deallocator is None else Adopted(address, size, deallocator)
-        extent = MemoryRange(address, None if nbytes is None else size, keep_alive)
-        return Pointer._over(extent, "borrowed" if keep_alive is None else "adopted")
+        memory = MemoryRange(address, None if nbytes is None else size, keep_alive)
+        return Pointer._over(memory, "borrowed" if keep_alive is None else "adopted")
 
     @staticmethod
     def allocate(dtype: DTypeLike, count: int) -> "Pointer":
@@ -111,7 +111,7 @@ class Pointer:
         if not self.is_null:
             new, kept = moved._live(), min(nbytes, (old.end or 0) - old.start)
             new.view(new.start, kept)[:] = old.view(old.start, kept)
-            new.entries = {at - old.start + new.start: held for at, held in old.entries.items()}
+            new.held = {at - old.start + new.start: each for at, each in old.held.items()}
             moved._is_table = self._is_table
             self.close()
         return moved
@@ -174,11 +174,11 @@ class Pointer:
 
     def with_byte_offset(self, offset: int) -> "Pointer":
         """Return a pointer `offset` bytes further on, or back, in the same memory."""
-        extent, address = self._live(), self._current_address + index(offset)
+        memory, address = self._live(), self._current_address + index(offset)
         if self.is_null and offset:
             raise ValueError("a null pointer cannot be moved")
         end = ADDRESS_LIMIT - 1 if self._end is None else self._end
-        if not (1 if extent.end is None else extent.start) <= address <= end:
+        if not (1 if memory.end is None else memory.start) <= address <= end:
             raise IndexError(f"an offset of {offset} bytes leaves the memory of {self!r}")
         moved = Pointer.__new__(Pointer)
         vars(moved).update(vars(self), _address=address, _position=0, _references=0)
@@ -205,7 +205,7 @@ class Pointer:
 
         The element types must agree, unless one of them is plain bytes.
         """
-        array = pointable(source, "source")
+        array = array_for_pointer(source, "source")
         alike = np.can_cast(plain_dtype(array.dtype), self._dtype, "equiv")
         if not alike and BYTE not in (array.dtype, self._dtype):
             raise TypeMismatchError(
@@ -227,7 +227,7 @@ class Pointer:
     @property
     def reference_count(self) -> int:
         """The references to the memory: 1 for the first pointer, and 1 for each `retain`."""
-        return 0 if self._owner.extent is None else self._owner.references
+        return 0 if self._owner.memory is None else self._owner.references
 
     def retain(self) -> Self:
         """Add a reference, which this pointer holds until `release` or `close`."""
@@ -271,9 +271,9 @@ class Pointer:
         value = self._element(key)[0]
         if not self._is_table:
             return value
-        for pointer, extent in self._live().entries.values():
-            if extent.start <= int(value) < (extent.end or 0):
-                found = Pointer._over(extent, "borrowed", pointer.dtype)
+        for pointer, memory in self._live().held.values():
+            if memory.start <= int(value) < (memory.end or 0):
+                found = Pointer._over(memory, "borrowed", pointer.dtype)
                 found._owner, found._references = pointer._owner, 0
                 found._address, found._is_table = int(value), pointer._is_table
                 return found
@@ -285,7 +285,7 @@ class Pointer:
                 raise TypeError(f"a void** takes one Pointer at an index, not {value!r} at {key}")
             slot = self._element(key)
             slot[0] = int(value)
-            self._live().entries[address_of(slot)] = value, value._live()
+            self._live().held[address_of(slot)] = value, value._live()
             return
         check_assigned(value, "the value")
         if isinstance(key, slice):
@@ -314,10 +314,10 @@ class Pointer:
 
     @property
     def _as_parameter_(self) -> Any:
-        extent = self._live()
+        memory = self._live()
         if self.is_null:
             return None
-        return c_argument(extent, self._current_address, None if self._is_table else self._dtype)
+        return c_argument(memory, self._current_address, None if self._is_table else self._dtype)
 
     def __int__(self) -> int:
         self._live()
@@ -344,7 +344,7 @@ class Pointer:
         raise TypeError("a Pointer cannot be pickled or deep-copied; use np.array(pointer)")
 
     def __repr__(self) -> str:
-        if self._closed or self._owner.extent is None:
+        if self._closed or self._owner.memory is None:
             return "<Pointer, closed>"
         if self.is_null:
             return "<Pointer, null>"
@@ -356,7 +356,7 @@ class Pointer:
         return self._address + self._position * self._dtype.itemsize
 
     def _live(self) -> MemoryRange:
-        """Return the memory, or raise `WrongStateError` after `close` or the frame's end."""
+        """Return the memory, or raise `WrongStateError` after `close` or its stack frame's end."""
         if self._closed:
             raise WrongStateError("this memory has been freed or closed")
         return self._owner.live()
@@ -370,16 +370,16 @@ class Pointer:
         return self._address + index(value) * self.sizeof
 
     def _bytes(self, offset: int, size: int | None, writing: bool = False) -> NDArray[np.uint8]:
-        extent, start = self._live(), self._current_address + index(offset)
+        memory, start = self._live(), self._current_address + index(offset)
         if self.is_null:
             raise ValueError("this pointer is null")
-        if writing and extent.readonly:
+        if writing and memory.readonly:
             raise ValueError("this pointer's memory is read-only")
         size = len(self) * self.sizeof - index(offset) if size is None else index(size)
         limit = ADDRESS_LIMIT - 1 if self._limit is None else self._limit
         if offset < 0 or not 0 <= size <= limit - start:
             raise IndexError(f"{size} bytes from byte {offset} are out of bounds for {self!r}")
-        return extent.view(start, size)
+        return memory.view(start, size)
 
     def _element(self, i: int) -> NDArray[Any]:
         return self._bytes(index(i) * self.sizeof, self.sizeof).view(self._dtype)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from mpjpy.memory.declarations import member, size_t
 from mpjpy.memory.image_layouts import image_view
 from mpjpy.memory.pointer import Pointer
-from mpjpy.memory.structs import Struct, Union
+from mpjpy.memory.struct_classes import Struct, Union
 
 __all__ = ["ImageDesc", "KernelAllocationInfo", "LLVMOpInfo1", "LLVMOpInfoSymbol1"]
 
@@ -23,7 +23,7 @@ class _MemObject(Union, travels_as="buffer"):
 
 
 class ImageDesc(Struct):
-    """OpenCL's `cl_image_desc`. The handle `buffer`, also named `mem_object`, does not travel."""
+    """OpenCL's `cl_image_desc`. The handle `buffer`, also named `mem_object`, is not sent."""
 
     image_type: _UInt32
     image_width: size_t
@@ -50,7 +50,7 @@ class ImageDesc(Struct):
 
 
 class KernelAllocationInfo(Struct):
-    """OpenCL's `cl_kernel_allocation_info_intel`. The `size` bytes at `base` travel with it."""
+    """OpenCL's `cl_kernel_allocation_info_intel`. The `size` bytes at `base` are sent with it."""
 
     base: Pointer = member(length="size", non_null=True)
     size: size_t

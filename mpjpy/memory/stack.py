@@ -58,9 +58,9 @@ class MemoryStack:
             # Generators can leave frames out of order; the inner ones then end with the outer.
             if depth < len(self._frames) and self._frames[depth] is frame:
                 for _, allocations in self._frames[depth:]:
-                    for owner, extent in allocations:
-                        owner.extent = None
-                        self._ended.append(extent)
+                    for owner, memory in allocations:
+                        owner.memory = None
+                        self._ended.append(memory)
                 del self._frames[depth:]
                 self._used = frame[0]
 
@@ -74,7 +74,7 @@ class MemoryStack:
             raise WrongStateError("no frame is open; allocate inside `with stack.frame():`")
         block = self._block
         # A view or a message that outlived its frame keeps the old block to itself.
-        if any(extent() is not None for extent in self._ended):
+        if any(memory() is not None for memory in self._ended):
             block = take(block.size, zeroed=False)
         start = self._used + -(block.address + self._used) % alignment
         if start + nbytes > block.size:
@@ -82,11 +82,11 @@ class MemoryStack:
                 f"no room for {nbytes} bytes aligned to {alignment}: {self._used} of the stack's "
                 f"{block.size} are in use. Make a larger MemoryStack, or use Pointer.malloc."
             )
-        extent = MemoryRange(block.address + start, nbytes, block)
-        pointer = Pointer._over(extent, "stack")
+        memory = MemoryRange(block.address + start, nbytes, block)
+        pointer = Pointer._over(memory, "stack")
         self._block, self._used = block, start + nbytes
         self._ended.clear()
-        self._frames[-1][1].append((pointer._owner, weakref.ref(extent)))
+        self._frames[-1][1].append((pointer._owner, weakref.ref(memory)))
         return pointer
 
     def calloc(self, nbytes: int, alignment: int = 16) -> Pointer:

@@ -5,7 +5,7 @@ from typing import Any, NoReturn, Self
 from numpy.typing import NDArray
 
 from mpjpy.errors import WrongStateError
-from mpjpy.memory import addresses
+from mpjpy.memory import pointer_members
 from mpjpy.memory.pointer import Pointer
 
 
@@ -28,8 +28,8 @@ class StructStorage:
         raise NotImplementedError
 
     @property
-    def _held(self) -> addresses.Held:
-        return addresses.held_in(self._memory)
+    def _held(self) -> pointer_members.Held:
+        return pointer_members.held_in(self._memory)
 
     @property
     def address(self) -> int:
@@ -83,6 +83,6 @@ class StructStorage:
         raise TypeError("structs cannot be pickled or copied like that; use set or mpjpy.dumps")
 
 
-def contents(structs: StructStorage) -> tuple[Any, NDArray[Any], addresses.Held]:
+def contents(structs: StructStorage) -> tuple[Any, NDArray[Any], pointer_members.Held]:
     """Return the ctypes type of one struct, the records, and what their pointers keep alive."""
     return structs._item_ctype(), structs._records(), structs._held

@@ -13,7 +13,7 @@ from mpjpy.selections.accumulation import (
     magnitude,
     with_totals,
 )
-from mpjpy.selections.axes import reordering
+from mpjpy.selections.axis_order import reordering
 from mpjpy.selections.devices import DeviceArray, DeviceMemory, device_array
 from mpjpy.selections.host_arrays import (
     array_or_device,

@@ -37,7 +37,7 @@ def _limits(dtype: np.dtype[Any]) -> Any:
 
 
 def estimates(integers: NDArray[Any]) -> NDArray[np.float64]:
-    """Return integers or timedeltas as floats, with NaN for NaT."""
+    """Return integers or timedeltas as floats, whose sums show an overflow. NaT becomes NaN."""
     floats = integers.astype(np.float64)
     if integers.dtype.kind == "m":
         floats[np.isnat(integers)] = np.nan

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.memory.exports import is_off_host
+from mpjpy.memory.foreign_memory import is_off_host
 
 _PLATFORMS = dict.fromkeys(
     ("pyopencl", "mpjpy.device.opencl"), "mpjpy.device.opencl.pyopencl_arrays"
 )
 """By the package that defines an array's class, the module whose `adopt` takes it."""
 _STANDARD = "mpjpy.device.array_api"
-"""Takes any other array that DLPack places on a device."""
+"""The module whose `adopt` takes any other array that DLPack places on a device."""
 
 
 class DeviceMemory(ABC):

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import UnsupportedTypeError
-from mpjpy.memory.exports import exported, refuse_gpu_memory
-from mpjpy.memory.meaning import check_meaning, declares, is_a, is_plain_array
+from mpjpy.memory.foreign_memory import array_over, refuse_gpu_memory
+from mpjpy.memory.meaning import check_meaning, declares, is_instance_of, is_plain_array
 from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.struct_selections import is_structs, select_structs
 
 
 def as_array(memory: Any, where: str, in_place: bool = False) -> NDArray[Any]:
-    """Like `exported`, but structs give records of the members that are sent."""
+    """Like `array_over`, but structs give records of the members that are sent."""
     if is_plain_array(memory):
         plain: NDArray[Any] = memory
         return plain
@@ -24,7 +24,7 @@ def as_array(memory: Any, where: str, in_place: bool = False) -> NDArray[Any]:
             f"{where} is in device memory, which only payloads and `out` may be; use "
             "Buffer.put and get, or copy it to a NumPy array first"
         )
-    return exported(memory, where, in_place)
+    return array_over(memory, where, in_place)
 
 
 def array_or_device(memory: Any, where: str) -> NDArray[Any] | DeviceArray:
@@ -53,7 +53,7 @@ def as_destination(memory: Any, where: str) -> NDArray[Any]:
     if not array.flags.writeable:
         if isinstance(memory, np.generic):
             raise ValueError(f"{where} is a NumPy scalar, which is read-only; pass a 0-d array")
-        if is_a(memory, "jax", "Array"):
+        if is_instance_of(memory, "jax", "Array"):
             raise ValueError(
                 f"{where} is a JAX array, which is immutable; pass a NumPy copy, np.array(value), "
                 "and make a new JAX array from that afterwards with jnp.asarray"

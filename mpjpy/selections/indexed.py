@@ -104,7 +104,7 @@ class Indexed:
 
 
 class IndexedStructs(Indexed):
-    """An `Indexed` of structs. A class of its own keeps it off the codec's path for arrays."""
+    """An `Indexed` of structs. It is a subclass so that the codec's path for arrays skips it."""
 
     __slots__ = ("_structs",)
 
@@ -115,7 +115,7 @@ class IndexedStructs(Indexed):
 
 
 class IndexedOnDevice(Indexed):
-    """An `Indexed` of a device array. A class of its own keeps it from the CPU's kernels."""
+    """An `Indexed` of a device array. It is a subclass so that the CPU's kernels skip it."""
 
     __slots__ = ("_given",)
 

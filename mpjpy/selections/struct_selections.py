@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import LimitError, UnsupportedTypeError
-from mpjpy.memory.addresses import HELD_BY_BORROWED, Held, counted, held_in, pointer_at, text_at
 from mpjpy.memory.c_types import AGGREGATES, is_address, pointee, unwrapped
 from mpjpy.memory.owner import address_of
 from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.pointer_members import (
+    HELD_BY_BORROWED,
+    Held,
+    counted,
+    held_in,
+    pointer_at,
+    text_at,
+)
 from mpjpy.memory.struct_layouts import (
     MemberPath,
     StructLayout,
@@ -23,11 +30,11 @@ from mpjpy.memory.struct_storage import StructStorage, contents
 
 
 class Records(np.ndarray[Any, Any]):
-    """A copy of structs, in which C strings and pointers' data are objects. It can be sent on."""
+    """A copy of structs, in which C strings and pointers' data are objects. It is a payload."""
 
 
 class StructSelection(NamedTuple):
-    """The structs that `key` selects from `whole`, whose records have all members."""
+    """A selection of structs: those that the NumPy index `key` takes from the records `whole`."""
 
     layout: StructLayout
     whole: NDArray[Any]
@@ -50,7 +57,7 @@ class StructSelection(NamedTuple):
 
     def slots(self, reference: StructMember) -> list[int]:
         """Return the address of this member in each struct, in C order."""
-        members = field(self.whole, reference.path)
+        members = member_view(self.whole, reference.path)
         first = np.full(members.shape, address_of(members), np.uint64)
         indexes: Any = np.indices(members.shape, sparse=True)
         for index, stride in zip(indexes, members.strides, strict=True):
@@ -60,16 +67,16 @@ class StructSelection(NamedTuple):
 
     def lengths(self, reference: StructMember) -> list[int]:
         """Return the declared length of this pointer in each struct, in C order."""
-        lengths: list[int] = field(self.whole, reference.length)[self.key].ravel().tolist()
+        lengths: list[int] = member_view(self.whole, reference.length)[self.key].ravel().tolist()
         return lengths
 
     def copied(self, where: str) -> Records:
         """Return the selected structs as a message holds them."""
         records = np.empty(self.shape, self.layout.wire_dtype)
         for value in self.layout.values:
-            field(records, value.path)[...] = field(self.whole, value.path)[self.key]
+            member_view(records, value.path)[...] = member_view(self.whole, value.path)[self.key]
         for reference in self.layout.references:
-            objects, name = field(records, reference.path), ".".join((where, *reference.path))
+            objects, name = member_view(records, reference.path), ".".join((where, *reference.path))
             items: list[Any]
             if not reference.length:
                 items = [text_at(self.held, slot) for slot in self.slots(reference)]
@@ -77,7 +84,7 @@ class StructSelection(NamedTuple):
                 places = zip(self.slots(reference), self.lengths(reference), strict=True)
                 items = [self._data(reference, slot, length, name) for slot, length in places]
             for index, item in zip(np.ndindex(objects.shape), items, strict=True):
-                put(objects, index, item)
+                set_object(objects, index, item)
         return records.view(Records)
 
     def _data(self, reference: StructMember, slot: int, length: int, where: str) -> Any:
@@ -116,14 +123,14 @@ def structs_at(pointer: Pointer, ctype: Any) -> StructSelection:
     return StructSelection(layout_of(ctype), np.asarray(pointer), held_in(pointer))
 
 
-def field(records: NDArray[Any], path: MemberPath) -> NDArray[Any]:
-    """Return a view of a nested field."""
+def member_view(records: NDArray[Any], path: MemberPath) -> NDArray[Any]:
+    """Return a view of one member, at any depth, of all `records`."""
     for name in path:
         records = records[name]
     return records
 
 
-def put(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
+def set_object(objects: NDArray[Any], index: tuple[int, ...], item: Any) -> None:
     """Store an object, which NumPy would spread over the elements if it were an array."""
     box = np.empty(1, object)
     box[0] = item
@@ -135,7 +142,7 @@ def _sendable_layout(ctype: Any, where: str) -> StructLayout:
         _ = layout_of(ctype).wire_dtype
         return layout_of(ctype)
     except TypeError as error:
-        raise UnsupportedTypeError(f"{where} is a struct that cannot travel: {error}") from None
+        raise UnsupportedTypeError(f"{where} is a struct that cannot be sent: {error}") from None
 
 
 def _held(value: Any) -> Held:

@@ -33,8 +33,9 @@ cdef enum:
     MAX_CACHED_HEADER = 512
 
 cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(HOST_BIG)}
+# The wire types that were made so far.
 cdef dict by_description = {}
-cdef dict by_dtype = {}  # with its `time_units`, since equal dtypes may differ in those
+cdef dict by_dtype = {}  # the key includes `time_units`, in which equal dtypes may differ
 cdef Element EMPTY_ELEMENT = _Element([])
 # A program mostly sends and receives one type many times in a row.
 cdef object last_dtype = None
@@ -231,7 +232,7 @@ cdef class ArrayHeader:
         )
 
     cdef bint suits(self, View view) except -1:
-        """Tell whether the section can be unpacked into `view`."""
+        """Tell whether `view` has the section's shape and element type."""
         cdef int i
         if view.ndim != self.ndim:
             return False

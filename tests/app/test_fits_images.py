@@ -11,7 +11,7 @@ from astropy.io.fits.scripts import fitscheck
 
 import mpjpy
 from app_inputs import read
-from mpjpy.app import cli, stages
+from mpjpy.app import command_line, stages
 from mpjpy.app.inputs import opened
 
 STORED = np.arange(12).reshape(3, 4)
@@ -133,7 +133,7 @@ def smoothed(tmp_path, hdus, key=None, pack=bytes):
     """Return the HDUs of the main job's result."""
     fits.HDUList(hdus).writeto(source := tmp_path / "in.fits", checksum=True)
     source.write_bytes(pack(source.read_bytes()))
-    options = cli._parser().parse_args([str(source), "-o", str(tmp_path / "out.fits")])
+    options = command_line._parser().parse_args([str(source), "-o", str(tmp_path / "out.fits")])
     options.key = key
     mpjpy.run_threads(lambda comm: stages.run(comm, options), 2)
     content = (tmp_path / "out.fits").read_bytes()
@@ -189,6 +189,6 @@ def test_the_result_has_the_cards_that_the_image_inherits(tmp_path, kind, inheri
 @pytest.mark.parametrize(("name", "option"), [("in", "-o"), ("in.npy", "-o"), ("in.png", "--plot")])
 def test_a_fits_input_is_not_replaced_whatever_its_name(tmp_path, name, option):
     path = save(tmp_path / name, STORED)
-    options = cli._parser().parse_args([str(path), option, str(path)])
+    options = command_line._parser().parse_args([str(path), option, str(path)])
     with pytest.raises(stages.JobError, match="it is the input"):
         mpjpy.run_threads(lambda comm: stages.run(comm, options), 1)

@@ -16,19 +16,19 @@ FIELD = np.random.default_rng(0).integers(-999, 999, (40, 50)).astype(">i2")
 APART = """
     import os, sys
     import mpjpy
-    from mpjpy.app import cli
+    from mpjpy.app import command_line
 
     if mpjpy.world().rank:
         os.chdir("elsewhere")
-    sys.exit(cli.main(sys.argv[1:]))
+    sys.exit(command_line.main(sys.argv[1:]))
 """
 MEASURED = r"""
     import re, sys
     from pathlib import Path
     import mpjpy
-    from mpjpy.app import cli
+    from mpjpy.app import command_line
 
-    status = cli.main(sys.argv[1:])
+    status = command_line.main(sys.argv[1:])
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
     Path(f"peak{mpjpy.world().rank}").write_text(peak)
     sys.exit(status)

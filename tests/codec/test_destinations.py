@@ -16,7 +16,7 @@ from mpjpy import (
     dumps,
     loads,
 )
-from mpjpy.codec import payload_head_size, plan_payload
+from mpjpy.codec import bind_payload, read_description_size
 from payloads import DTYPES, LAYOUTS, assert_same, committed, sample
 
 
@@ -165,11 +165,11 @@ def test_a_staged_sum_is_added_once_wherever_an_interrupt_comes():
     """A shared array is decoded first, and then added to each destination in turn."""
     array = np.arange(1.0, 4.0)
     body = dumps([array, array], byteorder="big", pickle=True)[16:]
-    head = payload_head_size(body, True)
+    head = read_description_size(body, True)
     for calls in itertools.count():
         totals = np.zeros((2, 3))
         out = [Indexed(row, [0, 1, 2], op="sum") for row in totals]
-        incoming, _ = plan_payload(body[:head], len(body), True, out, True)
+        incoming, _ = bind_payload(body[:head], len(body), True, out, True)
         incoming.unpack(body[head:])
         countdown, tracer = itertools.count(calls, -1), sys.gettrace()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mpjpy
-from mpjpy.app import cli, outputs, stages
+from mpjpy.app import command_line, outputs, stages
 from permissions import CASES, LOGIN, OWNER, PROJECT, WRITER, acting_as, make_old_file, rights
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as several users")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as
 
 def main_job(path):
     np.save(source := path.with_name("in.npy"), np.ones(4))
-    options = cli._parser().parse_args([str(source), "-o", str(path)])
+    options = command_line._parser().parse_args([str(source), "-o", str(path)])
     mpjpy.run_threads(lambda comm: stages.run(comm, options), 1)
 
 

@@ -15,7 +15,7 @@ from fuzz import frames
 from fuzz.choices import Choices
 from fuzz.replay import Message, outcome, recorded, replayed, with_true_length
 from mpjpy import Buffer, Error, Exchange, FormatError, Indexed, dumps, loads
-from mpjpy.codec import payload_head_size
+from mpjpy.codec import read_description_size
 from payloads import NESTED, sample
 
 MAX_LENGTH = 4096
@@ -66,7 +66,7 @@ def out_for(value, kinds):
 
 
 def in_pieces(message, frame, sizes):
-    head = outcome(payload_head_size, frame[16:40], frame[5:6] == b">")
+    head = outcome(read_description_size, frame[16:40], frame[5:6] == b">")
     at = 16 if frame[7] or isinstance(head, Error) else 16 + head
     data, pieces = frame[:at], []
     for size in [*itertools.islice(itertools.cycle(sizes), MOST_PIECES), len(frame)]:

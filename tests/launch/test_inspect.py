@@ -11,7 +11,7 @@ import pytest
 
 import mpjpy
 from mpjpy_launch.cli import main
-from mpjpy_launch.inspect.file_formats import parts
+from mpjpy_launch.inspect.file_parts import parts
 
 GOLDEN = Path(__file__).parents[1] / "codec" / "golden"
 COMMAND = [sys.executable, "-m", "mpjpy_launch", "inspect"]

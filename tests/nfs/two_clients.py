@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal, assert_equal
 import mpjpy
 import permissions
 from mpjpy import Grid
-from mpjpy.app import cli, stages
+from mpjpy.app import command_line, stages
 from mpjpy.files.drafts import Draft
 
 CLONE_FS = 0x200
@@ -189,7 +189,7 @@ def test_the_main_job_reads_and_writes_in_parallel(folder, name):
                 (np.save if name == "in.npy" else fits.writeto)(folder / name, cells)
                 stamp_later(folder)
             words = folder / name, "-o", folder / "out.npy", "--steps", 1, "--parallel-io"
-            report = stages.run(comm, cli._parser().parse_args([*map(str, words)]))
+            report = stages.run(comm, command_line._parser().parse_args([*map(str, words)]))
             assert comm.rank or report.verified
         return cells
 

@@ -7,7 +7,7 @@ import sys
 from rich.table import Table
 from rich.text import Text
 
-from mpjpy_launch.inspect.file_formats import FilePart, opened, parts
+from mpjpy_launch.inspect.file_parts import FilePart, opened, parts
 from mpjpy_launch.inspect.outline_rows import OutlineRow
 from mpjpy_launch.printing import Printer
 

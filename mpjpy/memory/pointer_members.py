@@ -1,4 +1,7 @@
-"""The pointer and C string members of structs, and the memory that they keep alive."""
+"""The pointer and C string members of structs, and the memory that they keep alive.
+
+A `slot` is the address of such a member itself, as opposed to the address that it holds.
+"""
 
 import ctypes
 from typing import Any
@@ -15,16 +18,16 @@ Held = dict[int, tuple[Any, MemoryRange]]
 """By the address of a member: the pointer that Python put there, and its memory."""
 
 HELD_BY_BORROWED: Held = {}
-"""For structs in borrowed memory, which C may read after Python has dropped them."""
+"""One table for all structs in borrowed memory, which C may read after Python has dropped them."""
 
 
 def held_in(pointer: Pointer) -> Held:
     """Return what the structs in the memory of `pointer` keep alive."""
-    extent = pointer._live()
-    if pointer._owner.origin == "borrowed" and extent.entries is not HELD_BY_BORROWED:
-        HELD_BY_BORROWED.update(extent.entries)
-        extent.entries = HELD_BY_BORROWED
-    return extent.entries
+    memory = pointer._live()
+    if pointer._owner.origin == "borrowed" and memory.held is not HELD_BY_BORROWED:
+        HELD_BY_BORROWED.update(memory.held)
+        memory.held = HELD_BY_BORROWED
+    return memory.held
 
 
 def hold(held: Held, slot: int, pointer: Pointer) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import WrongStateError
-from mpjpy.memory import addresses
+from mpjpy.memory import pointer_members
 from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.declarations import declared
 from mpjpy.memory.member_access import property_of, read
@@ -197,7 +197,7 @@ class Struct(StructStorage, metaclass=_StructType):
         self._memory._live()
         for member in (each for each in self._layout.members.values() if each.is_active):
             slot = self.address + member.offset
-            if member.non_null and not addresses.pointer_at(self._held, slot):
+            if member.non_null and not pointer_members.pointer_at(self._held, slot):
                 raise ValueError(f"{type(self).__name__}.{member.path[0]} must not be null")
             if member.length:
                 read(self, member)

@@ -4,8 +4,10 @@ Shape = tuple[int, ...]
 
 
 def reordering(shape: Shape, leading: Shape, name: str) -> str:
-    """Return a clause that says how to view the array `name` so that its shape starts with
-    `leading`, or "" if no other order of its axes would do."""
+    """Return advice, for an error's text, on viewing `name` with a shape that starts `leading`.
+
+    It is empty if no other order of the axes would do.
+    """
     count, ndim = len(leading), len(shape)
     if shape[:count] == leading:
         return ""

@@ -1,6 +1,6 @@
 """Views other libraries' memory as NumPy arrays, and passes addresses to ctypes.
 
-All foreign memory enters through `exported`.
+All foreign memory enters through `array_over`.
 """
 
 import ctypes
@@ -15,11 +15,11 @@ from mpjpy.errors import UnsupportedTypeError, WrongStateError
 from mpjpy.memory.c_types import unwrapped
 from mpjpy.memory.capsules import has_null_address, relabel_bfloat16
 from mpjpy.memory.meaning import (
-    BY_PARTS,
+    SEND_PARTS,
     check_dtype,
     check_meaning,
     declares,
-    is_a,
+    is_instance_of,
     is_plain_array,
 )
 from mpjpy.memory.owner import MemoryRange, address_of
@@ -47,7 +47,7 @@ def is_off_host(memory: Any) -> bool:
     try:
         return int(memory.__dlpack_device__()[0]) not in _DLPACK_HOST
     except _EXPORT_ERRORS:
-        return False  # it has no memory at all, which `exported` explains
+        return False  # it has no memory at all, which `array_over` explains
 
 
 class _DLPackProxy:
@@ -112,7 +112,7 @@ def refuse_gpu_memory(memory: Any, where: str) -> None:
         )
 
 
-def exported(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
+def array_over(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
     """Return a plain array with all the information in `source`, or raise UnsupportedTypeError.
 
     It is writable only if it lies over the memory of `source`. `where` names `source` in errors,
@@ -135,7 +135,7 @@ def exported(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
     if array is None:
         raise UnsupportedTypeError(
             f"{where} is a {type(source).__name__}, which is neither an array nor exposes memory "
-            f"of its own; {_conversion(source)}{'use a NumPy array' if in_place else BY_PARTS}"
+            f"of its own; {_conversion(source)}{'use a NumPy array' if in_place else SEND_PARTS}"
         )
     check_dtype(array.dtype, f"the dtype of {where}")
     return array
@@ -145,22 +145,22 @@ def _conversion(source: Any) -> str:
     """Say how to get the array from one of the likely mistakes."""
     if isinstance(source, list | tuple):
         return "convert it with `np.array(value)`, or "
-    if is_a(source, "xarray", "DataArray") or is_a(source, "xarray", "Variable"):
+    if any(is_instance_of(source, "xarray", name) for name in ("DataArray", "Variable")):
         return "pass `value.values`, the NumPy array in it without the labels, or "
-    if is_a(source, "xarray", "Dataset"):
+    if is_instance_of(source, "xarray", "Dataset"):
         return "pass `value[name].values` for each of its variables, or "
-    if is_a(source, "pandas", "DataFrame") or is_a(source, "pandas", "Series"):
+    if is_instance_of(source, "pandas", "DataFrame") or is_instance_of(source, "pandas", "Series"):
         return "pass `value.to_numpy(copy=True)`, a copy without the labels, or "
     return ""
 
 
-def pointable(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
-    """Like `exported`, but ctypes' structs, characters and addresses are plain bytes, as to C."""
+def array_for_pointer(source: Any, where: str, in_place: bool = False) -> NDArray[Any]:
+    """Like `array_over`, but ctypes' structs, characters and addresses are plain bytes, as to C."""
     if hasattr(type(source), "_b_base_"):
         view = memoryview(source)
         if view.format.lstrip("<>") not in tuple("?bBhHiIlLqQfdO"):
             return np.frombuffer(view, np.uint8)
-    return exported(source, where, in_place)
+    return array_over(source, where, in_place)
 
 
 def _by_protocol(source: Any) -> NDArray[Any] | None:
@@ -202,7 +202,7 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeError:
-    if is_a(source, "jax.core", "Tracer"):
+    if is_instance_of(source, "jax.core", "Tracer"):
         return UnsupportedTypeError(
             f"{where} is a JAX tracer, which has no values yet; call mpjpy outside jax.jit, "
             "jax.grad and the like, on a NumPy copy of their result, np.array(value)"
@@ -212,9 +212,9 @@ def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeErro
     )
 
 
-def pinned(source: Any) -> tuple[MemoryRange, np.dtype[Any]]:
-    """Return the memory of `source` and its dtype. It cannot move while the range lives."""
-    array = root = pointable(source, "the memory", in_place=True)
+def range_and_dtype(source: Any) -> tuple[MemoryRange, np.dtype[Any]]:
+    """Return the memory of `source` and its dtype. It cannot be resized while the range lives."""
+    array = root = array_for_pointer(source, "the memory", in_place=True)
     dtype = plain_dtype(array.dtype)
     if not (array.flags.c_contiguous or array.flags.f_contiguous):
         raise ValueError(
@@ -239,9 +239,9 @@ def _pointer_type(dtype: np.dtype[Any]) -> Any:
     return ctypes.c_void_p
 
 
-def c_argument(extent: MemoryRange, address: int, dtype: np.dtype[Any] | None) -> Any:
-    """Return a ctypes pointer that keeps `extent` alive for as long as a call uses it."""
+def c_argument(memory: MemoryRange, address: int, dtype: np.dtype[Any] | None) -> Any:
+    """Return a ctypes pointer that keeps `memory` alive for as long as a call uses it."""
     declared = ctypes.c_void_p if dtype is None else _pointer_type(dtype)
     argument: Any = ctypes.cast(address, declared)
-    argument.extent = extent
+    argument.memory = memory
     return argument

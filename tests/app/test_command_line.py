@@ -122,11 +122,11 @@ def test_bad_input_ends_every_rank_with_one_line_and_no_file(tmp_path, args, cau
 FAULTY_RANK = """
     import sys
     import mpjpy
-    from mpjpy.app import cli, smoothing
+    from mpjpy.app import command_line, smoothing
 
     if mpjpy.world().rank == 1:
         smoothing.Smoother.step = lambda self: self.cells.fill(0)
-    sys.exit(cli.main(sys.argv[1:]))
+    sys.exit(command_line.main(sys.argv[1:]))
 """
 
 

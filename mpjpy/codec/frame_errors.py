@@ -18,7 +18,7 @@ CONTAINS_ITSELF = "it contains itself"
 def cannot_send(
     where: str | None, reason: object, pickle_failure: str | None
 ) -> UnsupportedTypeError:
-    """`where` is None if the reason already names the value and a cure."""
+    """`where` is None if the reason already names the value and gives advice."""
     start = f"{reason}; or" if where is None else f"{where} cannot be sent: {reason};"
     if pickle_failure is not None:
         return UnsupportedTypeError(
@@ -77,11 +77,11 @@ def message_too_deep() -> LimitError:
 
 
 def unregistered_name(name: str) -> UnsupportedTypeError:
-    cure = "call mpjpy.register on the receiver too, or on neither end and allow pickle at both"
+    advice = "call mpjpy.register on the receiver too, or on neither end and allow pickle at both"
     if name.startswith("mpjpy."):
-        cure = "upgrade mpjpy"
+        advice = "upgrade mpjpy"
     return UnsupportedTypeError(
-        f"the message holds a {name!r}, a name that is not registered here; {cure}"
+        f"the message holds a {name!r}, a name that is not registered here; {advice}"
     )
 
 
