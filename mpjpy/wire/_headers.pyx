@@ -35,7 +35,7 @@ cdef enum:
 cdef dict ORDERS = {None: AS_STORED, "big": 1, "little": 0, "native": int(HOST_BIG)}
 # The wire types that were made so far.
 cdef dict by_description = {}
-cdef dict by_dtype = {}  # the key includes `time_units`, in which equal dtypes may differ
+cdef dict by_dtype = {}
 cdef Element EMPTY_ELEMENT = _Element([])
 # A program mostly sends and receives one type many times in a row.
 cdef object last_dtype = None
@@ -66,6 +66,16 @@ cdef object detached_copy(dtype):
     return dtype if dtype.names is None else dtype.newbyteorder("|")
 
 
+cdef inline object value_for(dtype, tuple cached):
+    """Return the value of a (value, time units) that was cached for an equal dtype, or None.
+
+    Equal dtypes may have other time units, and then differ on the wire.
+    """
+    if cached is None or <tuple>cached[1] and cached[1] != time_units(dtype):
+        return None
+    return cached[0]
+
+
 @cython.final
 cdef class WireType:
     """An element type as the format describes it, without a byte order and without padding."""
@@ -86,14 +96,13 @@ cdef class WireType:
         """Map elements of `dtype` to packed ones of that order, or raise TypeMismatchError."""
         if dtype is self.last_dtype and big == self.last_big:
             return self.last_element
-        cdef tuple units = time_units(<cnp.dtype?>dtype)
-        found = self.elements.get((dtype, big) + units)
+        found = value_for(dtype, self.elements.get((dtype, big)))
         if found is None:
             try:
                 found = _Element(list(dtypes.pieces(self.tree, dtype, big)))
             except UnsupportedTypeError as error:
                 raise TypeMismatchError(str(error)) from None
-            add_to_cache(self.elements, (detached_copy(dtype), big) + units, found)
+            add_to_cache(self.elements, (detached_copy(dtype), big), (found, time_units(dtype)))
         if type(self.tree) is not dict:
             self.last_dtype, self.last_big, self.last_element = dtype, big, found
         return found
@@ -126,14 +135,13 @@ cdef tuple entry_of(dtype):
         return last_entry
     if has_metadata(<cnp.dtype>dtype):
         check_dtype(dtype, "the dtype")
-    cdef tuple units = time_units(<cnp.dtype>dtype)
     try:
-        entry = by_dtype.get((dtype, units))
+        entry = value_for(dtype, by_dtype.get(dtype))
     except TypeError:  # the na_object of a StringDType need not be hashable
         return new_entry(dtype)
     if entry is None:
         entry = new_entry(dtype)
-        add_to_cache(by_dtype, (detached_copy(dtype), units), entry)
+        add_to_cache(by_dtype, detached_copy(dtype), (entry, time_units(dtype)))
     if type((<WireType>entry[0]).tree) is not dict:
         last_dtype, last_entry = dtype, entry
     return entry
