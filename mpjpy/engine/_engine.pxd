@@ -19,6 +19,23 @@ cdef extern from "mpjpy/engine/platform.h" nogil:
     void eventcount_signal "mpj_eventcount_signal"(EventCount* eventcount)
     void eventcount_wait "mpj_eventcount_wait"(EventCount* eventcount, uint32_t seen, double seconds)
 
+cdef extern from "mpjpy/engine/mpi_calls.h" nogil:
+    ctypedef bint c_bool "bool"
+    ctypedef union mpj_handle:
+        int integer
+        void* pointer
+    ctypedef struct mpj_mpi:
+        int (*isend)(const mpj_mpi*, const void*, int, int, int, c_bool, mpj_handle*) noexcept nogil
+        int (*irecv)(const mpj_mpi*, void*, int, int, int, mpj_handle*) noexcept nogil
+        int (*send_init)(const mpj_mpi*, const void*, int, int, int, mpj_handle*) noexcept nogil
+        int (*recv_init)(const mpj_mpi*, void*, int, int, int, mpj_handle*) noexcept nogil
+        int (*start)(const mpj_mpi*, mpj_handle*) noexcept nogil
+        int (*test)(const mpj_mpi*, mpj_handle*, c_bool*) noexcept nogil
+        int (*cancel)(const mpj_mpi*, mpj_handle*, c_bool*) noexcept nogil
+        int (*request_free)(const mpj_mpi*, mpj_handle*) noexcept nogil
+        int (*iprobe)(const mpj_mpi*, int, int, int*, int*) noexcept nogil
+        mpj_handle comm
+
 cdef enum:
     # Not -1 and -2, which the MPIs use in opposite senses and which `rank - 1` gives by mistake.
     ANY_RANK = -101

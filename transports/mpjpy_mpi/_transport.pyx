@@ -15,11 +15,11 @@ from posix.unistd cimport read
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.engine._engine cimport (
-    COUNTER_BYTES, FIFO_BYTES, LARGEST_FIFO, PIPELINED, REVOCABLE, ZERO_COPY,
+    ANY_RANK, COUNTER_BYTES, FIFO_BYTES, LARGEST_FIFO, PIPELINED, REVOCABLE, ZERO_COPY,
     Endpoint, FifoReader, FifoWriter, LinkedList, ListNode, MessageHandler, RendezvousDescriptor, SendMode,
     Transfer, Transport,
     acquire, detach, fence, fifo_capacity, fifo_writer, list_add, list_remove, release, rewind,
-    set_initial_credits, is_pipelined, whole_of,
+    set_initial_credits, is_pipelined, whole_of, mpj_handle, mpj_mpi,
 )
 from mpjpy.kernels._kernels cimport Cursor
 
@@ -28,9 +28,10 @@ from mpi4py import MPI
 from mpjpy.arena import message_arena
 from mpjpy.errors import LimitError, WrongStateError
 from mpjpy_mpi import mpi_traits
+from mpjpy_mpi.initializing import function_address
 
 cdef Arena arena = message_arena
-cdef object BYTE = MPI.BYTE, ANY_SOURCE = MPI.ANY_SOURCE
+cdef object BYTE = MPI.BYTE
 
 
 cdef inline list mpi_buffer(char* data, size_t size):
@@ -38,6 +39,7 @@ cdef inline list mpi_buffer(char* data, size_t size):
     return [PyMemoryView_FromMemory(data, size, PyBUF_WRITE), BYTE]
 
 
+include "mpi_calls.pxi"
 include "shared_segments.pxi"
 include "eager_queue.pxi"
 include "eager_format.pxi"

@@ -28,7 +28,8 @@ def start_mpi() -> None:
     finally:
         if finalizes:
             mpi4py.rc.finalize = None
-    exit_hooks.watch_mpi(_address("MPI_Finalized"), _address("MPI_Finalize") if finalizes else 0)
+    finalize = function_address("MPI_Finalize") if finalizes else 0
+    exit_hooks.watch_mpi(function_address("MPI_Finalized"), finalize)
     if not finalizes:
         atexit.register(forks.keep_child_from_finalizing, MPI.__file__)
 
@@ -66,7 +67,8 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(spec.origin)
 
 
-def _address(name: str) -> int:
+def function_address(name: str) -> int:
+    """Return the address of the C function `name` of the MPI that mpi4py uses."""
     # A preloaded profiler's function comes first, as it does for mpi4py's own calls.
     function = getattr(ctypes.CDLL(None), name, None) or getattr(_library(), name)
     return ctypes.cast(function, ctypes.c_void_p).value or 0

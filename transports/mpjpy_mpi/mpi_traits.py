@@ -1,5 +1,7 @@
 """What the transport must know about the MPI library."""
 
+import ctypes
+
 from mpi4py import MPI
 
 
@@ -14,3 +16,15 @@ def fragment_bytes() -> int:
 def allows_progress_thread() -> bool:
     """Tell whether the engine's progress thread may call MPI."""
     return MPI.Query_thread() == MPI.THREAD_MULTIPLE
+
+
+def c_value(value: MPI.Comm | MPI.Datatype | MPI.Status) -> bytes:
+    """Return the bytes of the C handle or struct in an mpi4py object."""
+    return ctypes.string_at(MPI._addressof(value), MPI._sizeof(value))
+
+
+def source_field() -> int:
+    """Return the position of MPI_SOURCE in an MPI_Status that is read as an array of ints."""
+    status, marker = MPI.Status(), 0x5A5A5A
+    status.Set_source(marker)
+    return memoryview(c_value(status)).cast("i").tolist().index(marker)

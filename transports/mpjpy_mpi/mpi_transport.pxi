@@ -3,7 +3,8 @@
 # Reading an eager queue takes nanoseconds, and a call of MPI takes far longer. So a poll always reads
 # the queues, but calls MPI only for a peer that has no queue, or now and then.
 #
-# Uses: shared_segments.pxi, eager_format.pxi, eager_sends.pxi, eager_receives.pxi, mpi_endpoint.pxi
+# Uses: mpi_calls.pxi, shared_segments.pxi, eager_format.pxi, eager_sends.pxi, eager_receives.pxi,
+#   mpi_endpoint.pxi
 
 cdef enum:
     POLLS_PER_PROBE = 512
@@ -25,7 +26,8 @@ cdef class MpiTransport(Transport):
 
     cdef MpiTransportState state
     cdef list endpoints  # by rank, each made at its first use
-    cdef object identities, iprobe, status
+    cdef object identities
+    cdef MpiCalls eager_mpi
     cdef bint closed
     cdef unsigned polls, named_probes
     cdef int probes_due
@@ -40,7 +42,7 @@ cdef class MpiTransport(Transport):
         state.has_progress_thread, state.with_eager_queue = mpi_traits.allows_progress_thread(), []
         self.oversubscribed = state.oversubscribed = oversubscribed
         self.state, self.identities, self.endpoints = state, identities, [None] * len(identities)
-        self.iprobe, self.status = eager_comm.Iprobe, MPI.Status()
+        self.eager_mpi = MpiCalls(eager_comm)
 
     @property
     def routes(self):
@@ -117,19 +119,21 @@ cdef class MpiTransport(Transport):
             if self.probe(handler, source.rank):
                 return True
         if thorough or source is None and len(self.state.with_eager_queue) < len(self.endpoints) - 1:
-            if self.probe(handler, ANY_SOURCE):
+            if self.probe(handler, ANY_RANK):
                 return True
             if self.polls % POLLS_PER_NAMED_PROBE == 0:
                 self.named_probes += 1
                 moved |= self.probe(handler, self.named_probes % len(self.endpoints))
         return moved
 
-    cdef bint probe(self, MessageHandler handler, source) except -1:
+    cdef bint probe(self, MessageHandler handler, int source) except -1:
         """Start to receive an eager message from `source` if MPI has one, and tell whether it has."""
-        if not self.iprobe(source, FIRST_FRAGMENT_TAG, self.status):
+        cdef int size
+        source = self.eager_mpi.iprobe(source, FIRST_FRAGMENT_TAG, &size)
+        if source < 0:
             return False
-        cdef MpiEndpoint endpoint = <MpiEndpoint>self.endpoint(self.status.Get_source())
-        endpoint.add_receive(self.state.receiver.post(endpoint.rank, self.status.Get_count(BYTE)))
+        cdef MpiEndpoint endpoint = <MpiEndpoint>self.endpoint(source)
+        endpoint.add_receive(self.state.receiver.post(endpoint.rank, size))
         self.probes_due = PROBES_AFTER_MESSAGE
         endpoint.test_receives(handler)
         return True
