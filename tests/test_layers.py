@@ -174,7 +174,4 @@ def test_only_one_module_uses_what_only_linux_has():
         r"""["']/(proc|sys)/|["']/dev/shm["']|\bos\.(sched_|posix_fa|\w+xattr)|SC_AVPHYS|\bprctl\b"""
     )
     users = {file for file, path in FILES.items() if linux.search(path.read_text("utf-8"))}
-    assert users - {"mpjpy/arena/_arena.pyx"} == {
-        "mpjpy_system/__init__.py",
-        "mpjpy_system/write_reports.pyx",
-    }
+    assert users - {"mpjpy/arena/_arena.pyx"} == {"mpjpy_system/__init__.py"}

@@ -34,9 +34,14 @@ def hostfile(tmp_path):
         ("PRTE_MCA_prte_default_hostfile", "me@n01.lan max_slots=8 slots=2\nn02.lan # slots=9"),
     ],
 )
-def test_a_node_file_gives_each_node_its_tasks(variable, text, hostfile, monkeypatch):
+def test_a_node_file_gives_each_node_its_tasks_unless_it_is_for_another_mpi(
+    variable, text, hostfile, monkeypatch
+):
     monkeypatch.setenv(variable, hostfile(text))
-    assert list(allocation().tasks.items()) == list(SLOTS.items())
+    if variable.startswith(("HYDRA", "PRTE")) and ("PRTE" in variable) != (len(launcher()) > 1):
+        assert allocation() is None
+    else:
+        assert list(allocation().tasks.items()) == list(SLOTS.items())
 
 
 def test_lsf_may_list_its_nodes_in_a_variable(monkeypatch):

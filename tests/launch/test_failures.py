@@ -67,7 +67,7 @@ def test_an_exit_that_blocks_is_cut_short_with_the_open_files_saved(tmp_path):
     source = "threading.Thread(target=comm.mpi.recv).start(); sys.exit(4 * rank)"
     job = run(tmp_path, f"{UNSAVED}{WORLD}\n{source}")
     assert (job.returncode, (tmp_path / "plain").read_text()) == (4, "unsaved")
-    assert "a thread or an exit hook kept it from ending" in job.stderr
+    assert "a thread or an exit hook kept it running" in job.stderr
 
 
 @heavy

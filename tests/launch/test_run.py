@@ -99,13 +99,12 @@ def test_arguments_and_variables_reach_every_rank_and_a_large_input_rank_0(tmp_p
     assert echo(tmp_path, data, "-n", 2, env={}) == zlib.crc32(data)
 
 
-def test_they_reach_other_hosts_too(tmp_path, remote, capfd):
+def test_they_reach_other_hosts_too(tmp_path, remote):
     data = random.Random(1).randbytes(20_000) + b"\0"
     (hostfile := tmp_path / "machines").write_text("127.0.0.[2-3]\n")
     checksum = echo(tmp_path, data, "--hostfile", hostfile, env=remote)
-    warned = "rank 0 cannot read standard input" in capfd.readouterr().err
     lossy = "(Open MPI) 5" in run_command([launcher()[0], "--version"]).stdout
-    assert (checksum, warned) == ((None, True) if lossy else (zlib.crc32(data), False))
+    assert checksum == (None if lossy else zlib.crc32(data))
 
 
 @pytest.mark.heavy

@@ -1,7 +1,6 @@
 """Checks that MPI can join the ranks that the launcher has started. This starts no MPI."""
 
 import os
-import re
 import sys
 
 import mpjpy_system
@@ -44,11 +43,8 @@ def _prepare_for_srun() -> None:
     offered = os.environ.get("PMIX_SECURITY_MODE", "").split(",")
     if os.environ.get("PMIX_NAMESPACE", "").startswith("slurm.") and "native" in offered:
         os.environ.setdefault("PMIX_MCA_psec", "native")
-    # MPICH's default, UCX, can hang over TCP in a receive from any source.
-    between_nodes = "PMI_JOBID" in os.environ and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1"
-    over_tcp = between_nodes and not mpjpy_system.has_infiniband()
-    if over_tcp and re.search(r"Device:\s*ch4:ucx\W+ofi", library_version()):
-        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+    if "PMI_JOBID" in os.environ and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1":
+        os.environ.update(mpjpy_system.network_settings(library_version()))
 
 
 def check_lone_rank(vendor: str) -> None:

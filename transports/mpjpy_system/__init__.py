@@ -77,9 +77,15 @@ def processor_name() -> str:
     return model[1] if model else os.uname().machine
 
 
-def has_infiniband() -> bool:
-    """Tell whether the kernel knows of an InfiniBand or RoCE adapter."""
-    return LINUX and any(Path("/sys/class/infiniband").glob("*"))
+def network_settings(mpi_description: str) -> dict[str, str]:
+    """Return the variables that a job on several hosts needs, unless the user has set them.
+
+    Without an InfiniBand or RoCE adapter, MPICH's default, UCX, can hang in a wildcard receive.
+    """
+    has_adapter = LINUX and any(Path("/sys/class/infiniband").glob("*"))
+    if has_adapter or not re.search(r"Device:\s*ch4:ucx\W+ofi", mpi_description):
+        return {}
+    return {} if "MPIR_CVAR_CH4_NETMOD" in os.environ else {"MPIR_CVAR_CH4_NETMOD": "ofi"}
 
 
 def host_identity(namespace: str) -> str:
@@ -183,6 +189,12 @@ def end_with_parent() -> None:
     """Have this process sent SIGTERM when its parent dies, if the system can."""
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+
+
+def bytes_written(child: int) -> int:
+    """Return how many bytes a child of this process has written, or 0 if that is unknown."""
+    found = re.search(r"wchar: (\d+)", _kernel_text(f"/proc/{child}/io"))
+    return int(found[1]) if found else 0
 
 
 def reaches_terminal(descriptor: int) -> bool:

@@ -2,18 +2,22 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from mpjpy import LaunchError
 from mpjpy_launch.run import slurm
+from mpjpy_launch.run.library import find_library
 from mpjpy_launch.run.slurm import Allocation
 
-# Batch systems that list their nodes in a file, and the launchers' own default hostfiles.
-_FILE_VARIABLES = (
-    *("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"),
-    *("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"),
+# The launchers' own default hostfiles, and whether each is Open MPI's.
+_DEFAULT_FILES = {
+    **dict.fromkeys(["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"], False),
+    **dict.fromkeys(["OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"], True),
+}
+_BATCH_FILES = (
     *("PBS_NODEFILE", "LSB_DJOB_HOSTFILE", "PE_HOSTFILE"),
     *("COBALT_NODEFILE", "LOADL_HOSTFILE", "OAR_NODEFILE"),
 )
@@ -24,11 +28,13 @@ _LIST_OPTION = re.compile(r"--?(H|hosts?|hostlist)")
 _HOST = re.compile(r"\s*(?:[^\s@#]+@)?([^\s:#]+)(?:(?:\s*:\s*|\s+|[^#]*\sslots\s*=\s*)(\d+))?")
 
 
-def allocation() -> Allocation | None:
-    """Return the nodes that the environment gives to every launcher, if it gives any."""
+def allocation(python: str = sys.executable) -> Allocation | None:
+    """Return the nodes that the environment gives to the launcher of `python`, if it gives any."""
     if found := slurm.allocation():
         return found
-    for variable in _FILE_VARIABLES:
+    given = filter(os.environ.get, _DEFAULT_FILES)
+    own = (name for name in given if _DEFAULT_FILES[name] == find_library(python).open_mpi)
+    for variable in (*own, *_BATCH_FILES):
         if path := os.environ.get(variable):
             return Allocation(_read(path, variable), {}, by_slurm=False)
     if tasks := _slots(re.findall(r"\S+\s+\d+", os.environ.get("LSB_MCPU_HOSTS", ""))):

@@ -139,7 +139,7 @@ def run(options: argparse.Namespace) -> int:
     relaunching.become_launcher("run")
     bridged = len(options.per_job) > 1
     per_job = options.per_job[1:] or options.per_job
-    allocation = allocations.allocation()
+    allocation = allocations.allocation(per_job[0].python or sys.executable)
     placements = place(per_job, allocation)
     if not options.kind:
         if words[0].startswith("-"):
@@ -154,7 +154,8 @@ def run(options: argparse.Namespace) -> int:
         program = options.kind + words
         recording = {"MPJPY_PROFILE": "1" * options.profile, "MPJPY_TRACE": options.trace}
         os.environ.update({name: value for name, value in recording.items() if value})
-        jobs = plan(per_job, placements, allocation, program, label=options.label, bridge=bridge)
+        modes = {"label": options.label, "dry_run": options.dry_run}
+        jobs = plan(per_job, placements, allocation, program, bridge=bridge, **modes)
         if not options.dry_run:
             return supervise(jobs)
     sys.stdout.buffer.write(os.fsencode(" &\n".join(map(str, jobs)) + "\n"))

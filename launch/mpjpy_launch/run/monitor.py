@@ -6,6 +6,7 @@ and imports nothing slow.
 """
 
 import contextlib
+import fcntl
 import os
 import re
 import select
@@ -13,17 +14,15 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Sequence
+from threading import Thread
 from urllib.parse import quote, unquote_to_bytes
 
 import mpjpy_system
-from mpjpy_launch.run import machine, rank_main
-from mpjpy_launch.run.host_folder import HostFolder
-from mpjpy_launch.run.output import relay_output
-from mpjpy_launch.run.rank_watch import RankWatch
+from mpjpy_launch.run import machine, output, rank_main
+from mpjpy_launch.run.host_file import HostFile
 from mpjpy_launch.run.shares import Shares, local_rank_and_size
-from mpjpy_launch.run.standard_input import take_input
 
 SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
 HIDDEN_PREFIX = "_MPJPY_RUN_HIDES_"
@@ -32,15 +31,25 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID")
 _ANSWER_SECONDS = 5
+_WARNING_SECONDS = 20
+_EXIT_SECONDS, _EXIT_BYTES = 5, 1 << 20  # a thread that only logs writes less in that time
+_WITHOUT_MPI, _SAID_STUCK, _WARNED = b"e", b"s", b"w"  # the marks in the host's file
+_GRACE_SECONDS = {
+    rank_main.FAILED: 0.5,  # for ranks that fail together to print why
+    rank_main.FAILED_AND_SAID_SO: 0.15,  # less than the next rank waits in mpjpy_mpi.aborts
+    rank_main.FAILED_AFTER_PEER: 2.0,  # for the peer to end the job with its own status
+}
 
 
 def monitor_command(
-    python: str, program: Sequence[str], first_rank: int, label: bool, shares: Shares
+    python: str, program: Sequence[str], first_rank: int, label: bool, stdin: str, shares: Shares
 ) -> list[str]:
-    """Return the command for a launcher to start, so that each rank runs `python *program`."""
-    mode = "labelled" if label else "plain"
-    words = [mode, str(first_rank), str(shares), *map(_escape, [python, *program])]
-    return [python, "-P", "-m", "mpjpy_launch.run.monitor", *words]
+    """Return the command for a launcher to start, so that each rank runs `python *program`.
+
+    Rank 0's `stdin` comes from the "launcher", or from the "supervisor", or there is "none".
+    """
+    words = ["labelled" if label else "plain", stdin, str(first_rank), str(shares)]
+    return [python, "-P", "-m", __name__, *words, *map(_escape, [python, *program])]
 
 
 def _escape(word: str) -> str:
@@ -48,21 +57,6 @@ def _escape(word: str) -> str:
     if re.fullmatch(r"[\w/.][\w/.,=+-]*", word, re.ASCII):
         return word
     return "+" + quote(os.fsencode(word), safe="/,=+")
-
-
-def _unescape(word: str) -> bytes:
-    return unquote_to_bytes(word.removeprefix("+"))
-
-
-def _connect(address: str) -> socket.socket | None:
-    """Connect to `mpjpy run`, if it is on this host."""
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        connection.connect(address)
-    except OSError:
-        connection.close()
-        return None
-    return connection
 
 
 def _ask_launcher(request: str) -> None:
@@ -78,51 +72,75 @@ def _ask_launcher(request: str) -> None:
 
 
 class _Monitor:
-    """The parent of the rank `number`."""
+    """The parent of the rank `number`. Its `supervisor` is unconnected on other hosts."""
 
     def __init__(self, number: int) -> None:
         self.number, self.signals_seen = number, set[int]()
-        self.address = os.environ.pop(SOCKET_VARIABLE, "")
         for caught in (*ENDING_SIGNALS, *USER_SIGNALS):
             # Launchers signal the process group, so the rank gets these too.
             if caught != signal.SIGHUP or signal.getsignal(caught) != signal.SIG_IGN:
                 signal.signal(caught, lambda received, _: self.signals_seen.add(received))
+        self.status, self.failure, self.mpi_state = 0, rank_main.FAILED, rank_main.NO_MPI
         self.job_size = int(os.getenv("PMI_SIZE") or os.getenv("OMPI_COMM_WORLD_SIZE") or 1)
+        self.address = os.environ.pop(SOCKET_VARIABLE, "")
+        self.supervisor = socket.socket(socket.AF_UNIX)
         self.local_rank, self.local_size = local_rank_and_size()
-        self.host = HostFolder(os.path.dirname(self.address), self.local_size)
-        self.watch = RankWatch(self.host, self._is_stopping, self._report, self._say)
+        self.host = HostFile(os.path.dirname(self.address))
 
-    def start(self, python: bytes, *program: bytes) -> None:
+    def _take_streams(self) -> bytes:
+        """Connect to the supervisor, and return the streams of it that are now this process's."""
+        try:
+            self.supervisor.connect(self.address)
+            numbers, files, *_ = socket.recv_fds(self.supervisor, 3, 3)
+        except OSError:
+            return b""
+        for number, file in zip(numbers, files, strict=False):
+            if self.number == 0:
+                os.dup(number)  # keeps the launcher's pipe open
+                os.dup2(file, number)
+            os.close(file)
+        return numbers
+
+    def start(self, stdin: str, python: bytes, *program: bytes) -> None:
         os.environ.setdefault("PYTHONUNBUFFERED", "1")
         # Decided here, since the hosts of a job may differ from the one that starts it.
         if "PMI_RANK" in os.environ and mpjpy_system.forbids_cma():
             os.environ.setdefault(machine.CMA_VARIABLE, "0")
-        self.rank = subprocess.Popen(
-            [python, rank_main.__file__, str(self.watch.rank_end.fileno()), *program],
-            stdin=take_input(self.number, self.address),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            close_fds=False,  # the rank inherits the sockets to this process and the launcher
-        )
-        self.supervisor = _connect(self.address)
-        if self.supervisor:
-            threading.Thread(target=self._deliver, args=[self.supervisor], daemon=True).start()
-        has_other_hosts = self.job_size > self.local_size
-        self.watch.start(self.rank, warns_of_slow_start=has_other_hosts and not self.local_rank)
+        self.lacks_input = 0 not in self._take_streams() and stdin == "supervisor"
+        if self.lacks_input:  # reading must fail, since an empty input would pass for the real one
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 0)
+        self.reports, rank_end = socket.socketpair()
+        with rank_end:
+            rank_end.set_inheritable(True)
+            self.rank = subprocess.Popen(
+                [python, rank_main.__file__, str(rank_end.fileno()), *program],
+                stdin=subprocess.DEVNULL if stdin == "none" else None,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                close_fds=False,  # the rank inherits the sockets to this process and the launcher
+            )
+        Thread(target=self._deliver_signals, daemon=True).start()
 
-    def _deliver(self, signals: socket.socket) -> None:
+    def _deliver_signals(self) -> None:
         with contextlib.suppress(OSError):
-            while number := signals.recv(1):
+            while number := self.supervisor.recv(1):
                 self.signals_seen.add(number[0])
                 self.rank.send_signal(number[0])
+
+    def _relay(self, source: int, target: int, label: bytes) -> None:
+        try:
+            output.relay(self.rank, source, target, label)
+        except OSError:  # nobody reads the output any more
+            self.signals_seen.add(signal.SIGHUP)
+            self.rank.kill()
 
     def _is_stopping(self) -> bool:
         return any(number in self.signals_seen for number in ENDING_SIGNALS)
 
-    def _report(self, status: int) -> None:
-        if self.supervisor and not self._is_stopping():
+    def _report(self) -> None:
+        if not self._is_stopping():
             with contextlib.suppress(OSError):
-                self.supervisor.send(bytes([status]))
+                self.supervisor.send(bytes([self.status]))
 
     def _say(self, sentence: str) -> None:
         if not self._is_stopping():
@@ -130,44 +148,121 @@ class _Monitor:
                 where = f"rank {self.number} on {socket.gethostname()}"
                 os.write(2, f"mpjpy run: {where} {sentence}\n".encode())
 
-    def wait(self, labelled: bool) -> int:
-        """Return the rank's status as a shell would give it, or end the job with it."""
-        try:
-            relay_output(self.rank, b"[%d] " % self.number if labelled else b"")
-        except OSError:  # nobody reads the output any more
-            self.rank.send_signal(signal.SIGKILL)
-            self.signals_seen.add(signal.SIGHUP)
-        code = self.rank.wait()
-        self.watch.finish()
-        if not (code or self.watch.status) and self.job_size > 1:
-            self.watch.fail_unless_finalized()
-        status = self.watch.status or (code if code >= 0 else 128 - code)
-        if not status:
-            if not self.watch.has_started_mpi:
-                self.host.note_end_without_mpi(self.number)
-            elif self.watch.has_called_finalize:
-                _ask_launcher("finalize")  # MPICH leaves this to an exit hook, which os._exit skips
+    def _read_reports(self) -> None:
+        waited = 0
+        with contextlib.suppress(OSError):
+            while True:
+                timeout = 1 if self.mpi_state <= rank_main.STARTING_MPI else None
+                if not select.select([self.reports], [], [], timeout)[0]:
+                    waited = self._check_start(waited + 1)
+                elif not (report := self.reports.recv(1)):
+                    return
+                elif report[0] in _GRACE_SECONDS:
+                    return self._watch_exit(report[0], self.reports.recv(1)[0])
+                else:
+                    self.mpi_state, waited = report[0], 0
+
+    def _check_start(self, waited: int) -> int:
+        """Act on a rank that may wait in MPI_Init for one that has ended, which no launcher does.
+
+        Return for how many seconds it has given cause for that.
+        """
+        is_starting = self.mpi_state == rank_main.STARTING_MPI
+        if self.host.has(_WITHOUT_MPI):
+            if is_starting and waited > 1:
+                if not self.host.add(_SAID_STUCK):
+                    self._say("would wait for ever: another rank ended without starting MPI")
+                self.status = 1
+                self.rank.kill()
+            # A start of MPI by petsc4py or MPI.Init is not seen.
+            elif waited == _WARNING_SECONDS and not self.host.add(_WARNED):
+                self._say("will hang if it starts MPI: another rank ended without starting it")
+        elif not is_starting:
             return 0
-        if not self.watch.status:
+        elif waited == _WARNING_SECONDS and self.job_size > self.local_size and not self.local_rank:
+            self._say("still waits in MPI_Init; if a host's ranks have ended, the job will hang")
+        return waited
+
+    def _watch_exit(self, failure: int, status: int) -> None:
+        """Let a failed rank run its exit hooks and close its files, unless that blocks."""
+        # After a signal, the other ranks may still be saving their work.
+        if self._is_stopping() and failure != rank_main.FAILED_AND_SAID_SO:
+            self.reports.send(rank_main.EXIT_AS_USUAL)
+            return
+        self.failure, self.status = failure, status
+        if failure != rank_main.FAILED_AFTER_PEER:
+            self._report()
+        self.host.lock(fcntl.LOCK_SH)
+        self.reports.send(rank_main.END_JOB)
+        written = mpjpy_system.bytes_written(self.rank.pid)
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.rank.wait(_EXIT_SECONDS)
+                return
+            before, written = written, mpjpy_system.bytes_written(self.rank.pid)
+            if written - before < _EXIT_BYTES:
+                self._say("failed, and was killed since a thread or an exit hook kept it running")
+                self.rank.kill()
+
+    def wait(self, label: bytes) -> int:
+        """Return the rank's status as a shell would give it, or end the job with it."""
+        assert self.rank.stdout and self.rank.stderr
+        threads = [
+            Thread(target=self._relay, args=(self.rank.stdout.fileno(), 1, label)),
+            Thread(target=self._relay, args=(self.rank.stderr.fileno(), 2, label)),
+            Thread(target=self._read_reports),
+        ]
+        for thread in threads:
+            thread.start()
+        code = self.rank.wait()
+        with contextlib.suppress(OSError):  # a forked child may still have the other end
+            self.reports.shutdown(socket.SHUT_RD)
+        for thread in threads:
+            thread.join()
+        if code and not self.status:
             if code < 0:
                 self._say(f"was ended by signal {-code} ({signal.strsignal(-code)})")
-            self._report(status)
-        self.watch.wait_for_other_failures()
-        self._report(status)
+            self.status = code if code > 0 else 128 - code
+            self._report()
+        elif not self.status and self.mpi_state == rank_main.STARTED_MPI and self.job_size > 1:
+            # MPICH's launcher would kill the other ranks, and could report 0.
+            self._say("ended without finalizing MPI, which ends the job")
+            self.status, self.failure = 1, rank_main.FAILED_AFTER_PEER
+        if self.status:
+            self._end_job()
+        elif self.mpi_state == rank_main.FINALIZING_MPI:
+            _ask_launcher("finalize")  # MPICH leaves this to an exit hook, which os._exit skips
+        elif self.mpi_state == rank_main.NO_MPI:
+            self._note_end_without_mpi()
+        return self.status
+
+    def _note_end_without_mpi(self) -> None:
+        if self.host.add(_WITHOUT_MPI) == self.local_size - 1:
+            self.host.remove()
+
+    def _end_job(self) -> None:
+        if self.lacks_input:
+            self._say("had no standard input, which reaches it only on the host of this command")
+        self.host.lock(fcntl.LOCK_UN)
+        time.sleep(_GRACE_SECONDS[self.failure])
+        self.host.lock(fcntl.LOCK_EX)  # waits for the other failed ranks of this host
+        self.host.lock(fcntl.LOCK_UN)
+        self.host.remove()
+        self._report()
         # Open MPI needs only the status, but MPICH would not notice a failure before MPI_Init.
-        _ask_launcher(f"abort exitcode={status}")
-        return status
+        _ask_launcher(f"abort exitcode={self.status}")
 
 
-def main(mode: str, first_rank: str, shares: str, *words: str) -> int:
+def main(mode: str, stdin: str, first_rank: str, shares: str, *words: str) -> int:
     """Run the rank, and return its status."""
     number = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
     for name in [name for name in os.environ if name.startswith(HIDDEN_PREFIX)]:
         os.environ[name.removeprefix(HIDDEN_PREFIX)] = os.environ.pop(name)
     Shares.parse(shares).take(number)
     monitor = _Monitor(int(first_rank) + number)
-    monitor.start(*map(_unescape, words))
-    return monitor.wait(mode == "labelled")
+    program = [unquote_to_bytes(word.removeprefix("+")) for word in words]
+    monitor.start("none" if monitor.number else stdin, *program)
+    return monitor.wait(b"[%d] " % monitor.number if mode == "labelled" else b"")
 
 
 if __name__ == "__main__":

@@ -7,15 +7,15 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
+import mpjpy_system
 from mpjpy import LaunchError
 from mpjpy_launch.run import slurm, tuning
-from mpjpy_launch.run.launcher import find_launcher
+from mpjpy_launch.run.launcher import Launcher, find_launcher
 from mpjpy_launch.run.library import find_library
 from mpjpy_launch.run.machine import cores
 from mpjpy_launch.run.monitor import HIDDEN_PREFIX, USER_SIGNALS, monitor_command
 from mpjpy_launch.run.placement import JobOptions, Placement, is_this_host
 from mpjpy_launch.run.shares import HostUse, Shares
-from mpjpy_launch.run.standard_input import WITHHELD_VARIABLE, may_have_input
 from mpjpy_launch.run.supervisor import Job
 
 _HERE = "localhost"
@@ -27,8 +27,9 @@ def plan(
     allocation: slurm.Allocation | None,
     program: Sequence[str],
     *,
-    label: bool = False,
-    bridge: dict[str, str] | None = None,
+    label: bool,
+    dry_run: bool,
+    bridge: dict[str, str] | None,
 ) -> list[Job]:
     """Return the jobs that run `python *program`."""
     loads = [_load(place.hosts or {_HERE: place.ranks}) for place in placements]
@@ -40,23 +41,36 @@ def plan(
         if not (python := shutil.which(asked.python or sys.executable)):
             raise LaunchError(f"found no Python {asked.python!r}")
         python = os.path.abspath(python)
-        job = Job([], place.ranks, place.elsewhere if in_slurm else bool(place.hosts))
+        job, names_hosts = Job([], place.ranks), place.elsewhere if in_slurm else bool(place.hosts)
         if bridge:
             job.variables = {**bridge, "MPJPY_BRIDGE_JOB": f"{number}/{len(per_job)}"}
         if in_slurm:
             _prepare_for_slurm(job, place)
-        binds, wants_launcher = False, asked.hosts or asked.launcher or asked.launcher_args
+        wants_launcher = asked.hosts or asked.launcher or asked.launcher_args
+        launcher, binds, extra = None, False, asked.launcher_args
         if bridge and place.ranks == 1 and not wants_launcher and (in_slurm or not place.elsewhere):
             _start_without_mpi(job, place)
         else:
-            shares_cores = oversubscribed and not place.elsewhere
-            binds = _start_with_mpi(
-                job, python, asked, place, first=not number, oversubscribed=shares_cores
+            library = find_library(python)
+            launcher = find_launcher(library, python, asked.launcher)
+            if len(place.hosts) > 1:
+                job.variables |= mpjpy_system.network_settings(library.description)
+            job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
+            job.command = tuning.launcher_command(
+                launcher,
+                place.ranks,
+                place.hosts if names_hosts and not place.by_launcher else {},
+                names_hosts=names_hosts,
+                oversubscribed=oversubscribed and not place.elsewhere,
+                environment=(environment := job.environment()),
+                extra=extra,
             )
-        exact = job.names_hosts and not tuning.user_places(asked.launcher_args)
+            binds = launcher.open_mpi and not tuning.user_binds(job.command, extra, environment)
+        stdin = "launcher" if dry_run else _route_streams(job, launcher, place, extra, not number)
+        exact = names_hosts and not tuning.user_places(extra)
         shares = Shares(binds, asked.threads, _host_uses(loads, number, granted, exact=exact))
         first_rank = sum(earlier.ranks for earlier in jobs)
-        job.command += monitor_command(python, program, first_rank, label, shares)
+        job.command += monitor_command(python, program, first_rank, label, stdin, shares)
         jobs.append(job)
     return jobs
 
@@ -104,26 +118,31 @@ def _start_without_mpi(job: Job, place: Placement) -> None:
         job.relays = frozenset(USER_SIGNALS)
 
 
-def _start_with_mpi(
-    job: Job, python: str, asked: JobOptions, place: Placement, *, first: bool, oversubscribed: bool
-) -> bool:
-    """Set the job's launcher, and return whether the monitors are to bind their ranks."""
-    library = find_library(python)
-    launcher = find_launcher(library, python, asked.launcher)
-    job.variables |= tuning.library_settings(library, len(place.hosts))
-    job.loses_input = launcher.open_mpi and int(launcher.version.partition(".")[0]) >= 5
-    if job.loses_input and job.names_hosts and first and may_have_input():
-        job.variables[WITHHELD_VARIABLE] = "1"
-    job.own_options = bool(asked.launcher_args)
-    job.relays = frozenset(USER_SIGNALS if launcher.open_mpi else [signal.SIGUSR1])
-    environment, extra = job.environment(), asked.launcher_args
-    job.command = tuning.launcher_command(
-        launcher,
-        place.ranks,
-        place.hosts if job.names_hosts and not place.by_launcher else {},
-        names_hosts=job.names_hosts,
-        oversubscribed=oversubscribed,
-        environment=environment,
-        extra=extra,
+def _route_streams(
+    job: Job, launcher: Launcher | None, place: Placement, extra: Sequence[str], first: bool
+) -> str:
+    """Decide which streams rank 0 gets directly, and return where its input comes from.
+
+    Open MPI holds back a prompt until its line ends, and version 5 can lose input or its end.
+    MPICH's launcher fails if the rank reads slowly. So a rank on this host uses none of these.
+    """
+    if not first:
+        return "none"
+    if not extra:  # options of the launcher may redirect the output
+        job.streams = list(filter(os.isatty, (1, 2)))
+    if sys.stdin is None or os.path.samestat(os.fstat(0), os.stat(os.devnull)):
+        return "none"
+    starts_here = not place.elsewhere or (
+        is_this_host(next(iter(place.hosts))) and not tuning.user_places(extra)
     )
-    return launcher.open_mpi and not tuning.user_binds(job.command, extra, environment)
+    is_lossy = launcher and launcher.open_mpi and int(launcher.version.partition(".")[0]) >= 5
+    job.reads_input = not (starts_here or is_lossy or _is_in_background())
+    job.streams += [] if job.reads_input else [0]
+    return "launcher" if job.reads_input else "supervisor"
+
+
+def _is_in_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # the input is not this session's terminal
+        return False

@@ -24,11 +24,10 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 # The reports to the monitor, of one byte each. The status follows a report of a failure.
-STARTING_MPI, STARTED_MPI, LOADED_MPI, FINALIZING_MPI, EXITING, STILL_WRITING = range(6)
-FAILED, FAILED_AND_SAID_SO, FAILED_AFTER_PEER = range(6, 9)
+NO_MPI, STARTING_MPI, STARTED_MPI, FINALIZING_MPI, EXITING = range(5)
+FAILED, FAILED_AND_SAID_SO, FAILED_AFTER_PEER = range(5, 8)
 # The monitor's answers to a failure.
 END_JOB, EXIT_AS_USUAL = b"y", b"n"
-_BYTES_PER_REPORT = 1 << 20  # more than a thread that only logs would write in a few seconds
 
 
 def _load(program: list[str], main: ModuleType) -> CodeType:
@@ -132,7 +131,7 @@ class _MpiImportHook:
                 try:
                     super().exec_module(module)
                 finally:
-                    monitor.report(STARTED_MPI if _mpi_is_running() else LOADED_MPI)
+                    monitor.report(STARTED_MPI if _mpi_is_running() else NO_MPI)
                 if _mpi_is_running():  # MPI_Finalize first deletes the attributes of COMM_SELF
                     key = module.Comm.Create_keyval(
                         delete_fn=lambda *_: monitor.report(FINALIZING_MPI)
@@ -225,32 +224,32 @@ class _Program:
         if _mpi_is_running():  # the exit will finalize it, when no Python code can report that
             self.monitor.report(EXITING)
         if self.has_parents_mpi:
-            self._exit_alone(status, report_writes=False)
+            _exit_alone(status, flush=False)
         elif status and self.monitor.is_open() and _may_end_job():
             if tracing := sys.modules.get("mpjpy.diagnostics.tracing"):
                 tracing.after_failure()
             self.monitor.report(failure, status)
             if os.read(self.monitor.descriptor, 1) == END_JOB:
                 sys.last_value = error  # by which the bridge knows not to wait either
-                self._exit_alone(status, report_writes=True)
+                _exit_alone(status, flush=True)
 
-    def _exit_alone(self, status: int, *, report_writes: bool) -> None:
-        """Let the exit save the program's work as usual, but wait for no other rank."""
-        if network := sys.modules.get("mpjpy_mpi.network"):
-            network.skip_shutdown()
-        # A module of the program's may have the name of one that these import.
-        search_path, sys.path = sys.path, _OWN_SEARCH_PATH
-        try:
-            from mpjpy_system import exit_hooks, flushing, write_reports
-        except Exception:  # the monitor ends a rank whose exit blocks
-            return
-        finally:
-            sys.path = search_path
-        if _mpi_is_running():
-            exit_hooks.exit_without_finalizing(status)
-        if report_writes:
-            write_reports.start(self.monitor.descriptor, STILL_WRITING, _BYTES_PER_REPORT)
-            flushing.flush_open_files()  # the exit may block, or another rank may end the job first
+
+def _exit_alone(status: int, *, flush: bool) -> None:
+    """Let the exit save the program's work as usual, but wait for no other rank."""
+    if network := sys.modules.get("mpjpy_mpi.network"):
+        network.skip_shutdown()
+    # A module of the program's may have the name of one that these import.
+    search_path, sys.path = sys.path, _OWN_SEARCH_PATH
+    try:
+        from mpjpy_system import exit_hooks, flushing
+    except Exception:  # the monitor ends a rank whose exit blocks
+        return
+    finally:
+        sys.path = search_path
+    if _mpi_is_running():
+        exit_hooks.exit_without_finalizing(status)
+    if flush:
+        flushing.flush_open_files()  # the exit may block, or another rank may end the job first
 
 
 if __name__ == "__main__":

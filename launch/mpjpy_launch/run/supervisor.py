@@ -10,18 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import mpjpy_system
 from mpjpy import LaunchError
 from mpjpy_launch.run.monitor import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
-from mpjpy_launch.run.standard_input import InputSource
 
 _FAILURE_SECONDS = 1  # for the other bridged jobs to print their errors and end by themselves
 _KILL_SECONDS = 5
-# If rank 0 has not asked for its input after this long, it is assumed to be on another host.
-_HOSTS_SECONDS, _LOCAL_SECONDS = 2, 15
+_POLL_SECONDS = 0.05
 
 
 @dataclass
@@ -30,17 +28,16 @@ class Job:
 
     command: list[str]
     ranks: int
-    names_hosts: bool
     variables: dict[str, str] = field(default_factory=dict)
     """The variables to add to the environment."""
     hidden: list[str] = field(default_factory=list)
     """The variables to remove from the environment, before those are added."""
     relays: frozenset[int] = frozenset()
     """The user signals that the launcher passes on. Any other signal would end the launcher."""
-    loses_input: bool = False
-    """The launcher may drop input on its way to another host."""
-    own_options: bool = False
-    """The user gave the launcher options, which may redirect the output."""
+    reads_input: bool = False
+    """The launcher brings the standard input to rank 0."""
+    streams: list[int] = field(default_factory=list)
+    """The standard streams of this process that rank 0 gets as its own, if it is on this host."""
 
     def environment(self) -> dict[str, str]:
         """Return the launcher's environment."""
@@ -56,33 +53,11 @@ class Job:
 def supervise(jobs: Sequence[Job]) -> int:
     """Run the jobs together, end all if one fails, and return the first failure's status."""
     with contextlib.ExitStack() as stack:
-        if sys.stdin is None:  # it is closed, so the next file to be opened would get descriptor 0
-            stack.enter_context(open(os.devnull))
         supervisor = _Supervisor(jobs, stack)
-        try:
-            supervisor.start()
-            return supervisor.watch()
-        finally:
-            supervisor.kill()
-
-
-@contextlib.contextmanager
-def _signals() -> Iterator[socket.socket]:
-    """Yield a socket from which each signal can be read as a byte."""
-    caught = {*ENDING_SIGNALS, *USER_SIGNALS, signal.SIGTSTP, signal.SIGCHLD}
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup
-        caught.remove(signal.SIGHUP)
-    reader, writer = socket.socketpair()
-    with reader, writer:
-        writer.setblocking(False)
-        wakeup = signal.set_wakeup_fd(writer.fileno())
-        handlers = {number: signal.signal(number, lambda *_: None) for number in caught}
-        try:
-            yield reader
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-            signal.set_wakeup_fd(wakeup)
+        stack.callback(supervisor.kill)
+        for number in range(len(jobs)):
+            supervisor.start(number)
+        return supervisor.watch()
 
 
 class _Supervisor:
@@ -92,39 +67,23 @@ class _Supervisor:
         self.jobs, self.stack = jobs, stack
         self.processes: list[subprocess.Popen[bytes]] = []
         self.monitors: list[list[socket.socket]] = [[] for _ in jobs]
-        self.events = stack.enter_context(selectors.DefaultSelector())
-        self.events.register(stack.enter_context(_signals()), selectors.EVENT_READ, self._signalled)
-        self.status, self.interrupted = 0, False
+        self.status, self.interrupted, self.signals = 0, False, list[int]()
         self.deadline: float | None = None
         self.next_signal = signal.SIGTERM
+        for number in (*ENDING_SIGNALS, *USER_SIGNALS, signal.SIGTSTP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda received, _: self.signals.append(received))
+        self.events = stack.enter_context(selectors.DefaultSelector())
+        self.folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
 
-    def start(self) -> None:
-        folder = self.stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
-        timeout = _HOSTS_SECONDS if self.jobs[0].names_hosts else _LOCAL_SECONDS
-        terminals = [] if self.jobs[0].own_options else list(filter(os.isatty, (1, 2)))
-        source = InputSource(os.path.join(folder, "0"), terminals)
-        for number, job in enumerate(self.jobs):
-            address = os.path.join(folder, str(number))
-            self._listen(address, self.monitors[number])
-            try:
-                # In a session of its own, so that a terminal's signals reach the ranks only once.
-                process = subprocess.Popen(
-                    job.command,
-                    stdin=subprocess.DEVNULL if number else source.launcher_input,
-                    env={**job.environment(), SOCKET_VARIABLE: address},
-                    start_new_session=True,
-                    preexec_fn=mpjpy_system.end_with_parent,  # even after SIGKILL here
-                )
-            except OSError as error:
-                raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
-            self.processes.append(process)
-        source.start(timeout, lossy=self.jobs[0].loses_input)
-        self.stack.callback(lambda: source.warn(failed=bool(self.status)))
+    def start(self, number: int) -> None:
+        job, address = self.jobs[number], os.path.join(self.folder, str(number))
 
-    def _listen(self, address: str, monitors: list[socket.socket]) -> None:
         def accept(listener: socket.socket) -> None:
-            monitors.append(self.stack.enter_context(listener.accept()[0]))
-            self.events.register(monitors[-1], selectors.EVENT_READ, self._reported)
+            self.monitors[number].append(monitor := self.stack.enter_context(listener.accept()[0]))
+            self.events.register(monitor, selectors.EVENT_READ, self._reported)
+            with contextlib.suppress(ConnectionError):
+                socket.send_fds(monitor, [bytes(job.streams).ljust(3)], job.streams)
 
         listener = self.stack.enter_context(socket.socket(socket.AF_UNIX))
         # Where the path is too long for a socket, the ranks are treated as if on other hosts.
@@ -132,18 +91,30 @@ class _Supervisor:
             listener.bind(address)
             listener.listen(socket.SOMAXCONN)
             self.events.register(listener, selectors.EVENT_READ, accept)
+        try:
+            # In a session of its own, so that a terminal's signals reach the ranks only once.
+            process = subprocess.Popen(
+                job.command,
+                stdin=None if job.reads_input else subprocess.DEVNULL,
+                env={**job.environment(), SOCKET_VARIABLE: address},
+                start_new_session=True,
+                preexec_fn=mpjpy_system.end_with_parent,  # even after SIGKILL here
+            )
+        except OSError as error:
+            raise LaunchError(f"cannot start {job.command[0]}: {error.strerror}") from None
+        self.processes.append(process)
 
     def watch(self) -> int:
         while True:
             codes = [process.poll() for process in self.processes]
-            running = None in codes
-            timeout = self.deadline and max(0, self.deadline - time.monotonic())
-            for event, _ in self.events.select(0 if not running else timeout):
+            for event, _ in self.events.select(_POLL_SECONDS if None in codes else 0):
                 event.data(event.fileobj)
-            for number, process in enumerate(self.processes):
-                if code := process.poll():
+            while self.signals:
+                self._signalled(self.signals.pop(0))
+            for number, code in enumerate(codes):
+                if code:
                     self._failed(number, code if code > 0 else 128 - code)
-            if not running:
+            if None not in codes:
                 return self.status
             if self.deadline and time.monotonic() >= self.deadline:
                 self._end(self.next_signal)
@@ -162,20 +133,24 @@ class _Supervisor:
                 self.status = self.status or report[0]
         self.events.unregister(monitor)
 
-    def _signalled(self, signals: socket.socket) -> None:
-        for number in signals.recv(64):
-            if number == signal.SIGTSTP:
-                self._tell_monitors(signal.SIGSTOP)
-                signal.raise_signal(signal.SIGSTOP)
-                self._tell_monitors(signal.SIGCONT)
-            elif number == signal.SIGINT and self.interrupted:
-                self.status = self.status or 128 + number
-                self._tell_monitors(signal.SIGKILL)
-                self._end(self.next_signal)
-            elif number in (*ENDING_SIGNALS, *USER_SIGNALS):
-                self.interrupted |= number in ENDING_SIGNALS
-                for job in range(len(self.jobs)):
-                    self._pass_on(job, number)
+    def _signalled(self, number: int) -> None:
+        if number == signal.SIGTSTP:
+            self._tell_ranks_and_reader(signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)
+            self._tell_ranks_and_reader(signal.SIGCONT)
+        elif number == signal.SIGINT and self.interrupted:
+            self.status = self.status or 128 + number
+            self._tell_monitors(signal.SIGKILL)
+            self._end(self.next_signal)
+        else:
+            self.interrupted |= number in ENDING_SIGNALS
+            for job in range(len(self.jobs)):
+                self._pass_on(job, number)
+
+    def _tell_ranks_and_reader(self, number: int) -> None:
+        self._tell_monitors(number)
+        if self.jobs[0].reads_input:  # or it would take what the user types for the shell
+            self.processes[0].send_signal(number)
 
     def _pass_on(self, job: int, number: int) -> None:
         if len(self.monitors[job]) == self.jobs[job].ranks:

@@ -1,14 +1,12 @@
-"""The options and variables that each MPI needs for a job, unless the user has chosen others."""
+"""The options that each MPI needs for a job, unless the user has chosen others."""
 
 import math
 import os
 import re
 from collections.abc import Mapping, Sequence
 
-import mpjpy_system
 from mpjpy_launch.run import machine
 from mpjpy_launch.run.launcher import Launcher
-from mpjpy_launch.run.library import Library
 
 # Variables that describe this host or login, or that Open MPI forwards or sets by itself.
 _NOT_FORWARDED = re.compile(
@@ -90,13 +88,3 @@ def launcher_command(
     elif hosts:
         words += ["-hosts", hosts]
     return [*words, *extra, "-n", str(ranks)]
-
-
-def library_settings(library: Library, hosts: int) -> dict[str, str]:
-    """Return the variables that the library needs, unless the user has set them."""
-    # MPICH's default, UCX, can hang over TCP in a receive from any source.
-    has_ucx_and_ofi = re.search(r"Device:\s*ch4:ucx\W+ofi", library.description)
-    over_tcp = hosts > 1 and not mpjpy_system.has_infiniband()
-    if has_ucx_and_ofi and over_tcp and "MPIR_CVAR_CH4_NETMOD" not in os.environ:
-        return {"MPIR_CVAR_CH4_NETMOD": "ofi"}
-    return {}
