@@ -102,14 +102,15 @@ def _wait_for_rank(error: LaunchError) -> None:
     # The workers share the rank's standard error, so a lock on it lets only one of them print.
     with contextlib.suppress(OSError):
         fcntl.lockf(sys.stderr, fcntl.LOCK_EX)
-    print(
-        "mpjpy: the workers of a Pool could not start, so the rank waits for them until you end "
-        f"the job. LaunchError: {error}",
-        file=sys.stderr,
-        flush=True,
-    )
     rank = int(os.environ.get(_RANK_PROCESS, os.getppid()))
     with contextlib.suppress(OSError):
+        os.kill(rank, 0)  # sends nothing, and raises once the rank has ended
+        print(
+            "mpjpy: the workers of a Pool could not start, so the rank waits for them until you "
+            f"end the job. LaunchError: {error}",
+            file=sys.stderr,
+            flush=True,
+        )
         while True:
-            os.kill(rank, 0)  # sends nothing, and raises once the rank has ended
+            os.kill(rank, 0)
             time.sleep(0.5)
