@@ -134,7 +134,7 @@ cdef class Endpoint(ListNode):
     cdef readonly object identity
     cdef readonly str lost
     cdef bint wakes_receiver, is_off_node
-    cdef size_t packed_eager_limit, contiguous_eager_limit, max_credit_cost
+    cdef size_t eager_limit, max_credit_cost
     cdef readonly uint64_t sent, received  # counts of messages, which are also their serial numbers
     cdef uint64_t last_started  # for profiles: the last large message that the peer has opened
     cdef bint stalled  # it is congested, and waiting for it did not help

@@ -30,7 +30,7 @@ from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
     NEEDS_FULL_DECODER, Incoming, Outgoing, assign, decode_fast, given, receive as start_decoding, scatters,
 )
-from mpjpy.kernels._kernels cimport Cursor, Layout, Part, clamped, copy_between
+from mpjpy.kernels._kernels cimport Cursor, Part, clamped, copy_between
 from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES
 
 import os

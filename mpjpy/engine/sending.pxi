@@ -76,17 +76,8 @@ cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature)
 
 
 cdef inline bint is_eager(Endpoint endpoint, Outgoing frame, bint lacks_credit) noexcept:
-    if frame.always_eager:
-        return True
-    if lacks_credit:
-        return frame.remaining <= EAGER_LIMIT_WITHOUT_CREDIT
-    if frame.remaining <= endpoint.contiguous_eager_limit:
-        return True
-    # A frame needs no packing if its two parts are a description and one contiguous array.
-    return frame.remaining <= endpoint.packed_eager_limit and not (
-        frame.count == 2 and not frame.parts[1].constant
-        and (<Layout>frame.parts[1].holder).contiguous
-    )
+    cdef size_t limit = EAGER_LIMIT_WITHOUT_CREDIT if lacks_credit else endpoint.eager_limit
+    return frame.always_eager or frame.remaining <= limit
 
 
 cdef inline int send_eager(Engine engine, Send send, MessageHeader header, Outgoing frame) except -1:

@@ -44,19 +44,18 @@ cdef class Endpoint(ListNode):
 
     A transport sets the following, and the engine keeps the other fields.
 
-    identity                names the rank at the other end
-    packed_eager_limit      the longest frame that is sent eagerly if its data must be packed
-    contiguous_eager_limit  the same for contiguous data, which a rendezvous can send without a copy
-    max_credit_cost         the most bytes of credit that one message costs
-    wakes_receiver          whether everything that arrives wakes this rank from sleep
-    is_off_node             whether the other rank is on another node, so that a reply takes longer
-    lost                    None, or why the connection has ended
+    identity         names the rank at the other end
+    eager_limit      the longest frame that is sent eagerly
+    max_credit_cost  the most bytes of credit that one message costs
+    wakes_receiver   whether everything that arrives wakes this rank from sleep
+    is_off_node      whether the other rank is on another node, so that a reply takes longer
+    lost             None, or why the connection has ended
     """
 
     def __cinit__(self):
         self.awaiting_ack = {}
         self.credit_limit = self.credits_granted = FULL_CREDITS
-        self.packed_eager_limit = self.contiguous_eager_limit = 8192
+        self.eager_limit = 8192
         self.max_credit_cost = MAX_CREDIT_COST
 
     cdef bint is_congested(self, size_t size) noexcept:
@@ -68,7 +67,7 @@ cdef class Endpoint(ListNode):
         raise NotImplementedError
 
     cdef Transfer commit(self):
-        """Send the reserved message. Return its Transfer, or None if it needs no more progress."""
+        """Send the reserved message. Return None, or a Transfer that the caller must advance at once."""
         raise NotImplementedError
 
     cdef Transfer send_payload(self, Cursor cursor, SendMode mode, bint swapped, size_t credit):

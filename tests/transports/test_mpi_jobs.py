@@ -308,3 +308,20 @@ def test_a_sender_sleeps_while_its_receiver_computes_for_long():
         assert np.array_equal(comm.recv(0), data)
     """
     assert output(2, source, env=NO_PROGRESS_THREAD) == ["True"]
+
+
+def test_an_error_of_mpis_is_raised_as_mpi4pys_exception():
+    source = """
+    from mpjpy.engine import add_transport, wait_until
+    from mpjpy_mpi._transport import MpiTransport
+    from mpjpy_mpi.network import private_copy, process_engine
+
+    # The transport believes in a second rank, and so asks MPI for that rank's messages.
+    comm, engine = private_copy(MPI.COMM_WORLD), process_engine()
+    add_transport(engine, MpiTransport(comm, comm, None, np.zeros((2, 2), int), 100, False), True)
+    try:
+        wait_until(engine, lambda: False, 30)
+    except MPI.Exception as error:
+        print(error.Get_error_class() == MPI.ERR_RANK)
+    """
+    assert output(1, source) == ["True"]

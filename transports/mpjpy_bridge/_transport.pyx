@@ -49,7 +49,7 @@ cdef class BridgeTransport(Transport):
         cdef BridgeEndpoint endpoint = BridgeEndpoint.__new__(BridgeEndpoint)
         endpoint.transport, endpoint.rank, endpoint.identity = self, rank, identity
         endpoint.arrived_chunks = {}
-        endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = EAGER_LIMIT
+        endpoint.eager_limit = EAGER_LIMIT
         endpoint.wakes_receiver = True
         return self.endpoints.setdefault(rank, endpoint)
 

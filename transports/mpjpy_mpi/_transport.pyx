@@ -6,6 +6,7 @@ this code with its lock held, where no Python code may run, so its two errors ar
 
 cimport cython
 from cpython.buffer cimport PyBUF_WRITE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
@@ -19,7 +20,7 @@ from mpjpy.engine._engine cimport (
     Endpoint, FifoReader, FifoWriter, LinkedList, ListNode, MessageHandler, RendezvousDescriptor, SendMode,
     Transfer, Transport,
     acquire, detach, fence, fifo_capacity, fifo_writer, list_add, list_remove, release, rewind,
-    set_initial_credits, is_pipelined, whole_of, mpj_handle, mpj_mpi,
+    set_initial_credits, is_pipelined, whole_of, c_bool, mpj_handle, mpj_mpi,
 )
 from mpjpy.kernels._kernels cimport Cursor
 
@@ -31,15 +32,9 @@ from mpjpy_mpi import mpi_traits
 from mpjpy_mpi.initializing import function_address
 
 cdef Arena arena = message_arena
-cdef object BYTE = MPI.BYTE
-
-
-cdef inline list mpi_buffer(char* data, size_t size):
-    """Return the buffer argument of an mpi4py call for these bytes."""
-    return [PyMemoryView_FromMemory(data, size, PyBUF_WRITE), BYTE]
-
 
 include "mpi_calls.pxi"
+include "mpi_transfer.pxi"
 include "shared_segments.pxi"
 include "eager_queue.pxi"
 include "eager_format.pxi"

@@ -68,6 +68,35 @@ cdef class MpiCalls:
         self.c = mpj_integer_calls if MPI._sizeof(comm) == 4 else mpj_pointer_calls
         self.c.comm, self.comm = handle_of(comm), comm
 
+    cdef inline int isend(
+        self, const char* data, int size, int rank, int tag, bint synchronous, mpj_handle* request
+    ) except -1:
+        cdef int code
+        with nogil:
+            code = self.c.isend(&self.c, data, size, rank, tag, synchronous, request)
+        return check_mpi(code)
+
+    cdef inline int irecv(self, char* data, int size, int rank, int tag, mpj_handle* request) except -1:
+        cdef int code
+        with nogil:
+            code = self.c.irecv(&self.c, data, size, rank, tag, request)
+        return check_mpi(code)
+
+    cdef inline bint test(self, mpj_handle* request) except -1:
+        cdef int code
+        cdef c_bool done
+        with nogil:
+            code = self.c.test(&self.c, request, &done)
+        check_mpi(code)
+        return done
+
+    cdef int cancel(self, mpj_handle* request) except -1:
+        cdef int code
+        cdef c_bool cancelled
+        with nogil:
+            code = self.c.cancel(&self.c, request, &cancelled)
+        return check_mpi(code)
+
     cdef inline int iprobe(self, int rank, int tag, int* size) except -2:
         """Return the source of a message and set its `size`, or return -1. A negative rank is any."""
         cdef int code, source

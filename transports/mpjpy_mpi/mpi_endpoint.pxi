@@ -4,8 +4,8 @@
 # numbers keep the two routes in order. A rendezvous payload goes through a shared-memory FIFO, or by MPI
 # in chunks.
 #
-# Uses: shared_segments.pxi, eager_queue.pxi, eager_format.pxi, eager_sends.pxi, eager_receives.pxi,
-#   chunks.pxi
+# Uses: mpi_calls.pxi, shared_segments.pxi, eager_queue.pxi, eager_format.pxi, eager_sends.pxi,
+#   eager_receives.pxi, chunks.pxi
 
 cdef enum:
     # The sizes from which a contiguous payload goes by MPI within a node. MPI moves it with one copy,
@@ -24,9 +24,10 @@ cdef class MpiTransportState:
     """The state that the endpoints of one transport have in common."""
 
     cdef SharedSegments segments  # None if this node has no shared memory
-    cdef EagerSender sender
-    cdef EagerReceiver receiver
-    cdef object payload_comm
+    cdef MpiCalls eager_mpi, payload_mpi
+    cdef size_t fragment_bytes
+    cdef uint64_t eager_sent, eager_received  # by MPI
+    cdef int preposted_receives
     cdef int tag_count
     cdef bint oversubscribed, has_progress_thread
     cdef list with_eager_queue  # the endpoints whose peers have made an eager queue for this rank
@@ -40,7 +41,7 @@ cdef class MpiEndpoint(Endpoint):
     """The connection to one other rank of an MPI job."""
 
     cdef MpiTransportState state
-    cdef object rank
+    cdef int rank
     cdef char* peer_segment  # NULL if the peer shares no memory with this rank
     cdef EagerQueue outgoing, incoming
     cdef Block outgoing_memory
@@ -48,7 +49,6 @@ cdef class MpiEndpoint(Endpoint):
     cdef size_t reserved_bytes
     cdef EagerSend reserved_send  # None if the reserved message is in the eager queue
     cdef LinkedList receives  # the posted receives, in the order in which they match
-    cdef EagerReceive preposted
     cdef set busy_tags  # the MPI tags of the payloads that are being sent
     cdef int last_tag
 
@@ -66,7 +66,9 @@ cdef class MpiEndpoint(Endpoint):
             self.outgoing_memory = self.state.segments.take_for_eager_queue(EAGER_QUEUE_BYTES)
             if self.outgoing_memory is not None:
                 clear_eager_queue(self.outgoing_memory.data)
-        cdef EagerSend send = self.state.sender.prepare(self.rank, sizeof(TransportHeader) + size)
+        cdef EagerSend send = new_eager_send(
+            self.state.eager_mpi, self.rank, sizeof(TransportHeader) + size, self.state.fragment_bytes
+        )
         (<TransportHeader*>send.buffer.data)[0] = TransportHeader(
             send.buffer.size, self.next_out,
             0 if self.outgoing_memory is None else self.outgoing_memory.offset + 1,
@@ -82,7 +84,8 @@ cdef class MpiEndpoint(Endpoint):
             return None
         self.reserved_send = None
         fence()  # a queue or FIFO that the message announces must be visible before the message is
-        self.state.sender.begin(send)
+        send.send_fragment()
+        self.state.eager_sent += 1
         self.next_out += 1
         if self.outgoing_memory is not None and not self.outgoing.base:  # it has now been announced
             self.outgoing = open_eager_queue(self.outgoing_memory.data)
@@ -100,25 +103,25 @@ cdef class MpiEndpoint(Endpoint):
         return size != 0
 
     cdef inline int prepost(self) except -1:
-        """Start this endpoint's pre-posted receive, if it has one or can get one."""
-        if self.preposted is None or self.preposted.start is None:
-            self.preposted = self.state.receiver.new_preposted(self.rank)
-        if self.preposted is not None:
-            self.preposted.start()
-            self.add_receive(self.preposted)
-        return 0
+        """Post a receive for the next message, unless there are too many or memory is short."""
+        cdef bint allowed = self.state.preposted_receives < MOST_PREPOSTED
+        cdef Block buffer = arena.try_take(EAGER_BUFFER_BYTES) if allowed else None
+        return 0 if buffer is None else self.add_receive(buffer, True)
 
-    cdef void add_receive(self, EagerReceive receive) noexcept:
+    cdef int add_receive(self, Block buffer, bint is_preposted) except -1:
+        cdef EagerReceive receive = post_eager_receive(self.state.eager_mpi, self.rank, buffer)
+        receive.is_preposted = is_preposted
+        self.state.preposted_receives += is_preposted
         if not self.receives.first:
             list_add(&self.state.with_receives, self)
         list_add(&self.receives, receive)
+        return 0
 
     cdef void remove_receive(self, EagerReceive receive) noexcept:
+        self.state.preposted_receives -= receive.is_preposted
         list_remove(receive)
         if not self.receives.first:
             list_remove(self)
-        if receive is self.preposted:
-            receive.deactivate()
 
     cdef bint test_receives(self, MessageHandler handler) except -1:
         """Deliver the messages that MPI has brought, and tell whether any fragment has come."""
@@ -126,7 +129,7 @@ cdef class MpiEndpoint(Endpoint):
         cdef EagerReceive receive
         while self.receives.first != NULL and (<EagerReceive>self.receives.first).test_fragment():
             receive = <EagerReceive>self.receives.first
-            if not receive.post_next_fragment():
+            if not receive.post_next_fragment(self.state.fragment_bytes):
                 self.deliver_in_order(handler, <TransportHeader*>receive.buffer.data)
                 self.remove_receive(receive)
             moved = True
@@ -141,7 +144,7 @@ cdef class MpiEndpoint(Endpoint):
             self.read_eager_queue(handler)
         handler.deliver(self, <char*>(header + 1), header.size - sizeof(TransportHeader))
         self.next_in += 1
-        self.state.receiver.received += 1
+        self.state.eager_received += 1
         return 0
 
     cdef int cancel_receives(self) except -1:
@@ -169,9 +172,9 @@ cdef class MpiEndpoint(Endpoint):
         if direct and self.peer_segment or not (is_pipelined(mode) or self.state.has_progress_thread):
             chunk_bytes = ALL_AT_ONCE_CHUNK
         elif payload.remaining < LONG_PAYLOAD:
-            chunk_bytes = self.state.sender.fragment_bytes
+            chunk_bytes = self.state.fragment_bytes
         return send_chunks(
-            self.state.payload_comm, self.rank, self.unused_tag(), self.busy_tags, payload, mode, direct,
+            self.state.payload_mpi, self.rank, self.unused_tag(), self.busy_tags, payload, mode, direct,
             chunk_bytes, credit,
         )
 
@@ -197,6 +200,6 @@ cdef class MpiEndpoint(Endpoint):
         if describes_fifo(descriptor):
             return read_fifo(self.peer_segment, descriptor, payload)
         return receive_chunks(
-            self.state.payload_comm, self.rank, descriptor, payload, allow_zero_copy,
+            self.state.payload_mpi, self.rank, descriptor, payload, allow_zero_copy,
             self.peer_segment != NULL,
         )

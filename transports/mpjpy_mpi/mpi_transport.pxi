@@ -3,8 +3,7 @@
 # Reading an eager queue takes nanoseconds, and a call of MPI takes far longer. So a poll always reads
 # the queues, but calls MPI only for a peer that has no queue, or now and then.
 #
-# Uses: mpi_calls.pxi, shared_segments.pxi, eager_format.pxi, eager_sends.pxi, eager_receives.pxi,
-#   mpi_endpoint.pxi
+# Uses: mpi_calls.pxi, shared_segments.pxi, eager_format.pxi, mpi_endpoint.pxi
 
 cdef enum:
     POLLS_PER_PROBE = 512
@@ -27,7 +26,6 @@ cdef class MpiTransport(Transport):
     cdef MpiTransportState state
     cdef list endpoints  # by rank, each made at its first use
     cdef object identities
-    cdef MpiCalls eager_mpi
     cdef bint closed
     cdef unsigned polls, named_probes
     cdef int probes_due
@@ -36,13 +34,11 @@ cdef class MpiTransport(Transport):
         self, eager_comm, payload_comm, SharedSegments segments, identities, int tags, bint oversubscribed
     ):
         cdef MpiTransportState state = MpiTransportState()
-        state.sender = EagerSender(eager_comm, mpi_traits.fragment_bytes())
-        state.receiver = EagerReceiver(eager_comm, mpi_traits.fragment_bytes())
-        state.payload_comm, state.segments, state.tag_count = payload_comm, segments, tags
+        state.eager_mpi, state.payload_mpi = MpiCalls(eager_comm), MpiCalls(payload_comm)
+        state.fragment_bytes, state.segments, state.tag_count = mpi_traits.fragment_bytes(), segments, tags
         state.has_progress_thread, state.with_eager_queue = mpi_traits.allows_progress_thread(), []
         self.oversubscribed = state.oversubscribed = oversubscribed
         self.state, self.identities, self.endpoints = state, identities, [None] * len(identities)
-        self.eager_mpi = MpiCalls(eager_comm)
 
     @property
     def routes(self):
@@ -53,7 +49,7 @@ cdef class MpiTransport(Transport):
     @property
     def eager_balance(self):
         """The eager messages that this rank has sent by MPI, less those that it has received by MPI."""
-        return <long long>(self.state.sender.sent - self.state.receiver.received)
+        return <long long>(self.state.eager_sent - self.state.eager_received)
 
     cpdef Endpoint endpoint(self, int rank):
         cdef MpiEndpoint endpoint = self.endpoints[rank]
@@ -65,7 +61,7 @@ cdef class MpiTransport(Transport):
             if self.state.segments is not None:
                 endpoint.peer_segment = self.state.segments.segment_of(rank)
             if not endpoint.peer_segment:
-                endpoint.packed_eager_limit = endpoint.contiguous_eager_limit = OFF_NODE_EAGER_LIMIT
+                endpoint.eager_limit = OFF_NODE_EAGER_LIMIT
                 endpoint.is_off_node, endpoint.max_credit_cost = True, OFF_NODE_MAX_CREDIT_COST
             if self.endpoints[rank] is None:  # another thread may have made one meanwhile
                 self.endpoints[rank] = endpoint
@@ -76,15 +72,13 @@ cdef class MpiTransport(Transport):
         return self.endpoint(ranks[0]) if len(ranks) else None
 
     def close(self):
-        """Cancel the posted receives and free the persistent requests, when no more messages can come.
+        """Cancel the posted receives, when no more messages can come.
 
         After that the transport touches neither MPI nor the shared memory.
         """
         self.closed = True
         while self.state.with_receives.first:
             (<MpiEndpoint>self.state.with_receives.first).cancel_receives()
-        self.state.receiver.close()
-        self.state.sender.close()
 
     cdef bint poll(self, MessageHandler handler, Endpoint awaited, bint thorough) except -1:
         cdef bint moved = False
@@ -129,11 +123,11 @@ cdef class MpiTransport(Transport):
     cdef bint probe(self, MessageHandler handler, int source) except -1:
         """Start to receive an eager message from `source` if MPI has one, and tell whether it has."""
         cdef int size
-        source = self.eager_mpi.iprobe(source, FIRST_FRAGMENT_TAG, &size)
+        source = self.state.eager_mpi.iprobe(source, FIRST_FRAGMENT_TAG, &size)
         if source < 0:
             return False
         cdef MpiEndpoint endpoint = <MpiEndpoint>self.endpoint(source)
-        endpoint.add_receive(self.state.receiver.post(endpoint.rank, size))
+        endpoint.add_receive(arena.take(size), False)
         self.probes_due = PROBES_AFTER_MESSAGE
         endpoint.test_receives(handler)
         return True
