@@ -14,10 +14,8 @@ _NOT_FORWARDED = re.compile(
     r"|XAUTHORITY|LS_COLORS|PS\d|(SSH|XDG|DBUS|KRB5|SLURM|PBS|LSB|OMPI|PMIX|PRTE).*"
 )
 _BINDING_OPTION = re.compile(r"-bind-to|binding_policy|rankfile|cpu[-_](set|list)|(?i:pe(-list)?=)")
-_PLACING_OPTION = re.compile(
-    r"--?(H|N|f|hosts?|hostlist|(default-)?hostfile|machine(file)?|rankfile|map-by|ppn|rr"
-    r"|perhost|n?per(node|socket))(=.*)?"
-)
+_HOSTS_OPTION = re.compile(r"--?(H|f|hosts?|hostlist|(default-)?hostfile|machine(file)?)(=.*)?")
+_MAPPING_OPTION = re.compile(r"--?(N|rankfile|map-by|ppn|rr|perhost|n?per(node|socket))(=.*)?")
 # Under these systems, Open MPI has only the slots that the job has asked for.
 _BATCH_VARIABLES = {"SLURM_JOBID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"}
 
@@ -29,7 +27,7 @@ def _given(extra: Sequence[str], environment: Mapping[str, str]) -> str:
 
 def user_places(extra: Sequence[str]) -> bool:
     """Tell whether the user's options for the launcher say which host a rank gets."""
-    return any(map(_PLACING_OPTION.fullmatch, extra))
+    return any(_HOSTS_OPTION.fullmatch(word) or _MAPPING_OPTION.fullmatch(word) for word in extra)
 
 
 def user_binds(words: Sequence[str], extra: Sequence[str], environment: Mapping[str, str]) -> bool:
@@ -71,11 +69,12 @@ def launcher_command(
             words += ["--mca", "mpi_yield_when_idle", "1"]
         if hosts:
             words += ["--host", hosts]
+        if names_hosts:
             # By its own default, Open MPI 5 may put all ranks on the first node of an allocation.
             policies = (text for name, text in environment.items() if "mapping_policy" in name)
-            if not (user_places(extra) or any(text.partition(":")[0] for text in policies)):
+            maps = any(_MAPPING_OPTION.fullmatch(w) or "mapping_policy" in w for w in extra)
+            if not (maps or any(text.partition(":")[0] for text in policies)):
                 words += ["--map-by", "slot"]
-        if names_hosts:
             # MPICH sends the environment to other hosts unasked.
             for name in sorted(environment):
                 if name.isidentifier() and not _NOT_FORWARDED.fullmatch(name):
