@@ -63,7 +63,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help format soak run bench testable test test-slow test-all test-serial test-jobs test-mpi lint clean
-.PHONY: sanitized test-sanitized fuzz test-cross test-slurm test-nfs test-library test-posix macos
+.PHONY: sanitized test-sanitized fuzz test-cross test-slurm test-nfs test-petsc test-library test-posix macos
 .PHONY: coverage coverage-build coverage-test coverage-report
 .PHONY: cluster cluster-base cluster-test-image test-cluster bare-image test-bare
 ifndef SIDE_BY_SIDE
@@ -117,7 +117,7 @@ test-slow: test-serial test-mpi
 ## test-all: every test, on every MPI, guest and cluster
 test-all: DEPTH = --heavy
 test-all: test-serial test-mpi
-	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix macos
+	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-petsc macos
 	+$(SIDE_BY_SIDE_MAKE) --keep-going --output-sync=target test-cross test-cluster test-slurm test-nfs \
 		PYTEST_ARGS="--heavy $(subst ",\",$(PYTEST_ARGS))"
 
@@ -200,6 +200,17 @@ build/nfs: tests/nfs/unpack.sh
 test-nfs: $(BUILT) $(VENV)/installed-test
 	-@$(MAKE) --silent build/nfs
 	$(BIN)/python -m pytest -q -rfEs tests/nfs/test_*.py $(PYTEST_ARGS)
+
+# It has the same version of Python, so it can load the extensions that are built in place.
+build/petsc:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge \
+		python=$(call sysconfig,get_python_version()) petsc4py mpi4py mpich msgpack-python
+
+# Without micromamba, the tests skip and say so.
+## test-petsc: beside the real petsc4py; needs micromamba
+test-petsc: $(BUILT) $(VENV)/installed-test
+	-@$(MAKE) --silent build/petsc
+	$(BIN)/python -m pytest -q -rfEs tests/petsc/test_*.py $(PYTEST_ARGS)
 
 # Needs no registry, and no virtual environment, so it can run beside other targets.
 cluster-test-image: cluster-base

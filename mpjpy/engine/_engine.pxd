@@ -118,16 +118,21 @@ cdef struct RendezvousDescriptor:
     uint64_t words[3]
 
 
+cdef class Endpoint
+
+
 cdef class Transfer(ListNode):
     cdef RendezvousDescriptor descriptor
     cdef Cursor cursor
     cdef bint done, failed
     cdef bint is_zero_copy, needs_polling
     cdef object owner
+    cdef Transfer successor
 
     cdef bint advance(self) except -1
     cdef void cancel_send(self) noexcept
     cdef int keep_copy(self) except -1
+    cdef bint buffer_rest(self, Endpoint endpoint) except -1
 
 
 cdef class Endpoint(ListNode):
@@ -138,6 +143,7 @@ cdef class Endpoint(ListNode):
     cdef readonly uint64_t sent, received  # counts of messages, which are also their serial numbers
     cdef uint64_t last_started  # for profiles: the last large message that the peer has opened
     cdef bint stalled  # it is congested, and waiting for it did not help
+    cdef bint is_at_limit  # the peer holds credits back, because it is at its buffering limit
     cdef Py_ssize_t credit_limit, credits_used  # of this rank as the sender
     cdef Py_ssize_t credits_granted, credits_to_return  # of this rank as the receiver
     cdef dict awaiting_ack  # sends, by serial number
@@ -187,7 +193,8 @@ cdef class FifoWriter(Fifo):
 
 
 cdef class FifoReader(Fifo):
-    pass
+    cdef Endpoint endpoint
+    cdef bint allow_zero_copy
 
 
 cdef uint64_t fifo_capacity(Cursor cursor, SendMode mode) noexcept
@@ -301,6 +308,7 @@ cdef class Engine:
     cdef readonly Py_ssize_t buffered_bytes
     cdef Py_ssize_t raised_credits  # what all senders together have got above their initial credits
     cdef set credits_due  # endpoints
+    cdef list buffered_sends  # they have ended, but their receivers may not have the data yet
 
     # Requests.
     cdef public object destinations  # the memory that pending requests will fill

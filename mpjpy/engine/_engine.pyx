@@ -99,6 +99,7 @@ include "closing.pxi"
 include "departures.pxi"
 include "progress.pxi"
 include "sending.pxi"
+include "sender_buffering.pxi"
 include "schedules.pxi"
 
 # Waiting.

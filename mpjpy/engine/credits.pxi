@@ -37,10 +37,13 @@ cdef inline int count_credits(Engine engine, Endpoint endpoint, uint64_t size) e
 
 cdef int return_credits(Engine engine, Endpoint endpoint) except -1:
     """Return all credits that are due, including those of `endpoint`, unless memory is near the limit."""
+    cdef bint has_room = engine.buffered_bytes + FULL_CREDITS <= BUFFER_LIMIT
     try:
-        if endpoint is not None:
+        if endpoint is not None and endpoint not in engine.credits_due:
+            if not has_room:
+                send_control(engine, endpoint, AT_LIMIT, 0)
             engine.credits_due.add(endpoint)
-        while engine.credits_due and engine.buffered_bytes + FULL_CREDITS <= BUFFER_LIMIT:
+        while engine.credits_due and has_room:
             endpoint = engine.credits_due.pop()
             send_control(engine, endpoint, CREDIT, endpoint.credits_to_return)
             endpoint.credits_to_return = 0

@@ -19,7 +19,7 @@ cdef class Engine:
         self.local, self.transports, self.oversubscribed = local, [local], local.oversubscribed
         self.rank, self.forks = local.identity[0], forks
         self.contexts, self.credits_due, self.callbacks = {}, set(), []
-        self.late_messages, self.failures = [], []
+        self.late_messages, self.failures, self.buffered_sends = [], [], []
         self.completed.is_weak = self.completed_for_any.is_weak = True
         self.detector_notes, self.collector_notes = deque(maxlen=1 << 16), deque()
         eventcount_init(&self.progress_thread.wakeups)

@@ -4,11 +4,16 @@
 # Each payload has a FIFO of its own, which the sender starts to fill before the receive is posted.
 # Two counters, in different cache lines, say how many bytes were written and how many were read.
 #
+# A writer that stops waiting for the reader sends the rest as a second payload, and leaves that payload's
+# descriptor beside its counter. The reader counts the descriptor as one more byte.
+#
 # Uses: transport.pxi
 
 cdef enum:
-    # The offsets of the counters. A processor may fetch two adjacent cache lines together.
+    # Offsets among the counters. A processor may fetch two adjacent cache lines together.
     WRITE_COUNTER = 0
+    HAS_SUCCESSOR = 4
+    SUCCESSOR = 8
     READ_COUNTER = 128
     SMALLEST_PIECE = 1 << 14
     LARGEST_PIECE = 1 << 16
@@ -53,6 +58,16 @@ cdef class FifoWriter(Fifo):
     cdef void cancel_send(self) noexcept:
         self.done, self.cursor = True, None
 
+    cdef bint buffer_rest(self, Endpoint endpoint) except -1:
+        cdef uint64_t size = self.cursor.remaining
+        self.successor = endpoint.send_payload(self.cursor, BUFFERED, False, 0)
+        self.successor.descriptor.size = size
+        memcpy(self.counters + SUCCESSOR, &self.successor.descriptor, sizeof(RendezvousDescriptor))
+        release(self.counters + HAS_SUCCESSOR, 1)
+        self.moved += 1
+        self.done, self.cursor = True, None
+        return True
+
     cdef bint advance(self) except -1:
         cdef size_t size, total = 0, room = 0
         while not self.done and total < self.capacity:
@@ -66,7 +81,7 @@ cdef class FifoWriter(Fifo):
             publish(self, self.counters + WRITE_COUNTER, size)
             total += size
             room -= size
-        return total > 0
+        return total > 0 or self.done
 
     cdef bint drained(self) noexcept:
         """Tell whether the reader has finished with the memory."""
@@ -78,21 +93,36 @@ cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data):
     fifo.counter_memory, fifo.data_memory = counters, data
     fifo.open(cursor, counters.data, data.data, data.size)
     release(fifo.counters + WRITE_COUNTER, 0)
+    release(fifo.counters + HAS_SUCCESSOR, 0)
     release(fifo.counters + READ_COUNTER, 0)
     return fifo
 
 
 @cython.final
 cdef class FifoReader(Fifo):
-    """The receiver's end of a FIFO."""
+    """The receiver's end of a FIFO. `endpoint` and `allow_zero_copy` are for receiving its successor."""
 
     cdef bint advance(self) except -1:
-        cdef size_t size, total = 0
+        cdef size_t size, available, total = 0
+        cdef bint is_last
         while not self.done and total < self.capacity:
-            size = next_piece(self, <uint32_t>(acquire(self.counters + WRITE_COUNTER) - self.moved))
+            is_last = acquire(self.counters + HAS_SUCCESSOR)
+            available = <uint32_t>(acquire(self.counters + WRITE_COUNTER) - self.moved)
+            size = min(available, self.capacity - self.position) if is_last else next_piece(self, available)
             if not size:
+                if is_last:
+                    open_successor(self)
                 break
             self.cursor.unpack_from(self.data + self.position, size)
             publish(self, self.counters + READ_COUNTER, size)
             total += size
-        return total > 0
+        return total > 0 or self.done
+
+
+cdef int open_successor(FifoReader fifo) except -1:
+    cdef RendezvousDescriptor descriptor
+    memcpy(&descriptor, fifo.counters + SUCCESSOR, sizeof(RendezvousDescriptor))
+    fifo.successor = fifo.endpoint.receive_payload(descriptor, fifo.cursor, fifo.allow_zero_copy)
+    release(fifo.counters + READ_COUNTER, fifo.moved + 1)
+    fifo.done, fifo.cursor = True, None
+    return 0

@@ -29,6 +29,7 @@ cdef enum MessageKind:
     DETECTOR_NOTE  # from one rank's deadlock detector to another's
     COLLECTOR_NOTE  # likewise for the collectors of profiles and traces
     PAYLOAD_STARTED  # for profiles: a receive has opened the message whose serial number is `argument`
+    AT_LIMIT  # no credits come until this rank is below its buffering limit again
 
 cdef enum:
     # The flags of a DATA message.

@@ -24,6 +24,9 @@ cdef class Dispatcher(MessageHandler):
             message_arrived(self.engine, endpoint, header, data, size)
         elif header.kind == CREDIT:
             endpoint.credits_used -= header.argument
+            endpoint.is_at_limit = False
+        elif header.kind == AT_LIMIT:
+            endpoint.is_at_limit = True
         elif header.kind == ACK:
             decrement_outstanding(endpoint.awaiting_ack.pop(header.argument))
         elif header.kind == NOTICE:

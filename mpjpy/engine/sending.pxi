@@ -131,6 +131,7 @@ cdef int send_request_to_send(
     engine.bytes_sent += descriptor_bytes
     start_transfer_for(engine, send, request_to_send)
     start_transfer_for(engine, send, long_description)
+    send.transfer = None  # only the payload's transfer reads the program's memory
     return start_transfer_for(engine, send, payload)
 
 

@@ -37,8 +37,11 @@ cdef bint advance_transfer(Engine engine, Transfer transfer) except -1:
     transfer.owner = transfer.cursor = None
     list_remove(transfer)
     if operation is not None and operation.transfer is transfer:
-        operation.transfer = None
-    if type(owner) is Message:
+        operation.transfer = transfer.successor
+    if transfer.successor is not None:
+        successor, transfer.successor = transfer.successor, None
+        start_transfer(engine, successor, owner)
+    elif type(owner) is Message:
         finish_message_transfer(engine, <Message>owner, transfer)
     elif transfer.failed and operation is not None:
         fail_in_transfer(operation)

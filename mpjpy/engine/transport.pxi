@@ -24,7 +24,8 @@ cdef class Transfer(ListNode):
 
     If its endpoint is lost, it is both `failed` and `done`. While it `is_zero_copy`, MPI reads or
     writes the cursor's memory directly. If it `needs_polling`, its data moves only during calls of
-    `advance`, including calls that report no progress. Only the engine uses `owner`.
+    `advance`, including calls that report no progress. If it is done and has a `successor`, that transfer
+    moves the rest of the data. Only the engine uses `owner`.
     """
 
     cdef bint advance(self) except -1:
@@ -37,6 +38,13 @@ cdef class Transfer(ListNode):
     cdef int keep_copy(self) except -1:
         """Copy the data that a send has yet to read, so that the program may change the original."""
         return 0 if self.is_zero_copy or self.cursor is None else detach(self.cursor)
+
+    cdef bint buffer_rest(self, Endpoint endpoint) except -1:
+        """Prepare a send to leave all its data with the transport in the next `advance`, or return False.
+
+        After that the receiver needs neither the program's memory nor this rank's engine.
+        """
+        return False
 
 
 cdef class Endpoint(ListNode):

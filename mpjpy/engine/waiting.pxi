@@ -9,7 +9,7 @@
 # `engine.local.oversubscribed` means that the ranks are threads of one process.
 #
 # Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, departures.pxi, progress.pxi,
-#       deferred_work.pxi
+#       sender_buffering.pxi, deferred_work.pxi
 
 cdef enum:
     SPINS_PER_CHECK = 32  # steps between two checks of the clock, of signals and of other threads
@@ -80,7 +80,11 @@ cdef bint test_for_program(Engine engine, Operation operation) except -1:
         return True
     if engine.events_at_poll != engine.events + 1:
         engine.events_at_poll, engine.polling_since = engine.events + 1, now()
-    elif 0 < engine.deadlock_after < now() - engine.polling_since:
+        return False
+    cdef double idle = now() - engine.polling_since
+    if idle > BUFFER_SEND_AFTER:
+        buffer_stalled_sends(engine, operation, idle)
+    if 0 < engine.deadlock_after < idle and not operation.done:
         engine.detector.observe_test(operation)
     return False
 
@@ -104,6 +108,7 @@ cdef bint wait(Engine engine, Operation operation, double timeout) except -1:
 cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -1:
     cdef double start = 0, clock = 0, last_move = 0, last_asked = 0, awake_until = 0
     cdef double idle = 0  # seconds since anything last moved
+    cdef double idle_at_buffering = 0  # when `buffer_stalled_sends` last looked
     cdef double spin_budget = SPIN_BUDGET
     cdef bint moved = False, backs_off = engine.oversubscribed, may_buffer, thorough, ready
     cdef bint is_recorded = engine.recorder is not None
@@ -131,13 +136,20 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
                 start = last_move = last_asked = clock
             idle_steps += 1
             if moved:
-                last_move, idle_steps = clock, 0
+                last_move, idle_steps, idle_at_buffering = clock, 0, 0
             idle = clock - last_move
             # The rank is quiet once every transfer has had a turn without moving. A step tries only a few.
             is_quiet = idle > BUFFER_AFTER and idle_steps * TRANSFERS_PER_STEP >= engine.transfers.length
             check_for_interruptions(engine, operation)
             if 0 <= timeout <= clock - start:
                 return test_operation(engine, operation)
+            if is_quiet and idle > 1.25 * idle_at_buffering and (
+                idle > BUFFER_SEND_AFTER or engine.buffered_sends
+            ):
+                buffer_stalled_sends(engine, operation, idle)
+                idle_at_buffering = idle
+                if operation.ready():
+                    continue
             if clock - last_asked > ASK_FOR_NOTICES_AFTER:
                 request_close_notices(operation)
                 last_asked = clock

@@ -35,9 +35,9 @@ def output(ranks, source, *arguments, **options):
 @pytest.mark.parametrize(
     ("segment", "routes"),
     [
-        ("on", "eager fifo direct fifo fifo fifo"),
-        ("off", "eager direct direct eager chunked chunked"),
-        ("tiny", "eager fifo direct fifo chunked fifo"),
+        ("on", "eager fifo fifo fifo fifo fifo direct"),
+        ("off", "eager direct direct eager chunked chunked direct"),
+        ("tiny", "eager fifo fifo fifo chunked fifo direct"),
     ],
 )
 def test_each_message_takes_its_route(segment, routes):
@@ -49,6 +49,7 @@ def test_each_message_takes_its_route(segment, routes):
     for send, payload in [
         (comm.send, data[:100]), (comm.send, data[:400_000]), (comm.send, data),
         (comm.isend, data[:4000:2]), (comm.isend, data[:200_000:2]), (comm.send, data[::2]),
+        (lambda *given: comm.isend(*given, copy=False).wait(), data),
     ]:
         if comm.rank == 0:
             before = transport.routes
@@ -271,8 +272,8 @@ def test_interrupted_receives_lose_no_message(segment):
 def test_a_payload_that_waits_keeps_its_mpi_tag_from_later_ones():
     source = """
     from mpjpy_mpi import network
-    transport = network.MpiTransport  # as an MPI with only three tags would make it
-    network.MpiTransport = lambda *given: transport(*given[:4], 3, *given[5:])
+    transport = network.MpiTransport  # as an MPI with tags for three payloads would make it
+    network.MpiTransport = lambda *given: transport(*given[:4], 6, *given[5:])
     comm = mpjpy.world()
     if comm.rank == 0:
         comm.isend(np.full(40_000, 1.0), 1, 1, copy=False)
@@ -325,3 +326,29 @@ def test_an_error_of_mpis_is_raised_as_mpi4pys_exception():
         print(error.Get_error_class() == MPI.ERR_RANK)
     """
     assert output(1, source) == ["True"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", ["", "mpjpy.world()"], ids=["first", "after-world"])
+def test_ranks_say_what_they_wait_for_when_another_does_not_make_the_comm(before):
+    source = f"""
+    {before}
+    world = MPI.COMM_WORLD.Dup()
+
+    class Reporting:
+        def write(self, text):
+            if text:
+                sys.__stderr__.write(text)
+                MPI.COMM_WORLD.send(None, 2)
+        flush = sys.__stderr__.flush
+
+    sys.stderr = Reporting()
+    if world.rank == 2:
+        MPI.COMM_WORLD.recv(source=0), MPI.COMM_WORLD.recv(source=1)
+    assert mpjpy.Comm.of(world).allreduce(1) == 3
+    """
+    job = run_script(3, IMPORTS + source)
+    assert job.returncode == 0
+    for rank, line in zip((0, 1), sorted(job.stderr.splitlines()), strict=True):
+        assert line.startswith(f"mpjpy: rank {rank} has waited {5 + rank} s at <string>:")
+        assert "first Comm.of are collective: all 3 ranks" in line

@@ -26,6 +26,7 @@ from mpjpy.kernels._kernels cimport Cursor
 
 from mpi4py import MPI
 
+from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.errors import LimitError, WrongStateError
 from mpjpy_mpi import mpi_traits

@@ -14,6 +14,7 @@ from mpjpy_mpi.aborts import abort_on_exception
 from mpjpy_mpi.forks import check_not_forked, is_forked
 from mpjpy_mpi.launchers import check_lone_rank
 from mpjpy_mpi.network import Network, covering_network, new_network, process_engine
+from mpjpy_mpi.slow_arrivals import reporting_long_wait
 
 _keyval: list[int] = []
 _dropped: list[MPI.Intracomm] = []
@@ -92,12 +93,13 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
     engine = process_engine()
     # The MPI calls below block, and another rank may get here only if this rank's requests advance.
     # So first wait for all ranks in a way that advances them.
-    if covering := covering_network(mpi_comm):
-        network, ranks = covering
-        network.barrier_among(ranks)
-    else:
-        wait_until(engine, mpi_comm.Ibarrier().Test)
-        network, ranks = new_network(mpi_comm, engine), range(mpi_comm.size)
+    covering = covering_network(mpi_comm)
+    with reporting_long_wait(engine, mpi_comm):
+        if covering:
+            covering[0].barrier_among(covering[1])
+        else:
+            wait_until(engine, mpi_comm.Ibarrier().Test)
+    network, ranks = covering or (new_network(mpi_comm, engine), range(mpi_comm.size))
     context = Context(engine)
     numbers = mpi_comm.allgather(context.number)
     members = MpiMembers(network, ranks, mpi_comm, False)

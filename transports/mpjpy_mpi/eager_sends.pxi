@@ -22,6 +22,9 @@ cdef class EagerSend(MpiTransfer):
         self.offset += size
         return 0
 
+    cdef bint buffer_rest(self, Endpoint endpoint) except -1:
+        return True
+
     cdef bint advance(self) except -1:
         while self.offset < <size_t>self.buffer.size:
             self.send_fragment()

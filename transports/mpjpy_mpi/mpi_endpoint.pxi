@@ -8,14 +8,12 @@
 #   eager_receives.pxi, chunks.pxi
 
 cdef enum:
-    # The sizes from which a contiguous payload goes by MPI within a node. MPI moves it with one copy,
-    # made by the kernel. A FIFO makes two, but sender and receiver make them at the same time. So the
-    # FIFO stays faster for longer if the sender waits in its call and both ranks have cores of their own.
+    # From this size on, a contiguous payload may go by MPI within a node, which moves it with one copy
+    # that the kernel makes. A FIFO makes two, but they are cheaper, and both ranks work at the same time.
     SINGLE_COPY_BYTES = 1 << 17
-    SINGLE_COPY_BYTES_IF_BLOCKING = 1 << 22
     # From this size on, MPI's handshake for a long chunk costs less than its extra copy of short ones.
     LONG_PAYLOAD = 1 << 22
-    LONG_CHUNK = 1 << 20
+    MOST_LONG_CHUNKS = 64  # of a payload that is posted all at once
 
 
 @cython.final
@@ -29,7 +27,7 @@ cdef class MpiTransportState:
     cdef uint64_t eager_sent, eager_received  # by MPI
     cdef int preposted_receives
     cdef int tag_count
-    cdef bint oversubscribed, has_progress_thread
+    cdef bint oversubscribed
     cdef list with_eager_queue  # the endpoints whose peers have made an eager queue for this rank
     cdef LinkedList with_receives  # the endpoints that have a posted receive
     cdef uint64_t by_fifo, by_direct_chunks, by_packed_chunks
@@ -166,22 +164,25 @@ cdef class MpiEndpoint(Endpoint):
             return fifo
         self.state.by_direct_chunks += direct
         self.state.by_packed_chunks += not direct
-        cdef size_t chunk_bytes = LONG_CHUNK
-        # Direct chunks within a node are all posted at once. So are those of a non-blocking send if there
-        # is no progress thread, since nobody would post the later ones.
-        if direct and self.peer_segment or not (is_pipelined(mode) or self.state.has_progress_thread):
-            chunk_bytes = ALL_AT_ONCE_CHUNK
-        elif payload.remaining < LONG_PAYLOAD:
-            chunk_bytes = self.state.fragment_bytes
         return send_chunks(
             self.state.payload_mpi, self.rank, self.unused_tag(), self.busy_tags, payload, mode, direct,
-            chunk_bytes, credit,
+            self.chunk_bytes(payload.remaining, mode, direct, credit), credit,
         )
 
     cdef bint fifo_is_faster(self, uint64_t size, SendMode mode) noexcept:
-        if is_pipelined(mode) and not self.state.oversubscribed:
-            return size <= SINGLE_COPY_BYTES_IF_BLOCKING
-        return size < SINGLE_COPY_BYTES
+        return size < SINGLE_COPY_BYTES or mode == REVOCABLE or (
+            is_pipelined(mode) and not self.state.oversubscribed
+        )
+
+    cdef size_t chunk_bytes(self, uint64_t size, SendMode mode, bint direct, size_t credit) noexcept:
+        if direct and self.peer_segment and mode != REVOCABLE:
+            return LONGEST_CHUNK
+        if is_pipelined(mode):
+            return self.state.fragment_bytes if size < LONG_PAYLOAD else LONG_CHUNK
+        # These chunks are all posted at once, and the receiver's MPI would buffer every short one.
+        if size <= credit:
+            return self.state.fragment_bytes
+        return LONG_CHUNK if size <= MOST_LONG_CHUNKS * LONG_CHUNK else LONGEST_CHUNK
 
     cdef int unused_tag(self) except -1:
         """Return an MPI tag that no payload under way has, since payloads are received in any order."""
@@ -198,7 +199,7 @@ cdef class MpiEndpoint(Endpoint):
         self, RendezvousDescriptor descriptor, Cursor payload, bint allow_zero_copy
     ):
         if describes_fifo(descriptor):
-            return read_fifo(self.peer_segment, descriptor, payload)
+            return read_fifo(self, self.peer_segment, descriptor, payload, allow_zero_copy)
         return receive_chunks(
             self.state.payload_mpi, self.rank, descriptor, payload, allow_zero_copy,
             self.peer_segment != NULL,

@@ -13,11 +13,6 @@ def fragment_bytes() -> int:
     return 64_000 if MPI.get_vendor()[0] == "Open MPI" else 128_000
 
 
-def allows_progress_thread() -> bool:
-    """Tell whether the engine's progress thread may call MPI."""
-    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
-
-
 def c_value(value: MPI.Comm | MPI.Datatype | MPI.Status) -> bytes:
     """Return the bytes of the C handle or struct in an mpi4py object."""
     return ctypes.string_at(MPI._addressof(value), MPI._sizeof(value))

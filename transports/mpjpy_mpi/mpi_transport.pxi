@@ -3,7 +3,7 @@
 # Reading an eager queue takes nanoseconds, and a call of MPI takes far longer. So a poll always reads
 # the queues, but calls MPI only for a peer that has no queue, or now and then.
 #
-# Uses: mpi_calls.pxi, shared_segments.pxi, eager_format.pxi, mpi_endpoint.pxi
+# Uses: mpi_calls.pxi, shared_segments.pxi, eager_format.pxi, chunks.pxi, mpi_endpoint.pxi
 
 cdef enum:
     POLLS_PER_PROBE = 512
@@ -35,8 +35,8 @@ cdef class MpiTransport(Transport):
     ):
         cdef MpiTransportState state = MpiTransportState()
         state.eager_mpi, state.payload_mpi = MpiCalls(eager_comm), MpiCalls(payload_comm)
-        state.fragment_bytes, state.segments, state.tag_count = mpi_traits.fragment_bytes(), segments, tags
-        state.has_progress_thread, state.with_eager_queue = mpi_traits.allows_progress_thread(), []
+        state.fragment_bytes, state.segments = mpi_traits.fragment_bytes(), segments
+        state.tag_count, state.with_eager_queue = tags // TAGS_PER_PAYLOAD, []
         self.oversubscribed = state.oversubscribed = oversubscribed
         self.state, self.identities, self.endpoints = state, identities, [None] * len(identities)
 

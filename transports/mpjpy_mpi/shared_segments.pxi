@@ -116,8 +116,11 @@ cdef inline bint describes_fifo(RendezvousDescriptor descriptor) noexcept:
     return descriptor.words[0] != 0
 
 
-cdef FifoReader read_fifo(char* segment, RendezvousDescriptor descriptor, Cursor payload):
+cdef FifoReader read_fifo(
+    Endpoint endpoint, char* segment, RendezvousDescriptor descriptor, Cursor payload, bint allow_zero_copy
+):
     """Return the reading end of the FIFO that a peer has opened in its `segment`."""
     cdef FifoReader fifo = FifoReader.__new__(FifoReader)
+    fifo.endpoint, fifo.allow_zero_copy = endpoint, allow_zero_copy
     fifo.open(payload, segment + descriptor.words[0] - 1, segment + descriptor.words[1], descriptor.words[2])
     return fifo
