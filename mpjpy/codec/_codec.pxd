@@ -61,6 +61,7 @@ cpdef Outgoing encode(
     object payload, int order, bint c_order=*, bint checksum=*, bint pickle=*, Py_ssize_t first_number=*
 )
 cdef Py_ssize_t write_plain(char* target, object payload, int order, bint checksum, bint pickle) except -1
+cdef Py_ssize_t write_short(char* target, object payload, int order, bint pickle) except -1
 cpdef object prepare(object out)
 cdef object given(object prepared)
 cdef bint scatters(object prepared) except -1

@@ -12,6 +12,7 @@ cdef extern from "Python.h":
 cdef enum:
     PLAIN_BYTES = PLAIN_FRAME_BYTES - 128
     PLAIN_DEPTH = 8
+    SHORT_CONTAINER = 32  # items; a longer one may not fit, and then `encode` would write it again in vain
 
 cdef frozenset NUMPY_NUMBERS = frozenset([np.dtype(code).type for code in "?bBhHiIlLqQefdFD"])
 
@@ -146,6 +147,26 @@ cdef Py_ssize_t write_plain(char* target, payload, int order, bint checksum, bin
     write_frame(target, Frame(big, checksum, False, stream.at - target - FRAME_BYTES))
     write_objects_header(target + FRAME_BYTES, length, stream.at - packed, 0, big)
     return stream.at - target
+
+
+cdef Py_ssize_t write_short(char* target, payload, int order, bint pickle) except -1:
+    """Like `write_plain` without a checksum, but also for a small array of numbers."""
+    if type(payload) in (list, tuple, dict) and len(payload) > SHORT_CONTAINER:
+        return 0
+    if type(payload) is not cnp.ndarray:
+        return write_plain(target, payload, order, False, pickle)
+    if not cnp.PyTypeNum_ISNUMBER(cnp.PyArray_TYPE(payload)) or has_metadata(
+        <cnp.dtype>cnp.PyArray_DESCR(payload)
+    ):
+        return 0
+    cdef ArrayHeader header = header_of(<cnp.ndarray>payload, -1, None, order, False)
+    cdef uint64_t size = FRAME_BYTES + header.size + header.nbytes
+    if size > min(<uint64_t>PLAIN_FRAME_BYTES, MAX_MESSAGE):
+        return 0
+    write_frame(target, Frame(header.big, False, False, size - FRAME_BYTES))
+    memcpy(target + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
+    header.move(view_of(<cnp.ndarray>payload), target + FRAME_BYTES + header.size, False)
+    return size
 
 
 cdef bint lay_out_plain(Outgoing frame, payload, int order, bint checksum) except -1:

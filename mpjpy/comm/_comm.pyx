@@ -5,12 +5,15 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
 cimport mpjpy.collectives._collectives as builders
-from mpjpy.codec._codec cimport Outgoing, encode, overlap, prepare
+from mpjpy.codec._codec cimport (
+    NEEDS_FULL_DECODER, PLAIN_FRAME_BYTES, Outgoing, encode, overlap, prepare, write_short,
+)
 from mpjpy.collectives._collectives cimport Call, begin, call_on, run
 from mpjpy.engine._engine cimport (
     ANY_RANK, BUFFERED, EVERY_TAG, NO_RANK, PIPELINED_COPY, REVOCABLE, ZERO_COPY, Context, Operation,
     Request, SendMode, check_destination, checked_timeout, complete_call, complete_sendrecv, iprobe,
-    new_request, probe, raise_failures, record_call, return_request, start_receive, start_send,
+    new_request, probe, raise_failures, receive_short, record_call, return_request, send_short,
+    start_receive, start_send,
 )
 from mpjpy.wire._headers cimport AS_STORED, wire_order
 
@@ -102,6 +105,8 @@ cdef class Comm:
         _recording = record_call(self._context.engine, "send")
         cdef double limit = checked_timeout(timeout)
         cdef int target = rank_of(self, dest, "dest", False), send_tag = tag_of(tag, False)
+        if not sync and byteorder is None and try_short_send(self, payload, target, send_tag, limit):
+            return
         cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef SendMode mode = REVOCABLE if limit < 0 else PIPELINED_COPY
         raise_failures(self._context)
@@ -132,6 +137,10 @@ cdef class Comm:
         prepared = prepare(out)
         raise_failures(self._context)
         check_destination(self._context.engine, origin, prepared)
+        if status is None and limit < 0:
+            value = receive_short(self._context, origin, receive_tag, prepared)
+            if value is not NEEDS_FULL_DECODER:
+                return value
         cdef Operation receive = start_receive(self._context, origin, receive_tag, prepared, status)
         return complete_call(receive, receive, limit)
 

@@ -8,6 +8,12 @@ cdef inline Outgoing frame_of(Comm self, payload, byteorder):
     return encode(payload, order, False, False, self._context.pickle)
 
 
+cdef inline bint try_short_send(Comm self, payload, int dest, int tag, double timeout) except -1:
+    cdef char frame[PLAIN_FRAME_BYTES]
+    cdef Py_ssize_t size = write_short(frame, payload, self.order, self._context.pickle)
+    return size and send_short(self._context, frame, size, dest, tag, timeout)
+
+
 cdef inline long long as_integer(value, str name) except? -1:
     cdef int overflow = type(value) is not int
     cdef long long number = 0 if overflow else PyLong_AsLongLongAndOverflow(value, &overflow)

@@ -138,7 +138,7 @@ cdef class Transfer(ListNode):
 cdef class Endpoint(ListNode):
     cdef readonly object identity
     cdef readonly str lost
-    cdef bint wakes_receiver, is_off_node
+    cdef bint wakes_receiver, is_off_node, can_peek
     cdef size_t eager_limit, max_credit_cost
     cdef readonly uint64_t sent, received  # counts of messages, which are also their serial numbers
     cdef uint64_t last_started  # for profiles: the last large message that the peer has opened
@@ -151,6 +151,8 @@ cdef class Endpoint(ListNode):
     cdef bint is_congested(self, size_t size) noexcept
     cdef char* reserve(self, size_t size, bint control) except NULL
     cdef Transfer commit(self)
+    cdef const char* peek(self, size_t* size) noexcept
+    cdef void consume(self, size_t size) noexcept
     cdef Transfer send_payload(self, Cursor cursor, SendMode mode, bint swapped, size_t credit)
     cdef Transfer receive_payload(self, RendezvousDescriptor descriptor, Cursor cursor, bint allow_zero_copy)
 
@@ -490,6 +492,10 @@ cdef object return_request(Request request, object communicator, Operation recei
 cpdef double checked_timeout(object timeout) except? -2
 cdef bint wait(Engine engine, Operation operation, double timeout) except -1
 cdef object complete_call(Operation operation, Operation receive, double timeout)
+cdef bint send_short(
+    Context context, const char* frame, size_t size, int dest, int tag, double timeout
+) except -1
+cdef object receive_short(Context context, int source, int tag, object out)
 cdef object complete_sendrecv(Operation send, int source, int tag, object out, object status, double timeout)
 cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)

@@ -64,7 +64,7 @@ cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature)
             send_eager(engine, send, header, frame)
         else:
             send_request_to_send(engine, send, header, frame, mode)
-        count_sent(engine, peer, send)
+        count_sent(engine, peer, send.nbytes)
         if header.flags & (SYNC | NO_CREDIT):
             endpoint.awaiting_ack[send.serial] = send
         else:
@@ -149,14 +149,14 @@ cdef inline int start_transfer_for(Engine engine, Send send, Transfer transfer) 
     return start_transfer(engine, transfer, send)
 
 
-cdef inline void count_sent(Engine engine, Peer peer, Send send) noexcept:
+cdef inline void count_sent(Engine engine, Peer peer, uint64_t nbytes) noexcept:
     peer.endpoint.sent += 1
-    peer.endpoint.credits_used += credit_cost(peer.endpoint, send.nbytes)
+    peer.endpoint.credits_used += credit_cost(peer.endpoint, nbytes)
     peer.messages_sent += 1
-    peer.bytes_sent += send.nbytes
+    peer.bytes_sent += nbytes
     engine.events += 1
     engine.messages_sent += 1
-    engine.bytes_sent += HEADER_BYTES + send.nbytes
+    engine.bytes_sent += HEADER_BYTES + nbytes
 
 
 cdef int wait_for_room(Engine engine, Endpoint endpoint, size_t size) except -1:

@@ -57,6 +57,7 @@ cdef class Endpoint(ListNode):
     max_credit_cost  the most bytes of credit that one message costs
     wakes_receiver   whether everything that arrives wakes this rank from sleep
     is_off_node      whether the other rank is on another node, so that a reply takes longer
+    can_peek         whether `peek` finds the messages, or most of them
     lost             None, or why the connection has ended
     """
 
@@ -77,6 +78,13 @@ cdef class Endpoint(ListNode):
     cdef Transfer commit(self):
         """Send the reserved message. Return None, or a Transfer that the caller must advance at once."""
         raise NotImplementedError
+
+    cdef const char* peek(self, size_t* size) noexcept:
+        """Return the message that `poll` would deliver next and set its `size`, or return NULL."""
+        return NULL
+
+    cdef void consume(self, size_t size) noexcept:
+        """Drop the message that `peek` has just returned."""
 
     cdef Transfer send_payload(self, Cursor cursor, SendMode mode, bint swapped, size_t credit):
         """Allocate all that sending the rest of `cursor` needs, and set the transfer's descriptor.

@@ -172,6 +172,15 @@ cdef int copy_once(
 ) except -1:
     """Pack or unpack all of a small array, without the cost of a Layout."""
     cdef mpj_layout layout
+    cdef Py_ssize_t run = element.c.nbytes
+    cdef int outer = ndim
+    while outer and strides[outer - 1] == run:
+        outer -= 1
+        run *= shape[outer]
+    if not outer and element.c.count == 1 and element.c.pieces.unit == 1:
+        base += element.c.pieces.offset
+        memmove(base if unpack else stream, stream if unpack else base, run)
+        return 0
     if not mpj_layout_init(
         &layout, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, &element.c, -1, NULL
     ):

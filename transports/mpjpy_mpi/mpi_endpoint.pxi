@@ -91,14 +91,22 @@ cdef class MpiEndpoint(Endpoint):
 
     # Receiving eager messages
 
+    cdef const char* peek(self, size_t* size) noexcept:
+        size[0] = next_record(&self.incoming, self.next_in)
+        return self.incoming.base + self.incoming.position + RECORD_HEADER if size[0] else NULL
+
+    cdef void consume(self, size_t size) noexcept:
+        self.next_in += 1
+        consume_record(&self.incoming, size)
+
     cdef bint read_eager_queue(self, MessageHandler handler) except -1:
         """Deliver the next message if it is in the eager queue, and tell whether it was."""
-        cdef uint32_t size = next_record(&self.incoming, self.next_in)
-        if size:
-            handler.deliver(self, self.incoming.base + self.incoming.position + RECORD_HEADER, size)
-            self.next_in += 1
-            consume_record(&self.incoming, size)
-        return size != 0
+        cdef size_t size
+        cdef const char* data = self.peek(&size)
+        if data:
+            handler.deliver(self, data, size)
+            self.consume(size)
+        return data != NULL
 
     cdef inline int prepost(self) except -1:
         """Post a receive for the next message, unless there are too many or memory is short."""
@@ -138,6 +146,7 @@ cdef class MpiEndpoint(Endpoint):
         if header.eager_queue and not self.incoming.base:
             self.state.with_eager_queue.append(self)
             self.incoming = open_eager_queue(self.peer_segment + header.eager_queue - 1)
+            self.can_peek = True
         while self.next_in != header.sequence_number:  # the earlier messages are in the eager queue
             self.read_eager_queue(handler)
         handler.deliver(self, <char*>(header + 1), header.size - sizeof(TransportHeader))
