@@ -184,14 +184,15 @@ def test_an_interrupted_reverse_is_finished_through_its_request_cold_and_warm(su
 
 def test_short_messages_survive_a_signal_that_comes_as_their_calls_end(succeeds):
     source = """
-    for n in range(6):  # the first messages set up the eager queue and the caches
-        payload, out = (np.full(3, n), np.zeros(3, int)) if n < 4 else ({"n": n}, None)
+    for payload, out in (np.arange(3), np.zeros(3, int)), ({"n": 1}, None):
+        for _ in range(3):  # the first messages run Python code, which would take the signal
+            comm.sendrecv(payload, 1 - rank, out=out)
         if rank == 0:
             interrupt_at_once(comm.send, payload, 1).wait()
             comm.send("after", 1)
         barrier()
         if rank == 1:
-            interrupt_at_once(comm.recv, 0, out=out)
+            assert interrupt_at_once(comm.recv, 0, out=out) is not None
             assert np.array_equal(comm.recv(0), payload) and comm.recv(0) == "after"
         barrier()
     """
