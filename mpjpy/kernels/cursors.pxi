@@ -4,7 +4,8 @@
 
 cdef enum:
     BOUNCE_BYTES = 16384
-    LONG_RUN = 2048
+    LEAST_BOUNCED = 2048  # fewer bytes are not worth a second copy
+    LONG_RUN = 16384
 
 cdef Element BYTE = Element([(0, 1, 1)])
 
@@ -134,10 +135,11 @@ cdef class Cursor:
         short runs are packed into a bounce buffer first. Between cores that share no cache this is
         about twice as fast, and between others it costs next to nothing.
         """
-        cdef char bounce[BOUNCE_BYTES]
+        cdef char buffer[BOUNCE_BYTES + 64]
+        cdef char* bounce
         cdef size_t step
         cdef Part* part
-        if self.grain or count < LONG_RUN:
+        if self.grain or count < LEAST_BOUNCED:
             return self.pack_to(target, count)
         while count:
             part = &self.parts[self.index]
@@ -146,6 +148,7 @@ cdef class Cursor:
                 self.pack_to(target, step)
             else:
                 step = min(count, <size_t>BOUNCE_BYTES)
+                bounce = buffer + (<uintptr_t>target - <uintptr_t>buffer) % 64  # aligned like the target
                 self.pack_to(bounce, step)
                 memcpy(target, bounce, step)
             target += step
@@ -235,8 +238,8 @@ cdef int copy_between(Cursor source, Cursor target) except -1:
 
 
 cdef inline bint has_long_runs(Part* part) noexcept:
-    if part.constant:
-        return part.size >= LONG_RUN
+    if contiguous_bytes(part):
+        return part.size >= LEAST_BOUNCED
     cdef mpj_element* item = &(<Layout>part.holder).c.item
     return item.count == 1 and item.nbytes >= LONG_RUN
 
