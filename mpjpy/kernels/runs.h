@@ -21,6 +21,8 @@ INLINE void move(char *to, const char *from, size_t size, int mode, conversion h
 /* How a run is copied: by one, two or many moves of one size, by memcpy, or byte by byte. */
 enum cover { ONE, TWO, MANY, LIBC, BYTES };
 
+enum { STREAM_AHEAD = 4096 };
+
 INLINE void convert_bytes(char *to, const char *from, size_t width, size_t unit) {
     if (!unit) {
         for (size_t i = 0; i < width; i++) to[i] = from[i] != 0;
@@ -67,8 +69,19 @@ INLINE void prefetch_run(const char *run, size_t width, variant r) {
     if (r.cover != ONE) PREFETCH(run + width - 1);
 }
 
+/* A stream that is unpacked often lies in another core's cache, and the processor looks too few
+   short runs ahead to hide that. This asks for the lines of four runs that come much later. */
+INLINE void prefetch_stream(char *stream, variant r, bool unpack) {
+    if (!unpack) return;
+    PREFETCH(mpj_shifted(stream, STREAM_AHEAD));
+    if (r.size >= 16) PREFETCH(mpj_shifted(stream, STREAM_AHEAD + MPJ_CACHE_LINE));
+    if (r.size >= 32) PREFETCH(mpj_shifted(stream, STREAM_AHEAD + 2 * MPJ_CACHE_LINE));
+}
+
 #define COPY_RUN(memory) \
     (copy_run(memory, stream, width, unit, how, r, unpack), stream += columns.step)
+
+#define INDEXED(i) (memory + columns.indexes[i] * stride)
 
 #define EACH_ROW(body)                                \
     for (size_t row = 0; row < rows.extent; row++) {  \
@@ -87,19 +100,35 @@ INLINE void copy_rows(const mpj_plane *plane, variant r, bool unpack) {
 
     /* Short runs at a fixed stride gain nothing from prefetching, however large the stride. */
     const size_t ahead = r.cover > TWO ? 4 : 16;
-    if (plane->uncached && n > ahead &&
-        (r.cover == MANY || (columns.indexes && rows.extent == 1))) {
+    if (plane->uncached && n > ahead && columns.indexes && (r.cover == MANY || rows.extent == 1)) {
         EACH_ROW(for (size_t i = 0; i < n; i++) {
-            if (i + ahead < n) prefetch_run(memory + mpj_offset(&columns, i + ahead), width, r);
-            COPY_RUN(memory + mpj_offset(&columns, i));
+            if (i + ahead < n) prefetch_run(INDEXED(i + ahead), width, r);
+            if (i % 4 == 0) prefetch_stream(stream, r, unpack);
+            COPY_RUN(INDEXED(i));
+        })
+    } else if (plane->uncached && n > ahead && r.cover == MANY) {
+        EACH_ROW(for (size_t i = 0; i < n; i++, memory += stride) {
+            if (i + ahead < n) prefetch_run(memory + (ptrdiff_t)ahead * stride, width, r);
+            COPY_RUN(memory);
         })
     } else if (columns.indexes) {
-        EACH_ROW(for (size_t i = 0; i < n; i++) COPY_RUN(memory + columns.indexes[i] * stride);)
+        EACH_ROW({
+            size_t i = 0;
+            for (; r.cover <= TWO && i + 4 <= n; i += 4) {
+                prefetch_stream(stream, r, unpack);
+                COPY_RUN(INDEXED(i));
+                COPY_RUN(INDEXED(i + 1));
+                COPY_RUN(INDEXED(i + 2));
+                COPY_RUN(INDEXED(i + 3));
+            }
+            for (; i < n; i++) COPY_RUN(INDEXED(i));
+        })
     } else if (r.cover > TWO || n < 8) {
         EACH_ROW(for (size_t i = n; i--; memory += stride) COPY_RUN(memory);)
     } else {
         EACH_ROW({
             for (size_t i = n / 4; i--; memory += 4 * stride) {
+                prefetch_stream(stream, r, unpack);
                 COPY_RUN(memory);
                 COPY_RUN(memory + stride);
                 COPY_RUN(memory + 2 * stride);

@@ -33,6 +33,13 @@ static void narrow(mpj_axis *axis, char **memory, size_t first, size_t count) {
     else *memory += (ptrdiff_t)first * axis->stride;
 }
 
+/* An item that an index selects takes a cache line of its own, however short it is. */
+static bool is_uncached(const mpj_layout *layout, const mpj_axis *columns) {
+    if (layout->nbytes >= LIKELY_UNCACHED) return true;
+    return columns->indexes &&
+           layout->nbytes >= (uint64_t)layout->item.nbytes * (LIKELY_UNCACHED / MPJ_CACHE_LINE);
+}
+
 static mpj_plane plane_of(const walk *w, const mpj_axis *rows, const mpj_axis *columns,
                           char *memory, char *stream) {
     const mpj_layout *layout = w->layout;
@@ -43,7 +50,7 @@ static mpj_plane plane_of(const walk *w, const mpj_axis *rows, const mpj_axis *c
                        layout->item.nbytes,
                        layout->item.pieces->unit,
                        w->unpack,
-                       layout->nbytes >= LIKELY_UNCACHED,
+                       is_uncached(layout, columns),
                        w->unpack && layout->nbytes >= NON_TEMPORAL};
 }
 
