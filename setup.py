@@ -39,7 +39,9 @@ def compiler_flags(source: Path) -> list[str]:
     chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
     # Cython's output is mostly calls into Python, which gain little from more than twice the time.
     level = (
-        ["-O2"] if source.parent.name == "kernels" else ["-O1", "-fno-inline-functions-called-once"]
+        ["-O2"]
+        if source.parent.name in ("kernels", "schedule")
+        else ["-O1", "-fno-inline-functions-called-once"]
     )
     return level * ("-O" not in chosen) + ["-g0"] * ("-g" not in chosen)
 

@@ -10,13 +10,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-# The insides of these are about to be replaced by one executor.
-EXEMPT = {"_collectives.pyx", "_plans.pyx"}
 EXTENSIONS = [
     path
     for folder in ("mpjpy", "transports")
     for path in sorted((ROOT / folder).rglob("*.pyx"))
-    if path.name not in EXEMPT and any(path.parent.glob("*.pxi"))
+    if any(path.parent.glob("*.pxi"))
 ]
 TEXT = re.compile(r'#[^\n]*|f?""".*?"""|[fb]?"(?:\\.|[^"\\\n])*"', re.DOTALL)
 TYPE = r"(?:class|struct|enum|union) +(\w+)"
@@ -33,7 +31,7 @@ def code_of(source):
 def definitions(code):
     """Return the names of the classes, functions, constants and variables at the top level."""
     names = set(re.findall(rf"^(?:c?p?def |ctypedef )?{TYPE}", code, re.MULTILINE))
-    names.update(re.findall(rf"^c?p?def {FUNCTION}", code, re.MULTILINE))
+    names.update(re.findall(rf"^(?:c?p?def|async def) {FUNCTION}", code, re.MULTILINE))
     for line in re.findall(r"^(?:cdef (?!class|struct|enum|extern)|(?=\w+ =))(.*)", code, re.M):
         if not re.match(FUNCTION, line):
             bare = re.sub(r"\(.*\)|\[.*\]|[(\[{].*", "", line)

@@ -40,18 +40,7 @@ cdef class Incoming(Cursor):
 
     cpdef object result(self, object route=*)
     cdef Outgoing relayed(self, bytes prefix)
-
-
-cdef class CachedLayout:
-    cdef Cursor parts
-    cdef bytes description
-    cdef bint has_objects, big
-
-    cdef int fill(self, Cursor cursor, tuple operands) except -1
-    cdef Cursor cursor(self, tuple operands)
-    cdef Outgoing lay_out(self, Outgoing frame, tuple operands)
-    cdef bint describes(self, const char* frame, size_t size) noexcept
-    cdef void unpack(self, const char* frame, tuple operands) noexcept
+    cdef bint is_direct(self) noexcept
 
 
 cdef object NEEDS_FULL_DECODER
@@ -76,5 +65,3 @@ cdef bint share_memory(tuple arrays) except -1
 cdef Incoming assignment(Outgoing frame, object prepared)
 cpdef object assign(object value, object out=*, bint pickle=*)
 cpdef object deliver(object value, object out, bint pickle=*)
-cdef CachedLayout cached_layout_of(Cursor cursor, tuple operands, dict origins)
-cdef CachedLayout cached_layout_of_incoming(Incoming incoming, bytes prefix, tuple operands, dict origins)

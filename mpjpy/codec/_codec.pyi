@@ -17,9 +17,6 @@ class Incoming(Cursor):
     def result(self, route: tuple[int, int, int] | None = None) -> Any: ...
 
 @final
-class CachedLayout: ...
-
-@final
 class Store:
     def run(self) -> None: ...
 

@@ -84,4 +84,3 @@ include "incoming.pxi"
 include "decoding.pxi"
 
 # For plans
-include "cached_layouts.pxi"

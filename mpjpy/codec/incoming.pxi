@@ -43,6 +43,10 @@ cdef class Incoming(Cursor):
         error.payload, self.refused = value, True
         raise error
 
+    cdef bint is_direct(self) noexcept:
+        """Tell whether the data goes straight into `out`."""
+        return self.error is None and self.body is None and type(self.out) is not StagedOut
+
     cdef Outgoing relayed(self, bytes prefix):
         """Return the received frame for forwarding. It is read back, so `out` must not scatter."""
         cdef Outgoing frame = Outgoing.__new__(Outgoing)

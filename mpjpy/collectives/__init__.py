@@ -3,7 +3,7 @@
 Private: import the public names from `mpjpy`.
 """
 
-from mpjpy.collectives._collectives import Call, checked_root
+from mpjpy.collectives._collectives import Collective, checked_root
 from mpjpy.collectives.signatures import in_words
 
-__all__ = ["Call", "checked_root", "in_words"]
+__all__ = ["Collective", "checked_root", "in_words"]

@@ -2,14 +2,12 @@ from collections.abc import Callable, Hashable, Sequence
 from types import TracebackType
 from typing import Any, Literal, Self, TypeAlias, final
 
+__all__ = ["Collective", "checked_root"]
+
 _Messages: TypeAlias = Sequence[tuple[int, Any]]
 
 @final
-class Seating:
-    def __init__(self, rank: int, size: int, labels: Any) -> None: ...
-
-@final
-class Call:
+class Collective:
     def __enter__(self) -> Self: ...
     def __exit__(
         self,

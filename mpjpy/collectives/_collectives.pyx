@@ -1,4 +1,7 @@
-"""The builders of the collectives. They decide each round anew, so no form needs to repeat."""
+"""What a collective does at every call: check its arguments, supply the operands, and make its result.
+
+algorithms/ builds the schedules, and mpjpy/schedule runs them. Read progress.pxi first.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -8,10 +11,11 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TYPE
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport isinf
+from libc.math cimport isinf, pow
 from libc.stdint cimport int32_t, uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strncmp
 
 from mpjpy.arena._arena cimport Arena, Block
@@ -20,21 +24,33 @@ from mpjpy.codec._codec cimport (
     fits, header_in, overlap, prepare, share_memory, write_plain,
 )
 from mpjpy.engine._engine cimport (
-    COLLECTIVE_TAG, FOREVER, PIPELINED, Context, Operation, Receive, Schedule, count_received, break_context,
-    now, raise_failures, checked_timeout, timed_out, wait,
+    COLLECTIVE_TAG, FOREVER, Context, Receive, Request, bind_request, break_context, check_destination,
+    checked_timeout, interrupt_in, new_destination, new_request, now, raise_failures, return_request,
+    timed_out,
 )
 from mpjpy.kernels._kernels cimport (
     AND, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
-    UNSIGNED, XOR, Cursor, Element, ExactSum, FloatMode, Op, Term, Type, bound, combine, divide,
+    UNSIGNED, XOR, Cursor, Element, ExactSum, FloatMode, Layout, Op, Part, Term, Type, bound, combine, divide,
     make_layout, copy_between, restore_float_mode, type_of, use_default_float_mode,
 )
 from mpjpy.memory._metadata cimport has_metadata
+from mpjpy.schedule._schedule cimport (
+    LONG_SCHEDULE, OperandName, RunQueue, Schedule, Stream, blocks_methods, dropped_stream, garbled,
+    set_bytes, set_layout, stream_of, vector_methods,
+)
+from mpjpy.schedule.executor cimport (
+    MPJ_ABSENT, MPJ_DONE, MPJ_FROM_ALL, MPJ_FROM_LOWER, MPJ_LABEL_BYTES, MPJ_RAISED, MPJ_UNBOUND,
+    mpj_add_block, mpj_block, mpj_block_at, mpj_blocks_room, mpj_header, mpj_inline, mpj_operand,
+    mpj_reduction, mpj_result, mpj_step, mpj_vector,
+)
 from mpjpy.wire._headers cimport (
     FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
     put_uint, read_frame, view_of, wire_type, write_frame,
 )
 
-from functools import partial
+import operator
+import sys
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -43,8 +59,13 @@ from mpjpy.arena import message_arena
 from mpjpy.codec import repeats
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.collectives import foreign, functions, means, paths, signatures, subclasses, tensors
+from mpjpy.collectives.algorithms import (
+    binomial_tree, buffers, pairwise, prefix_doubling, rank_order, recursive_doubling, recursive_halving,
+)
+from mpjpy.collectives.algorithms.topology import Topology
+from mpjpy.engine import unusable
 from mpjpy.errors import (
-    CollectiveMismatchError, Error, FormatError, LimitError, PeerError, ShapeMismatchError,
+    CollectiveMismatchError, Error, LimitError, PeerError, ShapeMismatchError,
     WrongStateError,
 )
 from mpjpy.selections import (
@@ -52,34 +73,46 @@ from mpjpy.selections import (
 )
 from mpjpy.vocabulary import check_not_mpi4py
 
+__all__ = ["Collective", "checked_root"]
+
 cnp.import_array()
 
 cdef Arena arena = message_arena
 cdef object INDEXED = Indexed
 cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
 
+# A call, from its handshake to its end.
 include "views.pxi"
-include "seating.pxi"
+include "call_state.pxi"
+include "schedules.pxi"
+include "signatures.pxi"
+include "handshake.pxi"
+include "progress.pxi"
+include "blocks.pxi"
+include "long_blocks.pxi"
 include "calls.pxi"
-include "stamps.pxi"
-include "opening.pxi"
-include "parcels.pxi"
-include "spreading.pxi"
-include "unwrapping.pxi"
+
+# The collectives that move data.
 include "joining.pxi"
 include "bcast.pxi"
 include "scatter.pxi"
 include "gather.pxi"
 include "alltoall.pxi"
+
+# The reductions.
 include "operators.pxi"
+include "operands.pxi"
+include "means.pxi"
 include "numbers.pxi"
 include "arrays.pxi"
-include "means.pxi"
-include "halving.pxi"
+include "slabs.pxi"
 include "scan.pxi"
-include "reduce.pxi"
+include "in_turn.pxi"
+include "totals.pxi"
 include "leaves.pxi"
 include "batches.pxi"
+include "trees.pxi"
 include "containers.pxi"
 include "payloads.pxi"
+include "reduce.pxi"
 include "exact.pxi"

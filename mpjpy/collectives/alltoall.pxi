@@ -1,20 +1,21 @@
-# Each rank sends a parcel to each. Small ones take log P hops, as in Bruck's algorithm.
+# `alltoall` and `redistribute`. Each rank has a block for each.
+#
+# Uses: views.pxi, call_state.pxi, handshake.pxi, progress.pxi, blocks.pxi, joining.pxi
 
 
-cdef object alltoall(Call call, object parts, object _, object __, object out):
-    prepared = prepare(out)
-    cdef Post post = post_to_each(call, one_each(parts, call.size), -1, out)
-    post.go_round(call, True)
-    return listed(call, post, out, prepared)
+cdef int alltoall(Call call, object parts, object _, object __, object out) except -1:
+    call.out, call.prepared, call.dest = out, prepared_out(call, out), EACH_ITS_OWN
+    add_block_for_each(call, one_each(parts, call.size), -1)
+    return open_handshake(call, &call.held.base, join_blocks)
 
 
-cdef object redistribute(Call call, object array, object split_axis, object concat_axis, object out):
+cdef int redistribute(Call call, object array, object split_axis, object concat_axis, object out) except -1:
     call.form = selection_of(array, "array")
     call.split_axis = checked_axis(split_axis, call.form, "split_axis")
     call.axis = checked_axis(concat_axis, call.form, "concat_axis")
     if call.split_axis == call.axis:
         raise ValueError(f"split_axis and concat_axis must differ, but both are {call.axis}")
-    check_joined_out(out)
-    cdef Post post = post_to_each(call, call.form, call.split_axis, out)
-    post.go_round(call, True)
-    return joined(call, post, call.axis, out)
+    call.out, call.prepared, call.dest = out, prepared_out(call, out), EACH_ITS_OWN
+    check_joined_out(call)
+    add_block_for_each(call, call.form, call.split_axis)
+    return open_handshake(call, &call.held.base, join_blocks)

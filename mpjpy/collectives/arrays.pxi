@@ -1,72 +1,70 @@
 # An array as the input of a reduction.
 #
-# Integers are combined as they wrap. Each rank's cargo bounds the size of its own, which mostly
-# proves that none did wrap. Where it does not, a second reduction in float64 tells.
+# Integers are combined as they wrap. Each rank bounds the size of its own, which mostly proves that
+# none can wrap. If any rank is in doubt, a second reduction in float64 tells.
+#
+# The executor combines little-endian numbers with the kernels' loops. Any other elements travel in
+# the wire format, and it hands them to `combine_on_host`.
+#
+# Uses: views.pxi, operators.pxi, operands.pxi, means.pxi
 
-cdef cnp.dtype INT64_DTYPE = np.dtype("i8"), FLOAT32_DTYPE = np.dtype("f4")
+cdef cnp.dtype BYTE_DTYPE = np.dtype("u1"), FLOAT32_DTYPE = np.dtype("f4"), COMPLEX64_DTYPE = np.dtype("c8")
+cdef mpj_inline VECTOR_METHODS = vector_methods()
 
 
 @cython.final
 @cython.internal
 @cython.no_gc
-cdef class Array(Operand):
+cdef class Array(Contribution):
     """`value` is native and C-contiguous, and may have another dtype than the result's `dtype`.
 
-    If it `rides`, the opening rounds give its `total`. If it `sums_integers`, that is for their mean.
+    If it `is_inline`, the handshake reduces its `vector`. If it `sums_integers`, that is for their
+    mean. `wire` has `value` in the wire format, if the executor needs that.
     """
 
     cdef cnp.dtype dtype
     cdef Type type
-    cdef object out
-    cdef bint rides, is_scalar, may_overflow, sums_integers
+    cdef mpj_reduction reduction
+    cdef mpj_vector vector
+    cdef cnp.ndarray wire
+    cdef bytearray totals
+    cdef bint is_inline, is_scalar, may_overflow, is_in_doubt, sums_integers
     cdef double bound
-    cdef char packed_bound[8]
 
-    cdef int load(self, Outgoing message, Hop* hop) except -1:
-        cdef cnp.ndarray total = <cnp.ndarray>self.total
-        if self.may_overflow:
-            put_float(self.packed_bound, self.bound)
-            message.add_constant(None, self.packed_bound, 8)
-        if not self.rides:
-            return 0
-        if HOST_BIG or self.type == NO_TYPE:
-            return message.add_layout(header_of(total, -1, None, False, True).layout(total))
-        return message.add_constant(None, total.data, cnp.PyArray_NBYTES(total))
+    cdef inline size_t wire_bytes(self) noexcept:
+        return cnp.PyArray_SIZE(<cnp.ndarray>self.value) * self.reduction.element
 
-    cdef int unload(self, char* theirs, size_t size, Hop* hop) except -1:
-        cdef cnp.ndarray own = <cnp.ndarray>self.total, copy = None
-        cdef size_t width = wire_width(own, self.type) if self.rides else 0
-        if size != 8 * self.may_overflow + width * cnp.PyArray_SIZE(own):
-            raise garbled(hop.partner)
-        if self.may_overflow:
-            if hop.kind == GET_BACK:
-                self.bound = get_float(theirs)
-            elif self.op.code == SUM:
-                self.bound += get_float(theirs)
-            else:
-                self.bound = max(self.bound, 1) * max(get_float(theirs), 1)
-            theirs += 8
-        if not self.rides:
-            return 0
-        if HOST_BIG or self.type == NO_TYPE or hop.kind == GET_BACK:
-            copy = new_like(own)
-            header_of(copy, -1, None, False, True).move(view_of(copy), theirs, True)
-            theirs = copy.data
-        if hop.kind == GET_BACK:
-            self.total = copy
-        elif self.type == NO_TYPE:
-            self.total = self.join(copy, own) if hop.from_below else self.join(own, copy)
-        else:
-            if hop.decides and self.can_fill(self.out):
-                self.total = self.out
-            elif own is self.value:
-                self.total = new_like(own)
-            combine(
-                self.op.code, self.type, (<cnp.ndarray>self.total).data,
-                theirs if hop.from_below else own.data, own.data if hop.from_below else theirs,
-                cnp.PyArray_NBYTES(own),
-            )
+    cdef char* wire_data(self) except NULL:
+        if not self.reduction.function:
+            return (<cnp.ndarray>self.value).data
+        if self.wire is None:
+            self.wire = scratch(BYTE_DTYPE, self.wire_bytes() + 1)
+            convert(self.value, self.wire.data, False)
+        return self.wire.data
+
+    cdef inline int go_inline(self, char* totals) except -1:
+        """`totals` is room for as many bytes as `value` has on the wire."""
+        self.vector = mpj_vector(VECTOR_METHODS, &self.reduction, self.wire_data(), totals, self.wire_bytes())
+        self.vector.base.needs_host, self.is_inline = self.reduction.function != NULL, True
         return 0
+
+    cdef int load(self, Outgoing message) except -1:
+        return message.add_constant(None, self.vector.values, self.vector.size)
+
+    cdef int unload(self, const char* theirs, size_t size, const mpj_step* step) except -1:
+        if self.vector.base.read(&self.vector.base, step, theirs, size) != MPJ_DONE:
+            raise garbled(step.channel.peer)
+        return 0
+
+    cdef object inline_total(self):
+        return self.inline_total_in(new_like(self.value))
+
+    cdef inline cnp.ndarray inline_total_in(self, cnp.ndarray target):
+        if self.reduction.function:
+            convert(target, <char*>self.vector.values, True)
+        else:
+            memmove(target.data, self.vector.values, self.vector.size)
+        return target
 
     cdef object join(self, lower, higher):
         return self.combine_into(new_like(lower), lower, higher)
@@ -90,14 +88,13 @@ cdef class Array(Operand):
                 self.op.ufunc(lower, higher, out=target)
         return target
 
-    cdef bint is_in_doubt(self) noexcept:
-        """After the opening: tell whether a result may have left its dtype."""
-        if not self.may_overflow:
-            return False
+    cdef bint could_overflow(self, int ranks) except -1:
+        """Tell whether a result could leave its dtype, if all ranks had values as large as this one."""
+        cdef double bound = self.bound * ranks if self.op.code == SUM else pow(max(self.bound, 1), ranks)
         if self.type == NO_TYPE:
-            return self.bound * (1 + 1e-9) > largest(self.dtype)
+            return bound * (1 + 1e-9) > largest(self.dtype)
         cdef int bits = 8 * self.dtype.itemsize - (self.dtype.kind == b"i")
-        return self.bound * (1 + 1e-9 * (bits > 32)) >= 2.0**bits
+        return bound * (1 + 1e-9 * (bits > 32)) >= 2.0**bits
 
     cdef bint can_fill(self, out) noexcept:
         """Tell whether the whole result may be computed in `out`."""
@@ -106,7 +103,7 @@ cdef class Array(Operand):
             type(out) is cnp.ndarray and dtype_of(out) is dtype_of(value) is self.dtype
             and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_SAMESHAPE(out, value)
             and ((<cnp.ndarray>out).data == value.data or not arrays_overlap(out, value))
-            and not self.is_in_doubt()
+            and not self.is_in_doubt
         )
 
     cdef object finished(self, total, out):
@@ -148,7 +145,7 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
         given = given.astype(dtype.newbyteorder("="), order="C")
         dtype = dtype_of(given)
     array.op, array.dtype = op, dtype
-    array.value = array.total = given
+    array.value = given
     if not op.has_loop:
         return array
     cdef bint is_foreign = dtype.type_num >= NPY_USERDEF
@@ -170,8 +167,11 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
         pairs["value"], pairs["rank"] = given, rank
         given = pairs
     dtype = dtype_of(given)
-    array.value = array.total = given
+    array.value = given
     array.type = NO_TYPE if dtype.type_num >= NPY_USERDEF else type_of(dtype.kind, dtype.itemsize)
+    array.reduction = mpj_reduction(op.code, array.type, dtype.itemsize, NULL, <void*>array)
+    if array.type == NO_TYPE or HOST_BIG:
+        array.reduction.element, array.reduction.function = wire_type(dtype).itemsize, combine_on_host
     array.may_overflow = op.is_exact and kind in b"ium"
     if array.may_overflow and array.type == NO_TYPE:
         array.bound = magnitude(given)
@@ -180,6 +180,22 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     return array
 
 
-cdef inline size_t wire_width(cnp.ndarray value, Type type) except? 0:
-    """Processors differ in the size of a long double, but not in the bytes that it travels as."""
-    return cnp.PyArray_ITEMSIZE(value) if type != NO_TYPE else wire_type(dtype_of(value)).itemsize
+cdef int convert(cnp.ndarray array, char* wire, bint from_wire) except -1:
+    """Copy between `array` and its little-endian wire format."""
+    return header_of(array, -1, None, False, True).move(view_of(array), wire, from_wire)
+
+
+cdef mpj_result combine_on_host(
+    const mpj_reduction* reduction, char* target, const char* lower, const char* higher, size_t nbytes
+) except MPJ_RAISED:
+    cdef Array array = <Array>reduction.owner
+    cdef cnp.npy_intp count = nbytes // reduction.element
+    cdef cnp.ndarray first = scratch(dtype_of(array.value), count), second = scratch(dtype_of(first), count)
+    convert(first, <char*>lower, True)
+    convert(second, <char*>higher, True)
+    cdef FloatMode mode = use_default_float_mode()
+    try:
+        convert(array.combine_into(first, first, second), target, False)
+    finally:
+        restore_float_mode(mode)
+    return MPJ_DONE

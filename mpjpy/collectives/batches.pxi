@@ -2,10 +2,11 @@
 #
 # A large vector is never made: it is packed, reduced and unpacked a slab at a time. Each element
 # takes the same tree as in an array of its own, and so gets the same bits.
+#
+# Uses: views.pxi, call_state.pxi, handshake.pxi, blocks.pxi, operators.pxi, operands.pxi, arrays.pxi,
+#       slabs.pxi, totals.pxi, leaves.pxi
 
 cdef enum:
-    MOST_COMPARISONS = 1 << 22  # of two arrays' addresses
-    FULL_SLAB_RANKS = 16  # with fewer a slab is shorter, and stays in the cache while it is reduced
     FINISHED_AT_ONCE = 1 << 15  # elements, which stay in the cache until they are unpacked
 
 cdef dict ELEMENTS = {}
@@ -31,13 +32,13 @@ cdef int add_native(Cursor cursor, cnp.ndarray array) except -1:
 cdef class Batch:
     """`array` is the whole vector if that `is_small`. Otherwise it is empty, but bounds them all.
 
-    `total` is the whole result, unless that `streams`. `root` is never EACH_A_SHARE: a slab would
+    `total` is the whole result, unless that `streams`. `dest` is never EACH_A_SHARE: a slab would
     have few ranks' shares, so each rank picks its own from all of it.
     """
 
     cdef list leaves
     cdef Call call
-    cdef int root
+    cdef int dest
     cdef cnp.dtype dtype
     cdef WireType wire_type
     cdef Py_ssize_t length
@@ -51,7 +52,7 @@ cdef class Batch:
             add_native(cursor, (<Leaf>leaf).given)
         return cursor
 
-    cdef Array operand(self, cnp.ndarray vector):
+    cdef Array contribution(self, cnp.ndarray vector):
         cdef Array array = array_for(vector, self.array.op, self.call.rank)
         array.count = self.array.count
         return array
@@ -60,78 +61,81 @@ cdef class Batch:
         cdef cnp.npy_intp length = self.length
         cdef cnp.ndarray vector = array_over(None, NULL, self.dtype, 1, &length, NULL, 0)
         self.source().pack_to(vector.data, cnp.PyArray_NBYTES(vector))
-        return self.operand(vector)
+        return self.contribution(vector)
 
     cdef Array next_slab(self, Cursor source):
         cdef uint64_t left = source.remaining // self.dtype.itemsize
-        cdef uint64_t most = slab_length(self.array) * min(self.call.size, FULL_SLAB_RANKS) // FULL_SLAB_RANKS
+        cdef uint64_t most = slab_length(self.call, self.array)
         cdef cnp.ndarray slab = scratch(self.dtype, min(most, left))
         source.pack_to(slab.data, cnp.PyArray_NBYTES(slab))
-        return self.operand(slab)
+        return self.contribution(slab)
 
-    cdef Array cargo(self):
-        """Return what the opening rounds must carry."""
+    cdef int get_ready(self, bint may_go_inline) except -1:
+        """Do what is due before the handshake: go inline, and find whether integers could overflow."""
         cdef Cursor source
-        self.is_small = self.length * self.wire_type.itemsize <= self.call.seating.riding
+        cdef uint64_t nbytes = self.length * self.wire_type.itemsize
+        self.is_small = may_go_inline and nbytes <= self.call.owner.inline_limit
         if self.is_small:
             self.array = self.whole()
-            self.array.rides = self.root >= EVERYONE
+            if self.dest >= EVERYONE:
+                self.array.totals = bytearray(self.array.wire_bytes())
+                self.array.go_inline(self.array.totals)
         elif self.array.may_overflow:
             source = self.source()
             while source.remaining:
                 self.array.bound = max(self.array.bound, self.next_slab(source).bound)
-        return self.array
+        self.call.c.any |= self.array.may_overflow and self.array.could_overflow(self.call.size)
+        return 0
 
     cdef bint streams(self) noexcept:
-        """After the opening: tell whether a slab's result can be stored before the next is known."""
+        """After the handshake: tell whether a slab's result can be stored before the next is known."""
         cdef Array array = self.array
-        return not (self.is_small or array.op.located or array.sums_integers or array.is_in_doubt())
-
-    cdef cnp.ndarray reduced(self, Array array, cnp.ndarray result):
-        """Return `result`, filled; or another vector with the same; or None if this rank gets none."""
-        if self.root < EVERYONE:
-            return scan_by_doubling(self.call, array)[self.root == EACH_A_PREFIX]
-        if self.call.size == 1:
-            return array.value
-        result = None if gets_nothing(self.call, self.root) else result
-        reduce_by_halves(self.call, array, self.root, result)
-        return result
-
-    cdef int reduce_whole(self) except -1:
-        cdef double bound = self.array.bound
-        self.array = self.whole()
-        self.array.bound = bound
-        self.total = self.reduced(self.array, new_like(self.array.value))
-        return 0
-
-    cdef Leaf first_wrapped(self):
-        """Return the first leaf in which this rank sees that an integer has wrapped, or None."""
-        cdef Leaf leaf
-        wrapped = wrapped_in(self.call, self.array, self.root, self.total)
-        cdef Py_ssize_t position = wrapped.argmax() if wrapped.any() else self.length
-        for leaf in self.leaves:
-            position -= cnp.PyArray_SIZE(leaf.given)
-            if position < 0:
-                return leaf
-
-    cdef int stream(self, Cursor target) except -1:
-        cdef Cursor source = self.source()
-        cdef Array slab
-        cdef cnp.ndarray total, part
-        cdef Py_ssize_t start, stop
-        while source.remaining:
-            slab = self.next_slab(source)
-            total = self.reduced(slab, slab.value)
-            stop = 0
-            while total is not None and stop < total.shape[0]:
-                start, stop = stop, min(stop + FINISHED_AT_ONCE, total.shape[0])
-                part = slab.finished(stretch(total, start, stop), None)
-                target.unpack_from(part.data, cnp.PyArray_NBYTES(part))
-            slab = total = part = None  # so that the next slab gets the same memory
-        return 0
+        return not (self.is_small or array.op.located or array.sums_integers or array.is_in_doubt)
 
 
-cdef int join_batch(list batches, Leaf leaf, Operator op, Call call, int root) except -1:
+async def reduce_whole(Batch batch):
+    cdef bint is_in_doubt = batch.array.is_in_doubt
+    batch.array = batch.whole()
+    batch.array.is_in_doubt = is_in_doubt
+    batch.total = await reduced_in_slabs(batch.call, batch.array, batch.dest, None)
+
+
+async def first_wrapped(Batch batch):
+    """Return the first leaf in which this rank sees that an integer has wrapped, or None."""
+    cdef Leaf leaf
+    wrapped = await wrapped_in(batch.call, batch.array, batch.dest, batch.total)
+    cdef Py_ssize_t position = wrapped.argmax() if wrapped.any() else batch.length
+    for leaf in batch.leaves:
+        position -= cnp.PyArray_SIZE(leaf.given)
+        if position < 0:
+            return leaf
+
+
+async def stream_batch(Batch batch, Cursor target):
+    """Pack, reduce and unpack one slab after another."""
+    cdef Cursor source = batch.source()
+    cdef Array slab
+    while source.remaining:
+        slab = batch.next_slab(source)
+        total = await reduced_in_slabs(batch.call, slab, batch.dest, slab.value)
+        if total is not None and dtype_of(total) is slab.dtype:
+            unpack_finished(slab, total, target)
+        elif total is not None:
+            with np.errstate(all="ignore"):  # an error on one rank would leave the others waiting
+                unpack_finished(slab, total, target)
+        slab = total = None  # so that the next slab gets the same memory
+
+
+cdef int unpack_finished(Array slab, cnp.ndarray total, Cursor target) except -1:
+    cdef cnp.ndarray part
+    cdef Py_ssize_t start
+    for start in range(0, total.shape[0], FINISHED_AT_ONCE):
+        part = slab.finished(stretch(total, start, min(start + FINISHED_AT_ONCE, total.shape[0])), None)
+        target.unpack_from(part.data, cnp.PyArray_NBYTES(part))
+    return 0
+
+
+cdef int join_batch(list batches, Leaf leaf, Operator op, Call call) except -1:
     cdef cnp.dtype dtype = dtype_of(leaf.given)
     cdef WireType element = wire_type(dtype)
     cdef Batch batch
@@ -141,81 +145,51 @@ cdef int join_batch(list batches, Leaf leaf, Operator op, Call call, int root) e
     else:
         batch = Batch.__new__(Batch)
         batch.leaves, batch.call, batch.wire_type = [], call, element
-        batch.root = EVERYONE if root == EACH_A_SHARE else root
+        batch.dest = EVERYONE if call.dest == EACH_A_SHARE else call.dest
         batch.dtype = dtype if cnp.PyArray_ISNOTSWAPPED(leaf.given) else dtype.newbyteorder("=")
         batch.array = array_for(scratch(batch.dtype, 0), op, call.rank)
-        batch.array.count = ranks_in_result(call, root)
+        batch.array.count = ranks_in_result(call)
         batches.append(batch)
     batch.leaves.append(leaf)
     batch.length += cnp.PyArray_SIZE(leaf.given)
     return 0
 
 
-cdef int protect_inputs(list leaves) except -1:
-    """Copy each input that another's result might overwrite, as with a model's tied weights.
-
-    A leaf's `value` is where its result will be streamed, or None.
-    """
-    cdef Leaf leaf, other
-    cdef list arrays = [leaf.value for leaf in leaves]
-    arrays += [leaf.given for leaf in leaves if not is_in_place(leaf)]
-    if not share_memory(tuple(arrays)):
-        return 0
-    for leaf in leaves:
-        for other in leaves:
-            if len(leaves) * <uint64_t>len(leaves) > MOST_COMPARISONS or other.value is not None and (
-                arrays_overlap(leaf.given, other.value) and not (other is leaf and is_in_place(leaf))
-            ):
-                leaf.given = leaf.given.copy()
-                break
-    return 0
-
-
-cdef bint is_in_place(Leaf leaf) noexcept:
-    """Tell whether each element's result goes where that element lies."""
-    cdef cnp.ndarray given = <cnp.ndarray>leaf.given, target = <cnp.ndarray>leaf.value
-    return target is not None and given.data == target.data and (
-        cnp.PyArray_SAMESHAPE(given, target)
-        and cnp.PyArray_ITEMSIZE(given) == cnp.PyArray_ITEMSIZE(target)
-        and not memcmp(given.strides, target.strides, given.ndim * sizeof(cnp.npy_intp))
-    )
-
-
 @cython.final
 @cython.internal
-cdef class Bundle(Operand):
-    """Several operands in one message. As cargo it starts with the size of each."""
+cdef class Bundle(Contribution):
+    """Several contributions in one packet, which starts with the size of each."""
 
-    cdef list operands
+    cdef list members
 
-    def __init__(self, list operands):
-        self.operands, self.value = operands, [(<Operand>operand).value for operand in operands]
+    def __init__(self, list members):
+        self.members, self.value = members, [(<Contribution>member).value for member in members]
 
-    cdef int load(self, Outgoing message, Hop* hop) except -1:
-        cdef bytes sizes = PyBytes_FromStringAndSize(NULL, 4 * len(self.operands))
+    cdef int load(self, Outgoing message) except -1:
+        cdef bytes sizes = PyBytes_FromStringAndSize(NULL, 4 * len(self.members))
         cdef char* entry = PyBytes_AS_STRING(sizes)
         cdef uint64_t before
         message.add_bytes(sizes)
-        for operand in self.operands:
+        for member in self.members:
             before = message.remaining
-            (<Operand>operand).load(message, hop)
+            (<InlineData>member).load(message)
             put_uint(entry, message.remaining - before, 4, False)
             entry += 4
         return 0
 
-    cdef int unload(self, char* entry, size_t size, Hop* hop) except -1:
-        cdef size_t start = 4 * len(self.operands), length
-        cdef char* cargo = entry
+    cdef int unload(self, const char* data, size_t size, const mpj_step* step) except -1:
+        cdef size_t start = 4 * len(self.members), length
+        cdef const char* entry = data
         if size < start:
-            raise garbled(hop.partner)
-        for operand in self.operands:
+            raise garbled(step.channel.peer)
+        for member in self.members:
             length = get_uint(entry, 4, False)
             if length > size - start:
-                raise garbled(hop.partner)
-            (<Operand>operand).unload(cargo + start, length, hop)
+                raise garbled(step.channel.peer)
+            (<InlineData>member).unload(data + start, length, step)
             start += length
             entry += 4
         return 0
 
     cdef object join(self, lower, higher):
-        return [(<Operand>each).join(a, b) for each, a, b in zip(self.operands, lower, higher)]
+        return [(<Contribution>each).join(a, b) for each, a, b in zip(self.members, lower, higher)]

@@ -1,24 +1,52 @@
-# A small payload rides in the opening rounds. A large one then goes down a tree.
+# `bcast`. A short payload goes inline with the handshake, and a long one then goes down a tree.
+#
+# Uses: call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi, long_blocks.pxi
 
 
-cdef object bcast(Call call, object payload, object root, object _, object out):
+cdef int bcast(Call call, object payload, object root, object _, object out) except -1:
     call.root = checked_root(root, call.size)
-    value = spread(call, payload, call.root, out)
-    if call.rank == call.root and out is None and isinstance(payload, INDEXED):
-        return assign(payload, None, call.context.pickle)
-    return value
+    call.prepared = prepared_out(call, out)
+    if call.rank == call.root and out is not payload and (
+        isinstance(payload, INDEXED) if out is None else not call.is_blocking
+    ):
+        payload = assign(payload, None, call.context.pickle)
+    open_broadcast(call, payload, call.root)
+    call.out = out
+    return 0
 
 
-cdef object spread(Call call, payload, int root, out):
-    cdef Post post = open_post(call, call.seating.riding)
-    prepared, taker = prepare(out), None
+cdef inline int open_broadcast(Call call, payload, int root) except -1:
+    clear_blocks(call, call.owner.inline_limit)
+    call.payload, call.out, call.source = payload, None, root
     if call.rank == root:
-        post.add(payload, EVERYONE)
-    agree(call, post)
-    cdef Parcel parcel = post.only_parcel()
-    if not parcel.whole:
-        taker = spread_large(call, [root], post.frame_for(EVERYONE), [prepared], False)[0]
+        add_block(call, payload, EVERYONE)
+    return open_handshake(call, &call.held.base, spread_block)
+
+
+cdef object spread_block(Call call):
+    cdef mpj_block block = only_block(call, call.source)
+    if block.is_whole:
+        return broadcast_result(call)
+    if call.rank != call.source:
+        expect_block(call, block, call.prepared)
+    start_long_blocks(call, schedule_for(call.owner, BCAST, call.source))
+    call.then = broadcast_result
+
+
+cdef object broadcast_result(Call call):
     call.settled = True
-    if call.rank == root:
-        return deliver(payload, out, call.context.pickle)
-    return opened(call, parcel, taker, prepared)
+    if call.rank == call.source:
+        return deliver(call.payload, call.out, call.context.pickle)
+    return value_of(call, only_block(call, call.source), call.prepared)
+
+
+async def broadcast(Call call, payload, int root):
+    """Return the payload of `root`, as a later part of another collective."""
+    cdef Continuation then
+    call.prepared = call.long_blocks = call.receivers = None
+    open_broadcast(call, payload, root)
+    while call.then:
+        then, call.then = call.then, NULL
+        await call
+        result = then(call)
+    return result

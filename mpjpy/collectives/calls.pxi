@@ -1,167 +1,188 @@
-# One collective call, from its checks to its end.
+# The class of a collective call, and the ways to begin one: blocking, non-blocking, or from Python.
 #
-# An exception before the ranks have compared their calls is reported to the others, and leaves the
-# communicator usable. So does one after the call is `settled`. Any other leaves messages under way,
-# and breaks it.
+# Uses: call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi, long_blocks.pxi
 
-cdef enum:
-    KEPT_HOLD_BYTES = 1 << 20
-    PARTNERS = 8  # large messages in flight at once, which bounds the memory of their rings
+cdef double BREAK_AFTER = 1  # seconds without progress, to give up a call that another rank has left
 
 
 @cython.final
-cdef class Call(Schedule):
-    """A communicator has one, for all its calls. As a context manager it serves those in Python."""
+cdef class Collective(Call):
+    """A call as the executor drives it. As a context manager it serves the collectives in Python."""
 
     def __enter__(self):
         return self
 
     def __exit__(self, kind, error, traceback):
-        finish(self, error)
+        finish_call(self, error)
         return False
 
     def agree(self, tuple signature=(), value=None, combine=None):
         """Check that all ranks called the same, and return their values, combined in any order."""
-        cdef Folded folded = None if combine is None else Folded(self, value, combine)
+        cdef Folded data = None if combine is None else Folded(self, value, combine)
         self.more = signatures.in_words(signature)
-        agree(self, folded)
-        return value if folded is None else folded.value
+        open_handshake(self, hooks_of(self, data), no_result)
+        wait_for_result(self)
+        return value if data is None else data.value
 
     def deliver(self, dict values, tuple signature=()):
         """Like `agree`. Take each small value to its rank, and return those for this one by source."""
-        cdef Post post = open_post(self, MAX_MESSAGE)
+        clear_blocks(self, MAX_MESSAGE)
         for dest, value in values.items():
-            post.add(value, dest)
+            add_block(self, value, dest)
         self.more = signatures.in_words(signature)
-        agree(self, post)
-        return post.all_values()
+        open_handshake(self, &self.held.base, values_by_source)
+        return wait_for_result(self)
 
     def exchange(self, sends, receives):
-        """Send each (dest, payload), and receive each (source, out). One list has at most one."""
-        cdef list started = []
-        cdef Py_ssize_t first
-        if len(sends) > 1:
-            started = [expect(self, source, prepare(out)) for source, out in receives]
-        for dest, payload in sends:
-            send(self, dest, payload)
-            pace(self, len(started))
-        first = len(self.members)
-        for source, out in receives[len(started):]:
-            started.append(expect(self, source, prepare(out)))
-            pace(self, first)
-        finish_round(self)
-        for receive in started:
+        """Send each (dest, payload), and receive each (source, out)."""
+        frames = [(dest, encode(payload, self.order)) for dest, payload in sends]
+        start_messages(self, frames, [(source, prepare(out)) for source, out in receives])
+        wait_for(self)
+        for receive in self.receivers.values():
             (<Receive>receive).value()
 
+    cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL:
+        return bind_operand(self, step, description)
 
-cdef Call call_on(Context context, object nodes):
-    cdef Call call = Call.__new__(Call)
-    call.open(context, COLLECTIVE_TAG)
-    call.rank, call.size, call.message = context.rank, context.size, Outgoing.__new__(Outgoing)
-    call.seating = Seating(context.rank, context.size, nodes)
-    call.message.always_eager = True
-    call.loaded = Loaded.__new__(Loaded)
-    call.hold = &(<Loaded>call.loaded).hold
+    cdef int on_schedule_end(self) except -1:
+        if self.is_blocking:
+            return self.end(None)
+        cdef FloatMode mode = use_default_float_mode()
+        try:
+            if proceed(self):
+                self.end(None)
+                conclude(self, None)
+        finally:
+            restore_float_mode(mode)
+        return 0
+
+    cdef int on_idle(self, double seconds) except -1:
+        cdef Context context = self.context
+        if context.first_departure is not None or context.first_break is not None:
+            context.engine.departures.check_collective(context, self.deadline >= 0, seconds > BREAK_AFTER)
+        return 0
+
+    cdef int on_error(self, error) except -1:
+        """A blocking call concludes in its own thread. A signal's exception also goes to this one."""
+        self.withdraw(self) if self.is_blocking else conclude(self, error)
+        self.end(error)
+        if interrupt_in(error) is not None:
+            raise error
+        return 0
+
+    cdef object value(self):
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
+cdef Call new_call(Collectives owner):
+    cdef Call call = Collective.__new__(Collective)
+    if owner.handshake is None:
+        set_up(owner)
+    call.attach(owner)
+    call.rank, call.size, call.message = owner.context.rank, owner.context.size, Outgoing.__new__(Outgoing)
+    call.held.base, call.held.rank, call.held.ranks = blocks_methods(), call.rank, call.size
+    call.held.via = <const int32_t*>cnp.PyArray_DATA(owner.next_hops)
     return call
 
 
-cdef Call begin(Call call, int order, str name, object timeout):
-    cdef Context context = call.context
-    context.check_usable()
-    if context.call is not None:
+cdef inline Call next_call(Collectives owner, int order, str name, bint is_blocking):
+    cdef Call call
+    owner.context.check_usable()
+    if owner.blocking is not None:
         raise WrongStateError(
-            f"{name} was called during {context.call} on the same communicator; "
+            f"{name} was called during {owner.blocking} on the same communicator; "
             "give each thread a dup() for its collectives"
         )
-    call.name, call.order, call.timeout, call.deadline = name, order, timeout, FOREVER
-    call.begun = call.settled = False
-    call.root = call.split_axis = call.axis = -1
-    context.call = name
+    if is_blocking:
+        owner.blocking = name
+    if is_blocking and owner.idle_call is not None:
+        call, owner.idle_call = owner.idle_call, None
+    else:
+        try:
+            call = new_call(owner)
+        except BaseException:
+            owner.blocking = None
+            raise
+    owner.started += 1
+    call.owner, call.c.number = owner, owner.started
+    call.name, call.order, call.is_blocking = name, order, is_blocking
+    call.begun = call.settled = call.c.any = False
+    call.root = call.split_axis = call.axis = call.deadline = -1
+    if not owner.tasks:
+        owner.context.call = name
+    return call
+
+
+cdef Call begin(Collectives owner, int order, str name, object timeout):
+    """Return a blocking call, which must be passed to `finish_call`."""
+    cdef Call call = next_call(owner, order, name, True)
     if timeout is not None:
         try:
-            call.deadline = checked_timeout(timeout) + now()
+            call.timeout, call.deadline = timeout, checked_timeout(timeout) + now()
         except ValueError as error:
-            finish(call, error)
+            finish_call(call, error)
             raise
     return call
 
 
-cdef object run(Call call, Builder builder, object first, object second, object third, object out):
+cdef inline int open_call(Call call, Opener opener, first, second, third, out) except -1:
+    # Before its `op` is blamed. From mpi4py 4 on, the name goes on with "Type".
+    if type(first) is not cnp.ndarray and not strncmp(Py_TYPE(first).tp_name, "mpi4py.MPI.InPlace", 18):
+        check_not_mpi4py(first, f"the first argument of {call.name}")
+    return opener(call, first, second, third, out)
+
+
+cdef object run_call(
+    Collectives owner, int order, str name, timeout, Opener opener, first, second, third, out
+):
+    """Make a blocking call, and return its result."""
+    cdef Call call = begin(owner, order, name, timeout)
+    cdef FloatMode mode = use_default_float_mode()
     try:
-        # Before its `op` is blamed. From mpi4py 4 on, the name goes on with "Type".
-        if not strncmp(Py_TYPE(first).tp_name, "mpi4py.MPI.InPlace", 18):
-            check_not_mpi4py(first, f"the first argument of {call.name}")
-        result = builder(call, first, second, third, out)
+        open_call(call, opener, first, second, third, out)
+        result = wait_for_result(call)
     except BaseException as error:
-        finish(call, error)
+        finish_call(call, error)
         raise
-    finish(call, None)
+    finally:
+        restore_float_mode(mode)
+    finish_call(call, None)
     return result
 
 
-cdef int finish(Call call, error) except -1:
-    cdef Context context = call.context
+async def fail_together(Call call, error):
+    await tell_of_failure(call, error)
+    raise error
+
+
+cdef Request start_call(
+    Collectives owner, int order, str name, comm, Opener opener, first, second, third, out
+):
+    """Start a non-blocking call. All its errors, even those of its arguments, come from the request."""
+    cdef Request request = new_request(owner.context)
+    cdef Call call = next_call(owner, order, name, False)
+    cdef FloatMode mode = use_default_float_mode()
+    call.pending_outs = []
     try:
-        if not call.begun and isinstance(error, Exception):
-            meet(call, DISAGREED, None)
-            explain(call, f"{call.name}, which failed with {type(error).__name__}: {error}")
+        try:
+            open_call(call, opener, first, second, third, out)
+            if call.pending_outs:
+                call.destination = new_destination(owner.context.engine, call.pending_outs, None)
+        except Exception as error:
+            call.coroutine, call.then = fail_together(call, error), NULL
+            proceed(call)
+        call.enqueue()
+    except BaseException as error:
+        conclude(call, error)
+        raise
     finally:
-        context.call = call.op = call.form = call.more = None
-        if error is None or call.settled:
-            context.collectives += 1
-            empty_hold(call)
-        else:
-            reason = f"its {call.name} ended with {type(error).__name__}"
-            break_context(context, reason, isinstance(error, PeerError))
-    return raise_failures(context) if error is None else 0
-
-
-cdef inline void empty_hold(Call call) noexcept:
-    call.hold.size = 0
-    if call.post_office is not None:
-        (<Post>call.post_office).large = None
-    if call.hold.capacity > KEPT_HOLD_BYTES:
-        PyMem_Free(call.hold.data)
-        call.hold[0] = Hold(NULL, 0, 0)
-
-
-cdef inline int send(Call call, int dest, payload) except -1:
-    return call.send(dest, encode(payload, call.order), PIPELINED, call.stamp)
-
-
-cdef Receive expect(Call call, int source, prepared):
-    cdef Receive receive = Receive.__new__(Receive)
-    receive.out = prepared
-    call.receive(source, receive)
-    return receive
-
-
-cdef int wait_for(Call call, Operation pending) except -1:
-    cdef double left = FOREVER if call.deadline < 0 else max(call.deadline - now(), 0)
-    if not wait(call.context.engine, pending, left):
-        raise TimeoutError(f"{call.name} timed out after {call.timeout:g} s") from (
-            timed_out(pending, call.timeout, None)
-        )
-    return 0
-
-
-cdef inline int pace(Call call, Py_ssize_t first) except -1:
-    """Wait until few enough of the round's steps from `first` on are under way."""
-    if len(call.members) - first >= PARTNERS:
-        wait_for(call, call.members[len(call.members) - PARTNERS])
-    return 0
-
-
-cdef inline int finish_round(Call call) except -1:
-    if call.members:
-        wait_for(call, call)
-        call.end_round()
-    return 0
-
-
-cpdef int checked_root(root, int size) except -1:
-    cdef int overflow
-    root = root if type(root) is int else PyNumber_Index(root)
-    if not 0 <= PyLong_AsLongLongAndOverflow(root, &overflow) < size:
-        raise ValueError(f"root must be a rank from 0 to {size - 1}, not {root}")
-    return root
+        restore_float_mode(mode)
+    bind_request(request, call)
+    try:
+        owner.advance()
+    except BaseException as error:
+        error.request = request
+        raise
+    return return_request(request, comm, None)

@@ -1,76 +1,97 @@
 # Reductions of lists, tuples and dicts, leaf by leaf.
 #
-# Numbers and small batches ride in the opening. All that can fail comes next, and only then do the
-# large batches stream into `out`: so it is written whole or not at all.
+# Numbers and small batches go inline with the handshake. All that can fail comes next, and only then
+# do the large batches stream into `out`: so it is written whole or not at all.
+#
+# Uses: views.pxi, call_state.pxi, signatures.pxi, handshake.pxi, operators.pxi, operands.pxi,
+#       arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, leaves.pxi, batches.pxi, trees.pxi
 
 
-cdef object reduce_container(Call call, given, Operator op, int root, out):
-    cdef Tree tree = tree_of(call, given, op, root, out)
+cdef int open_container(Call call, given, Operator op, out) except -1:
+    cdef Tree tree = tree_of(call, given, op, out)
     cdef Leaf leaf
     cdef Batch batch
-    cdef list numbers = [leaf for leaf in tree.leaves if leaf.number is not None]
-    call.op, call.root = op.name, max(root, -1)
-    call.stamp = mixed(stamp_of(call), tree.digest) | 2
-    cargo = [leaf.number for leaf in numbers] + [batch.cargo() for batch in tree.batches]
-    if not meet(call, call.stamp, Bundle(cargo)):
-        raise signatures.disagreement(explain_difference(call, tree))
-    for leaf in numbers:
-        if leaf.number.has_clashed():
-            raise leaf.number.clash(call, f" at {paths.in_words(leaf.path)}")
-        leaf.in_turn = depends_on_order(call, op, KINDS[class_of(leaf.number.total)])
-    numbers = [leaf for leaf in numbers if not leaf.in_turn]
-    reduce_leaves_in_turn(call, tree)
-    find_totals(call, tree, numbers)
-    check_overflow(call, tree, numbers)
-    if not gets_nothing(call, root):
+    cdef list inline = [leaf.number for leaf in tree.leaves if leaf.number is not None]
+    for batch in tree.batches:
+        batch.get_ready(True)
+        if batch.array.is_inline:
+            inline.append(batch.array)
+    call.op, call.payload, call.explainer, call.then = op.name, tree, raise_difference, container_result
+    signature = mixed(signature_of(call), tree.digest) | 2
+    return start_inline(call, call.owner.handshake, signature, hooks_of(call, Bundle(inline)))
+
+
+cdef object container_result(Call call):
+    call.coroutine = reduce_container(call, call.payload)
+
+
+async def reduce_container(Call call, Tree tree):
+    cdef Leaf leaf
+    cdef Batch batch
+    cdef list numbers = [], in_turn = []
+    for batch in tree.batches:
+        batch.array.is_in_doubt = batch.array.may_overflow and call.c.any
+    for leaf in tree.leaves:
+        if leaf.number is not None:
+            if leaf.number.has_clashed():
+                await raise_disagreement(call, leaf.number.clash(call, f" at {paths.in_words(leaf.path)}"))
+            leaf.in_turn = depends_on_order(call, tree.op, KINDS[class_of(leaf.number.total)])
+        if leaf.in_turn or leaf.number is not None:
+            (in_turn if leaf.in_turn else numbers).append(leaf)
+    if in_turn:
+        await reduce_leaves_in_turn(call, tree.op, in_turn)
+    await find_totals(call, tree, numbers)
+    await check_overflow(call, tree, numbers)
+    if not gets_nothing(call):
         finish_totals(tree, numbers)
         check_out(tree)
-    stream_batches(call, tree)
+    cdef list batches = [batch for batch in tree.batches if batch.streams()]
+    cdef list targets = [target_of(call, tree, batch) for batch in batches]
+    if batches:
+        protect_inputs([leaf for batch in batches for leaf in batch.leaves])
+    for batch, target in zip(batches, targets):
+        await stream_batch(batch, target)
     call.settled = True
-    return None if gets_nothing(call, root) else stored(tree)
+    return None if gets_nothing(call) else stored(tree)
 
 
-cdef object explain_difference(Call call, Tree tree):
-    """Return what each rank has called; if that is the same, what it has where the ranks differ."""
-    accounts = explain(call, in_words(call, "a container"))
+async def raise_difference(Call call):
+    """Say what each rank has called; if that is the same, what it has where the ranks differ."""
+    accounts = await explain(call, in_words(call, "a container"))
     if len(accounts) > 1:
-        return accounts
+        raise signatures.disagreement(accounts)
     call.settled = False
-    cdef dict contents = contents_of(tree.top, {})
-    path = folded(call, contents, paths.first_difference)
+    cdef dict contents = contents_of((<Tree>call.payload).top, {})
+    path = await folded(call, contents, paths.first_difference)
     if type(path) is not str:  # numbers, of which only some have a loop for this function
-        return explain(call, in_words(call, "a container whose numbers differ in kind"))
-    return explain(call, in_words(call, f"{contents.get(path, 'nothing')} at {path or 'the top'}"))
+        await raise_disagreement(call, in_words(call, "a container whose numbers differ in kind"))
+    await raise_disagreement(call, in_words(call, f"{contents.get(path, 'nothing')} at {path or 'the top'}"))
 
 
-cdef int reduce_leaves_in_turn(Call call, Tree tree) except -1:
+async def reduce_leaves_in_turn(Call call, Operator op, list leaves):
     cdef Leaf leaf
-    cdef list leaves = [leaf for leaf in tree.leaves if leaf.in_turn]
-    if not leaves:
-        return 0
-    apply = partial(functions.applied_to_each, tree.op.function, [leaf.path for leaf in leaves])
-    values = values_in_turn(call, apply, [leaf.given for leaf in leaves], tree.root)
+    apply = partial(functions.applied_to_each, op.function, [leaf.path for leaf in leaves])
+    values = await values_in_turn(call, apply, [leaf.given for leaf in leaves])
     call.settled = False
-    if not gets_nothing(call, tree.root):
+    if not gets_nothing(call):
         for leaf, value in zip(leaves, values):
-            value = own_share(call, value) if tree.root == EACH_A_SHARE else value
+            value = own_share(call, value) if call.dest == EACH_A_SHARE else value
             if leaf.out is None:
                 leaf.value = functions.in_form_of(leaf.given, leaf.is_scalar, value, None)
             else:
                 leaf.value = np.array(value, order="C")
-    return 0
 
 
-cdef int find_totals(Call call, Tree tree, list numbers) except -1:
+async def find_totals(Call call, Tree tree, list numbers):
     """Reduce the numbers, each to its leaf's `value`, and the batches that do not stream."""
     cdef Leaf leaf
     cdef Batch batch
     cdef list small = [batch for batch in tree.batches if batch.is_small]
-    cdef list operands = [leaf.number for leaf in numbers] + [batch.array for batch in small]
-    if tree.root >= EACH_A_SHARE or not operands:
-        totals = [(<Operand>operand).total for operand in operands]
+    cdef list members = [leaf.number for leaf in numbers] + [batch.array for batch in small]
+    if call.dest >= EACH_A_SHARE or not members:
+        totals = [(<Contribution>member).inline_total() for member in members]
     else:
-        totals = scan_by_doubling(call, Bundle(operands))[tree.root == EACH_A_PREFIX]
+        totals = await scanned(call, Bundle(members))
     if totals is not None:
         for leaf, total in zip(numbers, totals):
             leaf.value = total
@@ -78,32 +99,31 @@ cdef int find_totals(Call call, Tree tree, list numbers) except -1:
             batch.total = total
     for batch in tree.batches:
         if not batch.is_small and not batch.streams():
-            batch.reduce_whole()
-    return 0
+            await reduce_whole(batch)
 
 
-cdef int check_overflow(Call call, Tree tree, list numbers) except -1:
+async def check_overflow(Call call, Tree tree, list numbers):
     """Raise on every rank, for the first leaf whose integers have left their dtype on any."""
     cdef Leaf leaf
     cdef Batch batch
     cdef Py_ssize_t first = len(tree.leaves)
     cdef bint all_know = True
     for leaf in numbers:
-        all_know &= tree.root >= EACH_A_SHARE or not 0 < leaf.number.dtype < FLOAT16
+        all_know &= call.dest >= EACH_A_SHARE or not 0 < leaf.number.dtype < FLOAT16
         if leaf.value is not None and leaf.number.overflows(leaf.value):
             first = min(first, leaf.index)
     for batch in tree.batches:
-        if batch.array.is_in_doubt():
-            all_know, leaf = False, batch.first_wrapped()
+        if batch.array.is_in_doubt:
+            all_know, leaf = False, await first_wrapped(batch)
             first = first if leaf is None else min(first, leaf.index)
-    first = first if all_know else folded(call, first, min)
+    if not all_know:
+        first = await folded(call, first, min)
     if first < len(tree.leaves):
         call.settled, leaf = True, tree.leaves[first]
         dtype = leaf.given.dtype.name if leaf.number is None else DTYPES[leaf.number.dtype]
-        error = overflow(tree.op, dtype)
+        error = overflow_error(tree.op, dtype)
         paths.blame(error, leaf.path)
         raise error
-    return 0
 
 
 cdef int finish_totals(Tree tree, list numbers) except -1:
@@ -126,7 +146,7 @@ cdef int finish_totals(Tree tree, list numbers) except -1:
                 &no_strides[0] if batch.streams() else NULL, cnp.NPY_ARRAY_WRITEABLE,
             )
             data += 0 if batch.streams() else cnp.PyArray_NBYTES(part)
-            leaf.value = part = own_share(tree.call, part) if tree.root == EACH_A_SHARE else part
+            leaf.value = part = own_share(tree.call, part) if tree.call.dest == EACH_A_SHARE else part
             if not batch.streams():
                 finish_leaf(tree, leaf, batch.array, part)
     return 0
@@ -146,9 +166,9 @@ cdef int check_out(Tree tree) except -1:
     return 0
 
 
-cdef int finish_leaf(Tree tree, Leaf leaf, Operand operand, total) except -1:
+cdef int finish_leaf(Tree tree, Leaf leaf, Contribution contribution, total) except -1:
     try:
-        leaf.value = operand.finished(total, leaf.out)
+        leaf.value = contribution.finished(total, leaf.out)
     except Exception as error:  # the other ranks still need this one for the large batches
         leaf.value = error.payload if isinstance(error, Error) else None
         tree.fail(error, leaf.path)
@@ -162,32 +182,17 @@ cdef inline bint is_like(out, value) noexcept:
     )
 
 
-cdef int stream_batches(Call call, Tree tree) except -1:
-    cdef Leaf leaf
-    cdef Batch batch
-    cdef list batches = [batch for batch in tree.batches if batch.streams()]
-    if not batches:
-        return 0
-    cdef list targets = [target_of(call, tree, batch) for batch in batches]
-    protect_inputs([leaf for batch in batches for leaf in batch.leaves])
-    with np.errstate(all="ignore"):  # an error on one rank would leave the others waiting
-        for batch, target in zip(batches, targets):
-            batch.stream(target)
-    return 0
-
-
 cdef Cursor target_of(Call call, Tree tree, Batch batch):
     """Replace the stand-ins by memory, and return a cursor that drops what is not this rank's."""
     cdef Cursor cursor = Cursor.__new__(Cursor)
     cdef Leaf leaf
     cdef Stretch wanted
     cdef Py_ssize_t width = batch.array.dtype.itemsize
-    cdef int root = EACH_A_SHARE if tree.root == EACH_A_SHARE else EVERYONE
-    for leaf in [] if gets_nothing(call, tree.root) else batch.leaves:
+    for leaf in [] if gets_nothing(call) else batch.leaves:
         is_direct = tree.failure is None and type(leaf.out) is cnp.ndarray
         leaf.value = leaf.out if is_direct else new_like(leaf.value)
         if cnp.PyArray_SIZE(leaf.given):
-            wanted = wanted_by(call, leaf.given, root, call.rank)
+            wanted = share_of_elements(call, leaf.given, call.rank if call.dest == EACH_A_SHARE else -1)
             cursor.add_constant(None, "", wanted.start * width)
             add_native(cursor, leaf.value)
             cursor.add_constant(None, "", (cnp.PyArray_SIZE(leaf.given) - wanted.stop) * width)

@@ -1,7 +1,9 @@
-# The exact sum. Each rank adds up its part with no rounding, and the totals ride in the opening.
+# The exact sum. Each rank adds up its part with no rounding, and the totals go inline.
 #
-# Dtypes are compared in the cargo and not in the stamp, since an empty array or a Python number
+# Dtypes are compared in the inline data and not in the signature, since an empty array or a Python number
 # goes with any.
+#
+# Uses: views.pxi, call_state.pxi, signatures.pxi, handshake.pxi, operators.pxi, operands.pxi
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct NpyIter
@@ -34,7 +36,7 @@ cdef enum:  # what a sum returns, as in `class_of`
     A_FLOAT = 2
     A_COMPLEX = 3
 
-cdef enum:  # where the head of the cargo has the widest class of these, or 0 if there are none
+cdef enum:  # where the head of the inline data has the widest class of these, or 0 if there are none
     OF_ARRAYS, OF_NUMBERS, OF_NONZERO_NUMBERS, OF_EMPTY_ARRAYS
     HAVE_CLASHED  # whether two dtypes have
     DTYPE_AT  # a digest of the arrays' dtype
@@ -48,22 +50,22 @@ cdef tuple COMPLEX_TERMS = (None, None, np.dtype("c16"), np.dtype("G"))
 @cython.final
 @cython.internal
 @cython.no_gc
-cdef class Terms(Cargo):
+cdef class Terms(InlineData):
     """The total of the terms that this rank has heard of, and what kinds they were."""
 
     cdef ExactSum total
     cdef char head[HEAD_BYTES]
 
-    cdef int load(self, Outgoing message, Hop* hop) except -1:
+    cdef int load(self, Outgoing message) except -1:
         message.add_constant(None, self.head, HEAD_BYTES)
         return message.add_bytes(self.total.packed())
 
-    cdef int unload(self, char* theirs, size_t size, Hop* hop) except -1:
+    cdef int unload(self, const char* theirs, size_t size, const mpj_step* step) except -1:
         cdef int i
         if size < HEAD_BYTES or not self.total.add_packed(
-            theirs + HEAD_BYTES, size - HEAD_BYTES, hop.kind == GET_BACK
+            theirs + HEAD_BYTES, size - HEAD_BYTES, step.origin == MPJ_FROM_ALL
         ):
-            raise garbled(hop.partner)
+            raise garbled(step.channel.peer)
         if theirs[OF_ARRAYS]:
             if self.head[OF_ARRAYS] and memcmp(self.head + DTYPE_AT, theirs + DTYPE_AT, 8):
                 self.head[HAVE_CLASHED] = True
@@ -178,15 +180,7 @@ cdef void add_runs(ExactSum total, Runs* runs) noexcept nogil:
             return
 
 
-cdef object exact_sum(Call call, object given, object _, object __, object ___):
-    cdef FloatMode mode = use_default_float_mode()  # NumPy widens the terms
-    try:
-        return sum_exactly(call, given)
-    finally:
-        restore_float_mode(mode)
-
-
-cdef object sum_exactly(Call call, given):
+cdef int exact_sum(Call call, object given, object _, object __, object ___) except -1:
     cdef Terms terms = Terms.__new__(Terms)
     terms.total = ExactSum.__new__(ExactSum)
     if is_plain(given):
@@ -198,11 +192,16 @@ cdef object sum_exactly(Call call, given):
     else:
         given = cnp.PyArray_FROM_O(given) if is_numeric_scalar(given) else foreign.as_operand(given)
         terms.add_array(given, None)
-    agree(call, terms)
-    if terms.have_clashed():
-        raise signatures.disagreement(explain(call, f"{call.name}({terms_in_words(given)})"))
+    call.payload = given
+    return open_handshake(call, hooks_of(call, terms), exact_result)
+
+
+cdef object exact_result(Call call):
+    if (<Terms>call.data).have_clashed():
+        call.coroutine = raise_disagreement(call, f"{call.name}({terms_in_words(call.payload)})")
+        return None
     call.settled = True
-    return terms.result()
+    return (<Terms>call.data).result()
 
 
 cdef inline bint is_numeric_scalar(given) except -1:

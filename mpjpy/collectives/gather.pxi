@@ -1,30 +1,33 @@
-# Each rank sends a parcel to the root, or to all.
+# `gather` and `allgather`. Each rank has one block, for the root or for all.
+#
+# Uses: views.pxi, call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+#       long_blocks.pxi, joining.pxi
 
 
-cdef object gather(Call call, object part, object root, object axis, object out):
+cdef int gather(Call call, object part, object root, object axis, object out) except -1:
     call.root = checked_root(root, call.size)
     return collect(call, part, call.root, axis, out if call.rank == call.root else None)
 
 
-cdef object allgather(Call call, object part, object _, object axis, object out):
+cdef int allgather(Call call, object part, object _, object axis, object out) except -1:
     return collect(call, part, EVERYONE, axis, out)
 
 
-cdef object collect(Call call, part, int dest, axis, out):
-    cdef Post post = open_post(call, call.seating.riding)
-    prepared = None
-    if axis is None:
-        prepared = prepare(out)
-    else:
-        check_joined_out(out)
+cdef inline int collect(Call call, part, int dest, axis, out) except -1:
+    call.out, call.prepared, call.dest = out, prepared_out(call, out), dest
+    if axis is not None:
+        check_joined_out(call)
         call.form = part = selection_of(part, "part")
         call.axis = checked_axis(axis, part, "axis")
-    post.add(part, dest)
-    post.protect(part, out)
-    post.is_for_all = dest == EVERYONE
-    post.go_round(call, dest == EVERYONE or dest == call.rank)
-    if dest != EVERYONE and dest != call.rank:
-        send_large(call, post, dest)
-        finish_round(call)
-        return None
-    return listed(call, post, out, prepared) if axis is None else joined(call, post, call.axis, out)
+    clear_blocks(call, call.owner.inline_limit)
+    call.payload = part
+    add_block(call, part, dest)
+    return open_handshake(
+        call, &call.held.base, join_blocks if dest in (EVERYONE, call.rank) else send_to_root
+    )
+
+
+cdef object send_to_root(Call call):
+    if call.long_blocks is not None:
+        start_long_blocks(call, schedule_for(call.owner, GATHER, call.root))
+        call.then = no_result

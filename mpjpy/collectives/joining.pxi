@@ -1,41 +1,118 @@
-# Makes one result of a parcel from each rank: a list, or a concatenation.
+# Makes one result of a block from each rank: a list, or a concatenation.
 #
-# Parcels land in `out` directly only if all are known to fit, so a mismatch leaves it untouched.
+# Blocks land in `out` directly only if all are known to fit, so a mismatch leaves it untouched.
+#
+# Uses: views.pxi, call_state.pxi, schedules.pxi, blocks.pxi, long_blocks.pxi
+
+cdef enum:
+    EACH_ITS_OWN = -2  # the `dest` of an alltoall
 
 
-cdef list headers_of(Call call, Post post):
-    """Return the header of each parcel's array, or None for one that is not a single array."""
-    cdef Parcel parcel
-    return [header_of_parcel(parcel) for parcel in post.arrived[:call.size]]
+cdef object join_blocks(Call call):
+    sort_blocks(call)
+    if fill_at_once(call, call.out, call.axis):
+        if start_long_moves(call):
+            call.then = filled_out
+        return call.out
+    if call.out is None and call.axis < 0 and not expect_blocks(call, None):
+        return values_of(call, None)
+    call.coroutine = listed(call) if call.axis < 0 else joined(call)
 
 
-cdef bint fill_at_once(Call call, Post post, out, int axis) except -1:
-    """Unpack small arrays into the rows of `out`, or along its `axis`, if they fill it exactly."""
+cdef object filled_out(Call call):
+    return call.out
+
+
+cdef bint start_long_moves(Call call) except -1:
+    """Start the schedule for the long blocks, and tell whether this rank has any to move."""
+    if call.long_blocks is None and call.receivers is None:
+        return False
+    cdef Algorithm algorithm = ALLGATHER if call.dest == EVERYONE else ALLTOALL if call.dest < 0 else GATHER
+    start_long_blocks(call, schedule_for(call.owner, algorithm, call.dest))
+    return True
+
+
+cdef bint expect_blocks(Call call, outs) except -1:
+    """Have each long block go into its prepared `out`. Tell whether this rank has any to move."""
+    cdef int source
+    for source in range(call.size):
+        if not call.arrived[source].is_whole:
+            expect_block(call, call.arrived[source], None if outs is None else outs[source])
+    return call.long_blocks is not None or call.receivers is not None
+
+
+cdef list values_of(Call call, outs):
+    """Return the value from each rank, once all have arrived. The payload of an error has them all."""
+    cdef list values = [None] * call.size
+    cdef int source
+    call.settled, failure = True, None
+    for source in range(call.size):
+        try:
+            values[source] = value_of(call, call.arrived[source], None if outs is None else outs[source])
+        except Error as error:
+            values[source] = error.payload
+            failure = failure or error
+    if failure is not None:
+        failure.payload = values
+        raise failure
+    return values
+
+
+async def received(Call call, outs):
+    """Move the long blocks, and return the value from each rank, in its prepared `out`."""
+    if expect_blocks(call, outs):
+        start_long_moves(call)
+        await call
+    return values_of(call, outs)
+
+
+cdef list headers_of(Call call):
+    """Return the header of each block's array, or None for one that is not a single array."""
+    cdef mpj_block block
+    return [header_of_block(block) for block in call.arrived[:call.size]]
+
+
+cdef bint fill_at_once(Call call, out, int axis) except -1:
+    """Tell whether the blocks are arrays that fill the rows of `out`, or its `axis`, exactly.
+
+    If so, unpack the short ones, and have the long ones go there.
+    """
     cdef Py_ssize_t shape[MAX_AXES]
     cdef Py_ssize_t start, length = 1
-    cdef ArrayHeader header
-    cdef Parcel parcel
+    cdef ArrayHeader header = None
+    cdef mpj_block* block
     cdef int source, writes
-    if type(out) is not cnp.ndarray or post.large or (<cnp.ndarray>out).ndim <= max(axis, 0):
+    if type(out) is not cnp.ndarray or (<cnp.ndarray>out).ndim <= max(axis, 0):
         return False
     for writes in range(2):
         start = 0
         for source in range(call.size):
-            parcel = post.arrived[source]
-            header = header_of_parcel(parcel) if parcel.whole else None
+            block = &call.arrived[source]
+            if header is None or not has_same_header(block, call.arrived + (source or call.size) - 1, header):
+                header = header_of_block(block[0])
             if header is None or header.ndim <= axis:
                 return False
             if axis >= 0:
                 length = header.extents[axis]
             view = part_at(out, axis, start, length, shape)
-            if writes:
-                header.move(view, parcel.data + FRAME_BYTES + header.size, True)
-            elif not header.suits(view):
-                return False
+            if not writes:
+                if not header.suits(view):
+                    return False
+            elif block.is_whole:
+                header.move(view, block.data + FRAME_BYTES + header.size, True)
+            else:
+                add_receiver(call, source, header.layout_of(out, view))
             start += length
         if start != (<cnp.ndarray>out).shape[max(axis, 0)]:
             return False
     return True
+
+
+cdef inline bint has_same_header(mpj_block* block, mpj_block* other, ArrayHeader header) noexcept:
+    """`header` is that of `other`."""
+    return block.size == other.size and block.is_whole == other.is_whole and (
+        not memcmp(block.data, other.data, FRAME_BYTES + header.size)
+    )
 
 
 cdef bint all_fit(list headers, outs) except -1:
@@ -55,24 +132,23 @@ cdef inline bint adds_parts(outs) except -1:
     return False
 
 
-cdef object listed(Call call, Post post, out, prepared):
+async def listed(Call call):
     """Return the list of what each rank sent; or `out`, if that is an array with a row for each."""
+    out, prepared = call.out, call.prepared
     if out is None:
-        return unwrap(call, post, None)
-    if fill_at_once(call, post, out, -1):
-        return out
+        return await received(call, None)
     stacked = out if type(out) is cnp.ndarray else None if type(out) is list else foreign.stacked(out)
     cdef bint is_array = type(stacked) is cnp.ndarray and (<cnp.ndarray>stacked).ndim
     items = rows_of(stacked) if is_array else out if stacked is None else stacked
     if stacked is not None:
         prepared = items if is_array else prepare(items)
     # What is relayed is read back from `out`, so its items must not overwrite each other.
-    if all_fit(headers_of(call, post), prepared) and not adds_parts(items) and not (
-        post.is_for_all and stacked is None and call.size > 2 and share_memory(tuple(prepared))
+    if all_fit(headers_of(call), prepared) and not adds_parts(items) and not (
+        call.dest == EVERYONE and stacked is None and call.size > 2 and share_memory(tuple(prepared))
     ):
-        values = unwrap(call, post, prepared)
+        values = await received(call, prepared)
     else:
-        values = unwrap(call, post, None)
+        values = await received(call, None)
         if is_array and (<cnp.ndarray>stacked).ndim == 1:
             values = [np.asarray(one) if isinstance(one, np.ScalarType) else one for one in values]
         values = assign(values, items, call.context.pickle)
@@ -81,11 +157,11 @@ cdef object listed(Call call, Post post, out, prepared):
     return foreign.stored(stacked, out) if stacked is not out else out
 
 
-cdef object joined(Call call, Post post, int axis, out):
+async def joined(Call call):
     """Return what each rank sent, as `np.concatenate` joins it."""
-    if fill_at_once(call, post, out, axis):
-        return out
-    cdef list headers = headers_of(call, post), lengths = []
+    cdef int axis = call.axis
+    out = call.out
+    cdef list headers = headers_of(call), lengths = []
     cdef ArrayHeader header, first = headers[0]
     cdef Py_ssize_t total = 0
     check_joinable(headers, call.rank, axis)
@@ -93,7 +169,7 @@ cdef object joined(Call call, Post post, int axis, out):
         if header is None or first is None or (
             header.wire_type.digest != first.wire_type.digest
         ):  # texts of several widths, or structs with strings or data
-            whole = concatenated(unwrap(call, post, None), axis)
+            whole = concatenated(await received(call, None), axis)
             is_structs = whole.dtype.hasobject and whole.dtype.names is not None
             return deliver(whole.view(Records) if is_structs else whole, out, call.context.pickle)
         lengths.append(header.extents[axis])
@@ -103,17 +179,19 @@ cdef object joined(Call call, Post post, int axis, out):
         parts = cut(target, axis, lengths)
         parts = parts if type(target) is cnp.ndarray else prepare(parts)
         if all_fit(headers, parts):
-            unwrap(call, post, parts)
+            await received(call, parts)
             return out
     whole = np.empty(with_length(first.shape, axis, total), first.wire_type.dtype)
-    if not fill_at_once(call, post, whole, axis):
-        unwrap(call, post, cut(whole, axis, lengths))
+    if not fill_at_once(call, whole, axis):
+        raise garbled(call.rank)
+    if start_long_moves(call):
+        await call
     call.settled = True
     return deliver(whole, out)
 
 
 cdef int check_joinable(list headers, int rank, int axis) except -1:
-    """The stamps have agreed on the other extents, so only a faulty rank has others."""
+    """The signatures have agreed on the other extents, so only a faulty rank has others."""
     cdef ArrayHeader header, own = headers[rank]
     cdef int source, i
     for source in range(0 if own is None else len(headers)):
@@ -141,7 +219,7 @@ cdef inline bint has_length(target, int ndim, int axis, Py_ssize_t length) excep
     return len(target.shape) == ndim and target.shape[axis] == length
 
 
-cdef int check_joined_out(out) except -1:
-    if out is not None and prepare(out) is not out:
-        foreign.host_target(out)
+cdef inline int check_joined_out(Call call) except -1:
+    if call.prepared is not call.out:
+        foreign.host_target(call.out)
     return 0

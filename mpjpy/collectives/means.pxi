@@ -1,6 +1,8 @@
 # The op "mean": a sum, which is divided before it is rounded to the dtype of the result.
+#
+# Uses: views.pxi, operators.pxi
 
-cdef cnp.dtype COMPLEX64_DTYPE = np.dtype("c8")
+cdef cnp.dtype INT64_DTYPE = np.dtype("i8")
 
 
 cdef int divide_in_place(cnp.ndarray total, Type type, int count) except -1:

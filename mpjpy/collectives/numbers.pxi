@@ -1,40 +1,25 @@
 # Reductions of one number. Integers are exact until the end, and floats round as arrays do.
 #
 # A Python number has no dtype of its own, and takes that of the other ranks if it fits.
+#
+# Uses: call_state.pxi, operators.pxi, operands.pxi, means.pxi
 
 cdef enum:
     NUMBER_BYTES = 8  # before the value: its dtype, its class, whether two have clashed, its rank
-
-cdef const char* KINDS = "bifc"
-cdef tuple CLASSES = (bool, int, float, complex)
-cdef list DTYPES = [None, *map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]
-cdef enum:
-    PYTHON = 0
-    BOOLEAN = 1
-    INT64 = 5
-    FLOAT16 = 10
-    FLOAT32 = 11
-    FLOAT64 = 12
-    COMPLEX64 = 13
-    COMPLEX128 = 14
-
-cdef dict NUMBERS = {np.dtype(code).type: DTYPES.index(code) for code in "?bBhHiIlLqQefdFD"}
-NUMBERS.update(dict.fromkeys(CLASSES, PYTHON))
-cdef list RANGES = [None, (0, 1)] + [(np.iinfo(d).min, np.iinfo(d).max) for d in DTYPES[2:FLOAT16]]
-cdef list LARGEST = [65504.0, FLT_MAX, DBL_MAX, FLT_MAX, DBL_MAX]  # np.finfo warns under flush-to-zero
 
 
 @cython.final
 @cython.internal
 @cython.no_gc
-cdef class Number(Operand):
+cdef class Number(Contribution):
     """Values are Python numbers, or (number, rank). `dtype` indexes DTYPES, as does its `own`."""
 
+    cdef object total
     cdef int dtype, own
     cdef bint clashed, is_array
     cdef char packed[NUMBER_BYTES + 16]
 
-    cdef int load(self, Outgoing message, Hop* hop) except -1:
+    cdef int load(self, Outgoing message) except -1:
         number, rank = self.total if self.op.located else (self.total, 0)
         cdef char* head = self.packed
         cdef Py_ssize_t size = NUMBER_BYTES + (16 if type(number) is complex else 8)
@@ -51,9 +36,9 @@ cdef class Number(Operand):
         message.add_constant(None, head, NUMBER_BYTES)
         return message.add_bytes(number.to_bytes(number.bit_length() // 8 + 2, "little", signed=True))
 
-    cdef int unload(self, char* head, size_t size, Hop* hop) except -1:
+    cdef int unload(self, const char* head, size_t size, const mpj_step* step) except -1:
         if not is_number(<unsigned char*>head, size, self.op):
-            raise garbled(hop.partner)
+            raise garbled(step.channel.peer)
         if head[1] > 1:
             theirs = get_float(head + NUMBER_BYTES)
             if head[1] == 3:
@@ -65,14 +50,17 @@ cdef class Number(Operand):
             theirs = theirs if head[1] else bool(theirs)
         if self.op.located:
             theirs = theirs, get_uint(head + 4, 4, False)
-        if hop.kind == GET_BACK:
+        if step.origin == MPJ_FROM_ALL:
             self.total, self.dtype, self.clashed = theirs, head[0], head[2]
             return 0
         self.clashed |= head[2] or self.dtype and head[0] and self.dtype != head[0]
         self.dtype = self.dtype or head[0]
-        lower, higher = (theirs, self.total) if hop.from_below else (self.total, theirs)
+        lower, higher = (theirs, self.total) if step.origin == MPJ_FROM_LOWER else (self.total, theirs)
         self.total = self.join(lower, higher)
         return 0
+
+    cdef object inline_total(self):
+        return self.total
 
     cdef object join(self, lower, higher):
         if self.clashed:
@@ -117,14 +105,15 @@ cdef class Number(Operand):
         return rounded(op.code, lower, higher, self.dtype in (FLOAT16, FLOAT32, COMPLEX64))
 
     cdef bint has_clashed(self) except -1:
-        """After the opening: tell, as every rank does, that the numbers have not fitted together."""
+        """After the handshake: tell, as every rank does, that the numbers have not fitted together."""
         number = self.total[0] if self.op.located else self.total
         return self.clashed or 0 < self.dtype < FLOAT16 and type(number) in (float, complex)
 
-    cdef object clash(self, Call call, str where):
+    cdef str clash(self, Call call, str where):
+        """Return this rank's call in words."""
         own = self.value[0] if self.op.located else self.value
         kind = DTYPES[self.own] if self.own else f"the Python {type(own).__name__} {own!r:.30}"
-        return signatures.disagreement(explain(call, f"{call.name}(op={self.op.name}, {kind}{where})"))
+        return f"{call.name}(op={self.op.name}, {kind}{where})"
 
     cdef bint overflows(self, value) except -1:
         if not 0 < self.dtype < FLOAT16 or self.op.code <= PROD and not self.op.is_exact:
@@ -187,10 +176,6 @@ cdef inline bint is_number(const unsigned char* head, size_t size, Operator op) 
     if head[1] == 3:
         return size == NUMBER_BYTES + 16 and (head[2] or not FLOAT16 <= head[0] <= FLOAT32)
     return size == NUMBER_BYTES + 8 or head[1] == 1
-
-
-cdef inline int class_of(number) noexcept:
-    return 2 if type(number) is float else 1 if type(number) is int else 3 * (type(number) is complex)
 
 
 cdef inline bint wins(Operator op, lower, higher) except -1:

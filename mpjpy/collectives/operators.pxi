@@ -1,7 +1,24 @@
-# The ops of reductions, under all the names that they have.
+# The ops of reductions, under all the names that they have, and the types of numbers that they take.
+#
+# Uses: no other file
 
-import operator
-import sys
+cdef const char* KINDS = "bifc"
+cdef tuple CLASSES = (bool, int, float, complex)
+cdef list DTYPES = [None, *map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]
+cdef enum:
+    PYTHON = 0
+    BOOLEAN = 1
+    INT64 = 5
+    FLOAT16 = 10
+    FLOAT32 = 11
+    FLOAT64 = 12
+    COMPLEX64 = 13
+    COMPLEX128 = 14
+
+cdef dict NUMBERS = {np.dtype(code).type: DTYPES.index(code) for code in "?bBhHiIlLqQefdFD"}
+NUMBERS.update(dict.fromkeys(CLASSES, PYTHON))
+cdef list RANGES = [None, (0, 1)] + [(np.iinfo(d).min, np.iinfo(d).max) for d in DTYPES[2:FLOAT16]]
+cdef list LARGEST = [65504.0, FLT_MAX, DBL_MAX, FLT_MAX, DBL_MAX]  # np.finfo warns under flush-to-zero
 
 
 @cython.final
@@ -95,24 +112,3 @@ cdef Operator mpi4pys_operator(mpi, op, given):
         found = users_operator(op)
         found.name, found.is_mpi4pys = f"MPI.{name}", True
     return found
-
-
-@cython.internal
-@cython.no_gc
-cdef class Operand(Cargo):
-    """One rank's input to a reduction, as a `value` in the form in which it is combined.
-
-    As cargo it becomes the `total` of all ranks, or learns what they must know of each other.
-    This rank's result is over `count` ranks.
-    """
-
-    cdef Operator op
-    cdef object value, total
-    cdef int count
-
-    cdef object join(self, lower, higher):
-        raise NotImplementedError
-
-    cdef object finished(self, total, out):
-        """Return the result that is to go into `out`, which is not written. `total` is used up."""
-        raise NotImplementedError

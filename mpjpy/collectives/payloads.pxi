@@ -1,23 +1,34 @@
 # Reductions whose op is a function of whole payloads, which may differ in type and shape.
+#
+# Uses: call_state.pxi, handshake.pxi, bcast.pxi, operators.pxi, operands.pxi, in_turn.pxi, trees.pxi,
+#       containers.pxi
 
 
-cdef object reduce_payloads(Call call, given, Operator op, int root, out):
-    cdef bint pickle = call.context.pickle
+cdef int open_payloads(Call call, given, Operator op, out) except -1:
     tree_for_out(call, out, out)  # a bad `out` is refused before any rank computes
-    value = functions.copied(given, pickle)
-    call.root, call.more = max(root, -1), f"op={op.name} on whole payloads"
-    agree(call, None)
-    apply = partial(
-        functions.applied_to_payloads, op.function, pickle, root == EACH_AN_EXCLUSIVE_PREFIX
-    )
-    if op.is_mpi4pys and root >= EACH_A_SHARE:
-        value = spread(call, combine_up_a_tree(call, apply, value), 0, None)
+    call.payload = functions.copied(given, call.context.pickle), op
+    call.more = f"op={op.name} on whole payloads"
+    return open_handshake(call, NULL, payloads_result)
+
+
+cdef object payloads_result(Call call):
+    call.coroutine = reduce_payloads(call, *call.payload, call.out)
+
+
+async def reduce_payloads(Call call, value, Operator op, out):
+    cdef bint pickle = call.context.pickle
+    apply = partial(functions.applied_to_payloads, op.function, pickle, call.dest == EACH_AN_EXCLUSIVE_PREFIX)
+    if op.is_mpi4pys and call.dest >= EACH_A_SHARE:
+        _, value = await combine_and_pass_on(
+            call, apply, value, rank_order.binomial_tree(call.rank, call.size)
+        )
+        value = await broadcast(call, value, 0)
     else:
-        value = values_in_turn(call, apply, value, root)
+        value = await values_in_turn(call, apply, value)
     call.settled = True
-    if gets_nothing(call, root):
+    if gets_nothing(call):
         return None
-    if root == EACH_A_SHARE:
+    if call.dest == EACH_A_SHARE:
         value = functions.share_of(value, call.rank, call.size)
     if out is None:
         return value
@@ -32,17 +43,6 @@ cdef object reduce_payloads(Call call, given, Operator op, int root, out):
 cdef Tree tree_for_out(Call call, result, out):
     """Pair the leaves of `result` with their places in `out`. Return None unless both are containers."""
     if is_container(result) and is_container(out):
-        return tree_of(call, result, None, EVERYONE, out)
+        return tree_of(call, result, None, out)
     prepare(tensors.viewed(out))
     return None
-
-
-cdef object combine_up_a_tree(Call call, apply, value):
-    """Return the result on rank 0, grouped by a binomial tree as mpi4py groups it."""
-    cdef int reach = 1
-    cdef list children = []
-    while not call.rank & reach and call.rank + reach < call.size:
-        children.append(call.rank + reach)
-        reach *= 2
-    parent = call.rank & call.rank - 1 if call.rank else None
-    return combine_and_pass_on(call, apply, value, children, parent)[1]

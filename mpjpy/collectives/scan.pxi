@@ -1,24 +1,36 @@
-# Results over the lower ranks, without this rank's value and with it.
+# The scans of numbers and other small contributions, which go inline with the packets of each round.
+#
+# Uses: call_state.pxi, schedules.pxi, handshake.pxi, operators.pxi, operands.pxi
 
 
-cdef tuple scan_by_doubling(Call call, Operand operand):
-    """Hillis and Steele's algorithm: the reach of each result doubles in each round."""
-    cdef int reach = 1
-    cdef Receive receive
-    before, total = None, operand.value
-    while reach < call.size:
-        if call.rank + reach < call.size:
-            send(call, call.rank + reach, total)
-        receive = expect(call, call.rank - reach, None) if call.rank >= reach else None
-        finish_round(call)
-        if receive is not None:
-            lower = receive.value()
-            if not has_form_of(lower, total):
-                raise garbled(call.rank - reach)
-            before = lower if before is None else operand.join(lower, before)
-            total = operand.join(lower, total)
-        reach *= 2
-    return before, total
+@cython.final
+@cython.internal
+cdef class Prefix(InlineData):
+    """The result over the lower ranks `before` this one, and the `total` that includes it."""
+
+    cdef Contribution contribution
+    cdef object before, total
+    cdef int rank
+
+    cdef int load(self, Outgoing message) except -1:
+        return message.add_bytes(encode(self.total, HOST_BIG).to_bytes())
+
+    cdef int unload(self, const char* data, size_t size, const mpj_step* step) except -1:
+        lower = decode_whole(data, size, None, self.rank, step.channel.peer, False)
+        if not has_form_of(lower, self.total):
+            raise garbled(step.channel.peer)
+        self.before = lower if self.before is None else self.contribution.join(lower, self.before)
+        self.total = self.contribution.join(lower, self.total)
+        return 0
+
+
+async def scanned(Call call, Contribution contribution):
+    """Return this rank's result of a `scan` or an `exscan`, or None."""
+    cdef Prefix prefix = Prefix.__new__(Prefix)
+    prefix.contribution, prefix.total, prefix.rank = contribution, contribution.value, call.rank
+    start_inline(call, schedule_for(call.owner, INLINE_SCAN, 0), FOLLOW_UP, hooks_of(call, prefix))
+    await call
+    return prefix.total if call.dest == EACH_A_PREFIX else prefix.before
 
 
 cdef bint has_form_of(theirs, own) except -1:
@@ -35,32 +47,3 @@ cdef bint has_form_of(theirs, own) except -1:
         if not has_form_of(one, other):
             return False
     return True
-
-
-cdef tuple combine_and_pass_on(Call call, apply, value, list givers, taker):
-    """Combine `value` with that of each giver in rank order, and send it to `taker`, if not None.
-
-    Return what came last, and what was sent. An error is raised on all ranks, once none waits.
-    """
-    cdef Receive receive
-    cdef int giver
-    cdef bint has_failed = False  # here or at a giver, whose stamp then says so
-    theirs = failure = None
-    for giver in givers:
-        receive = expect(call, giver, None)
-        finish_round(call)
-        has_failed |= receive.signature == DISAGREED
-        try:
-            theirs = receive.value()
-            if not has_failed:
-                value = apply(theirs, value) if giver < call.rank else apply(value, theirs)
-        except Exception as error:
-            has_failed, failure = True, error
-    if taker is not None:
-        frame = encode(None if has_failed else value, call.order, False, False, call.context.pickle)
-        call.send(taker, frame, PIPELINED, DISAGREED if has_failed else call.stamp)
-        finish_round(call)
-    if on_any_rank(call, failure is not None):
-        accounts = explain(call, call.name + f", whose op raised {failure!r}" * (failure is not None))
-        raise failure or signatures.disagreement(accounts)
-    return theirs, value

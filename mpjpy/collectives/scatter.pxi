@@ -1,44 +1,53 @@
-# The root sends a parcel to each rank.
+# `scatter`. The root has a block for each rank.
+#
+# Uses: views.pxi, call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+#       long_blocks.pxi
 
 
-cdef object scatter(Call call, object parts, object root, object axis, object out):
-    cdef Post post
+cdef int scatter(Call call, object parts, object root, object axis, object out) except -1:
     call.root = checked_root(root, call.size)
-    prepared = prepare(out)
+    call.out, call.prepared = out, prepared_out(call, out)
     if call.rank != call.root:
-        post = open_post(call, 0)
+        clear_blocks(call, 0)
     elif axis is None:
-        post = post_to_each(call, one_each(parts, call.size), -1, out)
+        add_block_for_each(call, one_each(parts, call.size), -1)
     else:
         whole = selection_of(parts, "parts")
-        post = post_to_each(call, whole, checked_axis(axis, whole, "axis"), out)
-    agree(call, post)
-    return take_share(call, prepared)
+        add_block_for_each(call, whole, checked_axis(axis, whole, "axis"))
+    return open_handshake(call, &call.held.base, scatter_blocks)
+
+
+cdef object scatter_blocks(Call call):
+    cdef mpj_block block = only_block(call, call.root)
+    if block.is_whole and call.long_blocks is None:
+        return scatter_result(call)
+    if not block.is_whole:
+        expect_block(call, block, call.prepared)
+    start_long_blocks(call, schedule_for(call.owner, SCATTER, call.root))
+    call.then = scatter_result
+
+
+cdef object scatter_result(Call call):
+    call.settled = True
+    return value_of(call, only_block(call, call.root), call.prepared)
 
 
 cdef ArrayHeader announce_shares(Call call, list arrays):
-    """Open a scatter of the root's `arrays`, and return what this rank has to make room for."""
-    cdef Post post = open_post(call, 0) if arrays is None else post_to_each(call, arrays, -1, None)
-    agree(call, post)
-    cdef ArrayHeader header = header_of_parcel(post.only_parcel())
+    """Open a blocking scatter of the root's `arrays`. Return what this rank has to make room for."""
+    if arrays is None:
+        clear_blocks(call, 0)
+    else:
+        add_block_for_each(call, arrays, -1)
+    open_handshake(call, &call.held.base, no_result)
+    wait_for_result(call)
+    cdef ArrayHeader header = header_of_block(only_block(call, call.root))
     if header is None:
         raise garbled(call.root)
     return header
 
 
 cdef object take_share(Call call, object prepared):
-    """End a scatter whose opening rounds are over."""
-    cdef Post post = <Post>call.post_office
-    cdef Parcel parcel = post.only_parcel()
-    cdef int step
-    taker = None
-    for step in range(1, 1 if post.large is None else call.size):
-        send_large(call, post, (call.rank + step) % call.size)
-        pace(call, 0)
-    if not parcel.whole and call.rank == call.root:
-        taker = poured(post.frame_for(call.rank), prepared)
-    elif not parcel.whole:
-        taker = expect(call, call.root, prepared)
-    finish_round(call)
-    call.settled = True
-    return opened(call, parcel, taker, prepared)
+    """End the scatter that `announce_shares` has opened."""
+    call.prepared = prepared
+    result = scatter_blocks(call)
+    return wait_for_result(call) if call.then else result

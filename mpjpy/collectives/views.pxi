@@ -1,4 +1,6 @@
 # Arrays and their views, made without Python's indexing.
+#
+# Uses: no other file
 
 cdef extern from "numpy/arrayobject.h":
     enum: NPY_USERDEF

@@ -5,7 +5,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.comm.members import Members, Reachable
 from mpjpy.engine import ANY_SOURCE, ANY_TAG, Context, PeerStats, Request, Status
 
@@ -240,6 +240,43 @@ class Comm:
         unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
         """
 
+    def ibarrier(self) -> Request:
+        """Start `barrier`, and return its Request.
+
+        Each non-blocking collective takes the arguments of its blocking form, less `timeout`, and
+        the request's `wait` gives the same result or error. The input may change as soon as the
+        call returns, but `out` must stay untouched until the request ends. All ranks start their
+        collectives in one order, and may wait for them in any.
+        """
+
+    def ibcast(self, payload: Any = None, root: int = 0, *, out: Any = None) -> Request:
+        """Start `bcast`, and return its Request."""
+
+    def iscatter(
+        self, parts: Any = None, root: int = 0, *, axis: int | None = None, out: Any = None
+    ) -> Request:
+        """Start `scatter`, and return its Request."""
+
+    def igather(
+        self, part: Any, root: int = 0, *, axis: int | None = None, out: Any = None
+    ) -> Request:
+        """Start `gather`, and return its Request."""
+
+    def iallgather(self, part: Any, *, axis: int | None = None, out: Any = None) -> Request:
+        """Start `allgather`, and return its Request."""
+
+    def ialltoall(self, parts: Any, *, out: Any = None) -> Request:
+        """Start `alltoall`, and return its Request."""
+
+    def iallreduce(self, array: Any, op: _Op = "sum", *, out: Any = None) -> Request:
+        """Start `allreduce`, and return its Request."""
+
+    def ireduce(self, array: Any, op: _Op = "sum", root: int = 0, *, out: Any = None) -> Request:
+        """Start `reduce`, and return its Request."""
+
+    def iexact_sum(self, array: Any) -> Request:
+        """Start `exact_sum`, and return its Request."""
+
     def share(
         self, array: Any = None, root: int = 0, *, timeout: float | None = None
     ) -> NDArray[Any]:
@@ -272,4 +309,4 @@ class Comm:
     def __exit__(self, *exception: object) -> None: ...
 
 def connect(context: Context, members: Reachable, rank: int, numbers: Sequence[int]) -> Comm: ...
-def collective(comm: Comm, name: str, timeout: float | None = None) -> Call: ...
+def collective(comm: Comm, name: str, timeout: float | None = None) -> Collective: ...

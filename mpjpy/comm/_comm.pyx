@@ -4,11 +4,11 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
-cimport mpjpy.collectives._collectives as builders
+cimport mpjpy.collectives._collectives as openers
 from mpjpy.codec._codec cimport (
     NEEDS_FULL_DECODER, PLAIN_FRAME_BYTES, Outgoing, encode, overlap, prepare, write_short,
 )
-from mpjpy.collectives._collectives cimport Call, begin, call_on, run
+from mpjpy.collectives._collectives cimport Collectives, Opener, begin, run_call, start_call
 from mpjpy.engine._engine cimport (
     ANY_RANK, BUFFERED, EVERY_TAG, NO_RANK, PIPELINED_COPY, REVOCABLE, ZERO_COPY, Context, Operation,
     Request, SendMode, check_destination, checked_timeout, complete_call, complete_sendrecv, iprobe,
@@ -191,45 +191,33 @@ cdef class Comm:
 
     def barrier(self, *, timeout=None):
         """Return once every rank has called it."""
-        _recording = record_call(self._context.engine, "barrier")
-        cdef Call call = begin(self.call, self.order, "barrier", timeout)
-        return run(call, builders.barrier, None, None, None, None)
+        return blocking(self, "barrier", openers.barrier, None, None, None, None, timeout)
 
     def bcast(self, payload=None, root=0, *, out=None, timeout=None):
         """Return the root's `payload` on every rank. Without `out`, the root keeps its object."""
-        _recording = record_call(self._context.engine, "bcast")
-        cdef Call call = begin(self.call, self.order, "bcast", timeout)
-        return run(call, builders.bcast, payload, root, None, out)
+        return blocking(self, "bcast", openers.bcast, payload, root, None, out, timeout)
 
     def scatter(self, parts=None, root=0, *, axis=None, out=None, timeout=None):
         """Return this rank's item of the root's `parts`.
 
         With `axis`, `parts` is one array, cut as `np.array_split` cuts; only the root needs it.
         """
-        _recording = record_call(self._context.engine, "scatter")
-        cdef Call call = begin(self.call, self.order, "scatter", timeout)
-        return run(call, builders.scatter, parts, root, axis, out)
+        return blocking(self, "scatter", openers.scatter, parts, root, axis, out, timeout)
 
     def gather(self, part, root=0, *, axis=None, out=None, timeout=None):
         """Return the list of every rank's `part` on the root, and None elsewhere.
 
         With `axis`, return them as `np.concatenate` joins them.
         """
-        _recording = record_call(self._context.engine, "gather")
-        cdef Call call = begin(self.call, self.order, "gather", timeout)
-        return run(call, builders.gather, part, root, axis, out)
+        return blocking(self, "gather", openers.gather, part, root, axis, out, timeout)
 
     def allgather(self, part, *, axis=None, out=None, timeout=None):
         """Like `gather`, with the result on every rank."""
-        _recording = record_call(self._context.engine, "allgather")
-        cdef Call call = begin(self.call, self.order, "allgather", timeout)
-        return run(call, builders.allgather, part, None, axis, out)
+        return blocking(self, "allgather", openers.allgather, part, None, axis, out, timeout)
 
     def alltoall(self, parts, *, out=None, timeout=None):
         """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
-        _recording = record_call(self._context.engine, "alltoall")
-        cdef Call call = begin(self.call, self.order, "alltoall", timeout)
-        return run(call, builders.alltoall, parts, None, None, out)
+        return blocking(self, "alltoall", openers.alltoall, parts, None, None, out, timeout)
 
     def redistribute(self, array, split_axis, concat_axis, *, out=None, timeout=None):
         """Turn an array that is spread along `concat_axis` into one spread along `split_axis`.
@@ -237,9 +225,9 @@ cdef class Comm:
         The new blocks are cut as `np.array_split` cuts. They stream from `array` into `out`,
         with no whole copy unless the two overlap.
         """
-        _recording = record_call(self._context.engine, "redistribute")
-        cdef Call call = begin(self.call, self.order, "redistribute", timeout)
-        return run(call, builders.redistribute, array, split_axis, concat_axis, out)
+        return blocking(
+            self, "redistribute", openers.redistribute, array, split_axis, concat_axis, out, timeout
+        )
 
     def allreduce(self, array, op="sum", *, out=None, timeout=None):
         """Combine every rank's array or scalar, element by element. All ranks get the same bits.
@@ -254,33 +242,23 @@ cdef class Comm:
         op such as `MPI.SUM` is its name on numbers, arrays and dicts. On a list, tuple, set,
         Counter or text it gives what mpi4py's `allreduce` gives. `out` may be `array`.
         """
-        _recording = record_call(self._context.engine, "allreduce")
-        cdef Call call = begin(self.call, self.order, "allreduce", timeout)
-        return run(call, builders.allreduce, array, op, None, out)
+        return blocking(self, "allreduce", openers.allreduce, array, op, None, out, timeout)
 
     def reduce(self, array, op="sum", root=0, *, out=None, timeout=None):
         """Like `allreduce`, with the result on the root and None elsewhere."""
-        _recording = record_call(self._context.engine, "reduce")
-        cdef Call call = begin(self.call, self.order, "reduce", timeout)
-        return run(call, builders.reduce, array, op, root, out)
+        return blocking(self, "reduce", openers.reduce, array, op, root, out, timeout)
 
     def reduce_scatter(self, array, op="sum", *, out=None, timeout=None):
         """Return this rank's part of the `allreduce`, cut along axis 0 as `np.array_split` cuts."""
-        _recording = record_call(self._context.engine, "reduce_scatter")
-        cdef Call call = begin(self.call, self.order, "reduce_scatter", timeout)
-        return run(call, builders.reduce_scatter, array, op, None, out)
+        return blocking(self, "reduce_scatter", openers.reduce_scatter, array, op, None, out, timeout)
 
     def scan(self, array, op="sum", *, out=None, timeout=None):
         """Return the reduction over ranks 0 to this one."""
-        _recording = record_call(self._context.engine, "scan")
-        cdef Call call = begin(self.call, self.order, "scan", timeout)
-        return run(call, builders.scan, array, op, None, out)
+        return blocking(self, "scan", openers.scan, array, op, None, out, timeout)
 
     def exscan(self, array, op="sum", *, out=None, timeout=None):
         """Return the reduction over the ranks before this one; None on rank 0."""
-        _recording = record_call(self._context.engine, "exscan")
-        cdef Call call = begin(self.call, self.order, "exscan", timeout)
-        return run(call, builders.exscan, array, op, None, out)
+        return blocking(self, "exscan", openers.exscan, array, op, None, out, timeout)
 
     def exact_sum(self, array, *, timeout=None):
         """Return the sum of all elements on all ranks, rounded once, as `math.fsum` would.
@@ -289,9 +267,49 @@ cdef class Comm:
         The result is a Python float, complex or int. Parts may differ in shape, but not in dtype
         unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
         """
-        _recording = record_call(self._context.engine, "exact_sum")
-        cdef Call call = begin(self.call, self.order, "exact_sum", timeout)
-        return run(call, builders.exact_sum, array, None, None, None)
+        return blocking(self, "exact_sum", openers.exact_sum, array, None, None, None, timeout)
+
+    def ibarrier(self):
+        """Start `barrier`, and return its Request.
+
+        Each non-blocking collective takes the arguments of its blocking form, less `timeout`, and the
+        request's `wait` gives the same result or error. The input may change as soon as the call
+        returns, but `out` must stay untouched until the request ends. All ranks start their
+        collectives in one order, and may wait for them in any.
+        """
+        return nonblocking(self, "ibarrier", openers.barrier, None, None, None, None)
+
+    def ibcast(self, payload=None, root=0, *, out=None):
+        """Start `bcast`, and return its Request."""
+        return nonblocking(self, "ibcast", openers.bcast, payload, root, None, out)
+
+    def iscatter(self, parts=None, root=0, *, axis=None, out=None):
+        """Start `scatter`, and return its Request."""
+        return nonblocking(self, "iscatter", openers.scatter, parts, root, axis, out)
+
+    def igather(self, part, root=0, *, axis=None, out=None):
+        """Start `gather`, and return its Request."""
+        return nonblocking(self, "igather", openers.gather, part, root, axis, out)
+
+    def iallgather(self, part, *, axis=None, out=None):
+        """Start `allgather`, and return its Request."""
+        return nonblocking(self, "iallgather", openers.allgather, part, None, axis, out)
+
+    def ialltoall(self, parts, *, out=None):
+        """Start `alltoall`, and return its Request."""
+        return nonblocking(self, "ialltoall", openers.alltoall, parts, None, None, out)
+
+    def iallreduce(self, array, op="sum", *, out=None):
+        """Start `allreduce`, and return its Request."""
+        return nonblocking(self, "iallreduce", openers.allreduce, array, op, None, out)
+
+    def ireduce(self, array, op="sum", root=0, *, out=None):
+        """Start `reduce`, and return its Request."""
+        return nonblocking(self, "ireduce", openers.reduce, array, op, root, out)
+
+    def iexact_sum(self, array):
+        """Start `exact_sum`, and return its Request."""
+        return nonblocking(self, "iexact_sum", openers.exact_sum, array, None, None, None)
 
     def share(self, array=None, root=0, *, timeout=None):
         """Return the root's `array`, read-only, in memory that the ranks of a node share.
@@ -338,6 +356,16 @@ cdef class Comm:
         return f"<Comm: rank {self.rank} of {self.size}{', closed' * self._context.closed}>"
 
 
+cdef inline object blocking(Comm comm, str name, Opener opener, first, second, third, out, timeout):
+    _recording = record_call(comm._context.engine, name)
+    return run_call(comm.collectives, comm.order, name, timeout, opener, first, second, third, out)
+
+
+cdef inline Request nonblocking(Comm comm, str name, Opener opener, first, second, third, out):
+    _recording = record_call(comm._context.engine, name)
+    return start_call(comm.collectives, comm.order, name, comm, opener, first, second, third, out)
+
+
 cdef Comm split_comm(Comm parent, str name, color, key, timeout):
     cdef Comm comm = splitting.split(
         parent._context, parent._members, lambda: collective(parent, name, timeout), connect, color, key
@@ -352,10 +380,10 @@ def connect(Context context not None, members, int rank, numbers):
     endpoint = members.endpoint  # the context outlives a dropped Comm, and must not keep its members
     context.attach(rank, len(numbers), lambda peer: (endpoint(peer), numbers[peer]))
     cdef Comm comm = Comm.__new__(Comm)
-    comm._context, comm._members, comm.call = context, members, call_on(context, members.nodes)
+    comm._context, comm._members, comm.collectives = context, members, Collectives(context, members.nodes)
     return comm
 
 
 def collective(Comm comm not None, str name, timeout=None):
     """Begin a collective that is written in Python, as a `with` block."""
-    return begin(comm.call, comm.order, name, timeout)
+    return begin(comm.collectives, comm.order, name, timeout)

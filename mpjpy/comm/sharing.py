@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from mpjpy.arena import map_file
 from mpjpy.codec import assign, deliver
-from mpjpy.collectives import Call, checked_root
+from mpjpy.collectives import Collective, checked_root
 from mpjpy.errors import UnsupportedTypeError
 from mpjpy.selections import as_array, fetched
 from mpjpy_system import host_identity, shared_file, shared_memory_folder
@@ -27,7 +27,9 @@ _MOST_OF_FREE_SPACE = 0.75  # MPI's own segments grow there, and die of SIGBUS i
 _Address = tuple[str, int]
 
 
-def share(begin: Callable[[], Call], rank: int, size: int, array: Any, root: Any) -> NDArray[Any]:
+def share(
+    begin: Callable[[], Collective], rank: int, size: int, array: Any, root: Any
+) -> NDArray[Any]:
     """`begin` starts a collective call."""
     with begin() as call:
         root, forms = checked_root(root, size), []
@@ -94,7 +96,7 @@ def _open(address: _Address) -> NDArray[np.uint8] | None:
     return None
 
 
-def _spread(call: Call, ranks: list[int], rank: int, array: NDArray[Any]) -> None:
+def _spread(call: Collective, ranks: list[int], rank: int, array: NDArray[Any]) -> None:
     """Fill `array` from the first of `ranks`, down a binomial tree."""
     place = ranks.index(rank)
     step = 1 << place.bit_length()

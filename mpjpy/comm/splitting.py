@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.comm.members import Members
 from mpjpy.engine import Context, close_context
 from mpjpy.errors import LimitError
@@ -17,7 +17,7 @@ _MPI_UNDEFINED = -32766  # in MPICH, in Open MPI and in MPI 5's ABI
 def split(
     parent: Context,
     everyone: Members,
-    begin: Callable[[], Call],
+    begin: Callable[[], Collective],
     connect: Callable[[Context, Members, int, Sequence[int]], _Comm],
     color: int | None,
     key: int,
@@ -42,7 +42,7 @@ def split(
 
 
 def _subset(
-    everyone: Members, begin: Callable[[], Call], ranks: list[int], numbers: list[int]
+    everyone: Members, begin: Callable[[], Collective], ranks: list[int], numbers: list[int]
 ) -> Members | None:
     """If the transport refuses on any rank, all collect their garbage and try once more."""
     for is_retry in False, True:

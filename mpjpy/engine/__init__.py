@@ -29,12 +29,14 @@ from mpjpy.engine._engine import (
 )
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.engine_errors import (
+    PAYLOAD_IN_USE,
     describe_part,
     describe_wait,
     first_of,
     is_library,
     name_ranks,
     step_never_waited_for,
+    unusable,
     users_frame,
 )
 from mpjpy.engine.lifecycle import (
@@ -56,6 +58,7 @@ __all__ = [
     "ANY_TAG",
     "CALLERS",
     "OWN_THREADS",
+    "PAYLOAD_IN_USE",
     "PROC_NULL",
     "RANK_THREADS",
     "Awaited",
@@ -95,6 +98,7 @@ __all__ = [
     "step_never_waited_for",
     "stop_engine",
     "take_arrived_messages",
+    "unusable",
     "users_frame",
     "wait_all",
     "wait_any",

@@ -1,7 +1,7 @@
 # The engine's data types, and the functions that other extensions may call. A field that has no
 # comment here is explained in its class's docstring, in the file that the heading names.
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from mpjpy.arena._arena cimport Block
 from mpjpy.codec._codec cimport Incoming, Outgoing
@@ -15,6 +15,9 @@ cdef extern from "mpjpy/engine/platform.h" nogil:
     void release "mpj_release"(char* word, uint32_t value)
     void fence "mpj_fence"()
     double now "mpj_now"()
+    uint16_t le16 "mpj_le16"(uint16_t value)
+    uint32_t le32 "mpj_le32"(uint32_t value)
+    uint64_t le64 "mpj_le64"(uint64_t value)
     void eventcount_init "mpj_eventcount_init"(EventCount* eventcount)
     void eventcount_signal "mpj_eventcount_signal"(EventCount* eventcount)
     void eventcount_wait "mpj_eventcount_wait"(EventCount* eventcount, uint32_t seen, double seconds)
@@ -44,7 +47,6 @@ cdef enum:
     COLLECTIVE_TAG = -2  # plans take the tags below it, and the program has those from 0 up
     FOREVER = -1
     ANNOUNCED_BYTES = 1 << 17  # in a profile, a receiver tells the sender when it opens such a payload
-    RUN_SHIFT = 16  # above it, a plan's signature is the number of the run
     NOTIFY_ALL_RANKS = 9  # on a communicator of up to so many ranks, all get every close notice
     COUNTER_BYTES = 256
     FIFO_BYTES = 1 << 20
@@ -147,6 +149,10 @@ cdef class Endpoint(ListNode):
     cdef Py_ssize_t credit_limit, credits_used  # of this rank as the sender
     cdef Py_ssize_t credits_granted, credits_to_return  # of this rank as the receiver
     cdef dict awaiting_ack  # sends, by serial number
+    cdef Py_ssize_t direct_route_bytes
+    cdef const mpj_mpi* mpi
+    cdef int mpi_rank, tags_left
+    cdef size_t fragment_bytes
 
     cdef bint is_congested(self, size_t size) noexcept
     cdef char* reserve(self, size_t size, bint control) except NULL
@@ -155,6 +161,9 @@ cdef class Endpoint(ListNode):
     cdef void consume(self, size_t size) noexcept
     cdef Transfer send_payload(self, Cursor cursor, SendMode mode, bint swapped, size_t credit)
     cdef Transfer receive_payload(self, RendezvousDescriptor descriptor, Cursor cursor, bint allow_zero_copy)
+    cdef Block share_memory(self, Py_ssize_t size, uint64_t* place)
+    cdef object find_memory(self, uint64_t place, uint64_t size, char** address)
+    cdef void wake_peer(self) noexcept
 
 
 cdef class MessageHandler:
@@ -292,7 +301,7 @@ cdef class Engine:
     # An error of MPI's, which every later step raises: a request that has failed passes its next test.
     cdef object transport_error
     cdef readonly uint64_t events  # counts all that may have ended a wait
-    cdef readonly uint64_t messages_sent, bytes_sent, controls_sent
+    cdef readonly uint64_t task_moves, controls_sent
 
     # The lock.
     cdef uint32_t next_ticket, now_serving
@@ -305,6 +314,8 @@ cdef class Engine:
     cdef LinkedList to_buffer  # unexpected messages whose senders still wait
     cdef LinkedList discarded  # messages for closed contexts, whose payloads must be drained
     cdef Py_ssize_t posted_receives, opening
+    cdef LinkedList task_queues  # those that have tasks
+    cdef public object direct_routes  # mpjpy/schedule's account of them
 
     # Flow control.
     cdef readonly Py_ssize_t buffered_bytes
@@ -377,6 +388,7 @@ cdef class Context(ListNode):
     cdef public object purpose  # for reports, if it belongs to no Comm of the program's
     cdef public object call  # the name of the collective under way, or None
     cdef readonly uint64_t collectives  # how many have ended
+    cdef readonly object task_queues  # a WeakSet of all that it has
 
     # Dropped requests.
     cdef bint has_dropped_requests
@@ -402,7 +414,7 @@ cdef class Context(ListNode):
     cdef void defer_close(self) noexcept
 
 
-# operations.pxi, receive_operation.pxi, schedules.pxi and requests.pxi
+# operations.pxi, receive_operation.pxi, tasks.pxi and requests.pxi
 
 cdef class Operation(QueueEntry):
     cdef readonly Context context
@@ -435,7 +447,6 @@ cdef class Receive(Operation):
     cdef Incoming incoming
     cdef bytes prefix
     cdef uint64_t signature, nbytes, serial
-    cdef uint64_t run, missed
 
     cdef bint unpack_eager(self, const char* frame, size_t size, uint64_t signature) except -1
     cdef Cursor open(self, bytes prefix)
@@ -446,15 +457,15 @@ cdef class OperationGroup(Operation):
     cdef Py_ssize_t finished, outstanding
 
 
-cdef class Schedule(OperationGroup):
-    cdef Send spare_send
+cdef class Task(Operation):
+    cdef bint is_flowing  # the message that it waits for has begun to move
 
-    cdef int post(self, int peer, Receive step) except -1
-    cdef void open(self, Context context, int tag) noexcept
-    cdef int send(self, int peer, Outgoing frame, SendMode mode, uint64_t signature) except -1
-    cdef int receive(self, int peer, Receive step) except -1
-    cdef int end_round(self) except -1
-    cdef int cancel_receives(self) except -1
+
+cdef class TaskQueue(ListNode):
+    cdef readonly list tasks
+    cdef object __weakref__
+
+    cdef bint advance(self) except -1
 
 
 cdef class RequestBase(ListNode):
@@ -478,6 +489,9 @@ cdef Send start_send(
 cdef Operation start_receive(
     Context context, int source, int tag, object out, object status, RequestBase request=*
 )
+cdef int post_receive(Receive receive) except -1
+cdef bint cancel_receive(Receive receive, object error) except -1
+cdef bint has_credit(Endpoint endpoint, uint64_t size) noexcept
 cdef object new_destination(Engine engine, object out, Operation step)
 cdef int check_destination(Engine engine, int source, object out) except -1
 cdef int check_step(Engine engine, Operation step, tuple fields) except -1
@@ -499,11 +513,16 @@ cdef object receive_short(Context context, int source, int tag, object out)
 cdef object complete_sendrecv(Operation send, int source, int tag, object out, object status, double timeout)
 cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)
-cdef int count_received(Receive receive) except -1
+
+# Ending operations, and work in the background.
+cdef void end_operation(Operation operation, object error) noexcept
+cdef int call_later(Engine engine, function, tuple arguments) except -1
+cdef int poll_transfer(Engine engine, Transfer transfer) except -1
+cdef void wake_progress_thread(Engine engine) noexcept
+cdef bint has_work(Engine engine) noexcept
 
 # Failures.
 cdef object interrupt_in(object error)
-cdef int keep_payload(Send send, object error) except -1
 cdef int break_context(Context context, str reason, bint after_peer_error) except -1
 cdef int raise_failures(Context context) except -1
 cdef object timed_out(Operation operation, double timeout, Request request)

@@ -13,6 +13,7 @@ from typing import (
     final,
     type_check_only,
 )
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from mpjpy.engine.departures import Departures
 from mpjpy.engine.notices import Absence, CloseNotice
 from mpjpy.engine.observers import Collector, DeadlockDetector
 from mpjpy.engine.overlaps import PlanStep
+from mpjpy.schedule import Channel
 
 _R = TypeVar("_R")
 _T = TypeVar("_T")
@@ -82,9 +84,9 @@ class Engine:
     oversubscribed: bool
     contexts: dict[int, Context]
     events: int
-    messages_sent: int
-    bytes_sent: int
+    task_moves: int
     controls_sent: int
+    direct_routes: object
     only_thread: int
     buffered_bytes: int
     destinations: Destinations
@@ -106,6 +108,8 @@ class Engine:
     def __init__(self, *refused: Never) -> None: ...
     @property
     def idle(self) -> bool: ...
+    @property
+    def busy_queues(self) -> list[TaskQueue]: ...
     @property
     def inherited(self) -> bool: ...
 
@@ -136,6 +140,7 @@ class Context:
     purpose: str | None
     call: str | None
     collectives: int
+    task_queues: WeakSet[TaskQueue]
     failures: list[Exception]
     dropped_steps: dict[int, bool]
     closed: bool
@@ -158,7 +163,14 @@ class Operation(QueueEntry):
     needs_any: ClassVar[bool]
     context: Context | None
     done: bool
-    def unfinished(self) -> list[Send | Receive | Probe]: ...
+    def unfinished(self) -> list[Send | Receive | Probe | Channel]: ...
+
+@disjoint_base
+class TaskQueue:
+    tasks: list[Operation]
+    def awaited_before_sending(self) -> list[Send | Receive | Channel]: ...
+    def leave_direct_routes(self) -> None: ...
+    def close(self, error: Exception) -> None: ...
 
 @final
 class Send(Operation):

@@ -37,7 +37,7 @@ import os
 import sys
 from collections import deque
 from threading import get_native_id
-from weakref import ref
+from weakref import WeakSet, ref
 
 from mpjpy import settings
 from mpjpy.arena import message_arena
@@ -85,6 +85,7 @@ include "matching.pxi"
 include "engine.pxi"
 include "context.pxi"
 include "operations.pxi"
+include "tasks.pxi"
 include "recorder.pxi"
 
 # The protocol.
@@ -100,7 +101,6 @@ include "departures.pxi"
 include "progress.pxi"
 include "sending.pxi"
 include "sender_buffering.pxi"
-include "schedules.pxi"
 
 # Waiting.
 include "progress_thread.pxi"

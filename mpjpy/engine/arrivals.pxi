@@ -5,9 +5,6 @@
 # and that ends the receive. Any other message is only matched here, because finding its place in
 # `out` can run Python code. Its receive joins the engine's `to_open`, and rendezvous.pxi continues.
 #
-# The signature of a plan's message includes the number of its run. A receive never takes a message
-# of another run, so a rank that skips or adds a step cannot shift the later steps.
-#
 # Uses: message_header.pxi, transport.pxi, matching.pxi, engine.pxi, context.pxi, operations.pxi,
 #       credits.pxi, unexpected.pxi, receive_operation.pxi
 
@@ -23,10 +20,6 @@ cdef int message_arrived(
             context.connected_peers[header.source] = endpoint
         if context.posted.length:
             receive = <Receive>find_receive(context.posted, header.source, header.tag)
-    while receive is not None and compare_runs(receive, header.tag, header.argument) > 0:
-        unpost(receive)
-        end_without_message(receive)
-        receive = <Receive>find_receive(context.posted, header.source, header.tag)
     if receive is not None and not header.flags and receive.unpack_eager(data, size, header.argument):
         endpoint.received += 1
         receive.serial = endpoint.received
@@ -47,8 +40,6 @@ cdef int message_arrived(
         message.number = context.unexpected.last_number
         if receive is None:
             add_unexpected(context, message)
-        elif compare_runs(receive, header.tag, header.argument):
-            match_message(engine, receive_for_earlier_run(receive, header.argument), message)
         else:
             unpost(receive)
             match_message(engine, receive, message)
@@ -60,21 +51,15 @@ cdef int post_receive(Receive receive) except -1:
     """Match `receive` with the oldest unexpected message that fits, or queue it. Takes the lock."""
     cdef Context context = receive.context
     cdef Engine engine = context.engine
-    receive.pickle = context.pickle and receive.tag >= COLLECTIVE_TAG  # a plan has only arrays
+    receive.pickle = context.pickle
     if receive.peer >= 0:
         receive.endpoint = peer_of(context, receive.peer).endpoint
     engine.lock()
     cdef Message message = find_message(context.unexpected, receive.peer, receive.tag)
     try:
-        while message is not None and compare_runs(receive, message.tag, message.signature) < 0:
-            match_message(engine, receive_for_earlier_run(receive, message.signature), message)
-            remove_message(context.unexpected, message)
-            message = find_message(context.unexpected, receive.peer, receive.tag)
         if message is None:
             add_receive(context.posted, receive)
             engine.posted_receives += 1
-        elif compare_runs(receive, message.tag, message.signature):
-            end_without_message(receive)
         elif not (message.flags or message.payload.size or message.description.size) and (
             receive.unpack_eager(PyBytes_AS_STRING(message.prefix), message.size, message.signature)
         ):
@@ -148,23 +133,3 @@ cdef void match_message(Engine engine, Receive receive, Message message) noexcep
     engine.events += 1
     if not message.open_transfers:
         list_add(&engine.to_open, receive)
-
-
-cdef inline int compare_runs(Receive receive, int tag, uint64_t signature) noexcept:
-    """Return -1 for a plan's message of an earlier run than `receive`'s, 1 for a later run, else 0."""
-    if tag >= COLLECTIVE_TAG:
-        return 0
-    return (signature >> RUN_SHIFT > receive.run) - (signature >> RUN_SHIFT < receive.run)
-
-
-cdef Receive receive_for_earlier_run(Receive receive, uint64_t signature):
-    """Return a receive that drops the message of an earlier run, and note that run in `receive`."""
-    cdef Receive other = Receive.__new__(Receive)
-    other.context, receive.missed = receive.context, signature >> RUN_SHIFT
-    return other
-
-
-cdef void end_without_message(Receive receive) noexcept:
-    """End a plan's receive whose peer sent nothing in this run, and has gone on to a later one."""
-    receive.missed = receive.run
-    end_operation(receive, None)

@@ -41,6 +41,7 @@ def drop_unfinished_work(Engine engine):
     """Free all that a stopped engine still holds. The garbage collector does not see these lists."""
     engine.lock()
     empty_list(&engine.transfers)
+    empty_list(&engine.task_queues)
     empty_list(&engine.to_open)
     empty_list(&engine.discarded)
     empty_list(&engine.dropped_operations)

@@ -65,6 +65,8 @@ def close_context(context: Context, reason: str) -> list[Exception]:
     engine = context.engine
     if context.number not in engine.contexts:
         return []
+    for queue in list(context.task_queues):
+        queue.close(WrongStateError("the communicator was closed before the operation ended"))
     mark_closed(context)
     messages, receives = context.unexpected.entries(), context.posted.entries()
     refused = defaultdict(list)

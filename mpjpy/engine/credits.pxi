@@ -18,7 +18,7 @@ cdef inline Py_ssize_t credit_cost(Endpoint endpoint, uint64_t size) noexcept:
     return MESSAGE_OVERHEAD + min(size, <uint64_t>endpoint.max_credit_cost)
 
 
-cdef inline bint has_credit(Endpoint endpoint, uint64_t size) noexcept:
+cdef bint has_credit(Endpoint endpoint, uint64_t size) noexcept:
     return endpoint.credits_used + credit_cost(endpoint, size) <= endpoint.credit_limit
 
 

@@ -3,7 +3,12 @@
 # Waits call these functions often, so each one only filters out the operations that cannot be
 # affected. The caller does not hold the lock.
 #
-# Uses: context.pxi, operations.pxi, receive_operation.pxi, arrivals.pxi
+# Uses: context.pxi, operations.pxi, tasks.pxi, receive_operation.pxi, arrivals.pxi
+
+
+cdef list engine_parts(Task task):
+    """A rank closes its direct routes before it leaves, so a task ends up waiting in the engine."""
+    return [part for part in task.unfinished() if isinstance(part, Operation)]
 
 
 cdef int fail_if_peer_left(Operation operation) except -1:
@@ -13,8 +18,14 @@ cdef int fail_if_peer_left(Operation operation) except -1:
         for member in (<OperationGroup>operation).members[(<OperationGroup>operation).finished:]:
             fail_if_peer_left(member)
         return 0
-    if context is None or context.first_departure is None or operation.ready() or not (
-        operation.peer in context.departed or operation.tag == COLLECTIVE_TAG
+    if context is None or context.first_departure is None or operation.ready():
+        return 0
+    if isinstance(operation, Task):
+        for part in engine_parts(operation):
+            fail_if_peer_left(part)
+        return 0
+    if not (
+        operation.peer in context.departed
         or operation.peer == ANY_RANK and len(context.departed) == context.size - 1
     ):
         return 0
@@ -45,6 +56,9 @@ cdef int request_close_notices(Operation operation) except -1:
             index += 1
     elif operation.done or context is None or context.size <= NOTIFY_ALL_RANKS or context.closed:
         pass
+    elif isinstance(operation, Task):
+        for part in engine_parts(operation):
+            request_close_notices(part)
     elif operation.peer >= 0 and operation.peer != context.rank:
         peer = peer_of(context, operation.peer)
         if not (peer.asked_for_notice or peer.messages_received):
@@ -61,7 +75,8 @@ def review_dropped_operations(Context context, int rank):
         return
     cdef Peer peer = context.peers[rank]
     waiting = [] if peer is None else list(peer.endpoint.awaiting_ack.values())
-    for operation in waiting + (context.posted.entries() if context.posted.length else []):
+    waiting += context.posted.entries() if context.posted.length else []
+    for operation in waiting + [task for queue in context.task_queues for task in queue.tasks]:
         if operation.parent is not None:
             operation = operation.parent
         if operation.dropped and operation.context is context and not operation.in_list:

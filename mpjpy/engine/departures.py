@@ -155,17 +155,19 @@ class Departures:
             for peer in map(context.peer, ranks_to_notify(context)):
                 _send_break_notice(context, peer.endpoint, peer.context, after_peer_error)
 
-    def check_collective(self, context: Context, has_waited_long: bool) -> None:
-        """Raise PeerError if this rank's collective cannot end because another rank has left it.
+    def check_collective(self, context: Context, has_timeout: bool, has_waited_long: bool) -> None:
+        """Raise PeerError if this rank's collective cannot end because another rank has left.
 
-        It may still end if that rank had already sent all its parts. So this rank gives it up only
-        after a long wait, or once a third rank has given it up.
+        If that rank has left in the middle, it may already have sent all its parts. So this rank
+        then gives up only after a long wait, or once a third rank has given up.
         """
+        if error := _error_of_collective(context):
+            raise error
         cause = context.first_break
-        if cause is None or cause.collective > context.collectives:
+        if has_timeout or cause is None or cause.collective > context.collectives:
             return
         if has_waited_long or context.break_has_spread:
-            raise _error_of_collective(context) or PeerError(
+            raise PeerError(
                 f"rank {context.rank} waits in {context.call} for rank {cause.rank}, whose "
                 f"communicator is broken: {cause.reason}. {AFTER_BREAK}"
             )

@@ -1,6 +1,6 @@
 # The state of one rank, and the lock that guards it. _engine.pxd explains each field.
 #
-# Uses: finalizers.pxi, local_transport.pxi
+# Uses: finalizers.pxi, transport.pxi, local_transport.pxi
 
 cdef enum:
     YIELDS_FOR_LOCK = 200
@@ -28,6 +28,11 @@ cdef class Engine:
     def idle(self):
         """Whether no message is being sent or received."""
         return not (self.transfers.length or self.to_open.length or self.opening or self.discarded.length)
+
+    @property
+    def busy_queues(self):
+        """The task queues that have tasks."""
+        return list_members(&self.task_queues)
 
     @property
     def inherited(self):
@@ -79,10 +84,11 @@ cdef inline bint is_contended(Engine engine) noexcept:
     return engine.next_ticket != engine.now_serving
 
 
-cdef inline bint has_work(Engine engine) noexcept:
+cdef bint has_work(Engine engine) noexcept:
     """Tell whether anything needs progress while the program is outside mpjpy."""
     return (
         engine.posted_receives or engine.transfers.length or engine.to_open.length or engine.discarded.length
+        or engine.task_queues.length
     )
 
 

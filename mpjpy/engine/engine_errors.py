@@ -41,11 +41,12 @@ class _ContextNames(Protocol):
 
 
 class _Part(Protocol):
-    """A Send, a Receive or a Probe."""
+    """A Send, a Receive, a Probe or a Channel."""
 
-    peer: int
     tag: int
 
+    @property
+    def peer(self) -> int: ...
     @property
     def kind(self) -> str: ...
     @property

@@ -4,6 +4,7 @@
 
 # When a rank sends to itself, one core works both ends, and this much stays in that core's cache.
 cdef uint64_t SELF_FIFO_BYTES = 1 << 16
+cdef Py_ssize_t LOCAL_ROUTE_BYTES = 1 << 24
 
 
 @cython.final
@@ -25,7 +26,7 @@ cdef class LocalTransport(Transport):
         if endpoint is None:
             endpoint = LocalEndpoint.__new__(LocalEndpoint)
             endpoint.identity, endpoint.origin, endpoint.target = other.identity, self, other
-            endpoint.writers = {}
+            endpoint.writers, endpoint.direct_route_bytes = {}, LOCAL_ROUTE_BYTES
             set_initial_credits(endpoint, len(self.ends))
             endpoint = self.endpoints.setdefault(other, endpoint)
         return endpoint
@@ -64,7 +65,10 @@ cdef class LocalTransport(Transport):
 @cython.final
 @cython.internal
 cdef class LocalEndpoint(Endpoint):
-    """The connection from `origin` to `target`. `writers` has the FIFOs that have no reader yet."""
+    """The connection from `origin` to `target`.
+
+    `writers` has the FIFOs, and the memory of direct routes, that have no reader yet.
+    """
 
     cdef LocalTransport origin, target
     cdef bytes reserved
@@ -105,6 +109,21 @@ cdef class LocalEndpoint(Endpoint):
         reader.open(cursor, writer.counters, writer.data, writer.capacity)
         transfer.fifo, transfer.endpoint = reader, self
         return transfer
+
+    cdef Block share_memory(self, Py_ssize_t size, uint64_t* place):
+        cdef Block block = arena.try_take(size)
+        if block is not None:
+            place[0] = self.last_key = self.last_key + 1
+            self.writers[self.last_key] = block
+        return block
+
+    cdef object find_memory(self, uint64_t place, uint64_t size, char** address):
+        cdef Block block = (<LocalEndpoint>self.target.endpoint(self.origin)).writers.pop(place)
+        address[0] = block.data
+        return block
+
+    cdef void wake_peer(self) noexcept:
+        self.target.wake()
 
 
 @cython.final

@@ -6,19 +6,6 @@
 #
 # Uses: no other file
 
-cdef extern from *:
-    """
-    #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    #define mpj_le32(x) __builtin_bswap32(x)
-    #define mpj_le64(x) __builtin_bswap64(x)
-    #else
-    #define mpj_le32(x) (x)
-    #define mpj_le64(x) (x)
-    #endif
-    """
-    uint32_t le32 "mpj_le32"(uint32_t value)
-    uint64_t le64 "mpj_le64"(uint64_t value)
-
 cdef enum MessageKind:
     # An eager message or a request to send. For a plan or a collective, `argument` is the signature
     # of the call. For the program's own message, it is the number of the sender's context.

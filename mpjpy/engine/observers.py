@@ -7,10 +7,13 @@ recorder runs at every call, so its interface is a Cython class, `Recorder` in _
 import functools
 import sys
 from collections.abc import Callable
-from typing import ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
 
 from mpjpy import settings
 from mpjpy.engine._engine import Context, Operation, Probe, Receive, Send
+
+if TYPE_CHECKING:
+    from mpjpy.schedule import Channel
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -23,7 +26,7 @@ class Awaited(Protocol):
     def needs_any(self) -> bool:
         """Whether the wait ends as soon as any one of the unfinished parts does."""
 
-    def unfinished(self) -> list[Send | Receive | Probe]: ...
+    def unfinished(self) -> "list[Send | Receive | Probe | Channel]": ...
 
 
 class WaitObserver(Protocol):

@@ -8,6 +8,17 @@
 
 #include <pthread.h>
 
+/* Conversions between this processor's byte order and little-endian. */
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define mpj_le16(x) __builtin_bswap16(x)
+#define mpj_le32(x) __builtin_bswap32(x)
+#define mpj_le64(x) __builtin_bswap64(x)
+#else
+#define mpj_le16(x) (x)
+#define mpj_le32(x) (x)
+#define mpj_le64(x) (x)
+#endif
+
 /* Counters are 32 bits wide, which every processor updates without a lock, and they wrap. */
 static inline uint32_t mpj_acquire(const char *word) {
     return atomic_load_explicit((_Atomic uint32_t *)word, memory_order_acquire);

@@ -1,7 +1,7 @@
 # The progress engine: polls the transports, dispatches what has arrived, and advances the transfers.
 #
-# Uses: message_header.pxi, transport.pxi, matching.pxi, engine.pxi, operations.pxi, transfers.pxi,
-#       unexpected.pxi, arrivals.pxi, rendezvous.pxi, departures.pxi
+# Uses: message_header.pxi, transport.pxi, matching.pxi, engine.pxi, operations.pxi, tasks.pxi,
+#       transfers.pxi, unexpected.pxi, arrivals.pxi, rendezvous.pxi, departures.pxi
 
 cdef enum:
     TRANSFERS_PER_STEP = 16
@@ -105,6 +105,8 @@ cdef bint progress_step(Engine engine, Operation awaited, bint thorough, bint ma
     if engine.to_open.first:
         open_matched_messages(engine)
         moved = True
+    if engine.task_queues.first:
+        moved |= advance_tasks(engine)
     if engine.callbacks:
         run_callbacks(engine)
         moved = True

@@ -9,7 +9,7 @@
 
 
 cdef class Receive(Operation):
-    """A receive operation. Plans and collectives override `unpack_eager` and `open`.
+    """A receive operation. A channel's receive overrides `unpack_eager` and `open`.
 
     matched      it has a message, whose source, tag, size, serial number and signature it has copied
     message      that message, until rendezvous.pxi has opened it
@@ -17,8 +17,6 @@ cdef class Receive(Operation):
     incoming     the cursor that unpacks the message into `out`, and then decodes the result
     out_cursor   for a redirected receive, the places in `out` where `copy` belongs, or None
     superseded   it was interrupted, and a later receive has taken its message
-    run          for a plan, the number of the run that it belongs to
-    missed       for a plan, 0 or the latest run in which the two ranks did not agree on a message
     """
 
     kind = "recv"
@@ -58,8 +56,6 @@ cdef class Receive(Operation):
             if not self.has_result:
                 self.result = decoded_result(self)
                 self.has_result = True
-                if type(self) is not Receive:  # a plan reuses its receives, and never redirects them
-                    self.incoming = None
         finally:
             if self.context.interrupted and self in self.context.interrupted:
                 self.context.interrupted.remove(self)
@@ -78,7 +74,7 @@ cdef object decoded_result(Receive receive):
         raise
 
 
-cdef int count_received(Receive receive) except -1:
+cdef inline int count_received(Receive receive) except -1:
     """Add the message to the statistics. A second call adds nothing."""
     cdef Peer peer = peer_of(receive.context, receive.peer)
     if receive.context.engine.recorder is not None and receive.nbytes:

@@ -2,7 +2,7 @@
 # raised somewhere: by `wait` or `test`, by a later call if it was dropped, or at `close`.
 #
 # Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, interrupts.pxi,
-#       receive_operation.pxi, arrivals.pxi, schedules.pxi, progress_thread.pxi, resuming.pxi,
+#       receive_operation.pxi, arrivals.pxi, progress_thread.pxi, resuming.pxi,
 #       deferred_work.pxi, waiting.pxi
 
 cdef enum:
@@ -96,7 +96,7 @@ An operation under way. It completes even if the request is dropped.
         operation.request = NULL
         if operation.done and type(operation) is Send and operation.error is None:
             return
-        if isinstance(operation, Schedule):
+        if operation.tag < COLLECTIVE_TAG:
             note_dropped_step(operation)
         cdef Context context = operation.context
         operation.dropped = True
@@ -216,15 +216,6 @@ def unseen_failures(Engine engine, Context context=None):
             if request.state == RAISED and needs_reporting(operation, request.outcome):
                 request.outcome.add_note(engine_errors.ENDED_UNWAITED_REQUEST)
                 failures.append(request.outcome)
-            elif isinstance(operation, Schedule) and not operation.was_cut_short:
+            elif operation.tag < COLLECTIVE_TAG and not operation.was_cut_short:
                 failures += engine_errors.unwaited_step_at_close(engine.is_leaving)
     return failures
-
-
-cdef list list_members(LinkedList* members):
-    cdef list found = []
-    cdef PyObject* member = members.first
-    while member:
-        found.append(<ListNode>member)
-        member = (<ListNode>member).after
-    return found

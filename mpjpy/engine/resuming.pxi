@@ -4,7 +4,7 @@
 # message goes to the `.request` of the exception or to the next receive that matches, whichever
 # asks first.
 #
-# Uses: matching.pxi, context.pxi, operations.pxi, receive_operation.pxi, schedules.pxi
+# Uses: matching.pxi, context.pxi, operations.pxi, tasks.pxi, receive_operation.pxi
 
 
 @cython.final
@@ -46,7 +46,7 @@ cdef inline bint holds_message(Operation receive) noexcept:
 
 cdef bint keep_for_later(Operation receive) except -1:
     """Leave the message of `receive` to the next receive. Tell whether it is in `interrupted` now."""
-    if not isinstance(receive, Schedule):  # the next receive may have the same `out`
+    if not isinstance(receive, Task):  # the next receive may have the same `out`
         receive.destination = None
     if not holds_message(receive):
         if type(receive) is Receive and (<Receive>receive).message is not None:
@@ -62,7 +62,7 @@ cdef bint keep_for_later(Operation receive) except -1:
 cdef bint is_resumable(Operation operation) except -1:
     """Tell whether the next receive can still take the message of `operation`, or of a sendrecv."""
     cdef list interrupted = operation.context.interrupted
-    if isinstance(operation, OperationGroup) and not isinstance(operation, Schedule):
+    if isinstance(operation, OperationGroup):
         if (<OperationGroup>operation).members[0] in interrupted:
             return True
     return operation in interrupted

@@ -64,7 +64,7 @@ cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature)
             send_eager(engine, send, header, frame)
         else:
             send_request_to_send(engine, send, header, frame, mode)
-        count_sent(engine, peer, send.nbytes)
+        count_sent(engine, peer, send.tag, send.nbytes)
         if header.flags & (SYNC | NO_CREDIT):
             endpoint.awaiting_ack[send.serial] = send
         else:
@@ -128,7 +128,6 @@ cdef int send_request_to_send(
         if payload is not None:
             payload.cancel_send()
         raise
-    engine.bytes_sent += descriptor_bytes
     start_transfer_for(engine, send, request_to_send)
     start_transfer_for(engine, send, long_description)
     send.transfer = None  # only the payload's transfer reads the program's memory
@@ -136,7 +135,7 @@ cdef int send_request_to_send(
 
 
 cdef inline Transfer commit_message(Engine engine, Send send):
-    if engine.recorder is not None:
+    if engine.recorder is not None and send.tag >= 0:
         engine.recorder.note_send(send.endpoint, send.serial, send.nbytes)
     return send.endpoint.commit()
 
@@ -149,14 +148,13 @@ cdef inline int start_transfer_for(Engine engine, Send send, Transfer transfer) 
     return start_transfer(engine, transfer, send)
 
 
-cdef inline void count_sent(Engine engine, Peer peer, uint64_t nbytes) noexcept:
+cdef inline void count_sent(Engine engine, Peer peer, int tag, uint64_t nbytes) noexcept:
     peer.endpoint.sent += 1
     peer.endpoint.credits_used += credit_cost(peer.endpoint, nbytes)
-    peer.messages_sent += 1
-    peer.bytes_sent += nbytes
     engine.events += 1
-    engine.messages_sent += 1
-    engine.bytes_sent += HEADER_BYTES + nbytes
+    if tag >= 0:  # a channel counts whole messages, whatever their route
+        peer.messages_sent += 1
+        peer.bytes_sent += nbytes
 
 
 cdef int wait_for_room(Engine engine, Endpoint endpoint, size_t size) except -1:

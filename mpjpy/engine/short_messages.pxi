@@ -38,7 +38,7 @@ cdef bint send_short(
         write_header(room, MessageHeader(DATA, 0, 0, peer.context, context.rank, tag, context.number))
         memcpy(room + HEADER_BYTES, frame, size)
         transfer = endpoint.commit()
-        count_sent(engine, peer, size)
+        count_sent(engine, peer, tag, size)
         if transfer is not None:
             send = ended_send(context, endpoint, size, dest, tag)
             send.done = False

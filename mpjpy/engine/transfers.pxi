@@ -99,6 +99,17 @@ cdef int send_control(
     return 0 if transfer is None else start_transfer(engine, transfer, None)
 
 
+cdef int poll_transfer(Engine engine, Transfer transfer) except -1:
+    """Advance a transfer that belongs to no operation, until it is done."""
+    engine.lock()
+    try:
+        start_transfer(engine, transfer, None)
+    finally:
+        engine.unlock()
+    wake_progress_thread(engine)
+    return 0
+
+
 cdef int lock_and_send_control(Engine engine, Endpoint endpoint, MessageKind kind, bytes data) except -1:
     engine.lock()
     try:

@@ -19,6 +19,15 @@ cdef class ListNode:
     """A member of at most one LinkedList."""
 
 
+cdef list list_members(LinkedList* members):
+    cdef list found = []
+    cdef PyObject* member = members.first
+    while member:
+        found.append(<ListNode>member)
+        member = (<ListNode>member).after
+    return found
+
+
 cdef class Transfer(ListNode):
     """One end of a transport's movement of data, which is sent from `cursor` or received into it.
 
@@ -59,6 +68,13 @@ cdef class Endpoint(ListNode):
     is_off_node      whether the other rank is on another node, so that a reply takes longer
     can_peek         whether `peek` finds the messages, or most of them
     lost             None, or why the connection has ended
+
+    A plan or a collective may bypass the engine on a direct route, if the transport sets these too.
+
+    direct_route_bytes  the most memory for all direct routes of this rank together
+    mpi, mpi_rank       NULL, or MPI's calls on a communicator for such routes, and the peer there
+    tags_left           one more than the highest tag that no route to the peer has had yet
+    fragment_bytes      the longest message that MPI sends by its eager protocol
     """
 
     def __cinit__(self):
@@ -101,6 +117,15 @@ cdef class Endpoint(ListNode):
         Whenever the transfer is not zero-copy, the engine may point `cursor` at other memory.
         """
         raise NotImplementedError
+
+    cdef Block share_memory(self, Py_ssize_t size, uint64_t* place):
+        """Return memory that the other rank can read and write, or None. It finds that by `place`."""
+
+    cdef object find_memory(self, uint64_t place, uint64_t size, char** address):
+        """Find memory that the other rank has shared. Return its owner, or None if there is none such."""
+
+    cdef void wake_peer(self) noexcept:
+        """Tell a peer that sleeps until it is woken, as a thread does, that a direct route has changed."""
 
 
 cdef void set_initial_credits(Endpoint endpoint, Py_ssize_t ranks) noexcept:

@@ -28,8 +28,6 @@ cdef int add_unexpected(Context context, Message message) except -1:
     """Queue a message that has arrived before its receive."""
     add_message(context.unexpected, message)
     count_as_buffered(context.engine, message, credit_cost(message.endpoint, message.size))
-    if message.tag == COLLECTIVE_TAG and message.size > HUGE_PAGE:
-        return 0  # this rank is already in that collective, and will soon post the receive
     if message.flags & (HAS_DESCRIPTION | HAS_PAYLOAD | NO_CREDIT) and (
         size_when_buffered(message) <= <uint64_t>BUFFER_LIMIT
     ):

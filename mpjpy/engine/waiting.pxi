@@ -20,7 +20,6 @@ cdef double SPIN_BUDGET = 20e-6, OFF_NODE_SPIN_BUDGET = 100e-6  # yields its cor
 cdef double BUFFER_AFTER = 100e-6  # buffers unexpected messages
 cdef double SLEEP_AFTER = 10e-3  # sleeps, in place of yielding its core
 cdef double STALLED_AFTER = 0.5  # sleeps although a transfer needs polling
-cdef double BREAK_AFTER = 1  # gives up a collective that another rank has left unfinished
 
 cdef double AWAKE_AFTER_SLEEP = 100e-6, LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
 cdef double ASK_FOR_NOTICES_AFTER = 0.05  # seconds before a waiting rank asks whether its peer has left
@@ -44,7 +43,7 @@ cdef int check_for_interruptions(Engine engine, Operation operation) except -1:
         engine.watchdog()
     if engine.has_deferred_work:
         run_deferred_work(engine)
-    if operation.context is not None and operation.context.failures and operation.context.call is None:
+    if operation.context is not None and operation.context.failures and operation.tag != COLLECTIVE_TAG:
         raise_failures(operation.context)
     return PyErr_CheckSignals()
 
@@ -52,7 +51,7 @@ cdef int check_for_interruptions(Engine engine, Operation operation) except -1:
 cdef inline int end_wait(Engine engine) except -1:
     """Do what is due before a call that has waited returns to the program."""
     engine.waits_ended += 1
-    if (engine.transfers.first or engine.discarded.first) and not engine.progress_thread.is_active:
+    if engine.transfers.first or engine.discarded.first or engine.task_queues.first:
         wake_progress_thread(engine)
     return run_deferred_work(engine) if engine.has_deferred_work else 0
 
@@ -153,8 +152,6 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
             if clock - last_asked > ASK_FOR_NOTICES_AFTER:
                 request_close_notices(operation)
                 last_asked = clock
-            if timeout < 0 and operation.tag == COLLECTIVE_TAG and operation.context.first_break is not None:
-                engine.departures.check_collective(operation.context, idle > BREAK_AFTER)
             if watch is not None:
                 watch.step(is_quiet)
             elif 0 < engine.deadlock_after < clock - start:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mpjpy import errors
-from mpjpy.collectives import Call, checked_root
+from mpjpy.collectives import Collective, checked_root
 from mpjpy.comm import Comm, collective
 from mpjpy.decomposition.geometry import Decomposition
 from mpjpy.decomposition.grid_arguments import signature_of
@@ -39,7 +39,7 @@ class CollectiveFileCall(contextlib.ExitStack):
         self.comm, self.decomposition, self.rank = comm, decomposition, comm.rank
         self._name, self._timeout = name, timeout
 
-    def begin(self) -> Call:
+    def begin(self) -> Collective:
         return collective(self.comm, self._name, self._timeout)
 
     def set_path_and_root(self, path: Any, root: Any) -> tuple[Any, ...]:

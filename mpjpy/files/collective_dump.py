@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.decomposition.fields import Field, check_fixed_size, check_shape
 from mpjpy.files import formats, shared_values
 from mpjpy.files.collective_call import SAME_FILE_ADVICE, CollectiveFileCall
@@ -179,7 +179,7 @@ class CollectiveDump(CollectiveFileCall):
                 raise OSError(errno.ENOENT, text) from None
             self.push(lambda kind, error, traceback: _close(fd, draft, failed=error is not None))
 
-    def _write_field(self, call: Call, stored: StoredArray, field: Field, size: int) -> None:
+    def _write_field(self, call: Collective, stored: StoredArray, field: Field, size: int) -> None:
         slabs = Slabs(self.decomposition, self.rank, self.root, stored)
         rounds = slabs.write(call, self._file, field)
         if not isinstance(self._file, PageAlignedFile):

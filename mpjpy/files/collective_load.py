@@ -18,7 +18,7 @@ import numpy as np
 
 from mpjpy.codec import assign, loads, prepare
 from mpjpy.codec.trees import KeyPath, child_keys, item_at, map_leaves, path_text, replaced
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.decomposition.fields import Field, checked_field
 from mpjpy.decomposition.geometry import Axis
 from mpjpy.decomposition.routes import redistribute_round
@@ -162,7 +162,7 @@ class CollectiveLoad(CollectiveFileCall):
             raise TypeMismatchError(text) from None
         return field
 
-    def _fill_shared_points(self, call: Call, field: Field) -> None:
+    def _fill_shared_points(self, call: Collective, field: Field) -> None:
         """On a staggered grid, copy each point that two blocks share from its owner."""
         if not any(axis.staggered for axis in self.decomposition.axes):
             return

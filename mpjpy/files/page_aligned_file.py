@@ -8,7 +8,7 @@ fragments of the page to that owner.
 
 from collections import defaultdict
 
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.files.shared_file import SharedFile
 
 PAGE_BYTES = 1 << 16  # the largest on Arm and POWER, and a multiple of any other node's
@@ -38,7 +38,7 @@ class PageAlignedFile(SharedFile):
             if sum(len(part) for _, part in fragments) == PAGE_BYTES:
                 self._write_joined(self._fragments.pop(offset // PAGE_BYTES))
 
-    def flush_fragments(self, call: Call, ranks: int, size: int) -> None:
+    def flush_fragments(self, call: Collective, ranks: int, size: int) -> None:
         """Send each fragment to the owner of its page, which writes it. Collective.
 
         Rank 0 owns the page in which the file's `size` bytes end, so it can append the checksum.

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from mpjpy.codec import assign
-from mpjpy.collectives import Call
+from mpjpy.collectives import Collective
 from mpjpy.decomposition.fields import Array, Field
 from mpjpy.decomposition.geometry import Axis, Box, Decomposition
 from mpjpy.files.shared_file import SharedFile
@@ -52,7 +52,7 @@ class Slabs:
         self._slow_axes, self._whole_axes = stored.axes[: slower + 1], stored.axes[slower + 1 :]
         self._buffer = np.empty(min(stored.nbytes, max(SLAB_BYTES, stored.itemsize)), np.uint8)
 
-    def write(self, call: Call, file: SharedFile, field: Field) -> Iterator[None]:
+    def write(self, call: Collective, file: SharedFile, field: Field) -> Iterator[None]:
         """Write the field, and yield after each round. A group's ranks have the same rounds."""
         for group, assigned in self._rounds():
             slab, sends = assigned.get(self._rank), self._own_pieces(group, assigned, field)
@@ -74,7 +74,7 @@ class Slabs:
                 file.write(self._stored.offset_of(slab), data)
             yield
 
-    def read(self, call: Call, file: SharedFile, field: Field) -> None:
+    def read(self, call: Collective, file: SharedFile, field: Field) -> None:
         for group, assigned in self._rounds():
             sends = []
             if (slab := assigned.get(self._rank)) is not None:

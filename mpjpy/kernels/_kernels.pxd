@@ -34,6 +34,8 @@ cdef extern from "mpjpy/kernels/combine.h" nogil:
     ctypedef enum Type "mpj_type":
         BOOL "MPJ_BOOL", I1 "MPJ_I1", U1 "MPJ_U1", F2 "MPJ_F2", F4 "MPJ_F4", F8 "MPJ_F8"
         C8 "MPJ_C8", C16 "MPJ_C16", NO_TYPE "MPJ_TYPES"
+    ctypedef struct mpj_kernels:
+        pass
 
 cdef extern from "mpjpy/kernels/float_mode.h" nogil:
     ctypedef uint64_t FloatMode "mpj_float_mode"
@@ -140,8 +142,8 @@ cdef Type type_of(char kind, size_t itemsize) noexcept
 cdef void combine(
     Op op, Type type, char* target, const char* lower, const char* higher, size_t nbytes
 ) noexcept
-cdef bint combine_part(Op op, Type type, Part* target, Part* source) noexcept
-cdef int add_halves(Cursor target, Cursor source, cells) except -1
+cdef mpj_kernels kernel_table() noexcept
+cdef int add_halves(char* values, const char* terms, size_t count, cells) except -1
 cdef void divide(Type type, char* data, size_t nbytes, int divisor) noexcept
 cdef double bound(Type type, const char* data, size_t nbytes) noexcept
 

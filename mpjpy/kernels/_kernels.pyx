@@ -36,7 +36,7 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
 
 cdef extern from "mpjpy/kernels/combine.h" nogil:
     void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
-    bint mpj_combine_into(Op, Type, const mpj_layout* layout, ptrdiff_t shift, const char* stream)
+    const mpj_kernels MPJ_KERNELS
     void mpj_add_halves(uint16_t*, const uint16_t* terms, const ptrdiff_t* cells, float*, size_t count)
     void mpj_divide(Type, char* data, size_t nbytes, int divisor)
     double mpj_bound(Type, const char* data, size_t nbytes)

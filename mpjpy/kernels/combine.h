@@ -36,4 +36,15 @@ void mpj_divide(mpj_type type, char *data, size_t nbytes, int divisor);
 /* Returns no less than the largest absolute value of some integers, and at most twice that. */
 double mpj_bound(mpj_type type, const char *data, size_t nbytes);
 
+/* The loops that another shared library calls, through pointers. */
+typedef struct {
+    __typeof__(mpj_pack) *pack;
+    __typeof__(mpj_unpack) *unpack;
+    __typeof__(mpj_copy) *copy;
+    __typeof__(mpj_combine) *combine;
+    __typeof__(mpj_combine_into) *combine_into;
+} mpj_kernels;
+
+#define MPJ_KERNELS ((mpj_kernels){mpj_pack, mpj_unpack, mpj_copy, mpj_combine, mpj_combine_into})
+
 #endif

@@ -1,6 +1,6 @@
 # The interface of the loops of reductions. combine.h says what they do.
 #
-# Uses: layouts.pxi, cursors.pxi
+# Uses: layouts.pxi
 
 
 cdef Type type_of(char kind, size_t itemsize) noexcept:
@@ -29,35 +29,19 @@ cdef void combine(
             mpj_combine(op, type, target, lower, higher, nbytes)
 
 
-cdef bint combine_part(Op op, Type type, Part* target, Part* source) noexcept:
-    """Combine the contiguous `source` into a layout of the same size. Tell if a checked sum wrapped."""
-    cdef Layout packed = <Layout>source.holder
-    return mpj_combine_into(
-        op, type, &(<Layout>target.holder).c, target.shift, mpj_shifted(packed.c.base, source.shift)
-    )
+cdef mpj_kernels kernel_table() noexcept:
+    return MPJ_KERNELS
 
 
-cdef int add_halves(Cursor target, Cursor source, cells) except -1:
-    """Add the float16 values of `source` to those of `target`, and round each cell's total once.
+cdef int add_halves(char* values, const char* terms, size_t count, cells) except -1:
+    """Add float16 `terms` to `values`, and round each cell's total once.
 
-    `cells` has an intp for each value, which numbers its cell and is less than the count of values.
+    `cells` has an intp for each value, which numbers its cell and is less than `count`.
     """
-    cdef size_t size = source.remaining, count = size // 2
     cdef const ptrdiff_t* numbers = index_address(cells, count)
-    cdef Cursor reader = Cursor.__new__(Cursor)
-    reader.share_parts(target, target.keeps)
-    cdef char* values = <char*>PyMem_Malloc(2 * size + count * sizeof(float))
-    if not values:
-        raise MemoryError()
-    try:
-        reader.pack_to(values, size)
-        source.pack_to(values + size, size)
-        mpj_add_halves(
-            <uint16_t*>values, <uint16_t*>(values + size), numbers, <float*>(values + 2 * size), count
-        )
-        return target.unpack_from(values, size)
-    finally:
-        PyMem_Free(values)
+    cdef bytearray totals = bytearray(count * sizeof(float))
+    mpj_add_halves(<uint16_t*>values, <const uint16_t*>terms, numbers, <float*><char*>totals, count)
+    return 0
 
 
 cdef void divide(Type type, char* data, size_t nbytes, int divisor) noexcept:

@@ -1,33 +1,33 @@
 # cython: binding=True
-"""The steps of plans. Python builds the rounds for a form of fields once, and this repeats them."""
+"""The steps of plans. Python describes a step once for each form of its fields, and the executor runs it."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp
 
-from mpjpy.codec._codec cimport (
-    CachedLayout, Outgoing, assign, deliver, encode, cached_layout_of, cached_layout_of_incoming,
-    prepare, share_memory,
-)
+from mpjpy.codec._codec cimport Outgoing, assign, deliver, encode, prepare, share_memory
 from mpjpy.collectives._collectives cimport (
-    Call, announce_shares, begin, gather, run as run_collective, take_share,
+    Call, announce_shares, begin, complete, finish_call, gather, take_share,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
-    COLLECTIVE_TAG, PIPELINED_COPY, REVOCABLE, RUN_SHIFT, BUFFERED, Context, SendMode,
-    Operation, Receive, Request,
-    Schedule, Send, bind_request, check_step, count_received, return_request, interrupt_in, keep_payload,
-    new_destination, new_request, raise_failures, record_call, request_for, checked_timeout, start_send,
-    timed_out, wait,
+    COLLECTIVE_TAG, Context, Receive, Request, bind_request, break_context, check_step, checked_timeout,
+    interrupt_in, new_destination, new_request, raise_failures, record_call, request_for, return_request,
+    timed_out, wake_progress_thread,
 )
-from mpjpy.kernels._kernels cimport (
-    BOOL, CHECKED_SUM, DIFFERENCE, F2, MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, Op, Type,
-    add_halves, combine_part, copy_between, restore_float_mode, type_of, use_default_float_mode,
-)
+from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, Op, add_halves
+from mpjpy.kernels._kernels cimport restore_float_mode, type_of, use_default_float_mode
 from mpjpy.memory._metadata cimport has_metadata
+from mpjpy.schedule._schedule cimport (
+    LONG_SCHEDULE, OperandName, Run, RunQueue, Schedule, Stream, copy_stream, describe, dropped_stream,
+    garbled, make_relative, set_bytes, set_types, stream_of,
+)
+from mpjpy.schedule.executor cimport (
+    MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_UNBOUND, mpj_header, mpj_operand, mpj_progress,
+)
 from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, WireType, header_of, wire_type
 
 import zlib
@@ -35,21 +35,21 @@ import zlib
 import numpy as np
 
 from mpjpy.collectives import checked_root
-from mpjpy.engine import first_of, step_never_waited_for
-from mpjpy.errors import CollectiveMismatchError, Error, WrongStateError
 from mpjpy.decomposition.fields import checked_source, with_halos_of
+from mpjpy.engine import PAYLOAD_IN_USE, first_of, step_never_waited_for
+from mpjpy.errors import Error, PeerError
+from mpjpy.plans import step_errors, step_schedules
 from mpjpy.plans.step_views import Step
 from mpjpy.selections import cell_numbers, parts_of
 
 cnp.import_array()
 
-cdef class Plan
-cdef class Run
-
+include "plan_state.pxi"
 include "actions.pxi"
 include "programs.pxi"
+include "forms.pxi"
 include "runs.pxi"
-include "plans.pxi"
+include "steps.pxi"
 include "blocks.pxi"
 include "owners.pxi"
 
@@ -107,8 +107,7 @@ cdef class GridSteps(Plan):
                 out = action.allocate(action.shape + field.shape[len(action.shape):], field.dtype)
         except Exception as error:
             action = refused(action, error)
-        step_and_wait(self, action, (field, out), timeout)
-        return out
+        return step_and_wait(self, action, (field, out), timeout)
 
     def scatter(self, array, root=0, *, halo=False, out=None, timeout=None):
         """Return this rank's block of the root's `array`. Collective.
@@ -118,8 +117,7 @@ cdef class GridSteps(Plan):
         the halos too.
         """
         _recording = record_call(self.context.engine, "Grid.scatter")
-        cdef Call call = begin(self.comm.call, self.comm.order, "Grid.scatter", timeout)
-        return run_collective(call, scatter_blocks, array, root, (self, halo), out)
+        return move_blocks(self, "Grid.scatter", scatter_grid, array, root, halo, out, timeout)
 
     def gather(self, local, root=0, *, halo=False, out=None, timeout=None):
         """Return the global array on the root, and None elsewhere. Collective.
@@ -127,8 +125,7 @@ cdef class GridSteps(Plan):
         With `halo` it includes the outer halo, from the blocks at the edges.
         """
         _recording = record_call(self.context.engine, "Grid.gather")
-        cdef Call call = begin(self.comm.call, self.comm.order, "Grid.gather", timeout)
-        return run_collective(call, gather_blocks, local, root, (self, halo), out)
+        return move_blocks(self, "Grid.gather", gather_grid, local, root, halo, out, timeout)
 
 
 cdef class ExchangeSteps(Plan):

@@ -1,13 +1,14 @@
-# What a run does: a call on a plan with its arguments, checked once.
+# What a step does: a call on a plan with its arguments, checked once.
 #
-# Its `code` is the low part of the run's stamp: the kind of call, a flag, and a detail that tells
-# most other arguments apart. The shapes in the messages tell the rest.
+# Its `code` goes into the header of each packet: the kind of call, and a detail that tells most other
+# arguments apart. The shapes in the messages tell the rest.
+#
+# Uses: plan_state.pxi
 
 cdef enum:
-    FAILED = 0
+    FAILED = 0  # the code of a rank that could not take the step
     KIND_BITS = 0xf
-    ON_ANOTHER_THREAD = 0x10
-    DETAIL_SHIFT = 5
+    DETAIL_SHIFT = 4
     DETAILS = 1 << 11
     KEPT_ACTIONS = 64
 
@@ -18,7 +19,11 @@ cdef Py_ssize_t actions_made = 0
 @cython.final
 @cython.internal
 cdef class Action:
-    """It fails with its `refusal`, or only `reads` its first field and fills an array of `shape`."""
+    """One kind of step, with the arguments other than its fields.
+
+    If those were bad, it fails with its `refusal`. A redistribution only `reads` its first field, and
+    fills an array of `shape`.
+    """
 
     cdef object step, refusal, allocate
     cdef tuple shape
@@ -97,7 +102,7 @@ cdef Action narrowed(Plan plan, Action full, width):
 
 cdef Action towards(Plan plan, to):
     cdef Action action = None
-    if isinstance(to, GridSteps) and (<Plan>to).context is plan.context:
+    if isinstance(to, Plan) and (<Plan>to).context is plan.context:
         action = plan.actions.get((<Plan>to).tag)
     if action is None:
         try:
@@ -111,10 +116,10 @@ cdef Action towards(Plan plan, to):
     return action
 
 
-cdef str other_call(uint64_t stamp, Action ours):
-    """Return what a rank has called whose message bears `stamp`."""
-    cdef int kind = stamp & KIND_BITS
-    cdef bint has_detail = (stamp >> DETAIL_SHIFT) % DETAILS
+cdef str other_call(int code, Action ours):
+    """Return what a rank has called whose message has `code`."""
+    cdef int kind = code & KIND_BITS
+    cdef bint has_detail = (code >> DETAIL_SHIFT) % DETAILS
     if kind >= len(KINDS):
         return "something that this release does not know"
     if kind == TRANSFER.code:

@@ -1,9 +1,11 @@
 # A grid's scatter and gather: the collectives of those names, on the blocks of a global array.
+#
+# Uses: plan_state.pxi, actions.pxi
 
 
 @cython.final
 @cython.internal
-cdef class Blocks:
+cdef class GridBlocks:
     """Where the blocks lie in a global array of `shape`, which may include the outer halo.
 
     `own` indexes this rank's local array. Only a root needs `placed`, an index for each rank.
@@ -20,14 +22,28 @@ cdef class Blocks:
         return [array[index] for index in self.placed]
 
 
-cdef Blocks blocks_of(Plan plan, str name, bint halo):
-    cdef Blocks blocks = plan.actions.get((name, halo))
+cdef GridBlocks blocks_of(Plan plan, str name, bint halo):
+    cdef GridBlocks blocks = plan.actions.get((name, halo))
     if blocks is None:
-        blocks = Blocks.__new__(Blocks)
+        blocks = GridBlocks.__new__(GridBlocks)
         blocks.signature, blocks.shape, blocks.own, blocks.place = plan._blocks(name, halo)
         blocks.local_shape = plan.local_shape
         kept(plan, (name, halo), blocks)
     return blocks
+
+
+ctypedef object (*BlockMover)(Call, GridBlocks, object, object, object)
+
+
+cdef object move_blocks(Plan plan, str name, BlockMover mover, array, root, halo, out, timeout):
+    cdef Call call = begin(plan.comm.collectives, plan.comm.order, name, timeout)
+    try:
+        result = mover(call, blocks_of(plan, name, halo), array, root, out)
+    except BaseException as error:
+        finish_call(call, error)
+        raise
+    finish_call(call, None)
+    return result
 
 
 cdef cnp.ndarray source_of(value, tuple leading, str where):
@@ -39,8 +55,7 @@ cdef cnp.ndarray source_of(value, tuple leading, str where):
     return checked_source(value, leading, where)
 
 
-cdef object scatter_blocks(Call call, object array, object root, object choice, object out):
-    cdef Blocks blocks = blocks_of(choice[0], call.name, choice[1])
+cdef object scatter_grid(Call call, GridBlocks blocks, array, root, out):
     cdef list views = None
     call.root, call.more = checked_root(root, call.size), blocks.signature
     prepare(out)
@@ -64,19 +79,18 @@ cdef object deliver_block(cnp.ndarray local, tuple own, out):
     return deliver(with_halos_of(out, local, own), out)
 
 
-cdef object gather_blocks(Call call, object local, object root, object choice, object out):
-    cdef Blocks blocks = blocks_of(choice[0], call.name, choice[1])
+cdef object gather_grid(Call call, GridBlocks blocks, local, root, out):
     cdef WireType element
     call.root, call.more = checked_root(root, call.size), blocks.signature
     local = source_of(local, blocks.local_shape, "local")
     cell, element = local.shape[len(blocks.shape):], wire_type(local.dtype)
     call.form = np.empty(cell, element.dtype)
     if call.rank != call.root:
-        return gather(call, local[blocks.own], root, None, None)
+        return complete(call, gather, local[blocks.own], root, None, None)
     array = prepare(out)
     if type(array) is not cnp.ndarray or array.shape != blocks.shape + cell or (
         wire_type(array.dtype).digest != element.digest
     ):
         array = np.empty(blocks.shape + cell, element.dtype)
-    gather(call, local[blocks.own], root, None, blocks.views(array, call.size))
+    complete(call, gather, local[blocks.own], root, None, blocks.views(array, call.size))
     return deliver(array, out)

@@ -104,12 +104,13 @@ class Exchange(ExchangeSteps):
                 check_op(step.op, array.dtype)
         return arrays
 
-    def _destinations(self, step: Step) -> list[int]:
-        """Return the ranks that wait for this rank's messages, and must be told if it fails."""
-        ranks: list[int] = self._recv_ranks if step.op else self._send_ranks
-        return ranks
+    def _peers(self, step: Step) -> tuple[list[int], list[int]]:
+        """Return the ranks that this one sends to in a step, and those that it receives from."""
+        if step.op:
+            return self._recv_ranks, self._send_ranks
+        return self._send_ranks, self._recv_ranks
 
-    def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
+    def _views(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
         """Return the messages of a step on the first `count` operands."""
         views = StepViews(step, operands, count)
         resolved = [

@@ -101,14 +101,15 @@ class GridPlan(GridSteps):
         sides = zip(rounds[-1], last, strict=True)
         return [*wraps, Round(*({r: some.get(r, []) for r in every} for every, some in sides))]
 
-    def _destinations(self, step: Step) -> list[int]:
-        """Return the ranks that wait for this rank's messages, and must be told if it fails."""
+    def _peers(self, step: Step) -> tuple[list[int], list[int]]:
+        """Return the ranks that this one sends to in a step, and those that it receives from."""
         rank, size = self._comm.rank, self._comm.size
         if step.name == "redistribute" and step.to is None:
-            return [peer for peer in range(size * (size <= _MOST_RANKS_TO_NOTIFY)) if peer != rank]
-        return [peer for peer in self._routes(step)[-1].sends if peer != rank]
+            return [r for r in range(size * (size <= _MOST_RANKS_TO_NOTIFY)) if r != rank], []
+        sends, receives = self._routes(step)[-1]
+        return [r for r in sends if r != rank], [r for r in receives if r != rank]
 
-    def _rounds(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
+    def _views(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
         """Return the copies and messages of a step on the first `count` operands."""
         views, rank = StepViews(step, operands, count), self._comm.rank
         given, taken = ([0], [1]) if step.to is not None else (range(count), range(count))

@@ -1,4 +1,6 @@
 # Finds the rank of many cells in one pass, as particle codes do at every step.
+#
+# Uses: no other file
 
 
 @cython.final

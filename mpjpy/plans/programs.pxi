@@ -1,73 +1,105 @@
-# The rounds of a step, compiled for one form of fields: their dtypes, shapes and strides.
+# A step's schedule with its operands, for one form of fields: their dtypes, shapes and strides.
 #
-# Its operands are the fields, and then the plan's own arrays, in which messages wait to be stored in
-# rank order. Where a field is on a device, or NumPy must combine it, nothing is compiled.
+# The operands lie in the step's *arrays*: the fields, and then staging arrays, in which messages wait
+# to be stored in rank order. Their addresses are relative to those arrays, so a program serves any
+# fields of its form. Where a field is on a device, or NumPy must combine it, it serves only one step.
+#
+# Uses: plan_state.pxi
 
 cdef enum:
-    KEPT_DESCRIPTIONS = 4  # of one peer, which may change its layout or byte order at any step
+    KEPT_BINDINGS = 4  # for one peer, which may change its layout or byte order at any step
+
+cdef int COPIED = step_schedules.COPIED, COPY_TARGET = step_schedules.COPY_TARGET, SENT = step_schedules.SENT
 
 
 @cython.final
 @cython.internal
 cdef class Program:
-    """`arrivals` has each peer that sends, with the cached layouts for what it has sent so far."""
+    """The `schedule` of a step's messages, and if it `is_reusable` that of its `stores`.
 
+    bindings   for each operand that receives, the streams for what its peer has sent so far
+    staging    arrays that no run is using, or None
+    halves     the staged float16 terms of a sum, their targets, and the number of each one's cell
+    """
+
+    cdef Schedule schedule, stores
+    cdef mpj_operand* operands
+    cdef mpj_operand store_operands[2]
+    cdef list streams, form_owners
+    cdef dict bindings
     cdef bytes form
-    cdef list dtypes  # the form holds their addresses
-    cdef list copies, sends, arrivals
-    cdef tuple store, spare, staging_forms
-    cdef bytes types
-    cdef tuple halves  # the cached layouts of a sum's float16 parts
-    cdef object half_cells
-    cdef bint collides, may_collide
+    cdef tuple staging, staging_forms, halves
+    cdef bint is_reusable, is_long, collides, may_collide
+
+    def __dealloc__(self):
+        PyMem_Free(self.operands)
 
 
-cdef Program compiled(rounds, int order):
-    """Return the program of `rounds`, or None."""
+cdef Program new_program(Plan plan, builder, list sent, list copies):
+    """`sent` has a stream for each send, and `copies` a pair for each copy."""
     cdef Program program = Program.__new__(Program)
-    cdef tuple operands = tuple(rounds.operands)
-    cdef cnp.dtype dtype
-    for operand in operands:
-        if type(operand) is not cnp.ndarray:
-            return None
-    program.copies = [
-        cached_layouts_of_copy(sources, targets, operands, rounds.origins)
-        for sources, targets in rounds.copies
-    ]
-    program.sends = [
-        (peer, cached_layout_of(encode(payload, order), operands, rounds.origins))
-        for peer, payload in rounds.sends
-    ]
-    program.arrivals = [(peer, []) for peer, _ in rounds.receives]
-    program.collides, program.may_collide = rounds.collides, rounds.may_collide
-    program.dtypes = [operand.dtype for operand in operands]
-    program.spare = operands[len(rounds.fields):]
-    program.staging_forms = tuple([(array.shape, array.dtype) for array in program.spare])
-    if rounds.stores:
-        sources, targets = map(list, zip(*rounds.stores))
-        if rounds.step.op == "sum":
-            compile_halves(program, rounds, operands)
-        program.store, types = cached_layouts_of_copy(sources, targets, operands, rounds.origins), []
-        for source in sources if rounds.step.op else ():
-            dtype = source.dtype
-            types += [type_of(dtype.kind, dtype.itemsize)] * (source.nbytes > 0)
-            if dtype.isbuiltin == 2 or NO_TYPE in types[-1:]:
-                return None
-        program.types = bytes(types)
+    cdef OperandName name
+    cdef Stream stream
+    cdef uint64_t nbytes = 0
+    cdef int i
+    program.schedule, program.streams, program.bindings = plan.queue.compile(builder), [sent, copies], {}
+    program.operands = <mpj_operand*>PyMem_Calloc(program.schedule.operand_count + 1, sizeof(mpj_operand))
+    if not program.operands:
+        raise MemoryError()
+    for i in range(program.schedule.operand_count):
+        name = program.schedule.names[i]
+        if name.buffer == SENT or name.buffer == COPIED or name.buffer == COPY_TARGET:
+            stream = sent[name.rank] if name.buffer == SENT else copies[name.rank][name.buffer == COPY_TARGET]
+            program.operands[i] = stream.c
+            nbytes += stream.c.size
+        else:
+            program.operands[i].binding = MPJ_UNBOUND
+    program.is_long = nbytes >= LONG_SCHEDULE
     return program
 
 
-cdef int compile_halves(Program program, rounds, tuple operands) except -1:
-    """Number the cells of float16 parts, which overlap, so that each total can be rounded once."""
-    pairs = [pair for pair in rounds.stores if pair[0].dtype == np.float16 and pair[0].size]
-    if pairs:
-        sources, targets = map(list, zip(*pairs))
-        program.halves = cached_layouts_of_copy(sources, targets, operands, rounds.origins)
-        program.half_cells = cell_numbers(targets, rounds.origins)
-    return 0
+cdef Stream stream_to_send(payload, int order, bint is_kept):
+    cdef Outgoing frame = encode(payload, order)
+    description = frame.description
+    frame.skip(len(description))
+    cdef Stream stream = stream_of(frame, False)
+    describe(stream, description, is_kept)
+    return stream
 
 
-cdef tuple cached_layouts_of_copy(list sources, list targets, tuple operands, dict origins):
+cdef Program compile_step(Plan plan, views):
+    """Return the program of `views`. If it is not reusable, the local copies are done here."""
+    cdef tuple arrays = tuple(views.operands)
+    cdef bint is_reusable = all([type(array) is cnp.ndarray for array in arrays]) and has_loops(views)
+    cdef list copies = []
+    for sources, targets in views.copies:
+        copies.append(streams_of_copy(sources, targets)) if is_reusable else assign(sources, targets)
+    sent = [stream_to_send(payload, plan.comm.order, True) for _, payload in views.sends]
+    builder = step_schedules.messages(
+        len(copies), [r for r, _ in views.sends], [r for r, _ in views.receives]
+    )
+    for stream in sent + [each for pair in copies for each in pair] if is_reusable else ():
+        make_relative(stream, arrays, views.origins)
+    cdef Program program = new_program(plan, builder, sent, copies)
+    program.is_reusable, program.collides = is_reusable, views.collides or not is_reusable
+    program.may_collide = views.may_collide
+    if is_reusable and views.stores:
+        program.staging_forms = tuple([(array.shape, array.dtype) for array in arrays[len(views.fields):]])
+        compile_stores(plan, program, views, arrays)
+    return program
+
+
+cdef bint has_loops(views) except -1:
+    """Tell whether the kernels can do the step's arithmetic."""
+    cdef cnp.dtype dtype
+    for source, _ in views.stores if views.step.op else ():
+        dtype = source.dtype
+        if dtype.isbuiltin == 2 or type_of(dtype.kind, dtype.itemsize) == NO_TYPE:
+            return False
+    return True
+
+
+cdef tuple streams_of_copy(sources, targets):
     """Each source is an array with the type and the shape of its target."""
     cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
     cdef ArrayHeader header
@@ -76,98 +108,71 @@ cdef tuple cached_layouts_of_copy(list sources, list targets, tuple operands, di
         giving.add_layout(header.layout(source))
         array, indexes, axis = (target, None, -1) if type(target) is cnp.ndarray else parts_of(target)
         taking.add_layout(header.layout(array, axis, indexes))
-    return cached_layout_of(giving, operands, origins), cached_layout_of(taking, operands, origins)
+    return stream_of(giving, False), stream_of(taking, False)
 
 
-cdef int copy(tuple cached_layouts, tuple operands) except -1:
-    return copy_between(
-        (<CachedLayout>cached_layouts[0]).cursor(operands), (<CachedLayout>cached_layouts[1]).cursor(operands)
-    )
+cdef int compile_stores(Plan plan, Program program, views, tuple arrays) except -1:
+    """A sum of float16 is kept apart, since each cell's total must be rounded only once."""
+    cdef Stream source, target
+    cdef cnp.dtype dtype
+    cdef list halves = [], others = [], types = []
+    for pair in views.stores:
+        dtype = pair[0].dtype
+        if pair[0].nbytes and views.step.op == "sum" and dtype.kind == b"f" and dtype.itemsize == 2:
+            halves.append(pair)
+        elif pair[0].nbytes:
+            others.append(pair)
+            types.append(type_of(dtype.kind, dtype.itemsize))
+    source, target = streams_of_copy([pair[0] for pair in others], [pair[1] for pair in others])
+    if views.step.op:
+        set_types(target, source, bytes(types))
+    streams = [source, target]
+    if halves:
+        terms, cells = map(list, zip(*halves))
+        program.halves = (*streams_of_copy(terms, cells), cell_numbers(cells, views.origins))
+        streams += program.halves[:2]
+    for stream in streams:
+        make_relative(stream, arrays, views.origins)
+    program.streams.append(streams)
+    program.store_operands[0], program.store_operands[1] = source.c, target.c
+    program.stores = plan.queue.compile(step_schedules.stores(views.step.op is not None))
+    program.is_long |= source.c.size >= LONG_SCHEDULE
+    return 0
 
 
-cdef bint store(Program program, Action action, tuple operands) except -1:
+cdef int add_binding(Program program, int operand, Stream stream) except -1:
+    """Let the executor find `stream` for the peer's later messages with the same description."""
+    cdef list streams = [stream, *program.bindings.get(operand, ())][:KEPT_BINDINGS]
+    cdef mpj_operand* previous = &program.operands[operand]
+    program.bindings[operand] = streams
+    program.is_long |= stream.c.size >= LONG_SCHEDULE
+    for stream in streams:
+        previous.alternative = &stream.c
+        previous = &stream.c
+    previous.alternative = NULL
+    return 0
+
+
+cdef bint store(Run run, Program program) except -1:
     """Write or combine what has arrived into the fields.
 
     If an integer wraps on the way, change nothing and return False: its total may still fit.
     """
-    if not action.combines:
-        copy(program.store, operands)
-        return True
-    cdef Cursor sources = (<CachedLayout>program.store[0]).cursor(operands)
-    cdef Cursor targets = (<CachedLayout>program.store[1]).cursor(operands)
-    cdef char* types = program.types
-    cdef Py_ssize_t i
-    if action.op == SUM and combine_integers(CHECKED_SUM, types, targets, sources):
-        combine_integers(DIFFERENCE, types, targets, sources)
-        return False
+    if program.halves is None:
+        return run.run_locally(program.stores, program.store_operands)
+    cdef Stream cells = program.halves[1], packed = Stream.__new__(Stream)
+    cdef Py_ssize_t size = cells.c.size
+    cdef bytearray values = bytearray(2 * size)
+    set_bytes(&packed.c, <char*>values + size, size)
+    copy_stream(packed, program.halves[0], run.c.bases)
+    set_bytes(&packed.c, <char*>values, size)
+    copy_stream(packed, cells, run.c.bases)
     cdef FloatMode mode = use_default_float_mode()
     try:
-        if program.halves is not None:
-            add_halves(
-                (<CachedLayout>program.halves[1]).cursor(operands),
-                (<CachedLayout>program.halves[0]).cursor(operands), program.half_cells,
-            )
-        for i in range(sources.count):
-            if action.op != SUM or not BOOL < types[i] <= F2:
-                combine_part(action.op, <Type>types[i], &targets.parts[i], &sources.parts[i])
-    except MemoryError:
-        combine_integers(DIFFERENCE, types, targets, sources)
-        raise
+        add_halves(values, <char*>values + size, size // 2, program.halves[2])
     finally:
         restore_float_mode(mode)
+    if not run.run_locally(program.stores, program.store_operands):
+        return False
+    copy_stream(cells, packed, run.c.bases)
     return True
-
-
-cdef bint combine_integers(Op op, char* types, Cursor targets, Cursor sources) noexcept:
-    """Combine only the parts that are integers, and tell whether a checked sum has wrapped."""
-    cdef bint wrapped = False
-    cdef Py_ssize_t i
-    for i in range(sources.count):
-        if BOOL < types[i] < F2:
-            wrapped |= combine_part(op, <Type>types[i], &targets.parts[i], &sources.parts[i])
-    return wrapped
-
-
-cdef tuple with_staging(Program program, tuple fields):
-    """Return the operands of a run. One that overlaps another gets arrays of its own."""
-    staging, program.spare = program.spare, None
-    if staging is None:
-        staging = tuple([np.empty(shape, dtype) for shape, dtype in program.staging_forms])
-    return fields + staging
-
-
-cdef struct Form:
-    Py_ssize_t* words
-    Py_ssize_t length, capacity
-
-
-cdef bint read_form(Form* form, Action action, int order, tuple fields) except -1:
-    """Describe `fields`, and tell whether all are plain arrays, and writable if need be."""
-    cdef cnp.ndarray array
-    cdef cnp.dtype dtype
-    cdef Py_ssize_t* word
-    cdef int i
-    cdef bint is_written = not action.reads
-    form.length = 0
-    for field in fields:
-        if type(field) is not cnp.ndarray or is_written and not cnp.PyArray_ISWRITEABLE(field):
-            return False
-        array, is_written = <cnp.ndarray>field, True
-        dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
-        if has_metadata(dtype):
-            return False
-        if form.length + 2 + 2 * array.ndim > form.capacity:
-            word = <Py_ssize_t*>PyMem_Realloc(form.words, (2 * form.length + 256) * sizeof(Py_ssize_t))
-            if not word:
-                raise MemoryError()
-            form.words, form.capacity = word, 2 * form.length + 256
-        word = form.words + form.length
-        # Equal dtypes need not be one object. Those of numbers are told apart without it.
-        word[0] = <Py_ssize_t><void*>dtype
-        if cnp.PyTypeNum_ISNUMBER(dtype.type_num):
-            word[0] = 2 * dtype.type_num + cnp.PyArray_ISNOTSWAPPED(array)
-        word[1] = action.serial << 10 | array.ndim << 2 | order + 1
-        for i in range(array.ndim):
-            word[2 + 2 * i], word[3 + 2 * i] = array.shape[i], array.strides[i]
-        form.length += 2 + 2 * array.ndim
-    return form.length

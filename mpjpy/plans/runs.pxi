@@ -1,206 +1,198 @@
-# One run of a plan, from its first message to its last store.
+# The run of one step: the messages that its program has not met before, and its outcome.
+#
+# Uses: plan_state.pxi, actions.pxi, programs.pxi
+
+# Seconds for which a rank that has all its own messages waits for a peer to take one. After that it
+# leaves a copy with the engine, so that a sender may be many steps ahead.
+cdef double PATIENCE_WITH_READER = 10e-3
 
 
 @cython.final
 @cython.internal
-cdef class Run(Schedule):
-    """It has a `program`; or its `rounds`, which Python has built for these very operands."""
+cdef class StepRun(Run):
+    """A run of a `program` on `arrays`, of which the first are the step's `fields`.
+
+    views       Python's description of the step, once something has needed it
+    arrivals    by step, the Receive that decodes a message for which the program has no operand
+    errors      by step
+    streams     those that this run has bound
+    """
 
     cdef Plan plan
     cdef Action action
-    cdef uint64_t stamp
-    cdef tuple fields, operands
     cdef Program program
-    cdef object rounds
-    cdef Py_ssize_t sent
-    cdef Outgoing frame
-    cdef list arrivals
-    cdef bint stored, met_a_thread
+    cdef tuple fields, arrays
+    cdef uintptr_t* bases
+    cdef Py_ssize_t base_count
+    cdef object views, result
+    cdef dict arrivals, errors
+    cdef list streams
+    cdef bint is_stored, stores_by_loops
     cdef object __weakref__
 
-    cdef int start(self, SendMode mode) except -1:
-        cdef Program program = self.program
-        cdef tuple entry
-        cdef Outgoing frame
-        cdef Py_ssize_t index
-        if program is None:
-            return self.start_uncompiled(mode)
-        for entry in program.copies:
-            copy(entry, self.operands)
-        if mode != BUFFERED and (
-            program.collides or program.may_collide and share_memory(self.fields)
-        ):
-            mode = BUFFERED
-        for entry in program.sends:
-            frame = Outgoing.__new__(Outgoing) if self.frame is None else self.frame
-            self.frame = None
-            if self.send(entry[0], (<CachedLayout>entry[1]).lay_out(frame, self.operands), mode, self.stamp):
-                frame.clear()
-                self.frame = frame
-            self.sent += 1
-        for index, entry in enumerate(program.arrivals):
-            self.expect(entry[0], index, entry[1])
-        return 0
+    def __dealloc__(self):
+        PyMem_Free(self.bases)
 
-    cdef int start_uncompiled(self, SendMode mode) except -1:
-        rounds = self.rounds
-        for sources, targets in rounds.copies:
-            assign(sources, targets)
-        frames = [(peer, encode(payload, self.plan.comm.order)) for peer, payload in rounds.sends]
-        for peer, frame in frames:
-            self.send(peer, frame, BUFFERED, self.stamp)
-            self.sent += 1
-        for index, (peer, _) in enumerate(rounds.receives):
-            self.expect(peer, index, None)
-        return 0
+    cdef inline int start_program(self) except -1:
+        cdef Py_ssize_t i, count = len(self.arrays) if self.program.is_reusable else 0
+        cdef void* larger
+        if count >= self.base_count:
+            larger = PyMem_Realloc(self.bases, (count + 1) * sizeof(uintptr_t))
+            if not larger:
+                raise MemoryError()
+            self.bases, self.base_count = <uintptr_t*>larger, count + 1
+            self.bases[0], self.c.bases = 0, self.bases
+        for i in range(count):
+            self.bases[i + 1] = <uintptr_t>cnp.PyArray_DATA(<cnp.ndarray>self.arrays[i])
+        self.is_long, self.stores_by_loops = self.program.is_long, self.program.is_reusable
+        return self.start(self.program.schedule, self.program.operands)
 
-    cdef int expect(self, int peer, Py_ssize_t index, list cached_layouts) except -1:
-        if index == len(self.arrivals):
-            self.arrivals.append(Arrival.__new__(Arrival))
-        cdef Arrival arrival = <Arrival>self.arrivals[index]
-        arrival.owner, arrival.index, arrival.cached_layouts = self, index, cached_layouts
-        arrival.run = self.stamp >> RUN_SHIFT
-        return self.receive(peer, arrival)
+    cdef inline void reset(self) noexcept:
+        """Let go of all that a run that has ended well holds, so that the next step may use it."""
+        self.plan = self.program = self.fields = self.arrays = self.result = None
+        if self.views is not None or self.streams is not None:
+            self.views = self.arrivals = self.streams = None
+        self.is_stored = self.c.is_stalled = False
 
-    cdef void rest(self) noexcept:
-        """Let go of all that a run that has ended well holds, so that the next may use it."""
-        self.plan = self.program = self.rounds = self.fields = self.operands = None
-        self.stored = self.met_a_thread = self.sent = self.finished = 0
-        self.members.clear()
-        for arrival in self.arrivals:
-            (<Arrival>arrival).out = (<Arrival>arrival).result = (<Arrival>arrival).prefix = None
+    cdef object built_views(self):
+        if self.views is None:
+            self.views = self.plan._views(self.action.step, self.arrays, len(self.fields))
+        return self.views
 
     def written(self):
         """Return the parts of the fields that it fills, and perhaps lists of those."""
-        rounds = self.built()
-        return [target for _, target in (*rounds.copies, *rounds.receives, *rounds.stores)]
+        views = self.built_views()
+        return [target for _, target in (*views.copies, *views.receives, *views.stores)]
 
-    cdef object built(self):
-        if self.rounds is None:
-            self.rounds = self.plan._rounds(self.action.step, self.operands, len(self.fields))
-        return self.rounds
+    cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL:
+        cdef Stream stream = None
+        if self.c.code != FAILED:
+            try:
+                stream = bind_arrival(self, step, header, description)
+            except Exception as error:
+                if interrupt_in(error) is not None:
+                    raise
+                note_error(self, step, error)
+        stream = dropped_stream(header.total) if stream is None else stream
+        self.streams = (self.streams or []) + [stream]
+        return &stream.c
 
-    cdef object value(self):
-        cdef list errors = None
-        cdef bint complete = True
-        cdef Operation step
-        for step in self.members:
-            error = step.error if type(step) is Send else (<Arrival>step).outcome()
-            if error is not None:
-                errors = [error] if errors is None else errors + [error]
-            if type(step) is Arrival:
-                complete &= (<Arrival>step).is_stored
-                (<Arrival>step).owner = None
-        if complete and not self.stored:
-            self.store()
-        if self.met_a_thread and self.plan.was_contested:
-            raise contested()
-        if errors is not None:
-            raise first_of(errors)
-
-    cdef int store(self) except -1:
-        if self.program is not None and self.program.store is not None:
-            if store(self.program, self.action, self.operands):
-                self.stored, self.program.spare = True, self.operands[len(self.fields):]
-                return 0
-            self.built()
-            self.program = None
-        if self.program is None:
-            self.rounds.store()
-            self.stored = True
+    cdef int on_idle(self, double seconds) except -1:
+        cdef int step, peer
+        if seconds < PATIENCE_WITH_READER or self.c.is_stalled:
+            return 0
+        unfinished = [step for step in range(self.c.step_count) if self.c.progress[step].phase != MPJ_ENDED]
+        if any([self.c.steps[step].kind == MPJ_RECEIVE for step in unfinished]):
+            return 0
+        self.c.is_stalled = True
+        for step in unfinished:
+            peer = self.c.steps[step].channel.peer
+            if peer in self.context.departed:
+                reason = self.context.departed[peer].reason
+                note_error(self, step, step_errors.never_received(self.context.rank, peer, reason))
+                self.abandon_step(step)
         return 0
 
+    cdef int on_error(self, error) except -1:
+        """After an interrupt or a lack of memory, the step is where it was, and can be tried again."""
+        if isinstance(error, MemoryError) or interrupt_in(error) is not None:
+            raise error
+        if not isinstance(error, PeerError):
+            self.end(error)
+            return break_context(self.context, f"a step of a plan ended with {type(error).__name__}", False)
+        note_error(self, self.c.awaited, error)
+        return self.abandon_step(self.c.awaited)
 
-@cython.final
-@cython.internal
-cdef class Arrival(Receive):
-    """The message of one peer. Its `result` is None if a cached layout has taken it."""
+    cdef object value(self):
+        cdef bint is_complete = True, met_a_thread = False
+        cdef mpj_progress* progress
+        cdef int step
+        if self.error is not None:
+            raise self.error
+        for step in range(self.c.step_count):
+            progress = &self.c.progress[step]
+            if self.c.steps[step].kind != MPJ_RECEIVE:
+                continue
+            if not progress.operand or progress.missed or self.streams is not None:
+                is_complete &= finish_arrival(self, step)
+            if progress.operand and progress.code & MPJ_ON_ANOTHER_THREAD:
+                met_a_thread = True
+        if is_complete and not self.is_stored:
+            store_fields(self)
+        if met_a_thread and self.plan.was_contested:
+            raise step_errors.contested()
+        if self.errors is not None:
+            raise first_of([self.errors[step] for step in sorted(self.errors)])
+        return self.result
 
-    cdef Run owner
-    cdef Py_ssize_t index
-    cdef list cached_layouts
-    cdef bint is_stored
 
-    cdef inline bint belongs(self, uint64_t stamp) noexcept:
-        if stamp & ON_ANOTHER_THREAD:
-            self.owner.met_a_thread = True
-        return not (stamp ^ self.owner.stamp) & ~<uint64_t>ON_ANOTHER_THREAD
+cdef int note_error(StepRun run, int step, error) except -1:
+    run.errors = run.errors or {}
+    run.errors.setdefault(step, error)
+    return 0
 
-    cdef inline CachedLayout cached_layout_for(self, const char* frame, size_t size):
-        for cached_layout in self.cached_layouts if self.cached_layouts is not None else ():
-            if (<CachedLayout>cached_layout).describes(frame, size):
-                return <CachedLayout>cached_layout
-        return None
 
-    cdef bint unpack_eager(self, const char* frame, size_t size, uint64_t signature) except -1:
-        cdef CachedLayout cached_layout = (
-            self.cached_layout_for(frame, size) if self.belongs(signature) else None
-        )
-        if cached_layout is not None:
-            cached_layout.unpack(frame, self.owner.operands)
-        return cached_layout is not None
+cdef inline bint is_same_call(StepRun run, int code) noexcept:
+    return not (code ^ run.c.code) & ~MPJ_ON_ANOTHER_THREAD
 
-    cdef Cursor open(self, bytes prefix):
-        cdef Run run = self.owner
-        cdef CachedLayout cached_layout = self.cached_layout_for(prefix, len(prefix))
-        cdef Cursor cursor
-        if not self.belongs(self.signature):
-            if self.signature & KIND_BITS != FAILED:  # that rank may have other partners than expected
-                run.plan.excused = self.run
-                run.cancel_receives()
-            return Receive.open(self, prefix)
-        if cached_layout is not None:
-            cursor, known = cached_layout.cursor(run.operands), len(cached_layout.description)
-            cursor.unpack_from(<char*>prefix + <Py_ssize_t>known, len(prefix) - known)
-            self.has_result = True
-            return cursor
-        rounds = run.built()
-        self.out = prepare(rounds.receives[self.index][1])
-        Receive.open(self, prefix)
-        if self.cached_layouts is not None:
-            cached_layout = cached_layout_of_incoming(self.incoming, prefix, run.operands, rounds.origins)
-            if cached_layout is not None:
-                self.cached_layouts[:] = [cached_layout, *self.cached_layouts[:KEPT_DESCRIPTIONS - 1]]
-        return self.incoming
 
-    cdef object outcome(self):
-        """Finish, and return the error or None."""
-        if self.owner is None:
-            return self.error
-        try:
-            if self.error is not None:  # a message that found no memory is left to a later run
-                self.owner.plan.excused = self.run
-                Receive.value(self)
-            elif self.has_result:
-                count_received(self)
-            elif self.matched:
-                Receive.value(self)
-        except Error as error:
-            self.error = error
-            return error
-        self.is_stored = self.matched and self.belongs(self.signature)
-        if self.matched and not self.is_stored:
-            self.error = self.disagreement()
-        elif self.missed == self.run or self.missed > self.owner.plan.excused:
-            self.error = CollectiveMismatchError(
-                f"rank {self.peer} sent rank {self.context.rank} "
-                + ("nothing in this step" if self.missed == self.run else "what it did not expect in "
-                   "an earlier step")
-                + " of the plan; all ranks must make the same calls on it, in the same order"
-            )
-        return self.error
+cdef Stream bind_arrival(StepRun run, int step, const mpj_header* header, bytes description):
+    """Match a message with its cells, or with new memory if it does not fit them."""
+    cdef int operand = run.c.steps[step].target
+    cdef Receive arrival = Receive.__new__(Receive)
+    arrival.context, arrival.peer, arrival.tag = run.context, run.c.steps[step].channel.peer, run.tag
+    if is_same_call(run, header.code):
+        arrival.out = prepare(run.built_views().receives[run.schedule.names[operand].rank][1])
+    elif header.code & KIND_BITS != FAILED:  # that rank may have other partners than expected
+        run.plan.last_failed_step, run.c.is_cancelled = run.c.number, True
+    cdef Stream stream = stream_of(arrival.open(description), False)
+    if stream.c.size != header.total:
+        raise arrival.incoming.error or garbled(arrival.peer)
+    stream.c.digest = header.digest
+    if arrival.out is not None and run.program.is_reusable and arrival.incoming.is_direct() and (
+        len(run.queue.tasks) < 2 or len(run.program.bindings.get(operand, ())) < KEPT_BINDINGS
+    ) and make_relative(stream, run.arrays, run.views.origins):
+        add_binding(run.program, operand, stream)
+    else:
+        run.arrivals = run.arrivals or {}
+        run.arrivals[step] = arrival
+    return stream
 
-    cdef object disagreement(self):
-        cdef Action ours = self.owner.action
-        if self.signature & KIND_BITS == FAILED:
-            return CollectiveMismatchError(
-                f"rank {self.context.rank} got nothing from rank {self.peer} in this step of the "
-                f"plan, since its {self.result}"
-            )
-        error = CollectiveMismatchError(
-            f"the ranks did not make the same call on the plan: rank {self.context.rank} called "
-            f"{ours.step.name}, and rank {self.peer} {other_call(self.signature, ours)}. "
-            "Its message is in this error's .payload."
-        )
-        error.payload = self.result
-        return error
+
+cdef bint finish_arrival(StepRun run, int step) except -1:
+    """Note what went wrong with a message, and tell whether its data is where it belongs."""
+    cdef mpj_progress* progress = &run.c.progress[step]
+    cdef int rank = run.context.rank, peer = run.c.steps[step].channel.peer
+    cdef Receive arrival = run.arrivals.get(step) if run.arrivals else None
+    cdef bint is_left_over = progress.missed and <int32_t>(progress.missed - run.plan.last_failed_step) > 0
+    if not progress.operand or progress.operand.only.is_constant:  # no message, or one that was dropped
+        if progress.missed == run.c.number:
+            note_error(run, step, step_errors.nothing_sent(rank, peer))
+        return False
+    try:
+        payload = None if arrival is None else arrival.value()
+    except Error as error:
+        note_error(run, step, error)
+        return False
+    if progress.code & KIND_BITS == FAILED:
+        note_error(run, step, step_errors.peer_failed(rank, peer, payload))
+    elif not is_same_call(run, progress.code):
+        theirs = other_call(progress.code, run.action)
+        note_error(run, step, step_errors.other_call(rank, run.action.step.name, peer, theirs, payload))
+    else:
+        if is_left_over:
+            note_error(run, step, step_errors.left_over(rank, peer))
+        return True
+    return False
+
+
+cdef inline int store_fields(StepRun run) except -1:
+    cdef Program program = run.program
+    if program.stores is not None and run.stores_by_loops:
+        run.stores_by_loops = store(run, program)
+        if run.stores_by_loops:
+            program.staging = run.arrays[len(run.fields):]
+    if not run.stores_by_loops:
+        run.built_views().store()
+    run.is_stored = True
+    return 0

@@ -91,6 +91,7 @@ cdef class ArrayHeader:
     cdef int measure(self) except -1
     cpdef bytes to_bytes(self)
     cpdef Layout layout(self, cnp.ndarray array, int axis=*, object indexes=*)
+    cdef Layout layout_of(self, object owner, View view, int axis=*, object indexes=*)
     cdef bint suits(self, View view) except -1
     cdef int move(self, View view, char* stream, bint unpack) except -1
 

@@ -224,20 +224,21 @@ cdef class ArrayHeader:
 
     cpdef Layout layout(self, cnp.ndarray array, int axis=-1, object indexes=None):
         """Map the section's data onto `array`, which must have its shape once indexed."""
+        return self.layout_of(array, view_of(array), axis, indexes)
+
+    cdef Layout layout_of(self, object owner, View view, int axis=-1, object indexes=None):
         cdef Py_ssize_t shape[MAX_AXES]
         cdef Py_ssize_t strides[MAX_AXES]
         cdef int i, indexed = -1
         cdef Element element = EMPTY_ELEMENT
         if self.nbytes:
-            element = self.wire_type.element(<object>cnp.PyArray_DESCR(array), self.big)
+            element = self.wire_type.element(<object>view.dtype, self.big)
         for i in range(self.ndim):
             shape[i] = self.extents[self.order[i]]
-            strides[i] = cnp.PyArray_STRIDE(array, self.order[i])
+            strides[i] = view.strides[self.order[i]]
             if self.order[i] == axis:
                 indexed = i
-        return make_layout(
-            array, cnp.PyArray_BYTES(array), self.ndim, shape, strides, element, indexed, indexes
-        )
+        return make_layout(owner, view.data, self.ndim, shape, strides, element, indexed, indexes)
 
     cdef bint suits(self, View view) except -1:
         """Tell whether `view` has the section's shape and element type."""

@@ -273,7 +273,7 @@ def test_a_payload_that_waits_keeps_its_mpi_tag_from_later_ones():
     source = """
     from mpjpy_mpi import network
     transport = network.MpiTransport  # as an MPI with tags for three payloads would make it
-    network.MpiTransport = lambda *given: transport(*given[:4], 6, *given[5:])
+    network.MpiTransport = lambda *given: transport(*given[:5], 6, *given[6:])
     comm = mpjpy.world()
     if comm.rank == 0:
         comm.isend(np.full(40_000, 1.0), 1, 1, copy=False)
@@ -319,7 +319,8 @@ def test_an_error_of_mpis_is_raised_as_mpi4pys_exception():
 
     # The transport believes in a second rank, and so asks MPI for that rank's messages.
     comm, engine = private_copy(MPI.COMM_WORLD), process_engine()
-    add_transport(engine, MpiTransport(comm, comm, None, np.zeros((2, 2), int), 100, False), True)
+    transport = MpiTransport(comm, comm, comm, None, np.zeros((2, 2), int), 100, False)
+    add_transport(engine, transport, True)
     try:
         wait_until(engine, lambda: False, 30)
     except MPI.Exception as error:

@@ -160,6 +160,19 @@ cdef class MpiEndpoint(Endpoint):
             self.remove_receive(<EagerReceive>self.receives.first)
         return 0
 
+    # Direct routes within a node
+
+    cdef Block share_memory(self, Py_ssize_t size, uint64_t* place):
+        cdef Block block = self.state.segments.take(size)
+        place[0] = 0 if block is None else block.offset
+        return block
+
+    cdef object find_memory(self, uint64_t place, uint64_t size, char** address):
+        cdef uint64_t limit = self.state.segments.size if self.peer_segment else 0
+        if place < limit and size <= limit - place:
+            address[0] = self.peer_segment + place
+            return self.state.segments
+
     # Rendezvous payloads
 
     cdef Transfer send_payload(self, Cursor payload, SendMode mode, bint swapped, size_t credit):

@@ -13,25 +13,29 @@ cdef enum:
     # fits goes in the eager message, after the transport header, the engine's header and descriptors.
     OFF_NODE_EAGER_LIMIT = EAGER_BUFFER_BYTES - 128
     OFF_NODE_MAX_CREDIT_COST = 1 << 20
+    OFF_NODE_ROUTE_BYTES = 1 << 26
 
 
 @cython.final
 cdef class MpiTransport(Transport):
     """The transport to the ranks of one MPI communicator.
 
-    `eager_comm` and `payload_comm` are private duplicates of that communicator. `identities` has a
-    row for each rank, and `tags` is the number of tags that MPI offers.
+    `eager_comm`, `payload_comm` and `route_comm` are private duplicates of that communicator.
+    `identities` has a row for each rank, and `tags` is the number of tags that MPI offers.
     """
 
     cdef MpiTransportState state
     cdef list endpoints  # by rank, each made at its first use
     cdef object identities
+    cdef MpiCalls route_mpi
+    cdef int tags
     cdef bint closed
     cdef unsigned polls, named_probes
     cdef int probes_due
 
     def __init__(
-        self, eager_comm, payload_comm, SharedSegments segments, identities, int tags, bint oversubscribed
+        self, eager_comm, payload_comm, route_comm, SharedSegments segments, identities, int tags,
+        bint oversubscribed,
     ):
         cdef MpiTransportState state = MpiTransportState()
         state.eager_mpi, state.payload_mpi = MpiCalls(eager_comm), MpiCalls(payload_comm)
@@ -39,6 +43,7 @@ cdef class MpiTransport(Transport):
         state.tag_count, state.with_eager_queue = tags // TAGS_PER_PAYLOAD, []
         self.oversubscribed = state.oversubscribed = oversubscribed
         self.state, self.identities, self.endpoints = state, identities, [None] * len(identities)
+        self.route_mpi, self.tags = MpiCalls(route_comm), tags
 
     @property
     def routes(self):
@@ -51,6 +56,11 @@ cdef class MpiTransport(Transport):
         """The eager messages that this rank has sent by MPI, less those that it has received by MPI."""
         return <long long>(self.state.eager_sent - self.state.eager_received)
 
+    @property
+    def ranks_off_node(self):
+        """The ranks on other nodes that have an endpoint."""
+        return [rank for rank, each in enumerate(self.endpoints) if each and (<Endpoint>each).is_off_node]
+
     cpdef Endpoint endpoint(self, int rank):
         cdef MpiEndpoint endpoint = self.endpoints[rank]
         if endpoint is None:
@@ -60,7 +70,12 @@ cdef class MpiTransport(Transport):
             set_initial_credits(endpoint, len(self.endpoints))
             if self.state.segments is not None:
                 endpoint.peer_segment = self.state.segments.segment_of(rank)
-            if not endpoint.peer_segment:
+            if endpoint.peer_segment:
+                endpoint.direct_route_bytes = self.state.segments.size // 2
+            else:
+                endpoint.mpi, endpoint.mpi_rank, endpoint.tags_left = &self.route_mpi.c, rank, self.tags
+                endpoint.direct_route_bytes = OFF_NODE_ROUTE_BYTES
+                endpoint.fragment_bytes = self.state.fragment_bytes
                 endpoint.eager_limit = OFF_NODE_EAGER_LIMIT
                 endpoint.is_off_node, endpoint.max_credit_cost = True, OFF_NODE_MAX_CREDIT_COST
             if self.endpoints[rank] is None:  # another thread may have made one meanwhile

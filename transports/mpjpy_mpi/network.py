@@ -29,6 +29,7 @@ from mpjpy.engine import (
     stop_engine,
     wait_until,
 )
+from mpjpy.schedule import close_routes
 from mpjpy_mpi._transport import MpiTransport
 from mpjpy_mpi.forks import is_forked
 from mpjpy_mpi.mpi4py_runner import watch_for_abort, will_abort
@@ -46,7 +47,10 @@ class Network:
     def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
         self.engine = engine
         self.eager_comm = private_copy(comm)
-        payload_comm, self.parent = (MPI.Intracomm(self.eager_comm.Dup()) for _ in range(2))
+        payload_comm, self.route_comm, self.parent = (
+            MPI.Intracomm(self.eager_comm.Dup()) for _ in range(3)
+        )
+        self._dropping: list[MPI.Request] = []
         # MPICH before 5 crashes in Create_group unless the group comes from that communicator.
         self.group = self.parent.Get_group()
         segments, oversubscribed, node = open_segments(self.eager_comm)
@@ -60,7 +64,13 @@ class Network:
         self.eager_comm.Allgather(np.array(own, np.int64), table)
         identities, numbers, self.nodes = table[:, :2], table[:, 2].tolist(), table[:, 3]
         self.transport = MpiTransport(
-            self.eager_comm, payload_comm, segments, identities, tags, oversubscribed
+            self.eager_comm,
+            payload_comm,
+            self.route_comm,
+            segments,
+            identities,
+            tags,
+            oversubscribed,
         )
         add_transport(engine, self.transport, MPI.Query_thread() < MPI.THREAD_MULTIPLE)
         self.bootstrap = connect(bootstrap, self, comm.rank, numbers)
@@ -95,6 +105,16 @@ class Network:
             while not request.Test():
                 yield False
         yield from itertools.repeat(True)
+
+    def drop_packets(self) -> bool:
+        """Receive what direct routes bring to a rank that has left. Tell whether that is done."""
+        status = MPI.Status()
+        for rank in self.transport.ranks_off_node:
+            while self.route_comm.Iprobe(rank, MPI.ANY_TAG, status):
+                memory = bytearray(status.Get_count(MPI.BYTE))
+                self._dropping.append(self.route_comm.Irecv(memory, rank, status.tag))
+        self._dropping = [request for request in self._dropping if not request.Test()]
+        return not self._dropping
 
     def ranks_of(self, comm: MPI.Intracomm) -> Sequence[int] | None:
         """Return the rank here of each rank of `comm`, or None if one is missing."""
@@ -177,17 +197,23 @@ def _shut_down() -> None:
 def _drain(networks: list[Network], engine: Engine) -> None:
     """Wait until all ranks have left and their messages have arrived, unless an abort is due."""
     timeout = _SECONDS_BEFORE_ABORT if will_abort() else None
-    if not wait_until(engine, lambda: engine.idle, timeout):
+
+    def are_routes_idle() -> bool:
+        # A route's last packet is synchronous. So once all ranks have sent theirs, none is left.
+        return all([close_routes(engine), *(network.drop_packets() for network in networks)])
+
+    if not wait_until(engine, lambda: are_routes_idle() and engine.idle, timeout):
         return
     # Until all have left, a rank may still ask whether this one has.
     barriers = [network.eager_comm.Ibarrier() for network in networks]
-    if not wait_until(engine, lambda: MPI.Request.Testall(barriers), timeout):
+    if not wait_until(engine, lambda: are_routes_idle() and MPI.Request.Testall(barriers), timeout):
         return
     engine.silent = True
     deliveries = [network.poll_delivery() for network in networks]
 
     def is_drained() -> bool:
-        return sum(map(next, deliveries)) == len(deliveries) and engine.idle
+        delivered = sum(map(next, deliveries)) == len(deliveries)
+        return are_routes_idle() and delivered and engine.idle
 
     if wait_until(engine, is_drained, timeout) and not will_abort():
         for network in networks:

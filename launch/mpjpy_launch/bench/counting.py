@@ -63,7 +63,10 @@ def count(call: CountedCall, ranks: int) -> Cost:
         try:
             for step, barrier in (int, before), (call.prepare(comm), after):
                 step()
-                counts.append((engine.messages_sent, engine.bytes_sent, engine.controls_sent))
+                peers = comm.stats().values()
+                messages = sum(peer.messages_sent for peer in peers)
+                nbytes = sum(peer.bytes_sent for peer in peers)
+                counts.append((messages, nbytes, engine.controls_sent))
                 barrier.wait()
         except BaseException:
             before.abort()

@@ -24,11 +24,13 @@ from mpjpy.engine import (
     Awaited,
     Context,
     Endpoint,
+    Engine,
     Receive,
     is_receiving,
     received_counts,
     sent_counts,
 )
+from mpjpy.schedule import Channel
 
 Partner: TypeAlias = Endpoint | Context
 """Who must act to end a send or a receive: one peer, or any member of a communicator."""
@@ -91,7 +93,7 @@ class QueryProtocol:
         An answer can overtake MPI's notice that a send is complete, so it only counts once it is
         `min_age` seconds old.
         """
-        needed = _needed_partners(awaited)
+        needed = _needed_partners(self._engine, awaited)
         partners = dict.fromkeys(itertools.chain(*needed))
         for_any = {each: _id_of(each) for each in partners if isinstance(each, Context)}
         if for_any != self._waits_for_any_in:  # then this rank's earlier answers are out of date
@@ -154,18 +156,27 @@ class QueryProtocol:
         ]
 
 
-def _needed_partners(awaited: Awaited) -> list[list[Partner]]:
-    """Return a list for each need. The wait ends only after one partner in each list has acted."""
-    partners = dict.fromkeys(map(_partner, awaited.unfinished()))
-    known = [partner for partner in partners if partner is not None]
-    if not awaited.needs_any:
-        return [[partner] for partner in known]
-    return [known] if known and None not in partners else []
+def _needed_partners(engine: Engine, awaited: Awaited) -> list[list[Partner]]:
+    """Return a list for each need. This rank stays silent until one partner in each list has acted.
+
+    A non-blocking collective may send more at any time, so its partners meet every need.
+    """
+    partners = list(dict.fromkeys(map(_partner, awaited.unfinished())))
+    others = [
+        _partner(part) for queue in engine.busy_queues for part in queue.awaited_before_sending()
+    ]
+    needs = [partners] if awaited.needs_any and partners else [[partner] for partner in partners]
+    needs = [list(dict.fromkeys(need + others)) for need in needs]
+    return [list(filter(None, need)) for need in needs if None not in need]
 
 
 def _partner(part: WaitPart) -> Partner | None:
-    """Return None for a part that will end without any other rank's help."""
-    if part.done or (isinstance(part, Receive) and part.matched):
+    """Return None for a part that may end without any other rank's help.
+
+    That includes a channel's direct route, whose packets an answer could overtake. Its writer
+    closes it when it waits long, and the channel then waits in a receive.
+    """
+    if part.done or isinstance(part, Channel) or (isinstance(part, Receive) and part.matched):
         return None
     return part.context.peer(part.peer).endpoint if part.peer >= 0 else part.context
 

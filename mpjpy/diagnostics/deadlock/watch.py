@@ -68,6 +68,7 @@ class Watch:
         self._channel = NoteChannel(self._engine, self._id)
         self._tree = GatherTree(self._channel)
         self._protocol = QueryProtocol(self._channel, self._tree, self._state.queries)
+        self._task_moves = self._engine.task_moves
         self._doubt, self._versions = doubt, itertools.count(1)
         self._facts: WaitFacts | None = None
         self._reported: set[WaitId] = set()
@@ -113,7 +114,11 @@ class Watch:
 
     def _update_record(self) -> None:
         """Query the peers, and make a new record of this wait if its edges have changed."""
-        if (doubt := self._current_doubt()) != self._doubt:
+        for context in list(self._engine.contexts.values()):
+            for queue in list(context.task_queues):
+                queue.leave_direct_routes()
+        doubt = self._current_doubt()
+        if doubt != self._doubt or self._engine.task_moves != self._task_moves:
             # Other ranks rely on a record to stay true, so the wait goes on under a new id.
             self._tree.disband()
             self._start(doubt)

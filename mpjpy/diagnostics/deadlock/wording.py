@@ -17,11 +17,12 @@ from mpjpy.engine import (
     name_ranks,
     users_frame,
 )
+from mpjpy.schedule import Channel
 
 _MOST_LISTED = 3  # parts of a wait, unmatched messages, or ranks that wait alike
 _MOST_LINES = 18  # so that a report fits on a screen
 
-WaitPart: TypeAlias = Send | Receive | Probe
+WaitPart: TypeAlias = Send | Receive | Probe | Channel
 
 
 class WaitDescription(NamedTuple):

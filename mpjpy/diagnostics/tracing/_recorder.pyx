@@ -11,7 +11,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from mpjpy.engine._engine cimport (
-    Endpoint, OperationGroup, LinkedList, ListNode, Operation, Receive, Recorder, Send,
+    Endpoint, OperationGroup, LinkedList, ListNode, Operation, Receive, Recorder, Send, Task,
     list_add, list_remove, now,
 )
 
@@ -259,6 +259,8 @@ cdef bint peer_is_late(Operation operation) noexcept:
         return False
     if isinstance(operation, Receive):
         return not (<Receive>operation).matched
+    if isinstance(operation, Task):
+        return not (<Task>operation).is_flowing
     if type(operation) is Send and operation.endpoint is not None:
         return operation.endpoint.last_started < (<Send>operation).serial
     return True

@@ -1,46 +1,48 @@
 # What the ranks of a collective compare: as a number, alike on every processor, and in words.
 #
 # The `form` of a call is an array, whose dtype and shape count, but not its length along `axis`.
+#
+# Uses: views.pxi, call_state.pxi
 
 cdef extern from "Python.h":
     const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
 
 
-cdef inline uint64_t mixed(uint64_t stamp, uint64_t word) noexcept:
-    stamp = (stamp ^ word) * 0x9E3779B97F4A7C15ULL
-    return stamp ^ stamp >> 32
+cdef inline uint64_t mixed(uint64_t digest, uint64_t word) noexcept:
+    digest = (digest ^ word) * 0x9E3779B97F4A7C15ULL
+    return digest ^ digest >> 32
 
 
-cdef inline uint64_t with_text(uint64_t stamp, str text) except? 0:
+cdef inline uint64_t with_text(uint64_t digest, str text) except? 0:
     cdef Py_ssize_t size, i
     cdef const char* letters = PyUnicode_AsUTF8AndSize(text, &size)
     for i in range(size):
-        stamp = stamp * 131 + <unsigned char>letters[i]
-    return mixed(stamp, size)
+        digest = digest * 131 + <unsigned char>letters[i]
+    return mixed(digest, size)
 
 
-cdef uint64_t stamp_of(Call call) except? 0:
-    cdef uint64_t stamp = with_text(0, call.name)
+cdef uint64_t signature_of(Call call) except? 0:
+    cdef uint64_t digest = with_text(0, call.name)
     cdef int i
-    stamp = mixed(stamp, <uint64_t>(call.root + 1) << 16 | (call.split_axis + 1) << 8 | call.axis + 1)
+    digest = mixed(digest, <uint64_t>(call.root + 1) << 16 | (call.split_axis + 1) << 8 | call.axis + 1)
     if call.op is not None:
-        stamp = with_text(stamp, call.op)
+        digest = with_text(digest, call.op)
     if call.more:
-        stamp = with_text(stamp, call.more)
+        digest = with_text(digest, call.more)
     if type(call.form) is cnp.ndarray:
         for i in range((<cnp.ndarray>call.form).ndim):
-            stamp = mixed(stamp, 0 if i == call.axis else (<cnp.ndarray>call.form).shape[i] + 1)
-        return with_type(stamp, call, dtype_of(call.form))
+            digest = mixed(digest, 0 if i == call.axis else (<cnp.ndarray>call.form).shape[i] + 1)
+        return with_type(digest, call, dtype_of(call.form))
     if call.form is not None:
         for i, length in enumerate(call.form.shape):
-            stamp = mixed(stamp, 0 if i == call.axis else length + 1)
-        return with_type(stamp, call, call.form.dtype)
-    return stamp
+            digest = mixed(digest, 0 if i == call.axis else length + 1)
+        return with_type(digest, call, call.form.dtype)
+    return digest
 
 
-cdef inline uint64_t with_type(uint64_t stamp, Call call, cnp.dtype dtype) except? 0:
+cdef inline uint64_t with_type(uint64_t digest, Call call, cnp.dtype dtype) except? 0:
     shared = shared_of(call, dtype)
-    return mixed(stamp, wire_type(dtype).digest) if shared is dtype else with_text(stamp, shared)
+    return mixed(digest, wire_type(dtype).digest) if shared is dtype else with_text(digest, shared)
 
 
 cdef inline object shared_of(Call call, cnp.dtype dtype):

@@ -1,0 +1,25 @@
+# The state of one collective call, on which all the later files work.
+#
+# Uses: no other file
+
+cdef tuple ONCE = (None,)
+
+
+cdef class Call(Run):
+    """One collective call, which runs one schedule after another. A coroutine awaits it for each.
+
+    begun, settled   the handshake has started; no more packets are due
+    explainer        the coroutine function that words a disagreement, if not `raise_disagreement`
+    source           the rank whose payload is being broadcast
+    dest             who gets the result: a rank, EVERYONE, or a constant of reductions
+    tensors          the `out` that the program gave, if it may hold PyTorch's tensors
+    pending_outs     what a non-blocking call will write
+    """
+
+    def __dealloc__(self):
+        free(self.held.data)
+        PyMem_Free(self.arrived)
+        PyMem_Free(self.operands)
+
+    def __await__(self):
+        return iter(ONCE)

@@ -1,0 +1,138 @@
+# Takes a step of a plan: checks the caller, finds the program, and starts its run.
+#
+# Uses: plan_state.pxi, actions.pxi, programs.pxi, forms.pxi, runs.pxi
+
+
+cdef object step_and_wait(Plan plan, Action action, tuple fields, timeout):
+    cdef double limit = -1
+    cdef StepRun run = None
+    enter(plan)
+    try:
+        if timeout is not None:
+            try:
+                limit = checked_timeout(timeout)
+            except ValueError as error:
+                action = refused(action, error)
+        run = start_step(plan, action, fields)
+        if not run.wait(limit):
+            raise timed_out(run, limit, None)
+        if run.context.failures or run.context.engine.has_deferred_work:
+            raise_failures(run.context)
+    except BaseException as error:
+        if run is not None:
+            leave_to_request(run, error)
+        raise
+    finally:
+        plan.caller = 0
+    try:
+        result = run.value()
+    except BaseException as error:
+        interrupt = interrupt_in(error)  # a signal's handler may run while NumPy combines
+        if interrupt is None:
+            raise
+        interrupt.request = request_for(run)
+        raise interrupt
+    run.reset()
+    plan.idle_run = run
+    return result
+
+
+cdef Request step_and_return(Plan plan, Action action, tuple fields):
+    cdef Request request = new_request(plan.context)
+    cdef StepRun run = None
+    enter(plan)
+    try:
+        run = start_step(plan, action, fields)
+        run.destination = new_destination(plan.context.engine, run.fields, run)
+        run.send_buffered()
+    except BaseException as error:
+        if run is not None:
+            leave_to_request(run, error)
+        raise
+    finally:
+        plan.caller = 0
+    bind_request(request, run)
+    return return_request(request, plan.comm, None)
+
+
+cdef int leave_to_request(StepRun run, error) except -1:
+    """Let a step go on whose call is about to raise `error`, and no longer read the fields."""
+    try:
+        run.send_buffered()
+    except MemoryError:
+        error.add_note(PAYLOAD_IN_USE)
+    error.request = request_for(run)
+    return 0
+
+
+cdef inline int enter(Plan plan) except -1:
+    plan.context.check_usable()
+    if plan.caller:
+        plan.was_contested = True
+        raise step_errors.contested()
+    plan.caller = PyThread_get_thread_ident()
+    return 0
+
+
+cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
+    """If this fails with an Exception, the step counts, and the peers are told."""
+    cdef StepRun run = <StepRun>plan.idle_run
+    plan.idle_run = None
+    if run is None:
+        run = StepRun.__new__(StepRun)
+        run.attach(plan.queue)
+    run.plan, run.action, run.c.number, run.c.reduction.op = plan, action, plan.steps_taken + 1, action.op
+    run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (plan.caller != plan.maker)
+    try:
+        if action.refusal is not None:
+            raise action.refusal
+        if plan.was_contested and plan.caller != plan.maker:
+            raise step_errors.contested()
+        if plan.context.dropped_steps and plan.context.dropped_steps.pop(plan.tag, None) is not None:
+            raise step_never_waited_for()
+        run.result = fields[1] if action.reads else None
+        find_program(plan, run, fields)
+        run.c.is_buffered = run.program.collides or run.program.may_collide and share_memory(run.fields)
+        run.start_program()
+    except Exception as error:
+        give_up_step(plan, action, error)
+        raise
+    plan.steps_taken += 1
+    return run
+
+
+cdef inline int find_program(Plan plan, StepRun run, tuple fields) except -1:
+    cdef Program program = known_program(plan, run.action, fields)
+    if program is None:
+        fields = tuple(plan._checked(run.action.step, fields))
+        program = known_program(plan, run.action, fields)
+    if run.action.reads and share_memory(fields):
+        fields = fields[0].copy(), fields[1]
+        program = known_program(plan, run.action, fields)
+    run.fields = run.arrays = fields
+    if program is not None and program.stores is not None:
+        staging, program.staging = program.staging, None  # a run that overlaps this one gets its own
+        run.arrays += staging or tuple([np.empty(shape, dtype) for shape, dtype in program.staging_forms])
+    check_step(plan.context.engine, run, fields)
+    if program is None:
+        run.arrays = tuple(run.built_views().operands)
+        program = compile_step(plan, run.views)
+        keep_program(plan, run.action, fields, program)
+    run.program = program
+    return 0
+
+
+cdef int give_up_step(Plan plan, Action action, error) except -1:
+    """Send the peers a notice in place of the data, and drop their messages as those come."""
+    cdef StepRun run = StepRun.__new__(StepRun)
+    plan.steps_taken += 1
+    plan.last_failed_step = plan.steps_taken
+    dests, sources = plan._peers(action.step)
+    notice = stream_to_send(step_errors.notice_of_failure(action.step.name, error), AS_STORED, False)
+    run.attach(plan.queue)
+    run.program = new_program(plan, step_schedules.messages(0, dests, sources), [notice] * len(dests), [])
+    run.c.number, run.c.code = plan.steps_taken, FAILED
+    run.start_program()
+    run.send_buffered()
+    wake_progress_thread(plan.context.engine)
+    return 0

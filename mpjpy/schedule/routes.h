@@ -1,0 +1,125 @@
+/* A direct route carries a channel's packets in one direction, in order and without the engine.
+
+   Within a node it is a circular array of slots in the writer's shared memory. The writer fills a
+   slot and then stores its sequence number, with release order. The reader waits for that number,
+   and afterwards counts the slot as read. A small message shares a cache line with its number.
+
+   Between nodes each packet is an MPI message with a tag of the route's own (mpi_route.c).
+
+   The writer ends a route by closing it. The reader notices that after the last packet, and then
+   takes the channel's further packets from the engine. So the two ways cannot overtake each other. */
+#ifndef MPJ_ROUTES_H
+#define MPJ_ROUTES_H
+
+#include <stddef.h>
+
+#include "mpjpy/engine/mpi_calls.h"
+#include "mpjpy/engine/platform.h"
+
+typedef enum {
+    MPJ_DONE,
+    MPJ_BLOCKED,    /* it waits for a peer */
+    MPJ_NEEDS_HOST, /* it must be called again with the GIL */
+    MPJ_CLOSED,     /* only of a route: the writer has closed it */
+    MPJ_RAISED,     /* a function of the host has raised a Python exception */
+    MPJ_GARBLED,    /* a peer has sent what no schedule sends */
+    MPJ_MPI_FAILED,
+    MPJ_NO_MEMORY,
+    MPJ_WRAPPED, /* MPJ_ACCUMULATE has changed nothing, because a sum of integers wrapped */
+} mpj_result;
+
+enum {
+    MPJ_FIRST = 1,     /* the first packet of a message */
+    MPJ_DESCRIBED = 2, /* the bytes start with the length of a description, and that description */
+    MPJ_ANY = 4,       /* in a handshake: some rank has set `run->any` */
+    MPJ_OFFER = 8,     /* through the engine: the next packets come by the route that this describes */
+    MPJ_BULK = 16,     /* by MPI: the bytes are the next MPI message */
+    MPJ_CLOSE = 32,    /* by MPI: the end of the route */
+};
+
+/* What starts every packet. It is little-endian. */
+typedef struct {
+    uint32_t sequence, size; /* set by a direct route; `size` counts the bytes that follow */
+    uint32_t run;            /* the number of the plan's step or the collective call */
+    uint16_t code, flags;    /* the code says which call that is */
+    uint64_t digest;         /* of the description; in a handshake, the call's signature */
+    uint64_t total;          /* the bytes of data in all packets of the message */
+} mpj_header;
+
+/* The words before the slots. They lie 128 bytes apart, since processors fetch lines in pairs. */
+enum { MPJ_READ_COUNT = 0, MPJ_READER_LEFT = 4, MPJ_WRITER_LEFT = 128, MPJ_FIRST_SLOT = 256 };
+enum { MPJ_BULK_BYTES = 1 << 20 };
+
+typedef struct {
+    mpj_handle packet, bulk;
+    bool has_packet, has_bulk; /* whether that request is active */
+} mpj_requests;
+
+/* One end of a route. */
+typedef struct {
+    char *memory, *slot; /* `slot` is the next one */
+    size_t stride, capacity; /* of a slot: with its header, and without */
+    uint32_t slots, index;
+    uint32_t count;    /* the packets that this end has written or read */
+    uint32_t finished; /* for the writer: those whose slots are known to be free again */
+    uint64_t made_for; /* for the writer: a longer message asks for a larger route */
+
+    /* Only between nodes. The writer has requests for each slot and for the closing packet, and the
+       reader for its one slot. */
+    const mpj_mpi *mpi;
+    int rank, tag, error;
+    mpj_requests *requests;
+    char *bulk, *staging; /* where the present bulk message goes, and memory for that */
+    bool has_arrived;
+} mpj_route;
+
+mpj_result mpj_mpi_test_sends(mpj_route *route, uint32_t count);
+mpj_result mpj_mpi_send(mpj_route *route, size_t size, const char *bulk);
+mpj_result mpj_mpi_close(mpj_route *route);
+mpj_result mpj_mpi_test_close(mpj_route *route);
+mpj_result mpj_mpi_receive(mpj_route *route);
+/* Receives the bytes of a bulk packet into `target`, or if that is NULL into `route->staging`. */
+mpj_result mpj_mpi_receive_bulk(mpj_route *route, char *target);
+mpj_result mpj_mpi_discard(mpj_route *route);
+mpj_result mpj_mpi_cancel(mpj_route *route);
+
+static inline void mpj_next_slot(mpj_route *route) {
+    if (++route->index == route->slots) route->index = 0;
+    route->slot = route->memory + MPJ_FIRST_SLOT + route->index * route->stride;
+    route->count++;
+}
+
+/* Tells the writer whether it may fill `route->slot`. */
+static inline mpj_result mpj_reserve_slot(mpj_route *route) {
+    if (route->count - route->finished < route->slots) return MPJ_DONE;
+    if (route->mpi) return mpj_mpi_test_sends(route, route->finished + 1);
+    route->finished = mpj_acquire(route->memory + MPJ_READ_COUNT);
+    return route->count - route->finished < route->slots ? MPJ_DONE : MPJ_BLOCKED;
+}
+
+static inline mpj_result mpj_publish_slot(mpj_route *route, size_t size) {
+    if (route->mpi) return mpj_mpi_send(route, size, NULL);
+    ((mpj_header *)route->slot)->size = (uint32_t)size;
+    mpj_release(route->slot, route->count + 1);
+    mpj_next_slot(route);
+    return MPJ_DONE;
+}
+
+/* Tells the reader whether `route->slot` has the next packet. */
+static inline mpj_result mpj_await_slot(mpj_route *route) {
+    if (route->mpi) return mpj_mpi_receive(route);
+    if (mpj_acquire(route->slot) == route->count + 1) return MPJ_DONE;
+    if (!mpj_acquire(route->memory + MPJ_WRITER_LEFT)) return MPJ_BLOCKED;
+    return mpj_acquire(route->slot) == route->count + 1 ? MPJ_DONE : MPJ_CLOSED;
+}
+
+static inline void mpj_release_slot(mpj_route *route) {
+    if (route->mpi) {
+        route->has_arrived = false, route->bulk = NULL;
+    } else {
+        mpj_next_slot(route);
+        mpj_release(route->memory + MPJ_READ_COUNT, route->count);
+    }
+}
+
+#endif
