@@ -97,12 +97,19 @@ cdef class SharedSegments:
         cdef uint64_t capacity = fifo_capacity(payload, mode)
         if capacity > <uint64_t>min(self.size, LARGEST_FIFO) and not is_pipelined(mode):
             return None
+        cdef FifoWriter oldest = (<OpenFifo>self.open_fifos.first).fifo if self.open_fifos.first else None
+        # A time step sends the same sizes again, and the allocator takes as long as copying several KiB.
+        if oldest is not None and oldest.capacity == capacity and oldest.drained():
+            list_remove(<OpenFifo>self.open_fifos.first)
+            return self.open_fifo_in(payload, oldest.counter_memory, oldest.data_memory)
+        oldest = None
         cdef Block data = self.take(capacity)
         if data is None and is_pipelined(mode) and capacity > FIFO_BYTES // 16:
             data = self.take(FIFO_BYTES // 16)
         cdef Block counters = None if data is None else self.take(COUNTER_BYTES)
-        if counters is None:
-            return None
+        return None if counters is None else self.open_fifo_in(payload, counters, data)
+
+    cdef FifoWriter open_fifo_in(self, Cursor payload, Block counters, Block data):
         cdef OpenFifo entry = OpenFifo.__new__(OpenFifo)
         cdef FifoWriter fifo = fifo_writer(payload, counters, data)
         fifo.descriptor.words[0] = 1 + counters.offset
