@@ -107,6 +107,9 @@ OUTLINE void copy_long_runs(const mpj_plane *plane) {
     })
 }
 
+/* From this width on, memcpy takes evenly spaced runs from memory faster than a prefetching loop. */
+enum { MEDIUM_RUN = 512 };
+
 static TARGET void copy(const mpj_plane *plane) {
     const mpj_axis *columns = &plane->columns;
     size_t width = plane->width;
@@ -116,6 +119,8 @@ static TARGET void copy(const mpj_plane *plane) {
         copy_reversed(plane);
     else if (width >= MPJ_LONG_RUN && plane->unit == 1 && !plane->non_temporal) copy_long(plane);
     else if (width >= MPJ_LONG_RUN) copy_long_runs(plane);
+    else if (plane->unit == 1 && width >= MEDIUM_RUN && plane->uncached && !columns->indexes)
+        copy_long(plane);
     else if (plane->unit == 1) copy_short(plane);
     else copy_converted(plane);
 }
