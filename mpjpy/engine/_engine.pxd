@@ -30,7 +30,6 @@ cdef extern from "mpjpy/engine/mpi_calls.h" nogil:
     ctypedef struct mpj_mpi:
         int (*isend)(const mpj_mpi*, const void*, int, int, int, c_bool, mpj_handle*) noexcept nogil
         int (*irecv)(const mpj_mpi*, void*, int, int, int, mpj_handle*) noexcept nogil
-        int (*send_init)(const mpj_mpi*, const void*, int, int, int, mpj_handle*) noexcept nogil
         int (*recv_init)(const mpj_mpi*, void*, int, int, int, mpj_handle*) noexcept nogil
         int (*start)(const mpj_mpi*, mpj_handle*) noexcept nogil
         int (*test)(const mpj_mpi*, mpj_handle*, c_bool*) noexcept nogil

@@ -23,8 +23,6 @@ struct mpj_mpi {
     int (*isend)(const mpj_mpi *, const void *data, int size, int rank, int tag, bool synchronous,
                  mpj_handle *request);
     int (*irecv)(const mpj_mpi *, void *data, int size, int rank, int tag, mpj_handle *request);
-    int (*send_init)(const mpj_mpi *, const void *data, int size, int rank, int tag,
-                     mpj_handle *request);
     int (*recv_init)(const mpj_mpi *, void *data, int size, int rank, int tag, mpj_handle *request);
     int (*start)(const mpj_mpi *, mpj_handle *request);
     int (*test)(const mpj_mpi *, mpj_handle *request, bool *done);

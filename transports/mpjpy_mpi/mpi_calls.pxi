@@ -10,7 +10,7 @@ cdef extern from "mpi_library.h":
     ctypedef struct mpj_status:
         pass
     ctypedef struct mpj_mpi_library:
-        mpj_function isend, issend, irecv, send_init, recv_init, start, test, wait, cancel
+        mpj_function isend, issend, irecv, recv_init, start, test, wait, cancel
         mpj_function test_cancelled, request_free, iprobe, get_count
         mpj_handle byte
         int any_source, source_field
@@ -36,7 +36,7 @@ cdef int load_library() except -1:
         raise LimitError(f"{MPI.get_vendor()[0]} has handles or statuses of a size that mpjpy cannot use")
     cdef mpj_mpi_library found = mpj_mpi_library(
         isend=mpi_function("MPI_Isend"), issend=mpi_function("MPI_Issend"), irecv=mpi_function("MPI_Irecv"),
-        send_init=mpi_function("MPI_Send_init"), recv_init=mpi_function("MPI_Recv_init"),
+        recv_init=mpi_function("MPI_Recv_init"),
         start=mpi_function("MPI_Start"), test=mpi_function("MPI_Test"), wait=mpi_function("MPI_Wait"),
         cancel=mpi_function("MPI_Cancel"), test_cancelled=mpi_function("MPI_Test_cancelled"),
         request_free=mpi_function("MPI_Request_free"), iprobe=mpi_function("MPI_Iprobe"),

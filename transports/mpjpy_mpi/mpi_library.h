@@ -16,7 +16,7 @@ typedef union {
 typedef void (*mpj_function)(void);
 
 typedef struct {
-    mpj_function isend, issend, irecv, send_init, recv_init, start, test, wait, cancel;
+    mpj_function isend, issend, irecv, recv_init, start, test, wait, cancel;
     mpj_function test_cancelled, request_free, iprobe, get_count;
     mpj_handle byte;
     int any_source;

@@ -3,7 +3,7 @@
 
 #define CALL(function, ...) ((int (*)(__VA_ARGS__))mpj_library.function)
 
-/* The four calls that make a request have the same parameters. */
+/* The calls that make a request have the same parameters. */
 static int NAMED(post)(mpj_function function, const mpj_mpi *mpi, const void *data, int size,
                        int rank, int tag, mpj_handle *request) {
     return ((int (*)(const void *, int, HANDLE, int, int, HANDLE, HANDLE *))function)(
@@ -19,11 +19,6 @@ static int NAMED(isend)(const mpj_mpi *mpi, const void *data, int size, int rank
 static int NAMED(irecv)(const mpj_mpi *mpi, void *data, int size, int rank, int tag,
                         mpj_handle *request) {
     return NAMED(post)(mpj_library.irecv, mpi, data, size, rank, tag, request);
-}
-
-static int NAMED(send_init)(const mpj_mpi *mpi, const void *data, int size, int rank, int tag,
-                            mpj_handle *request) {
-    return NAMED(post)(mpj_library.send_init, mpi, data, size, rank, tag, request);
 }
 
 static int NAMED(recv_init)(const mpj_mpi *mpi, void *data, int size, int rank, int tag,
@@ -75,7 +70,6 @@ static int NAMED(iprobe)(const mpj_mpi *mpi, int rank, int tag, int *source, int
 const mpj_mpi NAMED(calls) = {
     .isend = NAMED(isend),
     .irecv = NAMED(irecv),
-    .send_init = NAMED(send_init),
     .recv_init = NAMED(recv_init),
     .start = NAMED(start),
     .test = NAMED(test),
