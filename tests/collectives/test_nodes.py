@@ -23,11 +23,13 @@ def test_many_mixed_steps_equal_numpy(nodes):
     def program(comm):
         simulation = Simulation(comm, len(nodes))
         for simulation.length in 1, 250, 1100:
+            simulation.start_collectives()
             for call in simulation.spread, simulation.collect, simulation.transpose:
                 call()
             for _ in range(len(nodes)):
                 simulation.reduce()
                 simulation.step() if len(nodes) < 8 else simulation.spread()
+        simulation.finish()
 
     on(nodes, program)
 
@@ -49,6 +51,28 @@ def test_a_sum_has_the_same_bits_on_every_rank_and_at_every_size(nodes):
 
     (bits,) = set(on(nodes, program))
     np.testing.assert_allclose(np.frombuffer(bits), table.sum(0), atol=1e-8)
+
+
+def pairwise_sum(terms):
+    """Add in the order of release 2: the first few pairs, and then a full binary tree."""
+    pairs = len(terms) - 2 ** int(np.log2(len(terms)))
+    terms = [terms[2 * i] + terms[2 * i + 1] for i in range(pairs)] + terms[2 * pairs :]
+    while len(terms) > 1:
+        terms = [lower + higher for lower, higher in zip(terms[::2], terms[1::2], strict=True)]
+    return terms[0]
+
+
+@pytest.mark.parametrize("nodes", ["aaa", "aaaaaa", "aaaaaaaaaaa", *LAYOUTS])
+def test_a_sum_has_the_bits_of_release_2(nodes):
+    table = np.random.default_rng(2).standard_normal((len(nodes), 20_000)) ** 9
+    rows_by_node = [list(table[[n == node for n in nodes]]) for node in dict.fromkeys(nodes)]
+    expected = pairwise_sum([pairwise_sum(rows) for rows in rows_by_node])
+
+    def program(comm):
+        for length in 200, None:
+            assert_array_equal(comm.allreduce(table[comm.rank, :length]), expected[:length])
+
+    on(nodes, program)
 
 
 @each_layout

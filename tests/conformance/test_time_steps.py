@@ -13,8 +13,9 @@ from simulation import Simulation
 @pytest.mark.parametrize("seed", [1, 2])
 def test_many_mixed_steps_equal_numpy(comm, seed):
     simulation = Simulation(comm, seed)
-    for _ in range(150):
+    for _ in range(200):
         simulation.step()
+    simulation.finish()
 
 
 @pytest.mark.threads(up_to=3)

@@ -216,6 +216,75 @@ def test_a_deadlock_in_a_collective_breaks_the_communicator():
         run_threads(function, 2)
 
 
+@pytest.mark.parametrize("earlier_calls", [0, 3], ids=["cold", "warm"])
+@pytest.mark.parametrize("count", [1, 100_000])
+def test_a_deadlock_in_the_wait_for_a_collective_leaves_it_pending(count, earlier_calls):
+    together = threading.Barrier(3)
+
+    def function(comm):
+        for _ in range(earlier_calls):
+            comm.allreduce(np.ones(count))
+        request = comm.iallreduce(np.ones(count)) if comm.rank else None
+        with pytest.raises(DeadlockError, match="iallreduce"):
+            request.wait() if request else comm.recv(1)
+        together.wait(30)
+        return (request or comm.iallreduce(np.ones(count))).wait().min()
+
+    assert run_threads(function, 3) == [3] * 3
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_a_pending_collective_does_not_hide_a_deadlock_of_messages(size):
+    def function(comm):
+        requests = [comm.ibarrier() for _ in range(1 + comm.rank % 2)]
+        comm.recv((comm.rank + 1) % size)
+        return requests
+
+    assert "waits in recv" in report(function, size)
+
+
+@pytest.mark.parametrize("count", [1, 100_000])
+def test_ranks_that_wait_for_collectives_and_messages_in_any_order_are_not_deadlocked(count):
+    waited = threading.Semaphore(0)
+
+    def function(comm):
+        for step in range(3):
+            if comm.rank == 4:
+                assert all(waited.acquire(timeout=30) for _ in range(4))
+            requests = [comm.iallreduce(np.full(count, step)), comm.iallgather(comm.rank)]
+            with waits.after_waiting(comm, LONG / 2, waited.release if comm.rank < 4 else int):
+                if comm.rank % 2:  # the sender needs this rank's part of the collectives first
+                    comm.recv(comm.rank - 1)
+                assert requests[1].wait() == list(range(5))
+            if comm.rank in (0, 2):
+                comm.send(None, comm.rank + 1)
+            assert requests[0].wait().min() == 5 * step
+
+    run_threads(function, 5)
+
+
+@pytest.mark.parametrize("width", [1, 100_000])
+def test_warm_plans_in_opposite_orders_are_a_deadlock_and_a_late_peer_is_none(width):
+    together, waited = threading.Barrier(2), threading.Event()
+
+    def function(comm):
+        peer, fields = 1 - comm.rank, np.full((2, 2, width), comm.rank)
+        plans = [mpjpy.Exchange(comm, {peer: [0]}, {peer: [1]}) for _ in fields]
+        for plan in plans * 3:
+            plan.run(fields[0].copy())
+        assert comm.rank == 0 or waited.wait(30)
+        with waits.after_waiting(comm, LONG, waited.set):
+            plans[0].run(fields[0].copy())
+        with pytest.raises(DeadlockError) as caught:
+            plans[comm.rank].run(fields[0])
+        together.wait(30)
+        plans[peer].run(fields[1])
+        caught.value.request.wait()
+        assert (fields[:, 1] == peer).all()
+
+    run_threads(function, 2)
+
+
 @pytest.mark.parametrize("choice", [False, True])
 def test_one_rank_that_computes_keeps_wildcards_and_choices_waiting(choice):
     waiting, waited = threading.Barrier(2), threading.Semaphore(0)

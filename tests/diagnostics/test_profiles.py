@@ -129,6 +129,14 @@ EVERY_CALL = {
             *("reduce_scatter", "scan", "exscan", "exact_sum", "share"),
         )
     },
+    "ibarrier": "pending = [comm.ibarrier()]",
+    **{
+        name: f"pending.append(comm.{name}(np.ones(1)))"
+        for name in (
+            *("ibcast", "iscatter", "igather", "iallgather", "ialltoall", "iallreduce", "ireduce"),
+            "iexact_sum",
+        )
+    },
     "Grid()": "grid = mpjpy.Grid(comm=comm, shape=4, halo=1)",
     "Grid.along": "grid.along(0)",
     "Grid.staggered": "grid.staggered(0)",
@@ -149,11 +157,27 @@ EVERY_CALL = {
 
 
 def test_every_call_that_communicates_is_one_slice_with_its_line(tmp_path):
-    source = "\n".join([*EVERY_CALL.values(), "mpjpy.wait_all([first, second])"])
+    source = "\n".join([*EVERY_CALL.values(), "mpjpy.wait_all([first, second, *pending])"])
     job, trace = traced(tmp_path, None, source)
     assert job.returncode == 0, job.stderr
     found = [(call["args"]["line"], call["name"]) for call in slices_of(trace, 0)]
     assert found == list(enumerate([*EVERY_CALL, "wait_all"], 2))
+
+
+def test_warm_steps_and_collectives_keep_their_arrows_and_bytes(tmp_path):
+    source = """
+        plan = mpjpy.Exchange(comm, {1 - comm.rank: [0]}, {1 - comm.rank: [1]})
+        for step in range(20):
+            plan.run(np.zeros((2, 10_000)))
+            comm.allreduce(np.zeros(500))
+    """
+    job, trace = traced(tmp_path, 2, source)
+    assert job.returncode == 0, job.stderr
+    ends = [(a["name"], a["pid"], b["name"], b["pid"]) for a, b in arrows_of(trace)]
+    for rank in range(2):
+        for name, nbytes in ("Exchange.run", 80_000), ("allreduce", 4000):
+            assert ends.count((name, rank, name, 1 - rank)) == 20
+            assert totals_of(trace, rank)[name]["received"] == pytest.approx(20 * nbytes, rel=0.05)
 
 
 def test_a_call_that_raises_ends_there_even_if_the_program_keeps_the_error(tmp_path):

@@ -25,6 +25,7 @@ def messages(comm: mpjpy.Comm) -> None:
     reveal_type(mpjpy.world())  # Comm
     reveal_type(comm.rank)  # int
     reveal_type(comm.isend(np.ones(3), 1, sync=True))  # Request
+    reveal_type(comm.iallreduce(np.ones(3), "max"))  # Request
     reveal_type(comm.irecv(mpjpy.ANY_SOURCE).test())  # bool
     reveal_type(comm.iprobe())  # Status | None
     reveal_type(comm.probe(0, 1).shape)  # tuple[int, ...] | None

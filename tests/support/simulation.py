@@ -1,8 +1,10 @@
 """A seeded mix of plans and collectives against NumPy, whose fields change form in mid-run.
 
-All ranks draw the same calls and values. Each lays out its own arrays, on draws of its own.
+All ranks draw the same calls and values. Each lays out its own arrays, on draws of its own. Some
+calls are non-blocking, and stay pending during later steps until a rank's own draw waits for them.
 """
 
+import contextlib
 import functools
 
 import numpy as np
@@ -37,6 +39,7 @@ class Simulation:
             {by: rows[1] for (by, to), rows in self.links.items() if to == self.rank},
         )
         self.dtype, self.count, self.length, self.layout = "f8", 1, 1, 0
+        self.pending = []
 
     def step(self):
         if self.shared.random() < 0.1:
@@ -46,7 +49,20 @@ class Simulation:
             self.layout = self.own.integers(6)
             self.comm.byteorder = self.own.choice([None, None, "big", "little"])
         calls = self.halos, self.mesh, self.spread, self.collect, self.reduce, self.transpose
+        calls += self.start_collectives, self.start_halos
         calls[self.shared.integers(len(calls))]()
+        self.finish(self.own.binomial(len(self.pending), 0.2))
+
+    def finish(self, count=None):
+        """Wait for so many of the pending requests, or for all, in any order."""
+        for _ in range(len(self.pending) if count is None else count):
+            request, out, expected = self.pending.pop(self.own.integers(len(self.pending)))
+            if self.own.random() < 0.3:
+                with contextlib.suppress(TimeoutError):
+                    request.wait(timeout=0)
+            got = request.wait()
+            assert out is None or got is None or got is out
+            assert_array_equal(got if out is None else out, expected)
 
     def values(self, *shape):
         return self.shared.integers(100, size=shape).astype(self.dtype)
@@ -58,8 +74,13 @@ class Simulation:
         array = values.astype(dtype, order="CF"[self.layout % 2])
         return array[::-1].copy()[::-1] if self.layout == 3 else array
 
+    def out_for(self, expected):
+        if expected is None or self.own.random() < 0.3:
+            return None
+        return self.laid_out(np.zeros_like(expected))
+
     def check(self, call, expected):
-        out = self.laid_out(np.zeros_like(expected)) if self.own.random() < 0.7 else None
+        out = self.out_for(expected)
         got = call(out=out)
         assert out is None or got is out
         assert_array_equal(got, expected)
@@ -135,3 +156,32 @@ class Simulation:
         mine = self.laid_out(np.array_split(whole, self.size, concat)[self.rank])
         expected = np.array_split(whole, self.size, split)[self.rank]
         self.check(functools.partial(self.comm.redistribute, mine, split, concat), expected)
+
+    def start_collectives(self):
+        comm, rank, root = self.comm, self.rank, self.shared.integers(self.size)
+        table = self.values(self.size, self.size, self.length)
+        total, is_root = table.sum(0, table.dtype), rank == root
+        for choice in self.shared.integers(9, size=self.shared.integers(1, 5)):
+            mine = self.laid_out(table[rank])
+            call, arguments, expected = [
+                (comm.ibarrier, (), None),
+                (comm.iexact_sum, (mine,), table.sum(dtype=np.result_type(table, "i8"))),
+                (comm.ibcast, (mine, root), table[root]),
+                (comm.iscatter, (mine, root), table[root, rank]),
+                (comm.igather, (mine, root), table if is_root else None),
+                (comm.iallgather, (mine[0],), table[:, 0]),
+                (comm.ialltoall, (mine,), table[:, rank]),
+                (comm.ireduce, (mine, "sum", root), total if is_root else None),
+                (comm.iallreduce, (mine,), total),
+            ][choice]
+            out = self.out_for(expected) if choice > 1 else None
+            request = call(*arguments) if out is None else call(*arguments, out=out)
+            self.pending.append((request, out, expected))
+            if not (call == comm.ibcast and out is None):  # the root's result is then its input
+                mine[...] = 0
+
+    def start_halos(self):
+        grid = self.grids[self.shared.integers(2)]
+        whole = self.values(*grid.shape).astype(np.result_type(self.dtype, "i1"))
+        field = self.laid_out(local_of(whole, grid))
+        self.pending.append((grid.start_exchange(field), field, exchanged(whole, grid)))
