@@ -1,5 +1,6 @@
 """Sums into a destination neither wrap nor round early: accumulate, reverse and Indexed."""
 
+import signal
 import sys
 
 import numpy as np
@@ -124,6 +125,29 @@ def test_ctrl_c_while_the_totals_are_found_leaves_a_request_that_adds_once(comm)
         finally:
             sys.setprofile(None)
         assert field[1] == 107
+
+
+@pytest.mark.parametrize("dtype", [np.longdouble, *ml_types("bfloat16")])
+def test_ctrl_c_at_any_moment_of_a_sum_by_numpy_leaves_a_request_that_adds_once(comm, dtype):
+    def interrupt(frame, *_):
+        if frame.f_globals["__name__"] == "mpjpy.selections.accumulation":
+            events.append(frame.f_lineno)
+            if len(events) == moment:
+                signal.default_int_handler(signal.SIGINT, frame)
+
+    add, moment, events = by_neighbours(comm), 0, []
+    while comm.allreduce(len(events) >= moment, "lor"):
+        fields = [np.array([1, 8 * n, 2], dtype) for n in (1, 2)]
+        moment, events = moment + 1, []
+        sys.setprofile(interrupt)
+        try:
+            add(*fields)
+        except KeyboardInterrupt as error:
+            error.request.wait()
+        finally:
+            sys.setprofile(None)
+        assert [field[1] for field in fields] == [11, 19], events
+    assert moment > 2
 
 
 def test_a_corner_gets_one_total_from_all_its_halos(comm):

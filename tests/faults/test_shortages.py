@@ -119,7 +119,7 @@ def test_dropped_comms_are_freed_and_running_out_of_context_ids_is_a_limit_error
 def test_a_lack_of_memory_in_a_large_reduction_is_an_error_on_every_rank(succeeds):
     source = """
     import mpjpy.memory
-    comm, data = mpjpy.world(), np.ones(2_000_000)
+    comm, data = mpjpy.world(), np.ones(4_000_000)[::2]  # a view needs a temporary slab
     comm.barrier()
     if rank == 1:
         mpjpy.memory.max_bytes = mpjpy.memory.total_bytes() + 100_000
