@@ -31,6 +31,14 @@ _COMM = {
     "Reduce_scatter(_block)?": "write comm.reduce_scatter(array, op, out=part)",
     "Scan": "write comm.scan(array, op, out=result)",
     "Exscan": "write comm.exscan(array, op, out=result)",
+    "Ibarrier": "write comm.ibarrier()",
+    "Ibcast": "write comm.ibcast(array, root, out=array)",
+    "Iscatterv?": "write comm.iscatter(array, root, axis=0, out=part)",
+    "Igatherv?": "write comm.igather(part, root, axis=0, out=array)",
+    "Iallgatherv?": "write comm.iallgather(part, axis=0, out=array)",
+    "Ialltoallv?": "write comm.ialltoall(parts, out=array), with one part for each rank",
+    "Ireduce": "write comm.ireduce(array, op, root, out=result)",
+    "Iallreduce": "write comm.iallreduce(array, op, out=result)",
     "Dup|Clone|Idup": "write comm.dup()",
     "Split|Create|Create_group": "write comm.split(color, key)",
     "Split_type": "write Comm.of(comm.mpi.Split_type(...)), or comm.share(array) for a table",
@@ -39,7 +47,7 @@ _COMM = {
     r"(Recv|[BRS]?[Ss]end)_init|Create_(dist_)?graph\w*|I?[Nn]eighbor_\w+": (
         "make a plan: an mpjpy.Exchange or an mpjpy.Grid"
     ),
-    r"I(barrier|bcast|\w*(gather|scatter|alltoall|reduce|scan)\w*)|\w+_init|[GS]et_\w+|Abort"
+    r"I(alltoallw|reduce_scatter(_block)?|(ex)?scan)|\w+_init|[GS]et_\w+|Abort"
     r"|Spawn\w*|Create_\w+|Is_int(er|ra)|py2f|group|name|handle": _ON_MPI,
 }
 _REQUEST = {

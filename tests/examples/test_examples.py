@@ -86,6 +86,27 @@ def test_conjugate_gradients_job_prints_the_very_norm_of_one_rank():
     assert numbers_printed_by_three_ranks("conjugate_gradients") == [math.sqrt(math.fsum(x * x))]
 
 
+@pytest.fixture
+def pipelined(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return load("pipelined_conjugate_gradients")
+
+
+@on_threads
+@pytest.mark.parametrize("nodes", [4, 60])
+def test_pipelined_conjugate_gradients_solve_the_system(pipelined, nodes, size):
+    system = pipelined.network(nodes)
+    x = solved_on_threads(pipelined, *system, size)
+    assert_allclose(x, dense_solution(*system), atol=1e-8)
+
+
+@pytest.mark.job
+def test_pipelined_conjugate_gradients_job_prints_the_norm_of_the_solution(pipelined):
+    norm = np.linalg.norm(dense_solution(*pipelined.network()))
+    printed = numbers_printed_by_three_ranks("pipelined_conjugate_gradients")
+    assert_allclose(printed, [norm], rtol=1e-8)
+
+
 def diffused_on_a_graph(example, n, steps):
     """Find each cell's neighbours by their distance on the cube, with no tiles and no halos."""
     centres = np.arange(n) + 0.5
