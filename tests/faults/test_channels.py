@@ -102,13 +102,13 @@ def test_a_rank_with_a_bad_out_goes_on_whatever_its_peer_has_for_it(succeeds, wi
     assert succeeds(2, source, WINDOW=window, MAX_BUFFERED=limit)
 
 
-@each_window
-@pytest.mark.quick("1")
-def test_a_reduction_of_a_large_view_into_itself_takes_a_few_slabs(succeeds, window):
-    source = """
+@pytest.mark.parametrize(("count", "window"), [(8_000_000, 1), (16_000_000, 1), (16_000_000, 0)])
+@pytest.mark.quick("8*")
+def test_a_reduction_of_a_large_view_into_itself_takes_a_few_slabs(succeeds, count, window):
+    source = f"""
     import resource
     comm = mpjpy.world()
-    v = np.ones(32_000_000)[::2]
+    v = np.ones(2 * {count})[::2]
     peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
     before = peak()
     for call, total in (comm.allreduce, 2), (comm.scan, 2 + 2 * rank), (comm.allreduce, 6):
