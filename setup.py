@@ -37,12 +37,9 @@ def compiler_flags(source: Path) -> list[str]:
         return SANITIZER_FLAGS
     # These come last on the compiler's command line, where they would override the user's choice.
     chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
-    # Cython's output is mostly calls into Python, which gain little from more than twice the time.
-    level = (
-        ["-O2"]
-        if source.parent.name in ("kernels", "schedule")
-        else ["-O1", "-fno-inline-functions-called-once"]
-    )
+    # Elsewhere Cython's output is mostly calls into Python, which gain little from twice the time.
+    is_hot = source.parent.name in ("kernels", "schedule", "plans", "collectives", "comm")
+    level = ["-O2"] if is_hot else ["-O1", "-fno-inline-functions-called-once"]
     return level * ("-O" not in chosen) + ["-g0"] * ("-g" not in chosen)
 
 

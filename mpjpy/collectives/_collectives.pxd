@@ -1,11 +1,14 @@
 # A collective call, and the function that opens each kind. calls.pxi explains the fields.
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
 from mpjpy.codec._codec cimport Outgoing
 from mpjpy.engine._engine cimport Context, Request
 from mpjpy.schedule._schedule cimport Run, RunQueue, Schedule
-from mpjpy.schedule.executor cimport mpj_block, mpj_blocks, mpj_operand
+from mpjpy.schedule.executor cimport mpj_block, mpj_blocks, mpj_operand, mpj_vector
 from mpjpy.wire._headers cimport ArrayHeader
+
+cdef enum:
+    FORM_BITS = 6
 
 
 cdef class Call
@@ -19,6 +22,8 @@ cdef class Collectives(RunQueue):
     cdef uint32_t started
     cdef str blocking
     cdef Call idle_call
+    cdef list warm_calls
+    cdef uint64_t seen_forms[1 << FORM_BITS]
 
 
 ctypedef int (*Opener)(Call, object, object, object, object) except -1
@@ -31,7 +36,7 @@ cdef class Call(Run):
     cdef int rank, size, order
     cdef object timeout
     cdef double deadline
-    cdef bint is_blocking, begun, settled
+    cdef bint is_blocking, is_resumed, begun, settled
 
     # What the ranks compare. An axis or a root that is not part of the call is below 0.
     cdef int root, split_axis, axis
@@ -57,6 +62,11 @@ cdef class Call(Run):
     cdef list streams
     cdef mpj_operand* operands
     cdef int operand_capacity
+
+    # For a call that repeats an earlier one.
+    cdef object recording, warm
+    cdef mpj_vector vector
+    cdef uintptr_t bases[3]
 
 
 cdef Call begin(Collectives owner, int order, str name, object timeout)

@@ -10,11 +10,11 @@ from cpython.complex cimport PyComplex_FromDoubles
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
-from cpython.object cimport Py_TYPE
+from cpython.object cimport Py_TYPE, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport isinf, pow
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strncmp
 
@@ -25,8 +25,8 @@ from mpjpy.codec._codec cimport (
 )
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, FOREVER, Context, Receive, Request, bind_request, break_context, check_destination,
-    checked_timeout, interrupt_in, new_destination, new_request, now, raise_failures, return_request,
-    timed_out,
+    checked_timeout, has_nothing_due, interrupt_in, new_destination, new_request, now, raise_failures,
+    return_request, timed_out,
 )
 from mpjpy.kernels._kernels cimport (
     AND, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
@@ -40,8 +40,8 @@ from mpjpy.schedule._schedule cimport (
 )
 from mpjpy.schedule.executor cimport (
     MPJ_ABSENT, MPJ_DONE, MPJ_FROM_ALL, MPJ_FROM_LOWER, MPJ_LABEL_BYTES, MPJ_RAISED, MPJ_UNBOUND,
-    mpj_add_block, mpj_block, mpj_block_at, mpj_blocks_room, mpj_header, mpj_inline, mpj_operand,
-    mpj_reduction, mpj_result, mpj_step, mpj_vector,
+    mpj_add_block, mpj_block, mpj_block_at, mpj_blocks, mpj_blocks_room, mpj_header, mpj_inline,
+    mpj_operand, mpj_reduction, mpj_result, mpj_step, mpj_vector,
 )
 from mpjpy.wire._headers cimport (
     FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
@@ -85,11 +85,13 @@ cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
 include "views.pxi"
 include "call_state.pxi"
 include "schedules.pxi"
+include "forms.pxi"
 include "signatures.pxi"
 include "handshake.pxi"
 include "progress.pxi"
 include "blocks.pxi"
 include "long_blocks.pxi"
+include "warm_calls.pxi"
 include "calls.pxi"
 
 # The collectives that move data.

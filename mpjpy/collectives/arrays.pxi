@@ -88,13 +88,11 @@ cdef class Array(Contribution):
                 self.op.ufunc(lower, higher, out=target)
         return target
 
-    cdef bint could_overflow(self, int ranks) except -1:
-        """Tell whether a result could leave its dtype, if all ranks had values as large as this one."""
-        cdef double bound = self.bound * ranks if self.op.code == SUM else pow(max(self.bound, 1), ranks)
-        if self.type == NO_TYPE:
-            return bound * (1 + 1e-9) > largest(self.dtype)
+    cdef double largest_safe(self, int ranks) except -1:
+        """Return a magnitude up to which the integers of so many ranks cannot leave their dtype."""
         cdef int bits = 8 * self.dtype.itemsize - (self.dtype.kind == b"i")
-        return bound * (1 + 1e-9 * (bits > 32)) >= 2.0**bits
+        cdef double limit = largest(self.dtype) if self.type == NO_TYPE else 2.0**bits - 1
+        return (limit / ranks if self.op.code == SUM else pow(limit, 1.0 / ranks)) * (1 - 1e-9)
 
     cdef bint can_fill(self, out) noexcept:
         """Tell whether the whole result may be computed in `out`."""

@@ -84,7 +84,9 @@ cdef class Batch:
             source = self.source()
             while source.remaining:
                 self.array.bound = max(self.array.bound, self.next_slab(source).bound)
-        self.call.c.any |= self.array.may_overflow and self.array.could_overflow(self.call.size)
+        self.call.c.any |= self.array.may_overflow and self.array.bound > self.array.largest_safe(
+            self.call.size
+        )
         return 0
 
     cdef bint streams(self) noexcept:

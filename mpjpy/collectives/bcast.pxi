@@ -1,6 +1,7 @@
 # `bcast`. A short payload goes inline with the handshake, and a long one then goes down a tree.
 #
-# Uses: call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi, long_blocks.pxi
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+#       long_blocks.pxi
 
 
 cdef int bcast(Call call, object payload, object root, object _, object out) except -1:
@@ -25,12 +26,17 @@ cdef inline int open_broadcast(Call call, payload, int root) except -1:
 
 cdef object spread_block(Call call):
     cdef mpj_block block = only_block(call, call.source)
-    if block.is_whole:
-        return broadcast_result(call)
-    if call.rank != call.source:
+    cdef Continuation then = broadcast_result
+    if call.rank == call.source:
+        record_outcome(call, THE_INPUT if call.out is None or call.out is call.payload else UNKNOWN)
+    elif place_in_out(call, block):
+        then = filled_out
+    elif not block.is_whole:
         expect_block(call, block, call.prepared)
+    if block.is_whole:
+        return then(call)
     start_long_blocks(call, schedule_for(call.owner, BCAST, call.source))
-    call.then = broadcast_result
+    call.then = then
 
 
 cdef object broadcast_result(Call call):

@@ -4,7 +4,7 @@
 # block has its whole frame. A long one has only an array's header, so that its receiver knows what
 # fits before any data lands. long_blocks.pxi then moves the rest.
 #
-# Uses: views.pxi, call_state.pxi, handshake.pxi
+# Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi
 
 cdef enum:
     EVERYONE = -1
@@ -44,7 +44,8 @@ cdef int add_block(Call call, payload, int dest) except -1:
     if type(payload) is cnp.ndarray:
         if is_plain(payload) and add_view(call, payload, view_of(payload), dest):
             return 0
-    else:
+    stop_recording(call)
+    if type(payload) is not cnp.ndarray:
         size = write_plain(
             room_for_block(call, PLAIN_FRAME_BYTES), payload, call.order, False, call.context.pickle
         )
@@ -83,6 +84,8 @@ cdef inline bint add_view(Call call, owner, View view, int dest) except -1:
     else:
         add_long_block(call, dest, header.layout_of(owner, view))
     mpj_add_block(&call.held, dest, size, is_whole)
+    if call.recording is not None:
+        record_block(call, mpj_block(frame, size, call.rank, dest, is_whole), header, view, True)
     return True
 
 
@@ -139,10 +142,6 @@ cdef int sort_blocks(Call call) except -1:
     """Put the block from each rank into `call.arrived`."""
     cdef mpj_block block = next_block(call, call.held.data)
     cdef int source
-    if not call.arrived:
-        call.arrived = <mpj_block*>PyMem_Malloc(call.size * sizeof(mpj_block))
-        if not call.arrived:
-            raise MemoryError()
     for source in range(call.size):
         call.arrived[source].data = NULL
     while block.data:

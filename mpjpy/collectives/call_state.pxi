@@ -9,6 +9,9 @@ cdef class Call(Run):
     """One collective call, which runs one schedule after another. A coroutine awaits it for each.
 
     begun, settled   the handshake has started; no more packets are due
+    is_resumed       the handshake has started before the opener, in warm_calls.pxi
+    recording        None, or the WarmCall that this call fills in
+    warm             None, or the WarmCall whose operands it uses
     explainer        the coroutine function that words a disagreement, if not `raise_disagreement`
     source           the rank whose payload is being broadcast
     dest             who gets the result: a rank, EVERYONE, or a constant of reductions

@@ -1,6 +1,7 @@
 # The class of a collective call, and the ways to begin one: blocking, non-blocking, or from Python.
 #
-# Uses: call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi, long_blocks.pxi
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+#       long_blocks.pxi, warm_calls.pxi
 
 cdef double BREAK_AFTER = 1  # seconds without progress, to give up a call that another rank has left
 
@@ -81,8 +82,13 @@ cdef Call new_call(Collectives owner):
     if owner.handshake is None:
         set_up(owner)
     call.attach(owner)
+    call.owner = owner
     call.rank, call.size, call.message = owner.context.rank, owner.context.size, Outgoing.__new__(Outgoing)
     call.held.base, call.held.rank, call.held.ranks = blocks_methods(), call.rank, call.size
+    call.vector.base, call.c.bases = vector_methods(), call.bases
+    call.arrived = <mpj_block*>PyMem_Malloc(call.size * sizeof(mpj_block))
+    if not call.arrived:
+        raise MemoryError()
     call.held.via = <const int32_t*>cnp.PyArray_DATA(owner.next_hops)
     return call
 
@@ -106,13 +112,17 @@ cdef inline Call next_call(Collectives owner, int order, str name, bint is_block
             owner.blocking = None
             raise
     owner.started += 1
-    call.owner, call.c.number = owner, owner.started
-    call.name, call.order, call.is_blocking = name, order, is_blocking
-    call.begun = call.settled = call.c.any = False
-    call.root = call.split_axis = call.axis = call.deadline = -1
-    if not owner.tasks:
-        owner.context.call = name
+    call.c.number, call.c.any = owner.started, False
+    set_name(call, order, name, is_blocking)
     return call
+
+
+cdef inline void set_name(Call call, int order, str name, bint is_blocking) noexcept:
+    call.name, call.order, call.is_blocking = name, order, is_blocking
+    call.begun = call.settled = False
+    call.root = call.split_axis = call.axis = call.deadline = -1
+    if not call.queue.tasks or call.queue.tasks[0] is call:
+        call.context.call = name
 
 
 cdef Call begin(Collectives owner, int order, str name, object timeout):
@@ -138,10 +148,67 @@ cdef object run_call(
     Collectives owner, int order, str name, timeout, Opener opener, first, second, third, out
 ):
     """Make a blocking call, and return its result."""
+    cdef Form form
+    cdef bint has_form = timeout is None and read_form(&form, opener, order, first, second, third, out)
+    cdef WarmCall warm = find_warm(owner, &form) if has_form and may_run_warm(owner) else None
+    if warm is None or not start_warm(owner.idle_call, warm, first, out):
+        return run_cold(
+            owner, order, name, timeout, &form if has_form else NULL, opener, first, second, third, out
+        )
+    cdef Call call = owner.idle_call
+    cdef bint is_as_recorded = False
+    owner.blocking = name
+    try:
+        is_as_recorded = call.spin() and has_come_as_recorded(call, warm)
+        if is_as_recorded:
+            result = warm_result(call, warm, first, out)
+            if warm.schedule is None or start_warm_blocks(call, warm, first, out) or call.spin():
+                owner.blocking = None
+                owner.context.collectives += 1
+                return result
+    except BaseException as error:
+        finish_call(as_begun(call, order, name, warm), error)
+        raise
+    as_begun(call, order, name, warm)
+    if is_as_recorded:
+        call.prepared, call.then = result, filled_out
+    return run_opened(call, NULL if is_as_recorded else opener, first, second, third, out)
+
+
+cdef Call as_begun(Call call, int order, str name, WarmCall warm):
+    """Make a warm call an ordinary one."""
+    set_name(call, order, name, True)
+    call.owner.idle_call, call.begun, call.warm = None, True, warm
+    return call
+
+
+cdef object run_cold(
+    Collectives owner, int order, str name, timeout, Form* form, Opener opener, first, second, third, out
+):
+    """Run the opener. Record the call if its `form` has been seen before."""
+    cdef size_t slot = form.digest >> 64 - FORM_BITS if form else 0
+    cdef WarmCall warm = None
+    if form and owner.seen_forms[slot] == form.digest:
+        owner.seen_forms[slot] = ~form.digest  # so a form that cannot be kept is not recorded again
+        warm = new_recording(form, first, second, third, out)
+    elif form and owner.seen_forms[slot] != ~form.digest:
+        owner.seen_forms[slot] = form.digest
     cdef Call call = begin(owner, order, name, timeout)
+    call.recording = warm
+    result = run_opened(call, opener, first, second, third, out)
+    if warm is not None and warm.outcome != UNKNOWN:
+        owner.warm_calls[slot] = warm
+    return result
+
+
+cdef object run_opened(Call call, Opener opener, first, second, third, out):
+    """Run `opener`, unless it is NULL, and take the call to its end."""
     cdef FloatMode mode = use_default_float_mode()
     try:
-        open_call(call, opener, first, second, third, out)
+        if opener and call.begun:
+            open_after_all(call, opener, first, second, third, out)
+        elif opener:
+            open_call(call, opener, first, second, third, out)
         result = wait_for_result(call)
     except BaseException as error:
         finish_call(call, error)

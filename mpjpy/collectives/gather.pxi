@@ -1,6 +1,6 @@
 # `gather` and `allgather`. Each rank has one block, for the root or for all.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
 #       long_blocks.pxi, joining.pxi
 
 
@@ -28,6 +28,7 @@ cdef inline int collect(Call call, part, int dest, axis, out) except -1:
 
 
 cdef object send_to_root(Call call):
+    record_outcome(call, NOTHING)
     if call.long_blocks is not None:
         start_long_blocks(call, schedule_for(call.owner, GATHER, call.root))
         call.then = no_result

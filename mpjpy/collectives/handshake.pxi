@@ -3,7 +3,7 @@
 # Small data goes inline with it, and then the collective has no other round. The executor itself moves
 # blocks and arrays of numbers. Any other data is an InlineData, to which it hands over.
 #
-# Uses: call_state.pxi, signatures.pxi
+# Uses: call_state.pxi, forms.pxi, signatures.pxi
 
 cdef uint64_t DISAGREED = 0, FOLLOW_UP = 1  # no call has these signatures
 
@@ -67,6 +67,8 @@ cdef inline mpj_inline* hooks_of(Call call, InlineData data) noexcept:
 
 
 cdef inline int start_inline(Call call, Schedule schedule, uint64_t signature, mpj_inline* data) except -1:
+    if call.is_resumed:
+        return 0
     call.begun, call.is_long, call.c.signature, call.c.inline_data = True, False, signature, data
     return call.start(schedule, NULL)
 
@@ -143,7 +145,11 @@ async def tell_of_failure(Call call, error):
 
 
 cdef int barrier(Call call, object _, object __, object ___, object ____) except -1:
-    return open_handshake(call, NULL, no_result)
+    return open_handshake(call, NULL, after_barrier)
+
+
+cdef object after_barrier(Call call):
+    record_outcome(call, NOTHING)
 
 
 cdef object no_result(Call call):

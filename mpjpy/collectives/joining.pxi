@@ -2,7 +2,7 @@
 #
 # Blocks land in `out` directly only if all are known to fit, so a mismatch leaves it untouched.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, blocks.pxi, long_blocks.pxi
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, blocks.pxi, long_blocks.pxi
 
 cdef enum:
     EACH_ITS_OWN = -2  # the `dest` of an alltoall
@@ -11,16 +11,14 @@ cdef enum:
 cdef object join_blocks(Call call):
     sort_blocks(call)
     if fill_at_once(call, call.out, call.axis):
+        record_outcome(call, THE_OUT)
         if start_long_moves(call):
             call.then = filled_out
         return call.out
+    stop_recording(call)
     if call.out is None and call.axis < 0 and not expect_blocks(call, None):
         return values_of(call, None)
     call.coroutine = listed(call) if call.axis < 0 else joined(call)
-
-
-cdef object filled_out(Call call):
-    return call.out
 
 
 cdef bint start_long_moves(Call call) except -1:
@@ -95,13 +93,10 @@ cdef bint fill_at_once(Call call, out, int axis) except -1:
             if axis >= 0:
                 length = header.extents[axis]
             view = part_at(out, axis, start, length, shape)
-            if not writes:
-                if not header.suits(view):
-                    return False
-            elif block.is_whole:
-                header.move(view, block.data + FRAME_BYTES + header.size, True)
-            else:
-                add_receiver(call, source, header.layout_of(out, view))
+            if writes:
+                place_block(call, block[0], header, out, view)
+            elif not header.suits(view):
+                return False
             start += length
         if start != (<cnp.ndarray>out).shape[max(axis, 0)]:
             return False

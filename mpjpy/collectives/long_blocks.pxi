@@ -3,7 +3,7 @@
 # `call.long_blocks` has what this rank sends, by rank: a Layout, or an Outgoing frame. `call.receivers`
 # has where each block goes, by source: a Layout in `out`, or a Receive that decodes it.
 #
-# Uses: call_state.pxi, schedules.pxi, handshake.pxi, blocks.pxi
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, blocks.pxi
 
 
 cdef inline int add_receiver(Call call, int source, receiver) except -1:
@@ -13,11 +13,27 @@ cdef inline int add_receiver(Call call, int source, receiver) except -1:
     return 0
 
 
+cdef inline int place_block(Call call, mpj_block block, ArrayHeader header, owner, View view) except -1:
+    """Unpack a short array into a `view` that its header suits, or have a long one go there."""
+    if call.recording is not None:
+        record_block(call, block, header, view, False)
+    if block.is_whole:
+        return header.move(view, block.data + FRAME_BYTES + header.size, True)
+    return add_receiver(call, block.source, header.layout_of(owner, view))
+
+
+cdef bint place_in_out(Call call, mpj_block block) except -1:
+    """Like `place_block`, for the only block of a call. Tell whether it is an array that suits `out`."""
+    cdef ArrayHeader header = header_of_block(block) if type(call.prepared) is cnp.ndarray else None
+    if header is None or not header.suits(view_of(call.prepared)):
+        return False
+    place_block(call, block, header, call.prepared, view_of(call.prepared))
+    record_outcome(call, THE_OUT)
+    return True
+
+
 cdef int expect_block(Call call, mpj_block block, prepared) except -1:
     """Have a long block go into the prepared `out`."""
-    cdef ArrayHeader header = header_of_block(block) if type(prepared) is cnp.ndarray else None
-    if header is not None and header.suits(view_of(prepared)):
-        return add_receiver(call, block.source, header.layout_of(prepared, view_of(prepared)))
     cdef Receive receive = new_receive(call, block.source, prepared)
     receive.prefix = block.data[:block.size]
     return add_receiver(call, block.source, receive)
@@ -47,6 +63,8 @@ cdef int start_long_blocks(Call call, Schedule schedule) except -1:
             set_frame(call, &operand[i], found, (<Outgoing>found).has_objects)
         else:
             set_receive(call, &operand[i], found, name.buffer == RELAYED)
+    if call.recording is not None:
+        record_schedule(call.recording, schedule)
     call.is_long = True
     return call.start(schedule, operand)
 
@@ -100,14 +118,16 @@ cdef const mpj_operand* bind_operand(Call call, int step, bytes description) exc
     return operand
 
 
+cdef object filled_out(Call call):
+    call.settled = True
+    return call.prepared
+
+
 cdef object value_of(Call call, mpj_block block, prepared):
     """Return the payload of a block, in the prepared `out`. A long one has arrived by now."""
     if block.is_whole:
         return decode_whole(block.data, block.size, prepared, call.rank, block.source, call.context.pickle)
-    receiver = call.receivers[block.source]
-    if type(receiver) is Layout:
-        return prepared
-    cdef Receive receive = <Receive>receiver
+    cdef Receive receive = call.receivers[block.source]
     if receive.out is prepared:
         return receive.value()
     cdef Outgoing frame = receive.incoming.relayed(receive.prefix)

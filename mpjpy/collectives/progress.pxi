@@ -82,7 +82,7 @@ cdef int finish_call(Call call, error) except -1:
         call.owner.idle_call = call
         if call.context.failures or call.context.engine.has_deferred_work:
             raise_failures(call.context)
-    call.result = call.owner = None
+    call.result = None
     return 0
 
 
@@ -95,6 +95,7 @@ cdef inline int conclude(Call call, error) except -1:
     context.collectives += error is None or call.settled
     context.call = (<Call>waiting[0]).name if waiting else call.owner.blocking
     call.op = call.form = call.more = call.payload = call.out = call.prepared = call.data = None
+    call.recording = call.warm = None
     if call.streams is not None or call.long_blocks is not None or call.explainer is not None:
         call.streams = call.long_blocks = call.receivers = call.explainer = None
     if call.held.capacity > KEPT_BLOCK_BYTES:
@@ -111,7 +112,7 @@ cdef int break_off(Call call, error) except -1:
                 context, f"its {call.name} ended with {type(error).__name__}", isinstance(error, PeerError)
             )
     finally:
-        call.withdraw((call.coroutine, call.streams, call.long_blocks, call.receivers, call.data))
+        call.withdraw((call.coroutine, call.streams, call.long_blocks, call.receivers, call.data, call.warm))
         call.coroutine, call.then = None, NULL
     for other in () if call.settled else list(call.queue.tasks):
         (<Call>other).withdraw(other)

@@ -1,8 +1,8 @@
 # The five reductions, which differ in who gets the result; and their way for one number or array.
 #
-# Uses: views.pxi, call_state.pxi, handshake.pxi, progress.pxi, blocks.pxi, operators.pxi, operands.pxi,
-#       numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, totals.pxi, leaves.pxi, batches.pxi,
-#       trees.pxi, containers.pxi, payloads.pxi
+# Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi, operators.pxi,
+#       operands.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, totals.pxi, leaves.pxi,
+#       batches.pxi, trees.pxi, containers.pxi, payloads.pxi
 
 
 cdef int allreduce(Call call, object array, object op, object _, object out) except -1:
@@ -108,16 +108,34 @@ cdef inline int open_array(Call call, cnp.ndarray given, Operator op, bint is_sc
         return open_strided_array(call, given, op)
     cdef Array array = array_for(given, op, call.rank)
     array.is_scalar, array.count = is_scalar, ranks_in_result(call)
-    call.c.any = array.may_overflow and array.could_overflow(call.size)
+    call.c.any = array.may_overflow and array.bound > array.largest_safe(call.size)
     return open_handshake(call, inline_if_small(call, array, call.dest), array_result)
 
 
 cdef object array_result(Call call):
     cdef Array array = <Array>call.data
     array.is_in_doubt = array.may_overflow and call.c.any
+    if call.c.inline_data == &call.vector.base:
+        array.vector = call.vector
     if array.is_inline and not array.is_in_doubt:
+        if call.recording is not None:
+            record_reduction(call, array)
         return finished_array(call, array, own_inline_total(call, array, call.dest, call.out))
     call.coroutine = reduce_array(call, array)
+
+
+cdef int record_reduction(Call call, Array array) except -1:
+    """Keep a reduction for later calls if the executor's total is its result, and its input is as given."""
+    cdef WarmCall warm = <WarmCall>call.recording
+    if array.value is not call.payload or array.reduction.function or array.op.averages or (
+        call.dest == EACH_A_SHARE or call.out is not None and not array.can_fill(call.out)
+    ):
+        return 0
+    warm.reduction, warm.largest_safe = array.reduction, array.largest_safe(
+        call.size
+    ) if array.may_overflow else 0
+    record_outcome(call, NOTHING if gets_nothing(call) else A_TOTAL)
+    return 0
 
 
 async def reduce_array(Call call, Array array):

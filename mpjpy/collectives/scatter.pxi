@@ -19,12 +19,15 @@ cdef int scatter(Call call, object parts, object root, object axis, object out) 
 
 cdef object scatter_blocks(Call call):
     cdef mpj_block block = only_block(call, call.root)
-    if block.is_whole and call.long_blocks is None:
-        return scatter_result(call)
-    if not block.is_whole:
+    cdef Continuation then = scatter_result
+    if place_in_out(call, block):
+        then = filled_out
+    elif not block.is_whole:
         expect_block(call, block, call.prepared)
+    if block.is_whole and call.long_blocks is None:
+        return then(call)
     start_long_blocks(call, schedule_for(call.owner, SCATTER, call.root))
-    call.then = scatter_result
+    call.then = then
 
 
 cdef object scatter_result(Call call):

@@ -26,11 +26,12 @@ cdef class Collectives(RunQueue):
     started        counts the calls
     blocking       the name of the blocking call that is under way, or None
     idle_call      a Call that has ended, for the next blocking call to use
+    warm_calls     a hash table of recorded calls; `seen_forms` has the digests of other recent ones
     """
 
     def __init__(self, Context context, nodes):
         RunQueue.__init__(self, context, COLLECTIVE_TAG)
-        self.nodes, self.schedules = nodes, {}
+        self.nodes, self.schedules, self.warm_calls = nodes, {}, [None] * (1 << FORM_BITS)
 
 
 @lru_cache(64)

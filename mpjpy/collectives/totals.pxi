@@ -10,6 +10,9 @@ cdef inline mpj_inline* inline_if_small(Call call, Array array, int dest) except
     if dest < EACH_A_SHARE or size > call.owner.inline_limit:
         return NULL
     call.held.size = 0
+    if call.is_resumed:  # the handshake goes on with the call's own vector
+        array.is_inline = True
+        return NULL
     array.go_inline(room_for_block(call, size))
     return &array.vector.base
 

@@ -519,6 +519,7 @@ cdef int call_later(Engine engine, function, tuple arguments) except -1
 cdef int poll_transfer(Engine engine, Transfer transfer) except -1
 cdef void wake_progress_thread(Engine engine) noexcept
 cdef bint has_work(Engine engine) noexcept
+cdef bint has_nothing_due(Context context) noexcept
 
 # Failures.
 cdef object interrupt_in(object error)

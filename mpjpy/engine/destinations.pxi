@@ -3,7 +3,7 @@
 # When a request starts, it only joins a list. Its memory is added to the interval trees when a later
 # receive has an `out`. What the trees cannot rule out, overlaps.py decides exactly.
 #
-# Uses: transport.pxi, engine.pxi, operations.pxi, deferred_work.pxi, regions.pxi
+# Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, deferred_work.pxi, regions.pxi
 
 
 @cython.final
@@ -210,3 +210,15 @@ cdef int check_step(Engine engine, Operation step, tuple fields) except -1:
                 pending.check_step_exactly(pending, step)
                 break
     return 0
+
+
+cdef bint has_nothing_due(Context context) noexcept:
+    """Tell whether `context` is usable, and a call on it has no request to advance, check or report."""
+    cdef Engine engine = context.engine
+    if engine.only_thread and engine.only_thread != <unsigned long>PyThread_get_thread_ident():
+        return False
+    return not (
+        has_work(engine) or engine.has_deferred_work or engine.recorder is not None or engine.forks != forks
+        or (<Destinations>engine.destinations).receives or (<Destinations>engine.destinations).steps
+        or len(context.failures) or context.closed or context.broken is not None
+    )

@@ -101,6 +101,7 @@ cdef class Run(Task):
     cdef void attach(self, RunQueue queue) noexcept
     cdef int start(self, Schedule schedule, const mpj_operand* operands) except -1
     cdef bint wait(self, double timeout) except -1
+    cdef bint spin(self) except -1
     cdef int send_buffered(self) except -1
     cdef int enqueue(self) except -1
     cdef int withdraw(self, object keeps) except -1

@@ -114,12 +114,29 @@ cdef class Run(Task):
 
     cdef bint wait(self, double timeout) except -1:
         """Run the schedule to its end, or return False after `timeout`. It then stays in the queue."""
-        cdef Engine engine = self.context.engine
-        if not (self.queue.tasks or self.queue.holder or self.c.is_traced or has_work(engine)):
-            if spin(self, timeout != 0):
+        if self.done:
+            return True
+        if not (self.queue.tasks or self.c.is_traced or timeout == 0 or has_work(self.context.engine)):
+            if self.spin():
                 return True
         self.enqueue()
-        return wait(engine, self, timeout)
+        return wait(self.context.engine, self, timeout)
+
+    cdef bint spin(self) except -1:
+        """Drive a run that is alone on its channels for a short time, and tell whether it has ended."""
+        cdef mpj_result result = MPJ_BLOCKED
+        if self.queue.holder:
+            return False
+        self.queue.holder = PyThread_get_thread_ident()
+        try:
+            result = drive(self, True)
+            self.done = result == MPJ_DONE
+        except BaseException as error:
+            self.enqueue()
+            self.on_error(error)
+        finally:
+            let_go(self.queue)
+        return result == MPJ_DONE
 
     cdef int send_buffered(self) except -1:
         """Send all the data now, so that the program may change it. The run joins the queue."""
@@ -235,21 +252,6 @@ cdef bint is_lent(Run run, Channel channel) except -1:
         if mpj_mpi_test_sends(out, out.count) == MPJ_BLOCKED:
             return True
     return incoming != NULL and incoming.bulk != NULL and mpj_mpi_receive_bulk(incoming, NULL) == MPJ_BLOCKED
-
-
-cdef inline bint spin(Run run, bint is_patient) except -1:
-    """Drive a run that is alone on its channels, and tell whether it has ended."""
-    cdef mpj_result result = MPJ_BLOCKED
-    run.queue.holder = PyThread_get_thread_ident()
-    try:
-        result = drive(run, is_patient)
-    except BaseException as error:
-        run.enqueue()
-        run.on_error(error)
-    finally:
-        run.done |= result == MPJ_DONE
-        let_go(run.queue)
-    return result == MPJ_DONE
 
 
 cdef bint poll(Run run) except -1:
