@@ -48,7 +48,7 @@ typedef struct {
 
 /* The words before the slots. They lie 128 bytes apart, since processors fetch lines in pairs. */
 enum { MPJ_READ_COUNT = 0, MPJ_READER_LEFT = 4, MPJ_WRITER_LEFT = 128, MPJ_FIRST_SLOT = 256 };
-enum { MPJ_BULK_BYTES = 1 << 20 };
+enum { MPJ_BULK_BYTES = 1 << 20, MPJ_PREFETCHED_BYTES = 1 << 13 };
 
 typedef struct {
     mpj_handle packet, bulk;
@@ -83,6 +83,15 @@ mpj_result mpj_mpi_receive_bulk(mpj_route *route, char *target);
 mpj_result mpj_mpi_discard(mpj_route *route);
 mpj_result mpj_mpi_cancel(mpj_route *route);
 
+/* Asks for a cache line as for a store, so that the store itself need not wait for another core. */
+static inline void mpj_prefetch_for_store(const char *address) {
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void mpj_next_slot(mpj_route *route) {
     if (++route->index == route->slots) route->index = 0;
     route->slot = route->memory + MPJ_FIRST_SLOT + route->index * route->stride;
@@ -102,6 +111,10 @@ static inline mpj_result mpj_publish_slot(mpj_route *route, size_t size) {
     ((mpj_header *)route->slot)->size = (uint32_t)size;
     mpj_release(route->slot, route->count + 1);
     mpj_next_slot(route);
+    /* The writer mostly waits for its peer now, and meanwhile gets ready for a like packet. */
+    if (route->count - route->finished == route->slots) route->finished = mpj_acquire(route->memory + MPJ_READ_COUNT);
+    if (size <= MPJ_PREFETCHED_BYTES && route->count - route->finished < route->slots)
+        for (size_t at = 0; at < sizeof(mpj_header) + size; at += 64) mpj_prefetch_for_store(route->slot + at);
     return MPJ_DONE;
 }
 
