@@ -96,6 +96,7 @@ cdef Call new_call(Collectives owner):
 cdef inline Call next_call(Collectives owner, int order, str name, bint is_blocking):
     cdef Call call
     owner.context.check_usable()
+    owner.check_not_held()
     if owner.blocking is not None:
         raise WrongStateError(
             f"{name} was called during {owner.blocking} on the same communicator; "

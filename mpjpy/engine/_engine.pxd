@@ -403,6 +403,7 @@ cdef class Context(ListNode):
     # The other ranks' ends, as departures.py keeps them.
     cdef readonly dict departed  # the CloseNotice of each rank that is known to have left
     cdef public object first_departure, first_break  # each None or an Absence
+    cdef readonly set broken_ranks
     cdef public bint break_has_spread
     cdef public int successors_asked, successors_gone
     cdef public Py_ssize_t known_losses
@@ -518,6 +519,7 @@ cdef void end_operation(Operation operation, object error) noexcept
 cdef int call_later(Engine engine, function, tuple arguments) except -1
 cdef int poll_transfer(Engine engine, Transfer transfer) except -1
 cdef void wake_progress_thread(Engine engine) noexcept
+cdef bint progress_step(Engine engine, Operation awaited, bint thorough, bint may_buffer) except -1
 cdef bint has_work(Engine engine) noexcept
 cdef bint has_nothing_due(Context context) noexcept
 

@@ -22,7 +22,8 @@ cdef class Context(ListNode):
         self.posted, self.unexpected = MatchQueue(), MatchQueue()
         self.interrupted, self.failures, self.dropped_steps = [], [], {}
         self.connected_peers, self.departed = {}, {}
-        self.wanting_counts, self.failed_probes, self.task_queues = set(), set(), WeakSet()
+        self.wanting_counts, self.failed_probes, self.broken_ranks = set(), set(), set()
+        self.task_queues = WeakSet()
         engine.contexts[self.number] = self
 
     def attach(self, int rank, int size, connect):

@@ -60,6 +60,8 @@ cdef int finish_dropped(Operation operation) except -1:
 
 cdef inline bint needs_reporting(Operation operation, error) except -1:
     """After a timeout or an interrupt, the program already knows that the operation may not complete."""
+    if operation.tag < COLLECTIVE_TAG and operation.context.closed and error is operation.error:
+        return False  # a step that `close` has ended is reported as one that was never waited for
     return not (operation.was_cut_short and isinstance(error, (PeerError, WrongStateError, MemoryError)))
 
 

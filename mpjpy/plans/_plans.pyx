@@ -22,11 +22,12 @@ from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, O
 from mpjpy.kernels._kernels cimport restore_float_mode, type_of, use_default_float_mode
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.schedule._schedule cimport (
-    LONG_SCHEDULE, OperandName, Run, RunQueue, Schedule, Stream, copy_stream, describe, dropped_stream,
-    garbled, make_relative, set_bytes, set_types, stream_of,
+    LONG_SCHEDULE, Channel, OperandName, Route, Run, RunQueue, Schedule, Stream, copy_stream, describe,
+    dropped_stream, garbled, make_relative, set_bytes, set_types, stream_of,
 )
 from mpjpy.schedule.executor cimport (
-    MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_UNBOUND, mpj_header, mpj_operand, mpj_progress,
+    MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_SEND, MPJ_UNBOUND, mpj_channel, mpj_header,
+    mpj_operand, mpj_progress,
 )
 from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, WireType, header_of, wire_type
 

@@ -78,18 +78,17 @@ cdef class StepRun(Run):
         return &stream.c
 
     cdef int on_idle(self, double seconds) except -1:
-        cdef int step, peer
-        if seconds < PATIENCE_WITH_READER or self.c.is_stalled:
+        cdef int step
+        if self.c.is_stalled or seconds < PATIENCE_WITH_READER and not is_behind(
+            self.c.steps[self.c.awaited].channel
+        ):
             return 0
         unfinished = [step for step in range(self.c.step_count) if self.c.progress[step].phase != MPJ_ENDED]
         if any([self.c.steps[step].kind == MPJ_RECEIVE for step in unfinished]):
             return 0
         self.c.is_stalled = True
         for step in unfinished:
-            peer = self.c.steps[step].channel.peer
-            if peer in self.context.departed:
-                reason = self.context.departed[peer].reason
-                note_error(self, step, step_errors.never_received(self.context.rank, peer, reason))
+            if note_if_departed(self, step):
                 self.abandon_step(step)
         return 0
 
@@ -130,6 +129,31 @@ cdef int note_error(StepRun run, int step, error) except -1:
     run.errors = run.errors or {}
     run.errors.setdefault(step, error)
     return 0
+
+
+cdef bint note_if_departed(StepRun run, int step) except -1:
+    """Tell whether the peer of a send has left, and so will not take it. That error ranks last."""
+    cdef int peer = run.c.steps[step].channel.peer
+    notice = run.context.departed.get(peer)
+    if notice is not None:
+        note_error(
+            run, run.c.step_count + step, step_errors.never_received(run.context.rank, peer, notice.reason)
+        )
+    return notice is not None
+
+
+cdef int note_departed_readers(StepRun run) except -1:
+    cdef int step
+    for step in range(run.c.step_count):
+        if run.c.steps[step].kind == MPJ_SEND:
+            note_if_departed(run, step)
+    return 0
+
+
+cdef inline bint is_behind(mpj_channel* c) noexcept:
+    """Tell whether the peer has yet to read a route that this rank has left."""
+    cdef Route route = (<Channel>c.owner).previous_out
+    return not c.out and route is not None and not route.is_released
 
 
 cdef inline bint is_same_call(StepRun run, int code) noexcept:

@@ -67,6 +67,8 @@ cdef int leave_to_request(StepRun run, error) except -1:
 
 cdef inline int enter(Plan plan) except -1:
     plan.context.check_usable()
+    if plan.queue.holder:
+        plan.queue.check_not_held()
     if plan.caller:
         plan.was_contested = True
         raise step_errors.contested()
@@ -98,6 +100,8 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
         give_up_step(plan, action, error)
         raise
     plan.steps_taken += 1
+    if len(plan.context.departed):
+        note_departed_readers(run)
     return run
 
 

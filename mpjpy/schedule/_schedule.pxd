@@ -63,6 +63,7 @@ cdef class Channel:
     cdef unsigned retry_at
     cdef Block outbox
     cdef list sends
+    cdef object backlog
     cdef Receive receive
     cdef bytes packet, last_description
     cdef dict descriptions
@@ -88,6 +89,7 @@ cdef class RunQueue(TaskQueue):
     cdef object closing_error
 
     cdef Schedule compile(self, builder)
+    cdef int check_not_held(self) except -1
 
 
 cdef class Run(Task):

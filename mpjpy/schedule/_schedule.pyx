@@ -16,9 +16,9 @@ from libc.string cimport memcpy, memset
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport Outgoing
 from mpjpy.engine._engine cimport (
-    BUFFERED, COLLECTIVE_TAG, Context, Endpoint, Engine, Peer, Receive, Send, acquire, c_bool, call_later,
-    cancel_receive, end_operation, has_credit, has_work, le16, le64, list_add, list_remove, now,
-    poll_transfer, post_receive, release, start_send, wait,
+    BUFFERED, COLLECTIVE_TAG, Context, Endpoint, Engine, Peer, Receive, Send, acquire, break_context, c_bool,
+    call_later, cancel_receive, end_operation, has_credit, has_work, le16, le64, list_add, list_remove, now,
+    poll_transfer, post_receive, progress_step, release, start_send, wait,
 )
 from mpjpy.kernels._kernels cimport Cursor, Layout, Part, kernel_table, mpj_kernels
 from mpjpy.schedule.executor cimport (
@@ -27,6 +27,8 @@ from mpjpy.schedule.executor cimport (
     MPJ_READER_LEFT, MPJ_SEND, MPJ_SEND_INLINE, MPJ_WAITING, MPJ_WRITER_LEFT, mpj_counters, mpj_progress,
     mpj_requests, mpj_room,
 )
+
+from collections import deque
 
 from mpjpy.arena import message_arena
 from mpjpy.errors import FormatError, WrongStateError

@@ -19,6 +19,7 @@ cdef class Channel:
 
     previous_out   the last route that this rank has closed
     sends          the engine's sends that are not known to have ended
+    backlog        None, or packets that wait here because the peer has no room for them
     receive        the engine's receive of the next packet, if one is posted
     descriptions   the last few that the peer has sent, by their digests
     """
@@ -122,6 +123,28 @@ cdef mpj_result reserve_packet(
 
 
 cdef int send_by_engine(Channel channel, const char* packet, size_t size, bint is_synchronous) except -1:
+    """Send a packet, or keep a copy of it while the peer has yet to take one that was beyond its credits."""
+    if not (channel.backlog or waits_for_credit(channel)):
+        return send_now(channel, packet, size, is_synchronous)
+    cdef Block copy = arena.take(size)
+    memcpy(copy.data, packet, size)
+    channel.backlog = channel.backlog or deque()
+    channel.backlog.append(copy)
+    return 0
+
+
+cdef bint send_backlog(Channel channel) except -1:
+    """Send what the credits allow, and tell whether there was any."""
+    cdef Block packet
+    cdef bint has_sent = False
+    while channel.backlog and not waits_for_credit(channel):
+        packet, has_sent = channel.backlog[0], True
+        send_now(channel, packet.data, packet.size, False)
+        channel.backlog.popleft()
+    return has_sent
+
+
+cdef int send_now(Channel channel, const char* packet, size_t size, bint is_synchronous) except -1:
     """A synchronous packet paces a long message. Without credits, the engine's flow control does."""
     cdef Outgoing message = Outgoing.__new__(Outgoing)
     message.always_eager = True
@@ -135,21 +158,26 @@ cdef int send_by_engine(Channel channel, const char* packet, size_t size, bint i
     return 0
 
 
+cdef inline bint waits_for_credit(Channel channel) except -1:
+    return channel.sends and (lacks_credit(channel.sends[-1]) or (<Send>channel.sends[-1]).error is not None)
+
+
 cdef inline bint lacks_credit(Send send) except -1:
-    return not send.sync and send.serial in send.endpoint.awaiting_ack
+    return not (send.sync or send.done) and send.serial in send.endpoint.awaiting_ack
 
 
 cdef Py_ssize_t unfinished_sends(Channel channel, bint is_stalled) except -1:
     """Count the sends to wait for, or raise the error of one. A stalled run leaves what it may."""
     cdef Send send
+    send_backlog(channel)
     cdef list sends = channel.sends or []
     channel.sends = [send for send in sends if not send.done and (not is_stalled or lacks_credit(send))]
     channel.c.has_engine_sends = len(channel.sends) > 0
     for send in sends:
         if send.error is not None:
-            channel.sends.clear()
+            channel.sends = channel.backlog = None
             raise send.error
-    return len(channel.sends)
+    return len(channel.sends) + len(channel.backlog or ())
 
 
 # Receiving
@@ -190,6 +218,7 @@ cdef mpj_result fetch_packet(Channel channel) except MPJ_RAISED:
     if not le16((<mpj_header*>words).flags) & MPJ_OFFER:
         channel.packet, channel.c.packet, channel.c.packet_size = packet, packet, len(packet)
     elif <size_t>len(packet) == sizeof(words):
+        sweep(account_of(channel.context.engine), RETIRED_PER_SWEEP)
         channel.incoming = open_reader(
             channel.other_end.endpoint, Offer(le64(words[4]), le64(words[5]), le64(words[6]))
         )

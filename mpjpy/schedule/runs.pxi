@@ -36,7 +36,7 @@ cdef class RunQueue(TaskQueue):
         cdef Run run
         if self.holder:
             return False
-        self.holder = PyThread_get_thread_ident()
+        self.holder = this_thread()
         try:
             while index < len(self.tasks) and not (index and self.tag == COLLECTIVE_TAG):
                 run = <Run>self.tasks[index]
@@ -51,39 +51,62 @@ cdef class RunQueue(TaskQueue):
 
     def leave_direct_routes(self):
         cdef Channel channel
-        for channel in () if self.holder else list(self.channels.values()):
-            if channel.c.sends.issued == channel.c.sends.serving:
-                close_writer(channel)
+        if self.holder:
+            return
+        self.holder = this_thread()
+        try:
+            for channel in list(self.channels.values()):
+                if channel.c.sends.issued == channel.c.sends.serving:
+                    close_writer(channel)
+        finally:
+            let_go(self)
 
     def close(self, error):
         self.closing_error = error
-        if not self.holder:
-            close_queue(self)
+        if self.holder != this_thread():  # otherwise a run's own Python code has called this
+            wait_for_holder(self)
+            let_go(self)
+
+    cdef int check_not_held(self) except -1:
+        if self.holder and self.holder == this_thread():
+            raise WrongStateError(
+                "this call was made from inside a step or a collective that it would have to wait for, "
+                "by an op, a signal handler or a finalizer"
+            )
+        return 0
+
+
+cdef inline unsigned long this_thread() noexcept:
+    return PyThread_get_thread_ident()
+
+
+cdef void wait_for_holder(RunQueue queue) noexcept:
+    """Wait until no other thread holds the queue, which takes at most one drive."""
+    while queue.holder and queue.holder != this_thread():
+        with nogil:
+            sched_yield()
 
 
 cdef inline int let_go(RunQueue queue) except -1:
-    queue.holder = 0
-    return 0 if queue.closing_error is None else close_queue(queue)
-
-
-cdef int take_hold(RunQueue queue) except -1:
-    if queue.holder == <unsigned long>PyThread_get_thread_ident():
-        raise WrongStateError("a signal handler or a finalizer has called a plan in the middle of its step")
-    while queue.holder:
-        with nogil:
-            sched_yield()
-    queue.holder = PyThread_get_thread_ident()
-    return 0
+    if queue.closing_error is None:
+        queue.holder = 0
+        return 0
+    return close_queue(queue)
 
 
 cdef int close_queue(RunQueue queue) except -1:
     cdef Run run
-    for run in list(queue.tasks):
-        run.was_cut_short = True
-        run.withdraw(run)
-        run.end(queue.closing_error)
-    for channel in list(queue.channels.values()):
-        close_channel(channel, True)
+    queue.holder = this_thread()
+    try:
+        if queue.tasks and queue.tag == COLLECTIVE_TAG and queue.context.broken is None:
+            break_context(queue.context, f"it was closed in the middle of {queue.context.call}", False)
+        for run in list(queue.tasks):
+            run.withdraw(run)
+            run.end(queue.closing_error)
+        for channel in list(queue.channels.values()):
+            close_channel(channel, True)
+    finally:
+        queue.holder = 0
     return 0
 
 
@@ -127,7 +150,7 @@ cdef class Run(Task):
         cdef mpj_result result = MPJ_BLOCKED
         if self.queue.holder:
             return False
-        self.queue.holder = PyThread_get_thread_ident()
+        self.queue.holder = this_thread()
         try:
             result = drive(self, True)
             self.done = result == MPJ_DONE
@@ -143,8 +166,7 @@ cdef class Run(Task):
         self.c.is_buffered = True
         if not self.done:
             self.enqueue()
-            take_hold(self.queue)
-            self.queue.holder = 0
+            wait_for_holder(self.queue)
             self.queue.advance()
         return 0
 
@@ -163,21 +185,23 @@ cdef class Run(Task):
     cdef int withdraw(self, keeps) except -1:
         """Stop for good, so that nothing reads or writes the program's memory any more.
 
-        MPI cannot be stopped. If it does not return that memory in time, the routes get `keeps`.
+        MPI cannot be stopped, so the routes get `keeps`, and this waits a while for their bulk messages.
         """
         cdef Channel channel
         cdef double start = now()
-        while self.queue.holder and self.queue.holder != <unsigned long>PyThread_get_thread_ident():
-            with nogil:
-                sched_yield()
+        wait_for_holder(self.queue)
         leave_queue(self)
-        for channel in () if self.schedule is None or self.done else self.schedule.channels:
-            while is_lent(self, channel) and now() - start < BULK_PATIENCE:
+        lent = [] if self.schedule is None or self.done else [
+            channel for channel in self.schedule.channels if is_lent(self, channel)
+        ]
+        for channel in lent:
+            for route in filter(None, (channel.out, channel.incoming)):
+                (<Route>route).keeps = keeps
+        for channel in lent:
+            while is_lent(self, channel) and not has_given_up(channel) and now() - start < BULK_PATIENCE:
+                progress_step(self.context.engine, self, True, False)
                 with nogil:
                     sched_yield()
-            if is_lent(self, channel):
-                for route in filter(None, (channel.out, channel.incoming)):
-                    (<Route>route).keeps = keeps
         return 0
 
     cdef bint run_locally(self, Schedule schedule, const mpj_operand* operands) except -1:
@@ -231,7 +255,7 @@ cdef list parts_of_step(const mpj_step* step):
     cdef Channel channel = <Channel>step.channel.owner
     cdef Send send
     if step.kind == MPJ_SEND or step.kind == MPJ_SEND_INLINE:
-        return [send for send in channel.sends or () if not send.done and lacks_credit(send)][:1] or [channel]
+        return [send for send in channel.sends or () if lacks_credit(send)][:1] or [channel]
     return [channel if channel.receive is None or channel.receive.done else channel.receive]
 
 
@@ -247,17 +271,32 @@ cdef int leave_queue(Run run) except -1:
 cdef bint is_lent(Run run, Channel channel) except -1:
     """Tell whether MPI is reading or writing the program's memory for `channel`."""
     cdef mpj_route* out = channel.c.out
-    cdef mpj_route* incoming = channel.c.incoming
     if run.c.is_collective and out and out.mpi and channel.c.sends.issued != channel.c.sends.serving:
         if mpj_mpi_test_sends(out, out.count) == MPJ_BLOCKED:
             return True
-    return incoming != NULL and incoming.bulk != NULL and mpj_mpi_receive_bulk(incoming, NULL) == MPJ_BLOCKED
+    return is_receiving_bulk(channel)
+
+
+cdef inline bint is_receiving_bulk(Channel channel) noexcept:
+    cdef mpj_route* route = channel.c.incoming
+    return route != NULL and route.bulk != NULL and mpj_mpi_receive_bulk(route, NULL) == MPJ_BLOCKED
+
+
+cdef bint has_given_up(Channel channel) except -1:
+    """Tell whether it no longer matters what MPI reads, since the peer's own call has failed."""
+    cdef int peer = channel.c.peer
+    return not is_receiving_bulk(channel) and (
+        peer in channel.context.broken_ranks or peer in channel.context.departed
+    )
 
 
 cdef bint poll(Run run) except -1:
     """Advance a run of the queue without waiting, and tell whether it moved."""
     cdef uint64_t moves = run.c.moves
     try:
+        if run.used_engine:
+            for channel in run.schedule.channels:
+                run.c.moves += send_backlog(channel)
         if drive(run, False) == MPJ_DONE:
             run.on_schedule_end()
             return True
