@@ -65,7 +65,7 @@ cdef class Collective(Call):
 
     cdef int on_error(self, error) except -1:
         """A blocking call concludes in its own thread. A signal's exception also goes to this one."""
-        self.withdraw(self) if self.is_blocking else conclude(self, error)
+        break_off(self, error) if self.is_blocking else conclude(self, error)
         self.end(error)
         if interrupt_in(error) is not None:
             raise error
@@ -163,7 +163,7 @@ cdef object run_call(
         is_as_recorded = call.spin() and has_come_as_recorded(call, warm)
         if is_as_recorded:
             result = warm_result(call, warm, first, out)
-            if warm.schedule is None or start_warm_blocks(call, warm, first, out) or call.spin():
+            if warm.schedule is None or move_warm_blocks(call, warm, first, out):
                 owner.blocking = None
                 owner.context.collectives += 1
                 return result
@@ -172,7 +172,7 @@ cdef object run_call(
         raise
     as_begun(call, order, name, warm)
     if is_as_recorded:
-        call.prepared, call.then = result, filled_out
+        call.result, call.then = result, NULL
     return run_opened(call, NULL if is_as_recorded else opener, first, second, third, out)
 
 

@@ -112,10 +112,10 @@ cdef int break_off(Call call, error) except -1:
                 context, f"its {call.name} ended with {type(error).__name__}", isinstance(error, PeerError)
             )
     finally:
-        call.withdraw((call.coroutine, call.streams, call.long_blocks, call.receivers, call.data, call.warm))
+        call.withdraw()
         call.coroutine, call.then = None, NULL
     for other in () if call.settled else list(call.queue.tasks):
-        (<Call>other).withdraw(other)
+        (<Call>other).withdraw()
         (<Call>other).end(unusable(context.closed, context.broken))
     return 0
 

@@ -106,9 +106,15 @@ cdef inline object warm_result(Call call, WarmCall warm, first, out):
     return None if warm.outcome == NOTHING else first if warm.outcome == THE_INPUT else out
 
 
-cdef inline int start_warm_blocks(Call call, WarmCall warm, first, out) except -1:
-    call.bases[1], call.bases[2], call.is_long = address_of(first), address_of(out), True
-    return call.start(warm.schedule, warm.operands)
+cdef bint move_warm_blocks(Call call, WarmCall warm, first, out) except -1:
+    """Start to move the long blocks, and tell whether that has ended within a short spin."""
+    call.payload, call.prepared, call.is_long = first, out, True
+    call.bases[1], call.bases[2] = address_of(first), address_of(out)
+    call.start(warm.schedule, warm.operands)
+    if not call.spin():
+        return False
+    call.payload = call.prepared = None
+    return True
 
 
 cdef int open_after_all(Call call, Opener opener, first, second, third, out) except -1:

@@ -272,9 +272,9 @@ cdef class Comm:
     def ibarrier(self):
         """Start `barrier`, and return its Request.
 
-        Each non-blocking collective takes the arguments of its blocking form, less `timeout`, and the
-        request's `wait` gives the same result or error. The input may change as soon as the call
-        returns, but `out` must stay untouched until the request ends. All ranks start their
+        Each non-blocking collective takes the arguments of its blocking form, less `timeout`, and
+        the request's `wait` gives the same result or error. The input may change as soon as the
+        call returns, but `out` must stay untouched until the request ends. All ranks start their
         collectives in one order, and may wait for them in any.
         """
         return nonblocking(self, "ibarrier", openers.barrier, None, None, None, None)

@@ -32,7 +32,7 @@ An operation under way. It completes even if the request is dropped.
     testall, testany, testsome = misspellings("Request", "testall testany testsome")
 
     def __init__(self):
-        raise TypeError("a Request comes from isend, irecv or a plan's start")
+        raise TypeError("a Request comes from isend, irecv, a non-blocking collective or a plan's start")
 
     def wait(self, timeout=None):
         """Wait for the end, and return the value received, or None. A second call repeats that.

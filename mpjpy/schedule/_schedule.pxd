@@ -64,6 +64,7 @@ cdef class Channel:
     cdef Block outbox
     cdef list sends
     cdef object backlog
+    cdef bint is_stalled
     cdef Receive receive
     cdef bytes packet, last_description
     cdef dict descriptions
@@ -106,12 +107,13 @@ cdef class Run(Task):
     cdef bint spin(self) except -1
     cdef int send_buffered(self) except -1
     cdef int enqueue(self) except -1
-    cdef int withdraw(self, object keeps) except -1
+    cdef int withdraw(self) except -1
     cdef int end(self, object error) except -1
     cdef bint run_locally(self, Schedule schedule, const mpj_operand* operands) except -1
 
     # For subclasses.
     cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL
+    cdef object memory_in_use(self)
     cdef int on_schedule_end(self) except -1
     cdef int on_idle(self, double seconds) except -1
     cdef int on_error(self, object error) except -1

@@ -30,6 +30,7 @@ from mpjpy.schedule.executor cimport (
 
 from collections import deque
 
+from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.errors import FormatError, WrongStateError
 
@@ -63,6 +64,7 @@ cdef extern from "mpjpy/schedule/inline_data.h":
 cnp.import_array()
 
 cdef Arena arena = message_arena
+cdef uint64_t MAX_BUFFERED = settings.MAX_BUFFERED
 mpj_loops_in_use = kernel_table()
 
 

@@ -19,6 +19,7 @@ cdef class Channel:
 
     previous_out   the last route that this rank has closed
     sends          the engine's sends that are not known to have ended
+    is_stalled     the run that sends on it has stopped waiting for the peer
     backlog        None, or packets that wait here because the peer has no room for them
     receive        the engine's receive of the next packet, if one is posted
     descriptions   the last few that the peer has sent, by their digests
@@ -101,9 +102,7 @@ cdef bint offer_route(Channel channel, mpj_room* room, Py_ssize_t peers) except 
     return True
 
 
-cdef mpj_result reserve_packet(
-    Channel channel, mpj_room* room, Py_ssize_t peers, bint is_stalled
-) except MPJ_RAISED:
+cdef mpj_result reserve_packet(Channel channel, mpj_room* room, Py_ssize_t peers) except MPJ_RAISED:
     cdef mpj_route* route = channel.c.out
     if route and (room.need > route.made_for or room.least > route.capacity):
         if offer_route(channel, room, peers):
@@ -114,7 +113,7 @@ cdef mpj_result reserve_packet(
     elif not route and wants_route(channel, room) and offer_route(channel, room, peers):
         return MPJ_DONE
     close_writer(channel)
-    if channel.sends and room.may_wait and unfinished_sends(channel, is_stalled) >= PACKETS_IN_FLIGHT:
+    if channel.sends and room.may_wait and unfinished_sends(channel) >= PACKETS_IN_FLIGHT:
         return MPJ_BLOCKED
     channel.outbox = arena.take(sizeof(mpj_header) + room.size)
     room.packet = channel.outbox.data
@@ -159,24 +158,37 @@ cdef int send_now(Channel channel, const char* packet, size_t size, bint is_sync
 
 
 cdef inline bint waits_for_credit(Channel channel) except -1:
-    return channel.sends and (lacks_credit(channel.sends[-1]) or (<Send>channel.sends[-1]).error is not None)
+    if not channel.sends:
+        return False
+    cdef Send last = channel.sends[-1]
+    return last.error is not None or lacks_credit(last) and (not channel.is_stalled or is_at_limit(channel))
+
+
+cdef bint is_at_limit(Channel channel) except -1:
+    """Tell whether even a stalled step must wait. Otherwise it may buffer beyond its credits."""
+    cdef uint64_t beyond = sum([(<Send>send).nbytes for send in channel.sends if lacks_credit(send)])
+    return channel.other_end.endpoint.is_at_limit or beyond >= MAX_BUFFERED
 
 
 cdef inline bint lacks_credit(Send send) except -1:
     return not (send.sync or send.done) and send.serial in send.endpoint.awaiting_ack
 
 
-cdef Py_ssize_t unfinished_sends(Channel channel, bint is_stalled) except -1:
+cdef Py_ssize_t unfinished_sends(Channel channel) except -1:
     """Count the sends to wait for, or raise the error of one. A stalled run leaves what it may."""
     cdef Send send
     send_backlog(channel)
     cdef list sends = channel.sends or []
-    channel.sends = [send for send in sends if not send.done and (not is_stalled or lacks_credit(send))]
+    channel.sends = [
+        send for send in sends if not send.done and (not channel.is_stalled or lacks_credit(send))
+    ]
     channel.c.has_engine_sends = len(channel.sends) > 0
     for send in sends:
         if send.error is not None:
             channel.sends = channel.backlog = None
             raise send.error
+    if channel.is_stalled and not is_at_limit(channel):
+        return 0
     return len(channel.sends) + len(channel.backlog or ())
 
 

@@ -40,7 +40,7 @@ cdef extern from "mpjpy/schedule/routes.h" nogil:
         char* memory
         char* slot
         size_t stride, capacity
-        uint32_t slots, count
+        uint32_t slots, count, finished
         uint64_t made_for
         const mpj_mpi* mpi
         int rank, tag, error
@@ -115,7 +115,7 @@ cdef extern from "mpjpy/schedule/executor.h":
         bint any
         void* owner
         int first, end, awaited
-        bint awaits_engine
+        bint must_flush, awaits_engine
         uint64_t moves
 
 cdef extern from "mpjpy/schedule/inline_data.h" nogil:

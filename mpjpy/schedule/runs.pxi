@@ -47,7 +47,9 @@ cdef class RunQueue(TaskQueue):
         return moved
 
     def awaited_before_sending(self):
-        return self.tasks[0].unfinished() if self.tasks and self.tag == COLLECTIVE_TAG else []
+        if not self.tasks or self.tag != COLLECTIVE_TAG:
+            return []
+        return self.tasks[0].unfinished() or list(self.channels.values())[:1]  # between two schedules
 
     def leave_direct_routes(self):
         cdef Channel channel
@@ -101,7 +103,7 @@ cdef int close_queue(RunQueue queue) except -1:
         if queue.tasks and queue.tag == COLLECTIVE_TAG and queue.context.broken is None:
             break_context(queue.context, f"it was closed in the middle of {queue.context.call}", False)
         for run in list(queue.tasks):
-            run.withdraw(run)
+            run.withdraw()
             run.end(queue.closing_error)
         for channel in list(queue.channels.values()):
             close_channel(channel, True)
@@ -182,10 +184,10 @@ cdef class Run(Task):
         end_operation(self, error)
         return 0
 
-    cdef int withdraw(self, keeps) except -1:
+    cdef int withdraw(self) except -1:
         """Stop for good, so that nothing reads or writes the program's memory any more.
 
-        MPI cannot be stopped, so the routes get `keeps`, and this waits a while for their bulk messages.
+        MPI cannot be stopped, so the routes keep that memory, and this waits a while for their messages.
         """
         cdef Channel channel
         cdef double start = now()
@@ -196,7 +198,7 @@ cdef class Run(Task):
         ]
         for channel in lent:
             for route in filter(None, (channel.out, channel.incoming)):
-                (<Route>route).keeps = keeps
+                (<Route>route).keeps = self.memory_in_use()
         for channel in lent:
             while is_lent(self, channel) and not has_given_up(channel) and now() - start < BULK_PATIENCE:
                 progress_step(self.context.engine, self, True, False)
@@ -220,6 +222,9 @@ cdef class Run(Task):
     cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL:
         """Return the operand for a message that `step` has not expected. It has the message's size."""
         raise NotImplementedError
+
+    cdef object memory_in_use(self):
+        """Return what owns the memory that a collective may have lent to MPI."""
 
     cdef int on_schedule_end(self) except -1:
         return self.end(None)
@@ -245,17 +250,28 @@ cdef class Run(Task):
         for index in range(self.c.first, self.c.end):
             if self.c.progress[index].phase != MPJ_ENDED and self.c.steps[index].channel:
                 parts += parts_of_step(&self.c.steps[index])
-        if self.c.first == self.c.step_count > self.c.awaited:  # it waits for its sends to end
-            parts += parts_of_step(&self.c.steps[self.c.awaited])
+        if self.c.first == self.c.step_count and self.c.must_flush:  # it waits for its sends to end
+            for index in range(self.c.step_count):
+                if is_send(&self.c.steps[index]) and is_unflushed(self.c.steps[index].channel):
+                    parts += parts_of_step(&self.c.steps[index])
         return parts
+
+
+cdef inline bint is_send(const mpj_step* step) noexcept:
+    return step.kind == MPJ_SEND or step.kind == MPJ_SEND_INLINE
+
+
+cdef inline bint is_unflushed(mpj_channel* channel) noexcept:
+    return channel.has_engine_sends or channel.out != NULL and channel.out.count != channel.out.finished
 
 
 cdef list parts_of_step(const mpj_step* step):
     """Return the engine's requests that only the peer can end, or else the channel."""
     cdef Channel channel = <Channel>step.channel.owner
     cdef Send send
-    if step.kind == MPJ_SEND or step.kind == MPJ_SEND_INLINE:
-        return [send for send in channel.sends or () if lacks_credit(send)][:1] or [channel]
+    if is_send(step):
+        sends = channel.sends if channel.sends and is_at_limit(channel) else ()
+        return [send for send in sends if lacks_credit(send)][:1] or [channel]
     return [channel if channel.receive is None or channel.receive.done else channel.receive]
 
 
@@ -392,9 +408,10 @@ cdef mpj_result awaiting_engine(mpj_run* c, mpj_result result) noexcept:
     return result
 
 
-cdef mpj_result host_reserve(mpj_run* c, mpj_channel* channel, mpj_room* room) except MPJ_RAISED:
-    cdef Py_ssize_t peers = len((<Run>c.owner).queue.channels)
-    return awaiting_engine(c, reserve_packet(<Channel>channel.owner, room, peers, c.is_stalled))
+cdef mpj_result host_reserve(mpj_run* c, mpj_channel* on, mpj_room* room) except MPJ_RAISED:
+    cdef Channel channel = <Channel>on.owner
+    channel.is_stalled = c.is_stalled
+    return awaiting_engine(c, reserve_packet(channel, room, len((<Run>c.owner).queue.channels)))
 
 
 cdef mpj_result host_publish(mpj_run* c, mpj_channel* on, size_t size, c_bool is_first) except MPJ_RAISED:
@@ -407,12 +424,12 @@ cdef mpj_result host_publish(mpj_run* c, mpj_channel* on, size_t size, c_bool is
     return MPJ_DONE
 
 
-cdef mpj_result host_flush(mpj_run* c, mpj_channel* channel) except MPJ_RAISED:
-    if c.is_stalled and channel.out and channel.out.mpi:
-        close_writer(<Channel>channel.owner)
-    return awaiting_engine(
-        c, MPJ_BLOCKED if unfinished_sends(<Channel>channel.owner, c.is_stalled) else MPJ_DONE
-    )
+cdef mpj_result host_flush(mpj_run* c, mpj_channel* on) except MPJ_RAISED:
+    cdef Channel channel = <Channel>on.owner
+    channel.is_stalled = c.is_stalled
+    if c.is_stalled and on.out and on.out.mpi:
+        close_writer(channel)
+    return awaiting_engine(c, MPJ_BLOCKED if unfinished_sends(channel) else MPJ_DONE)
 
 
 cdef mpj_result host_fetch(mpj_run* c, mpj_channel* channel) except MPJ_RAISED:
