@@ -152,6 +152,19 @@ def test_what_a_rank_sent_before_it_closed_arrives_and_then_its_peer_is_told(
 
 
 @each_width
+def test_a_sender_is_told_that_its_peer_has_closed(comm, width):
+    with comm.dup() as inner:
+        plan = one_way(inner, width, 3)
+        if comm.rank == 1:
+            inner.close()
+        meet(comm)
+        if comm.rank == 0:
+            with pytest.raises(mpjpy.PeerError, match="rank 1"):
+                run_in_order(inner, plan, width, range(100))
+    comm.barrier()
+
+
+@each_width
 def test_a_warm_step_that_waits_lets_another_thread_run(comm, width):
     plan, in_step = one_way(comm, width, 3), threading.Event()
     if comm.rank == 1:
@@ -233,3 +246,16 @@ def test_the_request_of_a_redistribute_that_timed_out_gives_the_array(comm, widt
     meet(comm)
     got = rows.redistribute(mine, columns) if comm.rank else caught.value.request.wait()
     assert_array_equal(got, whole[columns.slices])
+
+
+def test_close_raises_for_a_step_that_is_still_pending(comm, earlier_steps):
+    inner = comm.dup()
+    plan = one_way(inner, 2, earlier_steps)
+    if comm.rank == 1:
+        request = plan.start(np.zeros((1, 2)))
+        with pytest.raises(mpjpy.WrongStateError):
+            inner.close()
+        with pytest.raises(mpjpy.WrongStateError):
+            request.wait()
+    comm.barrier()
+    inner.close()

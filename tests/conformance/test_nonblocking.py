@@ -278,6 +278,16 @@ def test_without_out_the_root_of_a_bcast_keeps_its_object(comm, count):
     assert np.array_equal(got, values(0, count)) if comm.rank else got is mine
 
 
+def test_an_op_cannot_start_a_collective_inside_its_own(comm):
+    def add(lower, higher):
+        comm.barrier(timeout=5)
+        return lower + higher
+
+    with pytest.raises(mpjpy.Error, match="barrier was called during iallreduce"):
+        comm.iallreduce(1, add).wait(timeout=10)
+    assert comm.allreduce(1) == comm.size
+
+
 def test_an_out_that_a_pending_collective_fills_is_refused(comm):
     out = np.zeros(6)
     first = comm.iallreduce(values(0, 6), out=out)

@@ -222,3 +222,100 @@ def test_a_job_ends_cleanly_with_packets_that_nobody_has_read(launch, ending, wi
     """
     job = launch(2, WARM_PLANS + source, WINDOW=window, python=("-W", "ignore::RuntimeWarning"))
     assert (job.returncode, job.stdout, job.stderr) == (0, "", "")
+
+
+@each_window
+@pytest.mark.quick("1")
+def test_started_steps_leave_their_receiver_no_more_than_the_buffering_limit(succeeds, window):
+    source = """
+    import resource
+    comm, peak = mpjpy.world(), lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    plan, field = warm_plan(comm, 1 << 20, both_ways=False)
+    before = peak()
+    requests = [plan.start(field) for _ in range(12 * (rank == 0))]
+    for _ in range(200):  # meanwhile rank 1 takes whatever comes
+        comm.sendrecv(None, 1 - rank)
+    assert rank == 0 or peak() - before < 32 << 20, peak() - before
+    for _ in range(12 * rank):
+        plan.run(field)
+    mpjpy.wait_all(requests)
+    """
+    assert succeeds(2, WARM_PLANS + source, WINDOW=window, MAX_BUFFERED="4MiB")
+
+
+def test_a_rank_that_only_receives_frees_the_routes_of_dropped_plans(succeeds):
+    source = """
+    from mpjpy.memory import total_bytes
+    comm = mpjpy.world()
+    before = total_bytes()
+    for _ in range(200):
+        plan, field = warm_plan(comm, 10_000, both_ways=False)
+        plan = None if rank else plan  # so the reader closes first
+        comm.barrier()
+    assert total_bytes() - before < 8 << 20, total_bytes() - before
+    """
+    assert succeeds(2, WARM_PLANS + source, WINDOW=0)
+
+
+@pytest.mark.slow
+def test_the_progress_thread_writes_nothing_after_close(succeeds):
+    source = """
+    comm, u = mpjpy.world(), np.ones(1 << 22)
+    for _ in range(60):
+        inner = comm.dup()
+        u[:] = 1 - rank
+        request = inner.ibcast(u, out=u)
+        with contextlib.suppress(mpjpy.PeerError, mpjpy.WrongStateError):
+            while rank and not u[1 << 17]:
+                time.sleep(1e-4)
+            inner.close() if rank else request.wait()
+        seen = u[::512].sum()
+        inner.close()
+        comm.barrier()
+        assert u[::512].sum() == seen
+    """
+    assert succeeds(2, source)
+
+
+def test_a_request_can_be_shown_while_the_progress_thread_decodes_its_result(succeeds):
+    source = """
+    comm = mpjpy.world()
+    comm.pickle = True
+
+    class SlowToDecode:
+        def __reduce__(self):
+            return time.sleep, (0.005,)
+
+    parts = [SlowToDecode() if dest == rank else np.ones(1500) for dest in range(2)]
+    for _ in range(30):
+        if rank == 0:
+            barrier()
+        request = comm.ialltoall(parts)
+        if rank == 1:
+            barrier()
+            for _ in range(10):
+                assert repr(request).startswith("<Request")
+                time.sleep(1e-3)
+        assert request.wait()[1 - rank].sum() == 1500
+    """
+    assert succeeds(2, source)
+
+
+def test_a_root_may_drop_its_array_after_an_error_though_mpi_has_not_sent_it(succeeds):
+    source = """
+    inner, u = comm.dup(), np.ones(1 << 23)
+    for _ in range(2):
+        inner.bcast(u, out=u)
+    if rank == 1:
+        with raises(KeyboardInterrupt), waits.at_each_look(comm, waits.signalling(signal.SIGINT)):
+            inner.bcast(out=u)
+    barrier()
+    if rank == 0:
+        with contextlib.suppress(mpjpy.PeerError):
+            inner.bcast(u)
+        del u  # an array of this size is unmapped
+    barrier()
+    inner.close()
+    assert comm.allreduce(1) == 2
+    """
+    assert succeeds(2, CTRL_C + source, WINDOW=0, env=NO_PROGRESS_THREAD)
