@@ -27,7 +27,7 @@ cdef class Plan:
     cdef dict actions
     cdef Run idle_run
     cdef Form form
-    cdef uint32_t steps_taken, last_failed_step
+    cdef uint64_t steps_taken, last_failed_step
     cdef unsigned long maker, caller
     cdef bint was_contested
 

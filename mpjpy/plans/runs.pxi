@@ -19,6 +19,7 @@ cdef class StepRun(Run):
     """
 
     cdef Plan plan
+    cdef uint64_t step_number
     cdef Action action
     cdef Program program
     cdef tuple fields, arrays
@@ -79,6 +80,8 @@ cdef class StepRun(Run):
 
     cdef int on_idle(self, double seconds) except -1:
         cdef int step
+        if self.c.code == FAILED and self.c.steps[self.c.awaited].channel.peer in self.context.departed:
+            return self.abandon_step(self.c.awaited) if self.c.first < self.c.step_count else self.end(None)
         if self.c.is_stalled or seconds < PATIENCE_WITH_READER and not is_behind(
             self.c.steps[self.c.awaited].channel
         ):
@@ -112,7 +115,7 @@ cdef class StepRun(Run):
             progress = &self.c.progress[step]
             if self.c.steps[step].kind != MPJ_RECEIVE:
                 continue
-            if not progress.operand or progress.missed or self.streams is not None:
+            if not progress.operand or progress.left_over or self.streams is not None:
                 is_complete &= finish_arrival(self, step)
             if progress.operand and progress.code & MPJ_ON_ANOTHER_THREAD:
                 met_a_thread = True
@@ -168,7 +171,7 @@ cdef Stream bind_arrival(StepRun run, int step, const mpj_header* header, bytes 
     if is_same_call(run, header.code):
         arrival.out = prepare(run.built_views().receives[run.schedule.names[operand].rank][1])
     elif header.code & KIND_BITS != FAILED:  # that rank may have other partners than expected
-        run.plan.last_failed_step, run.c.is_cancelled = run.c.number, True
+        run.plan.last_failed_step, run.c.is_cancelled = run.step_number, True
     cdef Stream stream = stream_of(arrival.open(description), False)
     if stream.c.size != header.total:
         raise arrival.incoming.error or garbled(arrival.peer)
@@ -188,9 +191,8 @@ cdef bint finish_arrival(StepRun run, int step) except -1:
     cdef mpj_progress* progress = &run.c.progress[step]
     cdef int rank = run.context.rank, peer = run.c.steps[step].channel.peer
     cdef Receive arrival = run.arrivals.get(step) if run.arrivals else None
-    cdef bint is_left_over = progress.missed and <int32_t>(progress.missed - run.plan.last_failed_step) > 0
-    if not progress.operand or progress.operand.only.is_constant:  # no message, or one that was dropped
-        if progress.missed == run.c.number:
+    if not progress.operand or run.errors is not None and step in run.errors and arrival is None:
+        if progress.was_skipped:
             note_error(run, step, step_errors.nothing_sent(rank, peer))
         return False
     try:
@@ -204,7 +206,7 @@ cdef bint finish_arrival(StepRun run, int step) except -1:
         theirs = other_call(progress.code, run.action)
         note_error(run, step, step_errors.other_call(rank, run.action.step.name, peer, theirs, payload))
     else:
-        if is_left_over:
+        if 0 < progress.left_over < run.step_number - run.plan.last_failed_step:
             note_error(run, step, step_errors.left_over(rank, peer))
         return True
     return False

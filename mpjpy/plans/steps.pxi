@@ -83,7 +83,8 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
     if run is None:
         run = StepRun.__new__(StepRun)
         run.attach(plan.queue)
-    run.plan, run.action, run.c.number, run.c.reduction.op = plan, action, plan.steps_taken + 1, action.op
+    run.plan, run.action, run.c.reduction.op = plan, action, action.op
+    run.c.number = run.step_number = plan.steps_taken + 1
     run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (plan.caller != plan.maker)
     try:
         if action.refusal is not None:

@@ -52,6 +52,8 @@ cdef class Route(Transfer):
     cdef Py_ssize_t nbytes
     cdef bint is_writer, is_closed, is_released
     cdef object keeps
+    cdef dict departed
+    cdef int peer
 
 
 cdef class Channel:
@@ -64,7 +66,7 @@ cdef class Channel:
     cdef Block outbox
     cdef list sends
     cdef object backlog
-    cdef bint is_stalled
+    cdef bint may_buffer
     cdef Receive receive
     cdef bytes packet, last_description
     cdef dict descriptions

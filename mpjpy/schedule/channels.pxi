@@ -19,7 +19,7 @@ cdef class Channel:
 
     previous_out   the last route that this rank has closed
     sends          the engine's sends that are not known to have ended
-    is_stalled     the run that sends on it has stopped waiting for the peer
+    may_buffer     its run does not wait for the peer, and so may send beyond its credits
     backlog        None, or packets that wait here because the peer has no room for them
     receive        the engine's receive of the next packet, if one is posted
     descriptions   the last few that the peer has sent, by their digests
@@ -97,7 +97,8 @@ cdef bint offer_route(Channel channel, mpj_room* room, Py_ssize_t peers) except 
     packet[4], packet[5], packet[6] = le64(offer.place), le64(offer.stride), le64(offer.slots)
     send_by_engine(channel, <char*>packet, sizeof(packet), False)
     cdef RouteAccount account = account_of(engine)
-    account.nbytes += route.nbytes
+    account.nbytes[endpoint.mpi != NULL] += route.nbytes
+    route.departed, route.peer = channel.context.departed, channel.c.peer
     channel.out, channel.c.out = route, &route.c
     return True
 
@@ -161,11 +162,11 @@ cdef inline bint waits_for_credit(Channel channel) except -1:
     if not channel.sends:
         return False
     cdef Send last = channel.sends[-1]
-    return last.error is not None or lacks_credit(last) and (not channel.is_stalled or is_at_limit(channel))
+    return last.error is not None or lacks_credit(last) and (not channel.may_buffer or is_at_limit(channel))
 
 
 cdef bint is_at_limit(Channel channel) except -1:
-    """Tell whether even a stalled step must wait. Otherwise it may buffer beyond its credits."""
+    """Tell whether the buffering limit of either rank forbids more packets beyond the credits."""
     cdef uint64_t beyond = sum([(<Send>send).nbytes for send in channel.sends if lacks_credit(send)])
     return channel.other_end.endpoint.is_at_limit or beyond >= MAX_BUFFERED
 
@@ -175,19 +176,19 @@ cdef inline bint lacks_credit(Send send) except -1:
 
 
 cdef Py_ssize_t unfinished_sends(Channel channel) except -1:
-    """Count the sends to wait for, or raise the error of one. A stalled run leaves what it may."""
+    """Count the packets that the run must still wait for, or raise the error of one."""
     cdef Send send
     send_backlog(channel)
     cdef list sends = channel.sends or []
     channel.sends = [
-        send for send in sends if not send.done and (not channel.is_stalled or lacks_credit(send))
+        send for send in sends if not send.done and (not channel.may_buffer or lacks_credit(send))
     ]
     channel.c.has_engine_sends = len(channel.sends) > 0
     for send in sends:
         if send.error is not None:
             channel.sends = channel.backlog = None
             raise send.error
-    if channel.is_stalled and not is_at_limit(channel):
+    if channel.may_buffer and not is_at_limit(channel):
         return 0
     return len(channel.sends) + len(channel.backlog or ())
 

@@ -138,9 +138,9 @@ static mpj_result receive(mpj_run *run, const mpj_step *step, mpj_progress *at) 
     /* A plan's peer may have skipped a step, or added one. That must not shift the later steps. */
     const int32_t ahead = (int32_t)(found.header.run - run->number);
     if (ahead && run->is_collective) return MPJ_GARBLED;
-    if (ahead > 0) return at->missed = run->number, at->operand = NULL, MPJ_DONE;
+    if (ahead > 0) return at->was_skipped = true, at->operand = NULL, MPJ_DONE;
     if (found.header.flags & MPJ_DESCRIBED) TRY(take_description(run, channel, &found));
-    if (ahead < 0) return at->missed = found.header.run, consume(run, channel), MPJ_BLOCKED;
+    if (ahead < 0) return at->left_over = (uint32_t)-ahead, consume(run, channel), MPJ_BLOCKED;
 
     if (at->phase == MPJ_WAITING) {
         if (!(found.header.flags & MPJ_FIRST)) return MPJ_GARBLED;
@@ -216,7 +216,7 @@ static inline void begin_round(mpj_run *run) {
     do {
         mpj_progress *at = &run->progress[run->end];
         step = &run->steps[run->end++];
-        at->operand = NULL, at->missed = 0, at->phase = MPJ_WAITING;
+        at->operand = NULL, at->left_over = 0, at->was_skipped = false, at->phase = MPJ_WAITING;
         if (is_absent(run, step->source) || is_absent(run, step->target)) at->phase = MPJ_ENDED;
         else if (step->channel) at->ticket = tickets_of(step)->issued++;
     } while (!step->ends_round);

@@ -63,7 +63,12 @@ typedef struct {
     bool ends_round;
 } mpj_step;
 
-typedef enum { MPJ_WAITING, MPJ_MOVING, MPJ_LENT, MPJ_ENDED } mpj_phase;
+typedef enum {
+    MPJ_WAITING, /* for its first packet */
+    MPJ_MOVING,
+    MPJ_LENT, /* like MPJ_MOVING, but MPI reads the program's memory */
+    MPJ_ENDED,
+} mpj_phase;
 
 /* How far one step of a run has come. */
 typedef struct {
@@ -71,7 +76,8 @@ typedef struct {
     mpj_position position;
     uint64_t moved, total;
     uint32_t ticket;
-    uint32_t missed; /* 0, or the latest run in which the peer and this rank did not agree on a message */
+    uint32_t left_over; /* 0, or so many runs ago the peer sent a message that no step took */
+    bool was_skipped;   /* the peer has sent nothing in this run, and has gone on to a later one */
     uint16_t code;   /* of the message that it has received */
     uint8_t phase;
 } mpj_progress;
@@ -134,10 +140,11 @@ struct mpj_run {
     uint16_t code;
     bool is_collective; /* every peer is known to be in this run, so MPI may read its memory in place */
     bool is_traced;
-    /* With either of the next two, a packet that finds its route full goes through the engine. */
+    bool is_cancelled; /* a receive that has no message yet ends */
+    /* With either of these two, a packet that finds its route full goes through the engine. */
     bool is_buffered; /* a send never waits, so it has read all its data before the next step begins */
     bool is_stalled;  /* a peer has not taken its message for long, so that is left with the engine */
-    bool is_cancelled; /* a receive that has no message yet ends */
+
     mpj_reduction reduction;
     /* In a handshake. The signature becomes 0 once two have differed, and `any` is a logical or. */
     mpj_inline *inline_data;

@@ -77,7 +77,8 @@ cdef extern from "mpjpy/schedule/executor.h" nogil:
         bint ends_round
     ctypedef struct mpj_progress:
         const mpj_operand* operand
-        uint32_t missed
+        uint32_t left_over
+        bint was_skipped
         uint16_t code
         uint8_t phase
     ctypedef struct mpj_room:

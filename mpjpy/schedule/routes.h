@@ -62,7 +62,7 @@ typedef struct {
     uint32_t slots, index;
     uint32_t count;    /* the packets that this end has written or read */
     uint32_t finished; /* for the writer: those whose slots are known to be free again */
-    uint64_t made_for; /* for the writer: a longer message asks for a larger route */
+    uint64_t made_for; /* for the writer: the `need` of mpj_room beyond which it asks for a larger route */
 
     /* Only between nodes. The writer has requests for each slot and for the closing packet, and the
        reader for its one slot. */

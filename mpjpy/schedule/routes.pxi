@@ -22,9 +22,9 @@ cdef struct Offer:
 @cython.final
 @cython.internal
 cdef class RouteAccount:
-    """The bytes that one rank's routes take, and those of its routes that are retired."""
+    """One rank's retired routes, and the bytes that its writers take: in shared memory, and for MPI."""
 
-    cdef Py_ssize_t nbytes
+    cdef Py_ssize_t nbytes[2]
     cdef list retired
 
 
@@ -39,7 +39,8 @@ cdef RouteAccount account_of(Engine engine):
 cdef class Route(Transfer):
     """One end of a direct route. As a Transfer, a retired writer polls MPI until its data has left.
 
-    `keeps` is the program's memory, if MPI may still read or write that.
+    `keeps` is the program's memory, if MPI may still read or write that. A reader that is among its
+    context's `departed` has left a route, even if it never took the offer.
     """
 
     def __dealloc__(self):
@@ -74,8 +75,8 @@ cdef Route new_route(Endpoint endpoint, Offer offer, char* memory, owner, bint i
 cdef Py_ssize_t route_size(mpj_room* room, Py_ssize_t most) noexcept:
     """Return the bytes of a route for such messages: a power of two, as the allocators give.
 
-    Short messages get a slot each. A long one that is packed at once needs room for itself and for
-    the one before it, which the reader may not have taken yet.
+    Short messages get a slot each, and long ones stream through a few. But a send that may not wait
+    needs room for two whole messages, since the reader may not have taken the last one yet.
     """
     cdef uint64_t slot = max(room.need, <uint64_t>room.least) + sizeof(mpj_header) + SLOT_ALIGNMENT
     cdef uint64_t wanted = MPJ_FIRST_SLOT + FEWEST_SLOTS * slot
@@ -117,7 +118,7 @@ cdef Route open_writer(
             old is not None and size <= old.nbytes and room.least <= old.c.capacity
         ):
             return None
-        if account.nbytes + size <= endpoint.direct_route_bytes:
+        if account.nbytes[endpoint.mpi != NULL] + size <= endpoint.direct_route_bytes:
             memory = arena.try_take(size) if endpoint.mpi else endpoint.share_memory(size, &offer.place)
         size //= 2
     if endpoint.mpi:
@@ -174,13 +175,13 @@ cdef bint release_if_unused(RouteAccount account, Route route) except -1:
     if route.is_released:
         return True
     if not route.c.mpi:
-        route.is_released = acquire(route.c.memory + MPJ_READER_LEFT)
+        route.is_released = acquire(route.c.memory + MPJ_READER_LEFT) or route.peer in route.departed
     elif route.is_writer:
         route.is_released = route.is_closed and checked(route, mpj_mpi_test_close(&route.c)) == MPJ_DONE
     elif checked(route, mpj_mpi_discard(&route.c)) == MPJ_CLOSED:
         route.is_released = checked(route, mpj_mpi_cancel(&route.c)) == MPJ_DONE
     if route.is_released:
-        account.nbytes -= route.nbytes
+        account.nbytes[route.c.mpi != NULL] -= route.nbytes
         route.memory = route.keeps = None
     return route.is_released
 

@@ -5,10 +5,12 @@
 #
 # Uses: routes.pxi, channels.pxi, schedules.pxi
 
-# Seconds without progress, after which a run
-cdef double SPIN_WITH_GIL = 2e-6  # releases the GIL, which costs more than a short message
-cdef double SPIN = 20e-6, OFF_NODE_SPIN = 100e-6  # joins the engine
-cdef double BULK_PATIENCE = 10  # no longer waits for MPI to return the program's memory
+# A run spins with the GIL for so many seconds, since releasing it costs more than a short message.
+cdef double SPIN_WITH_GIL = 2e-6
+# When nothing has moved for so many more, it waits in the engine.
+cdef double SPIN = 20e-6, OFF_NODE_SPIN = 100e-6
+# A run that has failed waits at most so long for MPI to finish with the program's memory.
+cdef double BULK_PATIENCE = 10
 
 cdef enum:
     HOST_TURNS = 64  # then the engine handles signals
@@ -410,7 +412,7 @@ cdef mpj_result awaiting_engine(mpj_run* c, mpj_result result) noexcept:
 
 cdef mpj_result host_reserve(mpj_run* c, mpj_channel* on, mpj_room* room) except MPJ_RAISED:
     cdef Channel channel = <Channel>on.owner
-    channel.is_stalled = c.is_stalled
+    channel.may_buffer = c.is_stalled or c.is_buffered
     return awaiting_engine(c, reserve_packet(channel, room, len((<Run>c.owner).queue.channels)))
 
 
@@ -426,7 +428,7 @@ cdef mpj_result host_publish(mpj_run* c, mpj_channel* on, size_t size, c_bool is
 
 cdef mpj_result host_flush(mpj_run* c, mpj_channel* on) except MPJ_RAISED:
     cdef Channel channel = <Channel>on.owner
-    channel.is_stalled = c.is_stalled
+    channel.may_buffer = c.is_stalled
     if c.is_stalled and on.out and on.out.mpi:
         close_writer(channel)
     return awaiting_engine(c, MPJ_BLOCKED if unfinished_sends(channel) else MPJ_DONE)

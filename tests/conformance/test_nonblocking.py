@@ -283,7 +283,7 @@ def test_an_op_cannot_start_a_collective_inside_its_own(comm):
         comm.barrier(timeout=5)
         return lower + higher
 
-    with pytest.raises(mpjpy.Error, match="barrier was called during iallreduce"):
+    with pytest.raises(mpjpy.Error, match="from inside a step or a collective"):
         comm.iallreduce(1, add).wait(timeout=10)
     assert comm.allreduce(1) == comm.size
 
@@ -385,7 +385,8 @@ def test_close_ends_those_that_are_pending_and_holds_nobody_up(comm, count):
     inner, out = comm.dup(), np.zeros(count)
     if comm.rank == 0:
         requests = [inner.iallreduce(values(0, count), out=out), inner.ibarrier()]
-        inner.close()
+        with pytest.raises(mpjpy.WrongStateError, match="closed before"):
+            inner.close()
         for request in requests:
             with pytest.raises(mpjpy.WrongStateError, match="closed"):
                 request.wait()

@@ -159,7 +159,8 @@ class QueryProtocol:
 def _needed_partners(engine: Engine, awaited: Awaited) -> list[list[Partner]]:
     """Return a list for each need. This rank stays silent until one partner in each list has acted.
 
-    A non-blocking collective may send more at any time, so its partners meet every need.
+    A non-blocking collective sends more as soon as one of its own partners acts. So those are in
+    every list.
     """
     partners = list(dict.fromkeys(map(_partner, awaited.unfinished())))
     others = [
