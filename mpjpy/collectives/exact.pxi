@@ -74,6 +74,13 @@ cdef class Terms(InlineData):
             self.head[i] = max(self.head[i], theirs[i])
         return 0
 
+    cdef int add(self, given) except -1:
+        if is_plain(given):
+            return self.add_array(given, None)
+        if type(given) in CLASSES:
+            return self.add_number(given)
+        return self.add_array(given.array.swapaxes(0, given.axis), given.indexes)
+
     cdef int add_number(self, number) except -1:
         cdef double[2] parts
         cdef int kind = max(class_of(number), AN_INT)
@@ -180,19 +187,23 @@ cdef void add_runs(ExactSum total, Runs* runs) noexcept nogil:
             return
 
 
-cdef int exact_sum(Call call, object given, object _, object __, object ___) except -1:
+cdef inline Terms new_terms():
     cdef Terms terms = Terms.__new__(Terms)
     terms.total = ExactSum.__new__(ExactSum)
-    if is_plain(given):
-        terms.add_array(given, None)
-    elif type(given) in CLASSES:
-        terms.add_number(given)
-    elif type(given) is INDEXED:
-        terms.add_array(given.array.swapaxes(0, given.axis), given.indexes)
-    else:
-        given = cnp.PyArray_FROM_O(given) if is_numeric_scalar(given) else foreign.as_operand(given)
-        terms.add_array(given, None)
-    call.payload = given
+    return terms
+
+
+cdef inline object as_terms(given):
+    """Return a plain array, a Python number or an Indexed."""
+    if is_plain(given) or type(given) in CLASSES or type(given) is INDEXED:
+        return given
+    return cnp.PyArray_FROM_O(given) if is_numeric_scalar(given) else foreign.as_operand(given)
+
+
+cdef int open_exact_sum(Call call, given) except -1:
+    cdef Terms terms = new_terms()
+    call.payload = as_terms(given)
+    terms.add(call.payload)
     return open_handshake(call, hooks_of(call, terms), exact_result)
 
 

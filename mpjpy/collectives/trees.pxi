@@ -31,6 +31,7 @@ cdef class Tree:
 
     `failure` is why `out` cannot be written. It `has_gaps` if some results have no place in it.
     Without an `op`, the container is a result already, and only has to be put into `out`.
+    If it `is_bare`, its leaves keep what was given, and join no batch.
     """
 
     cdef Call call
@@ -40,7 +41,7 @@ cdef class Tree:
     cdef Branch top
     cdef list leaves, batches
     cdef uint64_t digest
-    cdef bint has_gaps, may_have_tensors
+    cdef bint is_bare, has_gaps, may_have_tensors
     cdef object failure
 
     cdef Branch add_branch(self, given, slot, path, int depth):
@@ -104,7 +105,7 @@ cdef class Tree:
     cdef Leaf add_leaf(self, item, slot, path):
         cdef Leaf leaf = Leaf.__new__(Leaf)
         leaf.path, leaf.index, leaf.slot = path, len(self.leaves), slot
-        if self.op is None:
+        if self.op is None or self.is_bare:
             leaf.given = leaf.value = item
             is_replaced = not (functions.is_array(slot) or is_container(slot))
         else:
@@ -149,11 +150,11 @@ cdef class Tree:
         return 0
 
 
-cdef Tree tree_of(Call call, given, Operator op, out):
+cdef Tree tree_of(Call call, given, Operator op, out, bint is_bare=False):
     cdef Tree tree = Tree.__new__(Tree)
     tree.call, tree.op, tree.leaves, tree.batches = call, op, [], []
     tree.may_have_tensors = "torch" in sys.modules
-    tree.whole = given
+    tree.whole, tree.is_bare = given, is_bare
     tree.top = tree.add_branch(given, out, None, 1)
     return tree
 

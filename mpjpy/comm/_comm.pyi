@@ -238,6 +238,7 @@ class Comm:
         The bits depend on neither the number of ranks, the cut, the layout nor the processor.
         The result is a Python float, complex or int. Parts may differ in shape, but not in dtype
         unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
+        A list, tuple or dict gives one of the same form, with a sum for each of its leaves.
         """
 
     def ibarrier(self) -> Request:

@@ -110,7 +110,7 @@ cdef class Comm:
         cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef SendMode mode = REVOCABLE if limit < 0 else PIPELINED_COPY
         raise_failures(self._context)
-        complete_call(start_send(self._context, frame, target, send_tag, mode, sync, 0), None, limit)
+        complete_call(start_send(self._context, frame, target, send_tag, mode, sync), None, limit)
 
     def isend(self, payload, dest, tag=0, *, copy=True, byteorder=None, sync=False):
         """Start to send the values that `payload` has now, and return the Request.
@@ -122,7 +122,7 @@ cdef class Comm:
         cdef int target = rank_of(self, dest, "dest", False), send_tag = tag_of(tag, False)
         cdef Outgoing frame = frame_of(self, payload, byteorder)
         cdef Request request = new_request(self._context)
-        start_send(self._context, frame, target, send_tag, BUFFERED if copy else ZERO_COPY, sync, 0, request)
+        start_send(self._context, frame, target, send_tag, BUFFERED if copy else ZERO_COPY, sync, request)
         return return_request(request, self, None)
 
     def recv(self, source=ANY_SOURCE, tag=ANY_TAG, *, out=None, status=None, timeout=None):
@@ -172,7 +172,7 @@ cdef class Comm:
             mode = BUFFERED
         raise_failures(self._context)
         check_destination(self._context.engine, origin, prepared)
-        cdef Operation send = start_send(self._context, frame, target, send_tag, mode, False, 0)
+        cdef Operation send = start_send(self._context, frame, target, send_tag, mode, False)
         return complete_sendrecv(send, origin, receive_tag, prepared, status, limit)
 
     def probe(self, source=ANY_SOURCE, tag=ANY_TAG, *, timeout=None):
@@ -266,6 +266,7 @@ cdef class Comm:
         The bits depend on neither the number of ranks, the cut, the layout nor the processor.
         The result is a Python float, complex or int. Parts may differ in shape, but not in dtype
         unless they are empty or Python numbers. NaN and infinities add as in IEEE arithmetic.
+        A list, tuple or dict gives one of the same form, with a sum for each of its leaves.
         """
         return blocking(self, "exact_sum", openers.exact_sum, array, None, None, None, timeout)
 

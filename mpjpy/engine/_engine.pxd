@@ -251,7 +251,7 @@ cdef class Message(QueueEntry):
     cdef BinNode wildcard_nodes[3]
     cdef readonly Endpoint endpoint
     cdef readonly uint64_t serial
-    cdef uint64_t signature, size
+    cdef uint64_t size
     cdef int flags
     cdef RendezvousDescriptor description, payload
     cdef bytes prefix, longer_prefix
@@ -446,9 +446,9 @@ cdef class Receive(Operation):
     cdef Message message
     cdef Incoming incoming
     cdef bytes prefix
-    cdef uint64_t signature, nbytes, serial
+    cdef uint64_t nbytes, serial
 
-    cdef bint unpack_eager(self, const char* frame, size_t size, uint64_t signature) except -1
+    cdef bint unpack_eager(self, const char* frame, size_t size) except -1
     cdef Cursor open(self, bytes prefix)
 
 
@@ -483,8 +483,7 @@ cdef class Request(RequestBase):
 
 # Starting operations.
 cdef Send start_send(
-    Context context, Outgoing frame, int dest, int tag, SendMode mode, bint sync, uint64_t signature,
-    RequestBase request=*,
+    Context context, Outgoing frame, int dest, int tag, SendMode mode, bint sync, RequestBase request=*,
 )
 cdef Operation start_receive(
     Context context, int source, int tag, object out, object status, RequestBase request=*

@@ -20,11 +20,11 @@ cdef int message_arrived(
             context.connected_peers[header.source] = endpoint
         if context.posted.length:
             receive = <Receive>find_receive(context.posted, header.source, header.tag)
-    if receive is not None and not header.flags and receive.unpack_eager(data, size, header.argument):
+    if receive is not None and not header.flags and receive.unpack_eager(data, size):
         endpoint.received += 1
         receive.serial = endpoint.received
         unpost(receive)
-        set_envelope(receive, endpoint, header.source, header.tag, header.argument, size)
+        set_envelope(receive, endpoint, header.source, header.tag, size)
         end_with_result(receive)
         return count_credits(engine, endpoint, size)
     cdef Message message = read_message(endpoint, header, data, size)
@@ -61,7 +61,7 @@ cdef int post_receive(Receive receive) except -1:
             add_receive(context.posted, receive)
             engine.posted_receives += 1
         elif not (message.flags or message.payload.size or message.description.size) and (
-            receive.unpack_eager(PyBytes_AS_STRING(message.prefix), message.size, message.signature)
+            receive.unpack_eager(PyBytes_AS_STRING(message.prefix), message.size)
         ):
             remove_message(context.unexpected, message)
             copy_envelope(receive, message)
@@ -95,7 +95,7 @@ cdef bint cancel_receive(Receive receive, object error) except -1:
 cdef Message read_message(Endpoint endpoint, MessageHeader header, const char* data, size_t size):
     cdef Message message = Message.__new__(Message)
     cdef const char* end = data + size
-    message.peer, message.tag, message.signature = header.source, header.tag, header.argument
+    message.peer, message.tag = header.source, header.tag
     message.endpoint, message.serial, message.flags = endpoint, endpoint.received + 1, header.flags
     if header.flags & HAS_DESCRIPTION:
         copy_descriptor(&message.description, data)
@@ -109,14 +109,14 @@ cdef Message read_message(Endpoint endpoint, MessageHeader header, const char* d
 
 
 cdef inline void set_envelope(
-    Receive receive, Endpoint endpoint, int source, int tag, uint64_t signature, uint64_t size
+    Receive receive, Endpoint endpoint, int source, int tag, uint64_t size
 ) noexcept:
-    receive.matched, receive.endpoint, receive.signature = True, endpoint, signature
+    receive.matched, receive.endpoint = True, endpoint
     receive.peer, receive.tag, receive.nbytes = source, tag, size
 
 
 cdef inline void copy_envelope(Receive receive, Message message) noexcept:
-    set_envelope(receive, message.endpoint, message.peer, message.tag, message.signature, message.size)
+    set_envelope(receive, message.endpoint, message.peer, message.tag, message.size)
     receive.serial = message.serial
 
 

@@ -7,8 +7,7 @@
 # Uses: no other file
 
 cdef enum MessageKind:
-    # An eager message or a request to send. For a plan or a collective, `argument` is the signature
-    # of the call. For the program's own message, it is the number of the sender's context.
+    # An eager message or a request to send. `argument` is the number of the sender's context.
     DATA
     ACK  # the message whose serial number is `argument` has been matched or buffered
     CREDIT  # `argument` more bytes may be sent without waiting

@@ -11,7 +11,7 @@
 cdef class Receive(Operation):
     """A receive operation. A channel's receive overrides `unpack_eager` and `open`.
 
-    matched      it has a message, whose source, tag, size, serial number and signature it has copied
+    matched      it has a message, whose source, tag, size and serial number it has copied
     message      that message, until rendezvous.pxi has opened it
     prefix       the start of the frame: at least its description, and all of an eager message
     incoming     the cursor that unpacks the message into `out`, and then decodes the result
@@ -21,7 +21,7 @@ cdef class Receive(Operation):
 
     kind = "recv"
 
-    cdef bint unpack_eager(self, const char* frame, size_t size, uint64_t signature) except -1:
+    cdef bint unpack_eager(self, const char* frame, size_t size) except -1:
         """Set `result` from a whole frame if that needs no Python code, and tell whether it did."""
         if self.status is not None:
             return False

@@ -18,8 +18,7 @@ cdef double IDLE_CONGESTION_WAIT = 50e-6, BUSY_CONGESTION_WAIT = 2e-3
 
 
 cdef Send start_send(
-    Context context, Outgoing frame, int dest, int tag, SendMode mode, bint sync, uint64_t signature,
-    RequestBase request=None,
+    Context context, Outgoing frame, int dest, int tag, SendMode mode, bint sync, RequestBase request=None,
 ):
     """Send `frame`, and bind the operation to `request` if there is one."""
     cdef Send send = Send.__new__(Send)
@@ -28,20 +27,19 @@ cdef Send start_send(
     if dest == NO_RANK:
         send.done = True
     else:
-        post_send(send, frame, mode, signature)
+        post_send(send, frame, mode)
     if request is not None:
         bind_request(request, send)
     return send
 
 
-cdef int post_send(Send send, Outgoing frame, SendMode mode, uint64_t signature) except -1:
+cdef int post_send(Send send, Outgoing frame, SendMode mode) except -1:
     cdef Context context = send.context
     cdef Engine engine = context.engine
     cdef Peer peer = peer_of(context, send.peer)
     cdef Endpoint endpoint = peer.endpoint
     cdef MessageHeader header = MessageHeader(
-        DATA, SYNC * send.sync, 0, peer.context, context.rank, send.tag,
-        signature if send.tag < 0 else context.number,
+        DATA, SYNC * send.sync, 0, peer.context, context.rank, send.tag, context.number
     )
     if send.tag >= 0 and (endpoint.lost is not None or context.departed and send.peer in context.departed):
         reason = endpoint.lost or context.departed[send.peer].reason

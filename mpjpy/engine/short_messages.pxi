@@ -120,7 +120,7 @@ cdef object receive_short(Context context, int source, int tag, object out):
 cdef Receive ended_receive(Context context, Endpoint endpoint, MessageHeader header, out, value):
     cdef Receive receive = Receive.__new__(Receive)
     receive.context, receive.out, receive.pickle, receive.result = context, out, context.pickle, value
-    set_envelope(receive, endpoint, header.source, header.tag, header.argument, 0)
+    set_envelope(receive, endpoint, header.source, header.tag, 0)
     receive.done = receive.has_result = True
     return receive
 

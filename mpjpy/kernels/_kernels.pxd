@@ -105,8 +105,6 @@ cdef struct Part:
     PyObject* holder  # the object that owns `constant`, or the Layout if `constant` is NULL
     const char* constant
     uint64_t size
-    ptrdiff_t shift  # the offset of the memory from the address for which the Layout was made
-    Py_ssize_t operand  # in a cached layout, the number of the call's array that this part lies in
 
 
 cdef class Cursor:

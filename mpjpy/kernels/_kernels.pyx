@@ -28,7 +28,6 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
         const ptrdiff_t* indexes,
     )
     bint mpj_copy(const mpj_layout* target, ptrdiff_t, const mpj_layout* source, ptrdiff_t)
-    char* mpj_shifted(char* address, ptrdiff_t shift)
     void mpj_layout_free(mpj_layout* layout)
     void mpj_pack(const mpj_layout*, ptrdiff_t shift, char* target, uint64_t start, size_t count)
     void mpj_unpack(const mpj_layout*, ptrdiff_t shift, const char* source, uint64_t start, size_t count)

@@ -87,7 +87,7 @@ cdef class Cursor:
         return append(self, part)
 
     cdef int add_constant(self, object holder, const char* data, size_t size) except -1:
-        return append(self, Part(<PyObject*>holder, data, size, 0, 0)) if size else 0
+        return append(self, Part(<PyObject*>holder, data, size)) if size else 0
 
     cdef int add_bytes(self, bytes data) except -1:
         return self.add_constant(data, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
@@ -97,7 +97,7 @@ cdef class Cursor:
         return self.add_constant(None, b"\0\0\0\0\0\0\0", count)
 
     cdef int add_layout(self, Layout layout) except -1:
-        return append(self, Part(<PyObject*>layout, NULL, layout.nbytes, 0, 0)) if layout.nbytes else 0
+        return append(self, Part(<PyObject*>layout, NULL, layout.nbytes)) if layout.nbytes else 0
 
     cdef int add_memory(self, object owner, char* data, size_t size) except -1:
         cdef Py_ssize_t extent = size, stride = 1
@@ -122,7 +122,7 @@ cdef class Cursor:
             if part.constant:
                 memcpy(target, part.constant + self.offset, step)
             else:
-                (<Layout>part.holder).pack_to(target, self.offset, step, part.shift)
+                (<Layout>part.holder).pack_to(target, self.offset, step, 0)
             advance(self, step)
             target += step
             count -= step
@@ -162,7 +162,7 @@ cdef class Cursor:
             part = &self.parts[self.index]
             step = min(<uint64_t>count, part.size - self.offset)
             if not part.constant:
-                (<Layout>part.holder).unpack_from(source, self.offset, step, part.shift)
+                (<Layout>part.holder).unpack_from(source, self.offset, step, 0)
             advance(self, step)
             source += step
             count -= step
@@ -226,7 +226,7 @@ cdef int copy_between(Cursor source, Cursor target) except -1:
             source.pack_to(<char*>contiguous_bytes(to_part) + target.offset, step)
             target.skip(step)
         elif to_part.constant or step == from_part.size == to_part.size and mpj_copy(
-            &(<Layout>to_part.holder).c, to_part.shift, &(<Layout>from_part.holder).c, from_part.shift
+            &(<Layout>to_part.holder).c, 0, &(<Layout>from_part.holder).c, 0
         ):
             source.skip(step)
             target.skip(step)
@@ -246,9 +246,7 @@ cdef inline bint has_long_runs(Part* part) noexcept:
 
 cdef inline const char* contiguous_bytes(Part* part) noexcept:
     """Return the address of `part` if its bytes lie in memory just as in the stream, or else NULL."""
-    if part.constant or not (<Layout>part.holder).contiguous:
-        return part.constant
-    return mpj_shifted((<Layout>part.holder).contiguous, part.shift)
+    return part.constant if part.constant else (<Layout>part.holder).contiguous
 
 
 cdef bint check_count(Cursor cursor, uint64_t count) except -1:

@@ -151,7 +151,7 @@ cdef int send_now(Channel channel, const char* packet, size_t size, bint is_sync
     message.add_constant(None, packet, size)
     is_synchronous &= has_credit(channel.other_end.endpoint, size)
     cdef Send send = start_send(
-        channel.context, message, channel.c.peer, channel.tag, BUFFERED, is_synchronous, 0
+        channel.context, message, channel.c.peer, channel.tag, BUFFERED, is_synchronous
     )
     if not send.done:
         channel.sends, channel.c.has_engine_sends = (channel.sends or []) + [send], True
@@ -200,7 +200,7 @@ cdef Py_ssize_t unfinished_sends(Channel channel) except -1:
 cdef class PacketReceive(Receive):
     """The receive of one packet, which is not a frame. Its result is the packet's bytes."""
 
-    cdef bint unpack_eager(self, const char* data, size_t size, uint64_t signature) except -1:
+    cdef bint unpack_eager(self, const char* data, size_t size) except -1:
         self.result = data[:size]
         return True
 

@@ -85,3 +85,45 @@ def test_it_sends_as_many_messages_as_a_barrier(comm):
         return sum(peer.messages_sent for peer in comm.stats().values()) - before
 
     assert sent_by(lambda: comm.exact_sum(np.ones(50_000))) == sent_by(comm.barrier) > 0
+
+
+def test_a_container_is_summed_leaf_by_leaf_in_the_messages_of_one_call(comm):
+    mine = np.array([1e100, 0.1 * comm.rank, -1e100])
+    floats = math.fsum(0.1 * rank for rank in range(comm.size))
+    items = [("a", mine), ("b", (2**70, [np.ones(comm.rank, "i1"), 1j])), ("c", [])]
+    given = dict(items[:: 1 if comm.rank % 2 else -1])
+    expected = {
+        "a": floats,
+        "b": (2**70 * comm.size, [sum(range(comm.size)), 1j * comm.size]),
+        "c": [],
+    }
+    assert comm.exact_sum(given) == expected
+    assert list(comm.iexact_sum(given).wait().items()) == [(key, expected[key]) for key in given]
+
+    def messages_of(payload):
+        before = sum(peer.messages_sent for peer in comm.stats().values())
+        comm.exact_sum(payload)
+        return sum(peer.messages_sent for peer in comm.stats().values()) - before
+
+    assert messages_of([mine] * 50) == messages_of(mine)
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        ({"a": 1.0, "c": 1.0}, r'at \["b"\]'),
+        ({"a": 1.0, "b": np.ones(2, "f4")}, r'float32 at \["b"\]'),
+        (1.0, "a container"),
+    ],
+)
+def test_containers_that_differ_are_an_error_on_every_rank(comm, odd, words):
+    if comm.size == 1:
+        pytest.skip("one rank cannot differ")
+    with pytest.raises(mpjpy.CollectiveMismatchError, match=words):
+        comm.exact_sum(odd if comm.rank == 1 else {"a": 1.0, "b": np.ones(comm.rank + 1)})
+    assert comm.exact_sum([1]) == [comm.size]
+
+
+def test_a_bad_leaf_is_named(comm):
+    with pytest.raises(ValueError, match=r"\[1\]"):
+        comm.exact_sum([1.0, np.array(["text"])])
