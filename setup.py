@@ -40,7 +40,7 @@ def compiler_flags(source: Path) -> list[str]:
     # Elsewhere Cython's output is mostly calls into Python, which gain little from twice the time.
     is_hot = source.parent.name in ("kernels", "schedule", "plans", "collectives", "comm")
     level = ["-O2"] if is_hot else ["-O1", "-fno-inline-functions-called-once"]
-    return level * ("-O" not in chosen) + ["-g0"] * ("-g" not in chosen)
+    return ["-fvisibility=hidden", *level * ("-O" not in chosen), *["-g0"] * ("-g" not in chosen)]
 
 
 def extension(source: Path, root: str) -> Extension:

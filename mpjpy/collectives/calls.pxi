@@ -157,10 +157,23 @@ cdef object run_call(
             owner, order, name, timeout, &form if has_form else NULL, opener, first, second, third, out
         )
     cdef Call call = owner.idle_call
+    if call.spin_with_gil() and out is not None and warm.schedule is None and has_come_as_recorded(
+        call, warm
+    ):
+        owner.context.collectives += 1
+        return warm_result(call, warm, first, out)
+    return finish_warm(call, warm, order, name, opener, first, second, third, out)
+
+
+cdef object finish_warm(
+    Call call, WarmCall warm, int order, str name, Opener opener, first, second, third, out
+):
+    """Take a warm call to its end, whose handshake has begun."""
+    cdef Collectives owner = call.owner
     cdef bint is_as_recorded = False
     owner.blocking = name
     try:
-        is_as_recorded = call.spin() and has_come_as_recorded(call, warm)
+        is_as_recorded = (call.done or call.spin()) and has_come_as_recorded(call, warm)
         if is_as_recorded:
             result = warm_result(call, warm, first, out)
             if warm.schedule is None or move_warm_blocks(call, warm, first, out):

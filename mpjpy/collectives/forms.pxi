@@ -47,10 +47,12 @@ cdef class WarmCall:
     cdef Outcome outcome
     cdef uint64_t signature
     cdef mpj_reduction reduction
+    cdef size_t vector_size
     cdef double largest_safe  # 0, or the bound up to which integers cannot overflow
     cdef CachedBlock* blocks
     cdef int count, sent
     cdef uintptr_t input_base, out_base
+    cdef uintptr_t reach  # two arrays of this form whose addresses differ by so much cannot overlap
     cdef Schedule schedule
     cdef mpj_operand* operands
     cdef list keeps
@@ -109,7 +111,10 @@ cdef WarmCall new_recording(Form* form, first, second, third, out):
         if argument is not None and type(argument) not in (int, str):
             return None
     warm.form, warm.keeps = form[0], [dtypes, second, third]
+    warm.vector_size = 0 if first is None else first.nbytes
     warm.input_base, warm.out_base = address_of(first), address_of(out)
+    for array in (first, out) if len(dtypes) == 2 else ():
+        warm.reach += array.itemsize + sum([abs(step) * n for step, n in zip(array.strides, array.shape)])
     return warm
 
 

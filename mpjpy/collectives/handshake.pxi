@@ -5,7 +5,7 @@
 #
 # Uses: call_state.pxi, forms.pxi, signatures.pxi
 
-cdef uint64_t DISAGREED = 0, FOLLOW_UP = 1  # no call has these signatures
+cdef uint64_t DISAGREED = 0, FOLLOW_UP = 1, EXPLAINING = 4  # no call has these signatures
 
 
 cdef struct HostInline:
@@ -111,10 +111,10 @@ cdef inline object decode_whole(const char* data, size_t size, prepared, int ran
     return decode(data, size, prepared, rank, source, pickle)
 
 
-async def folded(Call call, value, combine):
+async def folded(Call call, value, combine, uint64_t signature=FOLLOW_UP):
     """Return the values of all ranks, combined, in rounds that follow the handshake."""
     cdef Folded data = Folded(call, value, combine)
-    start_inline(call, call.owner.handshake, FOLLOW_UP, hooks_of(call, data))
+    start_inline(call, call.owner.handshake, signature, hooks_of(call, data))
     await call
     return data.value
 
@@ -128,7 +128,7 @@ async def on_any_rank(Call call, bint fact):
 
 async def explain(Call call, str text):
     """Return which ranks have said what, after they have found that they disagree."""
-    accounts = await folded(call, {text: [call.rank]}, signatures.merge_accounts)
+    accounts = await folded(call, {text: [call.rank]}, signatures.merge_accounts, EXPLAINING)
     call.settled = True
     return accounts
 

@@ -13,7 +13,7 @@ cdef object join_blocks(Call call):
     if fill_at_once(call, call.out, call.axis):
         record_outcome(call, THE_OUT)
         if start_long_moves(call):
-            call.then = filled_out
+            call.prepared, call.then = call.out, filled_out
         return call.out
     stop_recording(call)
     if call.out is None and call.axis < 0 and not expect_blocks(call, None):

@@ -54,7 +54,7 @@ cdef inline object shared_of(Call call, cnp.dtype dtype):
     return str((<object>dtype).names or dtype) if dtype.hasobject else dtype  # C's names may be NULL
 
 
-cdef str in_words(Call call, str operand="a number"):
+cdef str in_words(Call call, str operand=None):
     cdef list parts = [] if call.op is None else ["op=", call.op]
     if call.split_axis >= 0:
         parts += ["split_axis=", call.split_axis]
@@ -63,8 +63,8 @@ cdef str in_words(Call call, str operand="a number"):
     if call.form is not None:
         shape = call.form.shape if call.axis < 0 else with_length(call.form.shape, call.axis, "n")
         parts += [shared_of(call, call.form.dtype), shape]
-    elif call.op is not None:
-        parts.append(operand)
+    elif operand or call.op is not None:
+        parts.append(operand or "a number")
     if call.root >= 0:
         parts += ["root=", call.root]
     if call.more:

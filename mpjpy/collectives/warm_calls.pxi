@@ -6,6 +6,8 @@
 # Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, blocks.pxi
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef inline WarmCall find_warm(Collectives owner, Form* form):
     warm = owner.warm_calls[form.digest >> 64 - FORM_BITS]
     if warm is None or (<WarmCall>warm).form.digest != form.digest:
@@ -28,11 +30,13 @@ cdef inline bint start_warm(Call call, WarmCall warm, first, out) except -1:
     cdef CachedBlock* block
     cdef char* room
     cdef int i
-    if first is not out and first is not None and out is not None and arrays_overlap(first, out):
+    if first is not out and address_of(first) - address_of(out) + warm.reach < 2 * warm.reach and (
+        arrays_overlap(first, out)
+    ):
         return False
     call.held.size, call.c.any, call.c.inline_data = 0, False, &call.held.base
     if warm.reduction.element:
-        call.vector.values, call.vector.size = (<cnp.ndarray>first).data, cnp.PyArray_NBYTES(first)
+        call.vector.values, call.vector.size = (<cnp.ndarray>first).data, warm.vector_size
         call.vector.totals, call.vector.reduction = room_for_block(call, call.vector.size), &warm.reduction
         call.c.inline_data = &call.vector.base
         if warm.largest_safe and bound(

@@ -3,8 +3,12 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp
 
@@ -15,8 +19,8 @@ from mpjpy.collectives._collectives cimport (
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, Context, Receive, Request, bind_request, break_context, check_step, checked_timeout,
-    interrupt_in, new_destination, new_request, raise_failures, record_call, request_for, return_request,
-    timed_out, wake_progress_thread,
+    has_nothing_due, interrupt_in, new_destination, new_request, raise_failures, record_call, request_for,
+    return_request, timed_out, wake_progress_thread,
 )
 from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, Op, add_halves
 from mpjpy.kernels._kernels cimport restore_float_mode, type_of, use_default_float_mode

@@ -7,14 +7,16 @@ cdef enum:
 
 
 cdef inline Program known_program(Plan plan, Action action, tuple fields):
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, index
+    cdef PyObject* form
     if read_form(&plan.form, action, plan.comm.order, fields, None):
         size = plan.form.length * sizeof(Py_ssize_t)
-        for program in plan.programs:
-            if len((<Program>program).form) == size and not memcmp(
-                <char*>(<Program>program).form, plan.form.words, size
+        for index in range(PyList_GET_SIZE(plan.programs)):
+            form = <PyObject*>(<Program>PyList_GET_ITEM(plan.programs, index)).form
+            if PyBytes_GET_SIZE(<object>form) == size and not memcmp(
+                PyBytes_AS_STRING(<object>form), plan.form.words, size
             ):
-                return <Program>program
+                return <Program>PyList_GET_ITEM(plan.programs, index)
     return None
 
 
@@ -31,27 +33,28 @@ cdef inline bint read_form(Form* form, Action action, int order, tuple fields, l
 
     `owners`, unless it is None, gets the objects whose addresses are in the form.
     """
-    cdef cnp.dtype dtype
+    cdef PyObject* dtype
     cdef Py_ssize_t* word
     cdef Py_ssize_t number
     cdef int i, ndim
     form.length = 0
-    for number in range(len(fields)):
-        field = fields[number]
+    for number in range(PyTuple_GET_SIZE(fields)):
+        field = <object>PyTuple_GET_ITEM(fields, number)
         if type(field) is not cnp.ndarray:
             return False
         if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>field) and (number or not action.reads):
             return False
-        dtype, ndim = <cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>field), (<cnp.ndarray>field).ndim
-        if has_metadata(dtype):
+        dtype, ndim = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>field), (<cnp.ndarray>field).ndim
+        if has_metadata(<cnp.dtype>dtype):
             return False
         if form.length + 3 + 2 * ndim > form.capacity:
             grow_form(form)
         word = form.words + form.length
         word[0] = action.serial << 10 | ndim << 2 | order + 1
-        if cnp.PyTypeNum_ISNUMBER(dtype.type_num):
-            word[1], word[2] = dtype.type_num, cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>field)
-        elif not read_dtype(word + 1, dtype, owners):
+        if cnp.PyArray_ISNUMBER(<cnp.ndarray>field):
+            word[1] = cnp.PyArray_TYPE(<cnp.ndarray>field)
+            word[2] = cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>field)
+        elif not read_dtype(word + 1, <object>dtype, owners):
             return False
         for i in range(ndim):
             word[3 + 2 * i], word[4 + 2 * i] = (<cnp.ndarray>field).shape[i], (<cnp.ndarray>field).strides[i]

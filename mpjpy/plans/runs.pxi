@@ -34,8 +34,10 @@ cdef class StepRun(Run):
     def __dealloc__(self):
         PyMem_Free(self.bases)
 
-    cdef inline int start_program(self) except -1:
-        cdef Py_ssize_t i, count = len(self.arrays) if self.program.is_reusable else 0
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    cdef inline int start_program(self, Program program, tuple arrays) except -1:
+        cdef Py_ssize_t i, count = len(arrays) if program.is_reusable else 0
         cdef void* larger
         if count >= self.base_count:
             larger = PyMem_Realloc(self.bases, (count + 1) * sizeof(uintptr_t))
@@ -44,9 +46,16 @@ cdef class StepRun(Run):
             self.bases, self.base_count = <uintptr_t*>larger, count + 1
             self.bases[0], self.c.bases = 0, self.bases
         for i in range(count):
-            self.bases[i + 1] = <uintptr_t>cnp.PyArray_DATA(<cnp.ndarray>self.arrays[i])
-        self.is_long, self.stores_by_loops = self.program.is_long, self.program.is_reusable
-        return self.start(self.program.schedule, self.program.operands)
+            self.bases[i + 1] = <uintptr_t>cnp.PyArray_DATA(<cnp.ndarray>arrays[i])
+        self.is_long, self.stores_by_loops = program.is_long, program.is_reusable
+        return self.start(program.schedule, program.operands)
+
+    cdef inline bint has_come_as_expected(self) noexcept:
+        cdef int step
+        for step in range(self.c.step_count):
+            if self.c.progress[step].was_skipped or self.c.progress[step].left_over:
+                return False
+        return True
 
     cdef inline void reset(self) noexcept:
         """Let go of all that a run that has ended well holds, so that the next step may use it."""

@@ -2,10 +2,47 @@
 #
 # Uses: plan_state.pxi, actions.pxi, programs.pxi, forms.pxi, runs.pxi
 
+cdef extern from "Python.h":
+    Py_ssize_t PyDict_GET_SIZE(dict entries)
 
-cdef object step_and_wait(Plan plan, Action action, tuple fields, timeout):
+
+cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout):
+    """A warm step that ends at once needs only its program, and the addresses of its fields."""
+    cdef Program program = warm_program(plan, action, fields) if timeout is None else None
+    if program is None:
+        return wait_for_step(plan, action, fields, timeout, None)
+    cdef StepRun run = <StepRun>plan.idle_run
+    number_step(plan, action, run)
+    run.c.is_buffered = False
+    run.start_program(program, fields)
+    plan.steps_taken += 1
+    if run.spin_with_gil() and run.has_come_as_expected():
+        return fields[1] if action.reads else None
+    plan.idle_run = None
+    run.plan, run.action, run.program, run.fields, run.arrays = plan, action, program, fields, fields
+    run.result = fields[1] if action.reads else None
+    return wait_for_step(plan, action, fields, None, run)
+
+
+cdef inline Program warm_program(Plan plan, Action action, tuple fields):
+    """Return the step's program, if no check of `enter` or `start_step` could find anything."""
+    if (
+        plan.idle_run is None or plan.caller or plan.queue.holder or plan.was_contested
+        or action.refusal is not None or not has_nothing_due(plan.context)
+        or PyDict_GET_SIZE(plan.context.dropped_steps) or PyDict_GET_SIZE(plan.context.departed)
+    ):
+        return None
+    cdef Program program = known_program(plan, action, fields)
+    if program is None or program.stores is not None or program.collides or (
+        (program.may_collide or action.reads) and share_memory(fields)
+    ):
+        return None
+    return program
+
+
+cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, StepRun run):
+    """Start the step, unless it has a `run` already, and take it to its end."""
     cdef double limit = -1
-    cdef StepRun run = None
     enter(plan)
     try:
         if timeout is not None:
@@ -13,7 +50,8 @@ cdef object step_and_wait(Plan plan, Action action, tuple fields, timeout):
                 limit = checked_timeout(timeout)
             except ValueError as error:
                 action = refused(action, error)
-        run = start_step(plan, action, fields)
+        if run is None:
+            run = start_step(plan, action, fields)
         if not run.wait(limit):
             raise timed_out(run, limit, None)
         if run.context.failures or run.context.engine.has_deferred_work:
@@ -76,6 +114,12 @@ cdef inline int enter(Plan plan) except -1:
     return 0
 
 
+cdef inline void number_step(Plan plan, Action action, StepRun run) noexcept:
+    run.c.number = run.step_number = plan.steps_taken + 1
+    run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (PyThread_get_thread_ident() != plan.maker)
+    run.c.reduction.op = action.op
+
+
 cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
     """If this fails with an Exception, the step counts, and the peers are told."""
     cdef StepRun run = <StepRun>plan.idle_run
@@ -83,9 +127,8 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
     if run is None:
         run = StepRun.__new__(StepRun)
         run.attach(plan.queue)
-    run.plan, run.action, run.c.reduction.op = plan, action, action.op
-    run.c.number = run.step_number = plan.steps_taken + 1
-    run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (plan.caller != plan.maker)
+    run.plan, run.action = plan, action
+    number_step(plan, action, run)
     try:
         if action.refusal is not None:
             raise action.refusal
@@ -96,7 +139,7 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
         run.result = fields[1] if action.reads else None
         find_program(plan, run, fields)
         run.c.is_buffered = run.program.collides or run.program.may_collide and share_memory(run.fields)
-        run.start_program()
+        run.start_program(run.program, run.arrays)
     except Exception as error:
         give_up_step(plan, action, error)
         raise
@@ -137,7 +180,7 @@ cdef int give_up_step(Plan plan, Action action, error) except -1:
     run.attach(plan.queue)
     run.program = new_program(plan, step_schedules.messages(0, dests, sources), [notice] * len(dests), [])
     run.c.number, run.c.code = plan.steps_taken, FAILED
-    run.start_program()
+    run.start_program(run.program, ())
     run.send_buffered()
     wake_progress_thread(plan.context.engine)
     return 0

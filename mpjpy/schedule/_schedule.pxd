@@ -106,6 +106,7 @@ cdef class Run(Task):
     cdef void attach(self, RunQueue queue) noexcept
     cdef int start(self, Schedule schedule, const mpj_operand* operands) except -1
     cdef bint wait(self, double timeout) except -1
+    cdef bint spin_with_gil(self) noexcept
     cdef bint spin(self) except -1
     cdef int send_buffered(self) except -1
     cdef int enqueue(self) except -1

@@ -23,6 +23,10 @@ static bool peer_keeps(const mpj_channel *channel, uint64_t digest) {
     return false;
 }
 
+static inline bool must_describe(const mpj_channel *channel, const mpj_operand *source) {
+    return source->description && !(source->digest && peer_keeps(channel, source->digest));
+}
+
 static size_t packet_size(const mpj_channel *channel, const mpj_operand *source) {
     if (!channel->out || channel->out->mpi) return LARGEST_PACKET;
     size_t size = SMALLEST_PACKET;
@@ -32,18 +36,18 @@ static size_t packet_size(const mpj_channel *channel, const mpj_operand *source)
 
 /* Lets MPI read the next bytes where they lie. The step then ends only when MPI has done that. */
 static mpj_result lend(mpj_run *run, mpj_channel *channel, mpj_progress *at, const char *data, size_t size) {
-    const mpj_operand *source = at->operand;
-    write_header(run, channel->out->slot, MPJ_BULK | (at->moved ? 0 : MPJ_FIRST), source->digest, source->size);
+    const unsigned flags = MPJ_BULK | (at->moved ? 0 : MPJ_FIRST);
+    write_header(run, channel->out->slot, flags, at->operand->digest, at->operand->size);
     TRY(mpj_mpi_send(channel->out, size, data));
     mpj_skip(&at->position, size);
     at->moved += size, at->phase = MPJ_LENT, run->moves++;
     return MPJ_DONE;
 }
 
-static mpj_result send_packet(mpj_run *run, mpj_channel *channel, mpj_progress *at) {
+static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channel *channel, mpj_progress *at) {
     const mpj_operand *source = at->operand;
     const bool is_first = at->phase == MPJ_WAITING;
-    const bool describes = is_first && source->description && !(source->digest && peer_keeps(channel, source->digest));
+    const bool describes = is_first && must_describe(channel, source);
     const size_t head = describes ? 8 + source->description_size : 0, element = run->reduction.element;
     const uint64_t left = source->size - at->moved;
     mpj_room room = {
@@ -74,19 +78,33 @@ static mpj_result send_packet(mpj_run *run, mpj_channel *channel, mpj_progress *
         mpj_pack_for_other_core(&position, run->bases, data + head, size);
     else
         mpj_pack_stream(&position, run->bases, data + head, size);
-    write_header(run, room.packet, is_first * MPJ_FIRST | describes * MPJ_DESCRIBED, source->digest, source->size);
+    const unsigned flags = is_first * MPJ_FIRST | describes * MPJ_DESCRIBED;
+    write_header(run, room.packet, flags, source->digest, source->size);
     if (is_first) count(run, channel, true, source->size);
     TRY(publish(run, channel, head + size, is_first));
-    if (describes && source->digest) channel->digests[channel->described++ % MPJ_KEPT_DESCRIPTIONS] = source->digest;
+    if (describes && source->digest)
+        channel->digests[channel->described++ % MPJ_KEPT_DESCRIPTIONS] = source->digest;
     at->position = position, at->moved += size;
     if (is_first) at->phase = MPJ_MOVING;
     return MPJ_DONE;
 }
 
-static mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *at) {
+/* Most messages are short, and find a free slot. Nothing has to be decided for them. */
+static inline mpj_result send_short(mpj_run *run, mpj_channel *channel, const mpj_operand *source) {
+    mpj_position position = {source->parts, 0};
+    mpj_pack_stream(&position, run->bases, channel->out->slot + sizeof(mpj_header), source->size);
+    write_header(run, channel->out->slot, MPJ_FIRST, source->digest, source->size);
+    count(run, channel, true, source->size);
+    return publish(run, channel, source->size, true);
+}
+
+static inline mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *at) {
     mpj_channel *channel = step->channel;
     if (at->phase == MPJ_WAITING) {
-        at->operand = &run->operands[step->source];
+        const mpj_operand *source = at->operand = &run->operands[step->source];
+        if (source->size < SMALLEST_BOUNCE && has_room(channel, source->size) &&
+            !must_describe(channel, source))
+            return send_short(run, channel, source);
         at->position = (mpj_position){at->operand->parts, 0}, at->moved = 0;
     }
     const uint64_t total = at->operand->size;
@@ -100,7 +118,8 @@ static mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *at) {
 
 /* Receiving */
 
-static mpj_result combine(mpj_run *run, const mpj_step *step, uint64_t offset, const char *other, size_t size) {
+static mpj_result combine(mpj_run *run, const mpj_step *step, uint64_t offset, const char *other,
+                          size_t size) {
     char *target = mpj_address(run->operands[step->target].parts, run->bases) + offset;
     const char *own = mpj_address(run->operands[step->source].parts, run->bases) + offset;
     const bool is_lower = step->origin == MPJ_FROM_LOWER;
@@ -118,7 +137,8 @@ static mpj_result take_description(mpj_run *run, mpj_channel *channel, packet *f
 }
 
 /* Chooses the operand for the message that `header` starts. */
-static mpj_result open_message(mpj_run *run, const mpj_step *step, mpj_progress *at, const mpj_header *header) {
+static mpj_result open_message(mpj_run *run, const mpj_step *step, mpj_progress *at,
+                               const mpj_header *header) {
     const mpj_operand *target = &run->operands[step->target];
     while (target && (target->binding != MPJ_BOUND || target->digest != header->digest))
         target = target->alternative;
@@ -149,7 +169,8 @@ static mpj_result receive(mpj_run *run, const mpj_step *step, mpj_progress *at) 
     const uint64_t total = at->operand->size;
     if (found.size > total - at->moved) return MPJ_GARBLED;
     if (found.header.flags & MPJ_BULK) {
-        char *in_place = step->kind == MPJ_RECEIVE ? mpj_contiguous(at->position, run->bases, found.size) : NULL;
+        char *in_place =
+            step->kind == MPJ_RECEIVE ? mpj_contiguous(at->position, run->bases, found.size) : NULL;
         TRY(mpj_mpi_receive_bulk(channel->in, in_place));
         found.data = in_place ? NULL : channel->in->staging;
     }
@@ -174,10 +195,16 @@ static mpj_result send_inline(mpj_run *run, const mpj_step *step) {
     size_t size = 0;
     if (data && data->needs_host && !run->host) return MPJ_NEEDS_HOST;
     if (data) TRY(data->measure(data, step, &size));
-    mpj_room room = {.least = size, .size = size, .need = size};
-    TRY(reserve(run, step->channel, &room));
-    if (data) TRY(data->write(data, step, room.packet + sizeof(mpj_header)));
-    write_header(run, room.packet, MPJ_FIRST | run->any * MPJ_ANY, run->signature, size);
+    char *packet;
+    if (has_room(step->channel, size)) {
+        packet = step->channel->out->slot;
+    } else {
+        mpj_room room = {.least = size, .size = size, .need = size};
+        TRY(reserve(run, step->channel, &room));
+        packet = room.packet;
+    }
+    if (data) TRY(data->write(data, step, packet + sizeof(mpj_header)));
+    write_header(run, packet, MPJ_FIRST | run->any * MPJ_ANY, run->signature, size);
     count(run, step->channel, true, size);
     return publish(run, step->channel, size, true);
 }
@@ -207,8 +234,10 @@ static inline mpj_tickets *tickets_of(const mpj_step *step) {
     return sends ? &step->channel->sends : &step->channel->receives;
 }
 
-static inline bool is_absent(const mpj_run *run, int32_t operand) {
-    return operand >= 0 && run->operands[operand].binding == MPJ_ABSENT;
+static inline bool is_absent(const mpj_run *run, const mpj_step *step) {
+    if (!run->is_collective || !run->operands) return false;
+    return (step->source >= 0 && run->operands[step->source].binding == MPJ_ABSENT) ||
+           (step->target >= 0 && run->operands[step->target].binding == MPJ_ABSENT);
 }
 
 static inline void begin_round(mpj_run *run) {
@@ -217,7 +246,7 @@ static inline void begin_round(mpj_run *run) {
         mpj_progress *at = &run->progress[run->end];
         step = &run->steps[run->end++];
         at->operand = NULL, at->left_over = 0, at->was_skipped = false, at->phase = MPJ_WAITING;
-        if (is_absent(run, step->source) || is_absent(run, step->target)) at->phase = MPJ_ENDED;
+        if (is_absent(run, step)) at->phase = MPJ_ENDED;
         else if (step->channel) at->ticket = tickets_of(step)->issued++;
     } while (!step->ends_round);
 }

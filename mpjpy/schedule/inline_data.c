@@ -21,7 +21,8 @@ static mpj_result read_vector(mpj_inline *self, const mpj_step *step, const char
     vector->values = vector->totals;
     if (step->origin == MPJ_FROM_ALL) return memcpy(vector->totals, theirs, size), MPJ_DONE;
     const bool is_lower = step->origin == MPJ_FROM_LOWER;
-    return mpj_reduce(vector->reduction, vector->totals, is_lower ? theirs : own, is_lower ? own : theirs, size);
+    const char *lower = is_lower ? theirs : own, *higher = is_lower ? own : theirs;
+    return mpj_reduce(vector->reduction, vector->totals, lower, higher, size);
 }
 
 const mpj_inline mpj_vector_methods = {measure_vector, write_vector, read_vector, false};
@@ -54,7 +55,8 @@ static mpj_result write_blocks(mpj_inline *self, const mpj_step *step, char *tar
         const size_t size = MPJ_LABEL_BYTES + block.size;
         const bool goes = goes_to(blocks, block, step->channel->peer);
         if (goes) memcpy(target, label, size), target += size;
-        if (drops && (!goes || block.dest == MPJ_EVERYONE)) memmove(blocks->data + kept, label, size), kept += size;
+        if (drops && (!goes || block.dest == MPJ_EVERYONE))
+            memmove(blocks->data + kept, label, size), kept += size;
     }
     if (drops) blocks->size = kept;
     return MPJ_DONE;

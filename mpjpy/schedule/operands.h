@@ -23,7 +23,7 @@ typedef struct {
 typedef enum {
     MPJ_BOUND,
     MPJ_UNBOUND, /* the host binds it when its message arrives */
-    MPJ_ABSENT,  /* the steps that name it are skipped */
+    MPJ_ABSENT,  /* in a collective, the steps that name it are skipped */
 } mpj_binding;
 
 /* `size` bytes in a list of parts. The `description` says what they are: it is the start of a frame.

@@ -10,7 +10,15 @@
         if (__builtin_expect(tried, 0)) return tried; \
     } while (0)
 
+#define INLINE static inline __attribute__((always_inline))
+
 #define HOST(run, function, ...) ((run)->host ? (run)->host->function(__VA_ARGS__) : MPJ_NEEDS_HOST)
+
+/* Tells whether the route is known to have a free slot for a whole message of that size. */
+static inline bool has_room(const mpj_channel *channel, uint64_t size) {
+    const mpj_route *route = channel->out;
+    return route && size <= route->capacity && route->count - route->finished < route->slots;
+}
 
 /* Sets `room->packet`, and lowers `room->size` to what fits there. */
 static inline mpj_result reserve(mpj_run *run, mpj_channel *channel, mpj_room *room) {
@@ -38,9 +46,10 @@ static inline void write_header(const mpj_run *run, char *packet, unsigned flags
     header->digest = mpj_le64(digest), header->total = mpj_le64(total);
 }
 
-static inline mpj_result publish(mpj_run *run, mpj_channel *channel, size_t size, bool is_first) {
+INLINE mpj_result publish(mpj_run *run, mpj_channel *channel, size_t size, bool is_first) {
     run->must_flush |= !channel->out || channel->out->mpi;
-    TRY(channel->out ? mpj_publish_slot(channel->out, size) : run->host->publish(run, channel, size, is_first));
+    TRY(channel->out ? mpj_publish_slot(channel->out, size)
+                     : run->host->publish(run, channel, size, is_first));
     run->moves++, channel->has_moved = true;
     return MPJ_DONE;
 }
@@ -63,7 +72,7 @@ typedef struct {
     size_t size;
 } packet;
 
-static inline mpj_result peek(mpj_run *run, mpj_channel *channel, packet *found) {
+INLINE mpj_result peek(mpj_run *run, mpj_channel *channel, packet *found) {
     for (;;) {
         mpj_route *route = channel->in;
         const mpj_result status = route ? mpj_await_slot(route) : channel->packet ? MPJ_DONE : MPJ_CLOSED;

@@ -93,8 +93,8 @@ static inline void mpj_prefetch_for_store(const char *address) {
 }
 
 static inline void mpj_next_slot(mpj_route *route) {
-    if (++route->index == route->slots) route->index = 0;
-    route->slot = route->memory + MPJ_FIRST_SLOT + route->index * route->stride;
+    route->slot += route->stride;
+    if (++route->index == route->slots) route->index = 0, route->slot = route->memory + MPJ_FIRST_SLOT;
     route->count++;
 }
 
@@ -112,9 +112,9 @@ static inline mpj_result mpj_publish_slot(mpj_route *route, size_t size) {
     mpj_release(route->slot, route->count + 1);
     mpj_next_slot(route);
     /* The writer mostly waits for its peer now, and meanwhile gets ready for a like packet. */
-    if (route->count - route->finished == route->slots) route->finished = mpj_acquire(route->memory + MPJ_READ_COUNT);
-    if (size <= MPJ_PREFETCHED_BYTES && route->count - route->finished < route->slots)
-        for (size_t at = 0; at < sizeof(mpj_header) + size; at += 64) mpj_prefetch_for_store(route->slot + at);
+    if (mpj_reserve_slot(route) == MPJ_DONE && size <= MPJ_PREFETCHED_BYTES)
+        for (const char *line = route->slot, *end = line + sizeof(mpj_header) + size; line < end; line += 64)
+            mpj_prefetch_for_store(line);
     return MPJ_DONE;
 }
 

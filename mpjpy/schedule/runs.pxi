@@ -149,6 +149,18 @@ cdef class Run(Task):
         self.enqueue()
         return wait(self.context.engine, self, timeout)
 
+    cdef bint spin_with_gil(self) noexcept:
+        """Like `spin`, for a short run in an engine that has nothing due. It runs no Python code.
+
+        If a step needs the host or has failed, `spin` comes to the same step again, and deals with that.
+        """
+        if self.is_long or self.queue.holder or self.context.engine.local.oversubscribed:
+            return False
+        self.done = drive_without_host(
+            &self.c, NULL, 0 if self.context.engine.oversubscribed else SPIN_WITH_GIL, False
+        ) == MPJ_DONE
+        return self.done
+
     cdef bint spin(self) except -1:
         """Drive a run that is alone on its channels for a short time, and tell whether it has ended."""
         cdef mpj_result result = MPJ_BLOCKED

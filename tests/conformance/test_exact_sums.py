@@ -111,8 +111,8 @@ def test_a_container_is_summed_leaf_by_leaf_in_the_messages_of_one_call(comm):
 @pytest.mark.parametrize(
     ("odd", "words"),
     [
-        ({"a": 1.0, "c": 1.0}, r'at \["b"\]'),
-        ({"a": 1.0, "b": np.ones(2, "f4")}, r'float32 at \["b"\]'),
+        ({"a": 1.0, "c": 1.0}, r"nothing at \['b'\]"),
+        ({"a": 1.0, "b": np.ones(2, "f4")}, r"float32 at \['b'\]"),
         (1.0, "a container"),
     ],
 )

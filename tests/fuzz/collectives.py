@@ -14,13 +14,13 @@ from numpy.testing import assert_equal
 from fuzz import frames
 from fuzz.calls import COLLECTIVES, STEPS
 from fuzz.choices import Choices
-from fuzz.replay import outcome, recorded, replayed, with_true_length
+from fuzz.replay import Packet, altered, outcome, recorded, replayed
 from mpjpy import Error
 
 MAX_LENGTH = 48
 CALLS = [*COLLECTIVES, *STEPS]
 JOBS = [(2, None), (3, None), (3, (0, 1, 2)), (3, (0, 0, 1))]
-COLLECTIVE_TAG, EXPLAINING = -2, 1
+COLLECTIVE_TAG, OF_A_CALL = -2, 2  # each call's signature has that bit
 MOST_EDITS = 8
 
 
@@ -49,7 +49,8 @@ def recordings_of(numbers, nodes, byteorder):
 
 
 def edited(message, choose):
-    data, at = message.data, choose(range(256))
+    packet = Packet.of(message)
+    data, at = packet.body, choose(range(256))
     at = at % (len(data) + 1) if at < 224 else max(len(data) + 224 - at, 0)
     match choose(range(6)):
         case 0:
@@ -61,11 +62,19 @@ def edited(message, choose):
         case 3:
             data = data[:at] + choose([bytes(8), data, b"\xff" * 4]) + data[at:]
         case 4:
-            return message._replace(signature=message.signature ^ choose(range(256)) << at % 3 * 8)
-        case 5:  # what another call has sent, under this one's signature
-            data = recordings_of((choose(range(len(CALLS))),) * 2, None, None)[0][-1].data
-    is_frame = message.data.startswith(b"MPJF") or data.startswith(b"MPJF")
-    return message._replace(data=with_true_length(data) if is_frame else data)
+            field = Packet._fields[at % 5]
+            bits = choose(range(256)) << at % 2 * 8
+            return altered(message, **{field: getattr(packet, field) ^ bits})
+        case 5:  # what another call has sent, under this one's header
+            other = recordings_of((choose(range(len(CALLS))),) * 2, None, None)[0][-1]
+            data = Packet.of(other).body
+    return altered(message, body=data)
+
+
+def has_data_of_a_call(message):
+    """A handshake has its signature as the digest, and the data that follows it has none."""
+    packet = Packet.of(message)
+    return packet.digest & OF_A_CALL or (not packet.digest and packet.total)
 
 
 def edit(recording, choose, of_plan):
@@ -73,7 +82,7 @@ def edit(recording, choose, of_plan):
     places = [
         at
         for at, message in enumerate(recording)
-        if (message.tag < COLLECTIVE_TAG if of_plan else message.signature > EXPLAINING)
+        if (message.tag < COLLECTIVE_TAG if of_plan else has_data_of_a_call(message))
     ]
     count = choose(range(MOST_EDITS)) if places else 0
     for _ in range(count):

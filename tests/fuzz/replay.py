@@ -18,6 +18,7 @@ from mpjpy_bridge._transport import CHUNK, CREDITS, EAGER, BridgeTransport
 HEADER, DESCRIPTOR = struct.Struct("<BBxxIiiQ"), struct.Struct("<4Q")
 MESSAGE, HAS_PAYLOAD = 0, 2
 IDLE_STEPS = 16
+PACKET_HEADER = struct.Struct("<8xIHHQQ")  # as in mpjpy/schedule/routes.h
 
 
 class Message(NamedTuple):
@@ -25,9 +26,29 @@ class Message(NamedTuple):
 
     source: int
     tag: int
-    signature: int
     data: bytes
     pieces: tuple = ()
+
+
+class Packet(NamedTuple):
+    """The `data` of a message that belongs to a plan or a collective."""
+
+    run: int
+    code: int
+    flags: int
+    digest: int
+    total: int
+    body: bytes
+
+    @classmethod
+    def of(cls, message):
+        return cls(*PACKET_HEADER.unpack_from(message.data), message.data[PACKET_HEADER.size :])
+
+
+def altered(message, **fields):
+    """Return `message` with other values in those fields of its Packet."""
+    *header, body = Packet.of(message)._replace(**fields)
+    return message._replace(data=PACKET_HEADER.pack(*header) + body)
 
 
 class Rank:
@@ -61,8 +82,8 @@ class Rank:
         self.local.wake()
 
     def play(self, message):
-        source, tag, signature, data, pieces = message
-        eager = HEADER.pack(MESSAGE, HAS_PAYLOAD * bool(pieces), 1, source, tag, signature)
+        source, tag, data, pieces = message
+        eager = HEADER.pack(MESSAGE, HAS_PAYLOAD * bool(pieces), 1, source, tag, 1)
         if pieces:
             eager += DESCRIPTOR.pack(sum(map(len, pieces)), len(self.payloads), 0, 0)
             self.payloads.append(pieces)
@@ -121,9 +142,9 @@ def recorded(program, size, nodes=None):
 
     def post_of(source):
         def post(dest, eager):
-            kind, _, _, _, tag, signature = HEADER.unpack_from(eager)
+            kind, _, _, _, tag, _ = HEADER.unpack_from(eager)
             if kind == MESSAGE:
-                recordings[dest].append(Message(source, tag, signature, eager[HEADER.size :]))
+                recordings[dest].append(Message(source, tag, eager[HEADER.size :]))
             ranks[dest].take(source, EAGER, eager)
 
         return post

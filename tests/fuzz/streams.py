@@ -90,7 +90,7 @@ def check_receive(frame, sizes, kinds, comes_first):
     value = outcome(loads, frame)
     value = sample("f8", (2, 3)) if isinstance(value, Error) else value
     out, other_out = (out_for(value, itertools.cycle(kinds)) for _ in range(2))
-    with replayed([in_pieces(Message(1, 0, 1, b""), frame, sizes)], 0, 2) as comm:
+    with replayed([in_pieces(Message(1, 0, b""), frame, sizes)], 0, 2) as comm:
         if comes_first:
             comm.iprobe(1, 1)
         got = outcome(lambda: comm.recv(1, 0, out=out))

@@ -11,7 +11,7 @@ from everyday import OPENED, STRINGS, Tripwire
 from fuzz import checkpoints, collectives, frames, kernels, streams, values
 from fuzz.calls import STEPS
 from fuzz.choices import Choices
-from fuzz.replay import Message, recorded, replayed, with_true_length
+from fuzz.replay import Message, Packet, altered, recorded, replayed, with_true_length
 from reference_writer import array_header, framed, object_section, pack
 
 PAIR = {"a": "int:1", "b": "bool:1"}
@@ -65,7 +65,7 @@ def test_a_hostile_frame_gives_a_value_or_an_error_in_bounded_memory(name):
 )
 def test_a_damaged_small_value_is_an_error_and_the_next_message_arrives(packed, comes_first):
     damaged, sound = framed(object_section(packed, ">"), ">"), mpjpy.dumps("next")
-    with replayed([Message(1, 0, 1, damaged), Message(1, 0, 1, sound)], 0, 2) as comm:
+    with replayed([Message(1, 0, damaged), Message(1, 0, sound)], 0, 2) as comm:
         if comes_first:
             comm.iprobe(1, 1)
         with pytest.raises(mpjpy.FormatError):
@@ -137,8 +137,8 @@ def exact_sum(comm):
     return comm.exact_sum(np.ones(2))
 
 
-def frame_of(value):
-    return lambda data: mpjpy.dumps(value)
+def exact_sums(comm):
+    return comm.exact_sum([1.0, np.ones(2)])
 
 
 def block_of(value):
@@ -165,12 +165,14 @@ FAULTS = {
     "a number of no class": (sum_of(1.5), put(1, "B", 200)),
     "a clash that is neither true nor false": (sum_of(1.5), put(2, "B", 255)),
     "a short array": (sum_of(np.ones(500)), cut(8)),
-    "integers without their bound": (sum_of(np.ones(1, "i4")), cut(4)),
+    "half an integer": (sum_of(np.ones(1, "i4")), cut(2)),
     "a container without its sizes": (sum_of([1, 2]), cut(5)),
     "a leaf longer than the inline data": (sum_of([1, 2]), put(0, "I", 2**30)),
-    "a short operand of a scan": (lambda comm: comm.scan(np.ones(500)), frame_of(np.ones(1))),
+    "a long operand of a scan": (lambda comm: comm.scan(np.ones(500)), lambda data: data * 2),
     "half an exact sum": (exact_sum, cut(20)),
     "digits beyond an exact sum's last": (exact_sum, put(17, "I", 2**20)),
+    "half the length of a leaf's sum": (exact_sums, cut(2)),
+    "a leaf's sum longer than the inline data": (exact_sums, put(0, "I", 2**20)),
     "digits before an exact sum's first": (exact_sum, put(17, "i", -5)),
 }
 
@@ -180,16 +182,16 @@ def test_inline_data_that_no_call_sends_is_an_error_that_names_its_sender(name):
     call, change = FAULTS[name]
     *recording, last = recorded(call, 2)[1][1]
     with (
-        replayed([*recording, last._replace(data=change(last.data))], 1, 2) as comm,
-        pytest.raises(mpjpy.FormatError, match="rank 0 made the same collective call"),
+        replayed([*recording, altered(last, body=change(Packet.of(last).body))], 1, 2) as comm,
+        pytest.raises(mpjpy.FormatError, match="rank 0 made the same call"),
     ):
         call(comm)
 
 
-def test_a_plans_signature_of_an_unknown_kind_is_a_mismatch():
+def test_a_plans_code_of_an_unknown_kind_is_a_mismatch():
     *recording, last = recorded(lambda comm: STEPS[0].prepared(comm)(), 2)[1][0]
     with (
-        replayed([*recording, last._replace(signature=last.signature | 0xF)], 0, 2) as comm,
+        replayed([*recording, altered(last, code=Packet.of(last).code | 0xF)], 0, 2) as comm,
         pytest.raises(mpjpy.CollectiveMismatchError, match="does not know"),
     ):
         STEPS[0].prepared(comm)()

@@ -132,7 +132,7 @@ class Forger:
 
 
 def received(frame):
-    with replayed([Message(1, 0, 1, frame)], 0, 2) as comm:
+    with replayed([Message(1, 0, frame)], 0, 2) as comm:
         return comm.recv(1)
 
 
