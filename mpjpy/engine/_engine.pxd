@@ -195,7 +195,7 @@ cdef class Fifo(Transfer):
     cdef size_t capacity, position, piece
     cdef uint32_t moved  # the bytes that this end has written or read, modulo 2**32
 
-    cdef void open(self, Cursor cursor, char* counters, char* data, size_t capacity) noexcept
+    cdef void attach(self, Cursor cursor, char* counters, char* data, size_t capacity) noexcept
 
 
 cdef class FifoWriter(Fifo):
@@ -293,6 +293,7 @@ cdef class Engine:
     cdef public list transports
     cdef public MessageHandler dispatcher
     cdef public bint oversubscribed
+    cdef bint ranks_are_threads
     cdef readonly dict contexts  # by number
     cdef Context recent_context
     cdef uint32_t last_context
@@ -344,7 +345,7 @@ cdef class Engine:
     cdef ProgressThread progress_thread
     cdef int waiters
     cdef unsigned waits_ended
-    cdef public object watchdog  # a hook of run_threads and the pytest plugin, which may end any wait
+    cdef public object wait_hook  # called now and then in every wait, which it may end by raising
 
     # The observers of observers.py, and their notes: the control messages that have come for them.
     cdef public Recorder recorder

@@ -97,7 +97,7 @@ class Engine:
     silent: bool
     late_messages: list[tuple[int, int]]
     failures: list[Exception]
-    watchdog: Callable[[], object] | None
+    wait_hook: Callable[[], object] | None
     recorder: Recorder | None
     detector: DeadlockDetector | None
     collector: Collector | None

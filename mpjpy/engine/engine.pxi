@@ -17,6 +17,7 @@ cdef class Engine:
 
     def __cinit__(self, LocalTransport local not None):
         self.local, self.transports, self.oversubscribed = local, [local], local.oversubscribed
+        self.ranks_are_threads = local.oversubscribed
         self.rank, self.forks = local.identity[0], forks
         self.contexts, self.credits_due, self.callbacks = {}, set(), []
         self.late_messages, self.failures, self.buffered_sends = [], [], []

@@ -27,7 +27,7 @@ cdef uint64_t fifo_capacity(Cursor cursor, SendMode mode) noexcept:
 cdef class Fifo(Transfer):
     """One end of a FIFO. It updates its counter after each `piece` of so many bytes."""
 
-    cdef void open(self, Cursor cursor, char* counters, char* data, size_t capacity) noexcept:
+    cdef void attach(self, Cursor cursor, char* counters, char* data, size_t capacity) noexcept:
         self.cursor, self.counters, self.data, self.capacity = cursor, counters, data, capacity
         self.piece = SMALLEST_PIECE
         while self.piece < LARGEST_PIECE and self.piece * 64 <= cursor.remaining:
@@ -91,7 +91,7 @@ cdef class FifoWriter(Fifo):
 cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data):
     cdef FifoWriter fifo = FifoWriter.__new__(FifoWriter)
     fifo.counter_memory, fifo.data_memory = counters, data
-    fifo.open(cursor, counters.data, data.data, data.size)
+    fifo.attach(cursor, counters.data, data.data, data.size)
     release(fifo.counters + WRITE_COUNTER, 0)
     release(fifo.counters + HAS_SUCCESSOR, 0)
     release(fifo.counters + READ_COUNTER, 0)

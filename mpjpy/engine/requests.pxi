@@ -120,7 +120,7 @@ cdef int note_dropped_step(Operation step) except -1:
 
 
 def has_ended(Request request not None):
-    """Like `Request.test`, but it advances nothing, so an engine's watchdog may call it."""
+    """Like `Request.test`, but it advances nothing, so an engine's `wait_hook` may call it."""
     return request.state != ACTIVE or request.operation.done
 
 

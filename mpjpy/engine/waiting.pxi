@@ -6,7 +6,6 @@
 # it polls for a while, which advances such a transfer, and the program's own MPI requests.
 #
 # A wait that lasts long gets a `watch` from the deadlock detector, whose `step` raises DeadlockError.
-# `engine.local.oversubscribed` means that the ranks are threads of one process.
 #
 # Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, departures.pxi, progress.pxi,
 #       sender_buffering.pxi, deferred_work.pxi
@@ -38,9 +37,9 @@ cpdef double checked_timeout(object timeout) except? -2:
 
 
 cdef int check_for_interruptions(Engine engine, Operation operation) except -1:
-    """Raise whatever ends a wait early: the watchdog's error, a dropped request's, or a signal's."""
-    if engine.watchdog is not None:
-        engine.watchdog()
+    """Raise whatever ends a wait early: the error of `wait_hook`, a dropped request's, or a signal's."""
+    if engine.wait_hook is not None:
+        engine.wait_hook()
     if engine.has_deferred_work:
         run_deferred_work(engine)
     if operation.context is not None and operation.context.failures and operation.tag != COLLECTIVE_TAG:
@@ -118,7 +117,7 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
         spin_budget = OFF_NODE_SPIN_BUDGET
     try:
         while True:
-            may_buffer = idle > BUFFER_AFTER or engine.local.oversubscribed
+            may_buffer = idle > BUFFER_AFTER or engine.ranks_are_threads
             # A thorough step calls MPI, which on an oversubscribed node may give the core away.
             thorough = may_buffer if engine.oversubscribed else backs_off
             moved |= progress_step(engine, operation, thorough, may_buffer)
@@ -189,7 +188,7 @@ cdef bint back_off(Engine engine, Operation operation, double idle, bint awake, 
         awake = idle < STALLED_AFTER and has_transfer_to_poll(engine)
     if will_be_woken and not awake:
         engine.local.sleep(min(idle / 4 + 2e-4, LONGEST_SLEEP))
-    elif engine.local.oversubscribed:
+    elif engine.ranks_are_threads:
         # Ranks that are threads are woken by every message. The more there are, the longer they sleep,
         # since a thousand threads that wake for nothing spend all their time contending for the GIL.
         scale = max(1, len(engine.local.ends) // 16)

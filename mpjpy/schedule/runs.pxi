@@ -154,7 +154,7 @@ cdef class Run(Task):
 
         If a step needs the host or has failed, `spin` comes to the same step again, and deals with that.
         """
-        if self.is_long or self.queue.holder or self.context.engine.local.oversubscribed:
+        if self.is_long or self.queue.holder or self.context.engine.ranks_are_threads:
             return False
         self.done = drive_without_host(
             &self.c, NULL, 0 if self.context.engine.oversubscribed else SPIN_WITH_GIL, False
@@ -355,7 +355,7 @@ cdef inline mpj_result drive(Run run, bint is_patient) except MPJ_RAISED:
     cdef Engine engine = run.context.engine
     cdef mpj_result result = MPJ_BLOCKED
     cdef bint keeps_gil = not run.is_long or run.c.is_traced
-    if engine.local.oversubscribed:
+    if engine.ranks_are_threads:
         return drive_on_thread(run, keeps_gil)
     if keeps_gil:
         result = mpj_drive(&run.c, &HOST, SPIN_WITH_GIL * (is_patient and not engine.oversubscribed), False)
@@ -425,6 +425,7 @@ cdef mpj_result awaiting_engine(mpj_run* c, mpj_result result) noexcept:
 cdef mpj_result host_reserve(mpj_run* c, mpj_channel* on, mpj_room* room) except MPJ_RAISED:
     cdef Channel channel = <Channel>on.owner
     channel.may_buffer = c.is_stalled or c.is_buffered
+    c.must_flush = True  # even if all the data takes a direct route, its offer goes through the engine
     return awaiting_engine(c, reserve_packet(channel, room, len((<Run>c.owner).queue.channels)))
 
 

@@ -69,6 +69,19 @@ def test_it_may_be_so_far_ahead_of_a_receiver_that_waits_in_mpi4py(comm, width, 
     run_in_order(comm, plan, width, range(100 * (comm.rank != 1), 110))
 
 
+@pytest.mark.mpi(min_size=2)
+@pytest.mark.parametrize("taken", [3, 8, 20])
+def test_a_last_step_that_offers_a_new_route_without_credits_arrives(comm, taken):
+    width, mpi = 40_000, comm.mpi
+    plan = one_way(comm, width, 2)
+    turns = [(0, range(100)), (1, range(taken)), (0, [100]), (1, range(taken, 101))]
+    for turn, steps in turns:
+        if (comm.rank == 1) == turn:
+            run_in_order(comm, plan, width, steps)
+        if steps is not turns[-1][1]:
+            mpi.Barrier()
+
+
 @each_width
 def test_many_runs_of_a_plan_may_be_in_flight_beside_blocking_ones(comm, width, earlier_steps):
     plan = ring(comm)

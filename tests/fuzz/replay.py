@@ -59,7 +59,7 @@ class Rank:
         self.endpoints = {r: self.bridge.endpoint(r, (r, 0)) for r in range(size) if r != rank}
         self.post, self.nodes, self.payloads = post, nodes, []
         self.engine = create_engine(self.local)
-        self.engine.watchdog = self.serve
+        self.engine.wait_hook = self.serve
         self.comm = connect(Context(self.engine), self, rank, [1] * size)
 
     def __enter__(self):

@@ -1,6 +1,6 @@
 """Acts at a chosen point of a call, so that no test has to hit that point with a timer.
 
-A rank that waits looks up now and then, for signals, and calls its engine's watchdog at each look.
+A rank that waits looks up now and then, for signals, and calls its engine's wait_hook at each look.
 A job's program gets this module from the line IMPORT.
 """
 
@@ -21,11 +21,11 @@ LOOKS = 50
 @contextlib.contextmanager
 def at_each_look(comm, action):
     engine = engine_and_members(comm)[0]
-    engine.watchdog = action
+    engine.wait_hook = action
     try:
         yield
     finally:
-        engine.watchdog = None
+        engine.wait_hook = None
 
 
 def once_waiting(comm, action):

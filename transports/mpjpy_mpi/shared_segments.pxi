@@ -129,5 +129,7 @@ cdef FifoReader read_fifo(
     """Return the reading end of the FIFO that a peer has opened in its `segment`."""
     cdef FifoReader fifo = FifoReader.__new__(FifoReader)
     fifo.endpoint, fifo.allow_zero_copy = endpoint, allow_zero_copy
-    fifo.open(payload, segment + descriptor.words[0] - 1, segment + descriptor.words[1], descriptor.words[2])
+    fifo.attach(
+        payload, segment + descriptor.words[0] - 1, segment + descriptor.words[1], descriptor.words[2]
+    )
     return fifo

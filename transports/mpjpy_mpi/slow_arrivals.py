@@ -22,23 +22,23 @@ def reporting_long_wait(engine: Engine, comm: MPI.Intracomm) -> Iterator[None]:
     """Within this context, a wait of the engine's that lasts long prints one report."""
     seconds = max(_LEAST_SECONDS, 2 * engine.deadlock_after) + comm.rank % _TURNS
     due = time.monotonic() + seconds if engine.deadlock_after else math.inf
-    earlier_watchdog = engine.watchdog
+    earlier_wait_hook = engine.wait_hook
 
-    def watchdog() -> None:
+    def wait_hook() -> None:
         nonlocal due
-        if earlier_watchdog is not None:
-            earlier_watchdog()
+        if earlier_wait_hook is not None:
+            earlier_wait_hook()
         if time.monotonic() > due:
             due = math.inf
             print(_report(engine.rank, comm.size, seconds), end="", file=sys.stderr, flush=True)
 
-    engine.watchdog = watchdog
+    engine.wait_hook = wait_hook
     try:
         yield
     finally:
         due = math.inf
-        if engine.watchdog is watchdog:  # another thread may have set its own meanwhile
-            engine.watchdog = earlier_watchdog
+        if engine.wait_hook is wait_hook:  # another thread may have set its own meanwhile
+            engine.wait_hook = earlier_wait_hook
 
 
 def _report(rank: int, size: int, seconds: float) -> str:

@@ -86,7 +86,7 @@ class _ThreadJob:
     def fail(self, error: BaseException) -> None:
         self.errors.append(error)
         for engine in self.engines:
-            engine.watchdog = _abort
+            engine.wait_hook = _abort
         self.wake_all()
 
     def wake_all(self) -> None:

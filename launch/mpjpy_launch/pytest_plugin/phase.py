@@ -37,7 +37,7 @@ class RunPhase:
         self.tag = number + 1
         self.notice = comm.irecv(tag=self.tag)
         self.engine = engine_and_members(comm)[0]
-        self.engine.watchdog = self._leave_wait_if_told
+        self.engine.wait_hook = self._leave_wait_if_told
 
     def _leave_wait_if_told(self) -> None:
         __tracebackhide__ = True
@@ -60,7 +60,7 @@ class RunPhase:
 
     def exchange_outcomes(self, own: RankOutcome) -> dict[int, RankOutcome]:
         """Return every rank's outcome, or end the job if a rank cannot leave the test."""
-        self.engine.watchdog = None
+        self.engine.wait_hook = None
         for rank in self.others:
             if own.severity >= Severity.SECONDARY_ERROR:
                 self.comm.isend(None, rank, self.tag)
@@ -82,7 +82,7 @@ class RunPhase:
 
     def _wait_for_running_ranks(self, requests: list[mpjpy.Request]) -> None:
         """Wait with no timeout, so that a rank that waits for this one learns of the deadlock."""
-        self.engine.watchdog = self._leave_wait_if_told
+        self.engine.wait_hook = self._leave_wait_if_told
         try:
             while not all(map(has_ended, requests)):
                 with contextlib.suppress(mpjpy.DeadlockError):
@@ -90,7 +90,7 @@ class RunPhase:
         except pytest.skip.Exception:
             pass
         finally:
-            self.engine.watchdog = None
+            self.engine.wait_hook = None
 
     def _end_job(self, outcomes: dict[int, RankOutcome]) -> NoReturn:
         missing = name_ranks([rank for rank in self.others if rank not in outcomes])

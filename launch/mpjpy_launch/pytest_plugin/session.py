@@ -205,7 +205,7 @@ class MpiSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        engine_and_members(self.control)[0].watchdog = None
+        engine_and_members(self.control)[0].wait_hook = None
         if self.phase is not None:
             self.phase.resume_timeout()
         _close_quietly(self.comm)
