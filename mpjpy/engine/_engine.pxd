@@ -461,6 +461,8 @@ cdef class OperationGroup(Operation):
 cdef class Task(Operation):
     cdef bint is_flowing  # the message that it waits for has begun to move
 
+    cdef int spin_alone(self) except -1
+
 
 cdef class TaskQueue(ListNode):
     cdef readonly list tasks

@@ -106,7 +106,7 @@ cdef class LocalEndpoint(Endpoint):
         cdef LocalEndpoint sender = <LocalEndpoint>self.target.endpoint(self.origin)
         cdef Fifo writer = sender.writers.pop(descriptor.words[0])
         reader.counter_memory, reader.data_memory = writer.counter_memory, writer.data_memory
-        reader.open(cursor, writer.counters, writer.data, writer.capacity)
+        reader.attach(cursor, writer.counters, writer.data, writer.capacity)
         transfer.fifo, transfer.endpoint = reader, self
         return transfer
 

@@ -1,9 +1,9 @@
 # Requests: the program's handles for operations that have started. Every error of a request is
 # raised somewhere: by `wait` or `test`, by a later call if it was dropped, or at `close`.
 #
-# Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, interrupts.pxi,
-#       receive_operation.pxi, arrivals.pxi, progress_thread.pxi, resuming.pxi,
-#       deferred_work.pxi, waiting.pxi
+# Uses: transport.pxi, engine.pxi, context.pxi, operations.pxi, tasks.pxi, interrupts.pxi,
+#       receive_operation.pxi, arrivals.pxi, progress_thread.pxi, resuming.pxi, deferred_work.pxi,
+#       waiting.pxi
 
 cdef enum:
     # The states of a request. In the last two, `outcome` is its value or its exception.
@@ -47,6 +47,9 @@ An operation under way. It completes even if the request is dropped.
             raise engine_errors.called_after_fork()
         if self.state == ACTIVE:
             try:
+                if limit and not operation.done and isinstance(operation, Task):
+                    check_caller(self.engine, PyThread_get_thread_ident())
+                    (<Task>operation).spin_alone()
                 ready = wait(self.engine, operation, limit)
                 raise_failures(operation.context)
             except BaseException as error:

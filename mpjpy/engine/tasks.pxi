@@ -9,6 +9,10 @@
 cdef class Task(Operation):
     """One step of a plan, or one collective. Its `unfinished` parts are engine requests and channels."""
 
+    cdef int spin_alone(self) except -1:
+        """Try for a short time to end it, without the engine's polling of everything else."""
+        raise NotImplementedError
+
 
 cdef class TaskQueue(ListNode):
     """The tasks of one plan, or the collectives of one communicator, in the order of their start."""

@@ -42,7 +42,7 @@ cdef class RunQueue(TaskQueue):
         try:
             while index < len(self.tasks) and not (index and self.tag == COLLECTIVE_TAG):
                 run = <Run>self.tasks[index]
-                moved |= poll(run)
+                moved |= poll(run, False)
                 index += index < len(self.tasks) and self.tasks[index] is run
         finally:
             let_go(self)
@@ -176,6 +176,17 @@ cdef class Run(Task):
         finally:
             let_go(self.queue)
         return result == MPJ_DONE
+
+    cdef int spin_alone(self) except -1:
+        cdef RunQueue queue = self.queue
+        if queue.holder or self.c.is_traced or len(queue.tasks) != 1 or queue.tasks[0] is not self:
+            return 0
+        queue.holder = this_thread()
+        try:
+            poll(self, True)
+        finally:
+            let_go(queue)
+        return 0
 
     cdef int send_buffered(self) except -1:
         """Send all the data now, so that the program may change it. The run joins the queue."""
@@ -320,14 +331,14 @@ cdef bint has_given_up(Channel channel) except -1:
     )
 
 
-cdef bint poll(Run run) except -1:
-    """Advance a run of the queue without waiting, and tell whether it moved."""
+cdef bint poll(Run run, bint is_patient) except -1:
+    """Advance a run of the queue, and tell whether it moved."""
     cdef uint64_t moves = run.c.moves
     try:
         if run.used_engine:
             for channel in run.schedule.channels:
                 run.c.moves += send_backlog(channel)
-        if drive(run, False) == MPJ_DONE:
+        if drive(run, is_patient) == MPJ_DONE:
             run.on_schedule_end()
             return True
         note_awaited(run)
