@@ -24,8 +24,5 @@ cdef class Call(Run):
         PyMem_Free(self.arrived)
         PyMem_Free(self.operands)
 
-    cdef object memory_in_use(self):
-        return self.coroutine, self.streams, self.long_blocks, self.receivers, self.payload, self.prepared
-
     def __await__(self):
         return iter(ONCE)

@@ -404,7 +404,6 @@ cdef class Context(ListNode):
     # The other ranks' ends, as departures.py keeps them.
     cdef readonly dict departed  # the CloseNotice of each rank that is known to have left
     cdef public object first_departure, first_break  # each None or an Absence
-    cdef readonly set broken_ranks
     cdef public bint break_has_spread
     cdef public int successors_asked, successors_gone
     cdef public Py_ssize_t known_losses

@@ -150,7 +150,6 @@ class Context:
     departed: dict[int, CloseNotice]
     first_departure: Absence | None
     first_break: Absence | None
-    broken_ranks: set[int]
     break_has_spread: bool
     successors_asked: int
     successors_gone: int

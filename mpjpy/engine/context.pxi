@@ -22,7 +22,7 @@ cdef class Context(ListNode):
         self.posted, self.unexpected = MatchQueue(), MatchQueue()
         self.interrupted, self.failures, self.dropped_steps = [], [], {}
         self.connected_peers, self.departed = {}, {}
-        self.wanting_counts, self.failed_probes, self.broken_ranks = set(), set(), set()
+        self.wanting_counts, self.failed_probes = set(), set()
         self.task_queues = WeakSet()
         engine.contexts[self.number] = self
 

@@ -53,7 +53,6 @@ class Departures:
         elif kind == NoticeKind.CLOSED:
             _note_close(context, source, *arguments)
         else:
-            context.broken_ranks.add(source)
             _note_break(context, *arguments)
 
     def answer_late_message(

@@ -8,6 +8,7 @@ See Zhang et al., "The PetscSF scalable communication layer" (IEEE TPDS, 2022).
 """
 
 from collections.abc import Iterable
+from functools import cache, lru_cache
 
 from mpjpy.schedule import Builder, OperandName
 
@@ -17,6 +18,11 @@ COPIED, COPY_TARGET, SENT, RECEIVED, STAGED, STORED = range(6)
 
 def messages(copies: int, dests: Iterable[int], sources: Iterable[int]) -> Builder:
     """Return steps 1 and 2."""
+    return _messages(copies, tuple(dests), tuple(sources))
+
+
+@lru_cache(64)  # a program that makes its plans anew mostly keeps its neighbours
+def _messages(copies: int, dests: tuple[int, ...], sources: tuple[int, ...]) -> Builder:
     builder = Builder()
     for index in range(copies):
         builder.copy(OperandName(COPIED, index), OperandName(COPY_TARGET, index))
@@ -27,6 +33,7 @@ def messages(copies: int, dests: Iterable[int], sources: Iterable[int]) -> Build
     return builder
 
 
+@cache
 def stores(combines: bool) -> Builder:
     """Return step 3. It runs only when the program waits, so a failed step has combined nothing."""
     builder = Builder()

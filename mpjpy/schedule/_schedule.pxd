@@ -51,7 +51,6 @@ cdef class Route(Transfer):
     cdef object memory
     cdef Py_ssize_t nbytes
     cdef bint is_writer, is_closed, is_released
-    cdef object keeps
     cdef dict departed
     cdef int peer
 
@@ -116,7 +115,6 @@ cdef class Run(Task):
 
     # For subclasses.
     cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL
-    cdef object memory_in_use(self)
     cdef int on_schedule_end(self) except -1
     cdef int on_idle(self, double seconds) except -1
     cdef int on_error(self, object error) except -1

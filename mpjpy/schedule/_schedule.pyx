@@ -10,7 +10,6 @@ from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from mpjpy.arena._arena cimport Arena, Block
@@ -18,14 +17,14 @@ from mpjpy.codec._codec cimport Outgoing
 from mpjpy.engine._engine cimport (
     BUFFERED, COLLECTIVE_TAG, Context, Endpoint, Engine, Peer, Receive, Send, acquire, break_context, c_bool,
     call_later, cancel_receive, end_operation, has_credit, has_work, le16, le64, list_add, list_remove, now,
-    poll_transfer, post_receive, progress_step, release, start_send, wait,
+    poll_transfer, post_receive, release, start_send, wait,
 )
 from mpjpy.kernels._kernels cimport Cursor, Layout, Part, kernel_table, mpj_kernels
 from mpjpy.schedule.executor cimport (
     MPJ_BLOCKED, MPJ_CLOSED, MPJ_DONE, MPJ_ENDED, MPJ_FIRST_SLOT, MPJ_GARBLED,
     MPJ_KEPT_DESCRIPTIONS, MPJ_MPI_FAILED, MPJ_NEEDS_HOST, MPJ_NO_MEMORY, MPJ_OFFER, MPJ_RAISED,
     MPJ_READER_LEFT, MPJ_SEND, MPJ_SEND_INLINE, MPJ_WAITING, MPJ_WRITER_LEFT, mpj_counters, mpj_progress,
-    mpj_requests, mpj_room,
+    mpj_request, mpj_room,
 )
 
 from collections import deque
@@ -57,7 +56,6 @@ cdef extern from "mpjpy/schedule/inline_data.h":
     mpj_result mpj_mpi_test_sends(mpj_route*, uint32_t count)
     mpj_result mpj_mpi_close(mpj_route*)
     mpj_result mpj_mpi_test_close(mpj_route*)
-    mpj_result mpj_mpi_receive_bulk(mpj_route*, char* target)
     mpj_result mpj_mpi_discard(mpj_route*)
     mpj_result mpj_mpi_cancel(mpj_route*)
 

@@ -8,7 +8,6 @@ enum {
     SMALLEST_PACKET = 1 << 14,
     LARGEST_PACKET = 1 << 18,
     STREAMING_BYTES = 1 << 19, /* a route of this size keeps both ends of any message busy */
-    SMALLEST_BULK = 1 << 14,
     SMALLEST_BOUNCE = 2048,
     SPINS_PER_CLOCK = 64,
 };
@@ -34,16 +33,6 @@ static size_t packet_size(const mpj_channel *channel, const mpj_operand *source)
     return size;
 }
 
-/* Lets MPI read the next bytes where they lie. The step then ends only when MPI has done that. */
-static mpj_result lend(mpj_run *run, mpj_channel *channel, mpj_progress *at, const char *data, size_t size) {
-    const unsigned flags = MPJ_BULK | (at->moved ? 0 : MPJ_FIRST);
-    write_header(run, channel->out->slot, flags, at->operand->digest, at->operand->size);
-    TRY(mpj_mpi_send(channel->out, size, data));
-    mpj_skip(&at->position, size);
-    at->moved += size, at->phase = MPJ_LENT, run->moves++;
-    return MPJ_DONE;
-}
-
 static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channel *channel, mpj_progress *at) {
     const mpj_operand *source = at->operand;
     const bool is_first = at->phase == MPJ_WAITING;
@@ -58,14 +47,6 @@ static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channe
     };
     TRY(reserve(run, channel, &room));
     size_t size = room.size - head;
-    if (left >= SMALLEST_BULK && run->is_collective && !head && channel->out && channel->out->mpi) {
-        const size_t bulk = mpj_smaller(left, MPJ_BULK_BYTES - MPJ_BULK_BYTES % element);
-        const char *data = mpj_contiguous(at->position, run->bases, bulk);
-        if (data) {
-            if (is_first) count(run, channel, true, source->size);
-            return lend(run, channel, at, data, bulk);
-        }
-    }
     if (size < left) size -= size % (source->grain && source->grain <= size ? source->grain : element);
     char *data = room.packet + sizeof(mpj_header);
     if (describes) {
@@ -108,12 +89,9 @@ static inline mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *
         at->position = (mpj_position){at->operand->parts, 0}, at->moved = 0;
     }
     const uint64_t total = at->operand->size;
-    if (at->phase == MPJ_WAITING || at->moved < total) {
-        do TRY(send_packet(run, channel, at));
-        while (run->is_buffered && at->moved < total);
-    }
-    if (at->moved < total) return MPJ_BLOCKED; /* the other steps get their turn */
-    return at->phase == MPJ_LENT ? mpj_mpi_test_sends(channel->out, channel->out->count) : MPJ_DONE;
+    do TRY(send_packet(run, channel, at));
+    while (run->is_buffered && at->moved < total);
+    return at->moved < total ? MPJ_BLOCKED : MPJ_DONE; /* between two packets, the other steps get a turn */
 }
 
 /* Receiving */
@@ -168,19 +146,11 @@ static mpj_result receive(mpj_run *run, const mpj_step *step, mpj_progress *at) 
     }
     const uint64_t total = at->operand->size;
     if (found.size > total - at->moved) return MPJ_GARBLED;
-    if (found.header.flags & MPJ_BULK) {
-        char *in_place =
-            step->kind == MPJ_RECEIVE ? mpj_contiguous(at->position, run->bases, found.size) : NULL;
-        TRY(mpj_mpi_receive_bulk(channel->in, in_place));
-        found.data = in_place ? NULL : channel->in->staging;
-    }
     if (step->kind == MPJ_COMBINE) {
         if (found.size < total - at->moved && found.size % run->reduction.element) return MPJ_GARBLED;
         TRY(combine(run, step, at->moved, found.data, found.size));
-    } else if (found.data) {
-        mpj_unpack_stream(&at->position, run->bases, found.data, found.size);
     } else {
-        mpj_skip(&at->position, found.size);
+        mpj_unpack_stream(&at->position, run->bases, found.data, found.size);
     }
     consume(run, channel);
     if ((at->moved += found.size) < total) return MPJ_BLOCKED;

@@ -66,7 +66,6 @@ typedef struct {
 typedef enum {
     MPJ_WAITING, /* for its first packet */
     MPJ_MOVING,
-    MPJ_LENT, /* like MPJ_MOVING, but MPI reads the program's memory */
     MPJ_ENDED,
 } mpj_phase;
 
@@ -138,7 +137,7 @@ struct mpj_run {
     mpj_progress *progress; /* one for each step */
     uint32_t number;
     uint16_t code;
-    bool is_collective; /* every peer is known to be in this run, so MPI may read its memory in place */
+    bool is_collective; /* no peer can skip a run, and operands may be absent */
     bool is_traced;
     bool is_cancelled; /* a receive that has no message yet ends */
     /* With either of these two, a packet that finds its route full goes through the engine. */

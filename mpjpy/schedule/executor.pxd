@@ -34,8 +34,8 @@ cdef extern from "mpjpy/schedule/routes.h" nogil:
         uint32_t run
         uint16_t code, flags
         uint64_t digest, total
-    ctypedef struct mpj_requests:
-        bint has_bulk
+    ctypedef struct mpj_request:
+        bint is_active
     ctypedef struct mpj_route:
         char* memory
         char* slot
@@ -44,9 +44,7 @@ cdef extern from "mpjpy/schedule/routes.h" nogil:
         uint64_t made_for
         const mpj_mpi* mpi
         int rank, tag, error
-        mpj_requests* requests
-        char* bulk
-        char* staging
+        mpj_request* requests
 
 cdef extern from "mpjpy/schedule/executor.h" nogil:
     enum:

@@ -88,8 +88,6 @@ INLINE mpj_result peek(mpj_run *run, mpj_channel *channel, packet *found) {
     header->digest = mpj_le64(header->digest), header->total = mpj_le64(header->total);
     found->data = start + sizeof *header;
     found->size = channel->in ? header->size : channel->packet_size - sizeof *header;
-    if (header->flags & MPJ_BULK)
-        return channel->in && channel->in->mpi && !(header->flags & MPJ_DESCRIBED) ? MPJ_DONE : MPJ_GARBLED;
     return channel->in && found->size > channel->in->capacity ? MPJ_GARBLED : MPJ_DONE;
 }
 

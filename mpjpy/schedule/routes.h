@@ -33,8 +33,7 @@ enum {
     MPJ_DESCRIBED = 2, /* the bytes start with the length of a description, and that description */
     MPJ_ANY = 4,       /* in a handshake: some rank has set `run->any` */
     MPJ_OFFER = 8,     /* through the engine: the next packets come by the route that this describes */
-    MPJ_BULK = 16,     /* by MPI: the bytes are the next MPI message */
-    MPJ_CLOSE = 32,    /* by MPI: the end of the route */
+    MPJ_CLOSE = 16,    /* by MPI: the end of the route */
 };
 
 /* What starts every packet. It is little-endian. */
@@ -48,12 +47,12 @@ typedef struct {
 
 /* The words before the slots. They lie 128 bytes apart, since processors fetch lines in pairs. */
 enum { MPJ_READ_COUNT = 0, MPJ_READER_LEFT = 4, MPJ_WRITER_LEFT = 128, MPJ_FIRST_SLOT = 256 };
-enum { MPJ_BULK_BYTES = 1 << 20, MPJ_PREFETCHED_BYTES = 1 << 13 };
+enum { MPJ_PREFETCHED_BYTES = 1 << 13 };
 
 typedef struct {
-    mpj_handle packet, bulk;
-    bool has_packet, has_bulk; /* whether that request is active */
-} mpj_requests;
+    mpj_handle handle;
+    bool is_active;
+} mpj_request;
 
 /* One end of a route. */
 typedef struct {
@@ -64,22 +63,19 @@ typedef struct {
     uint32_t finished; /* for the writer: those whose slots are known to be free again */
     uint64_t made_for; /* for the writer: the `need` of mpj_room beyond which it asks for a larger route */
 
-    /* Only between nodes. The writer has requests for each slot and for the closing packet, and the
+    /* Only between nodes. The writer has a request for each slot and for the closing packet, and the
        reader for its one slot. */
     const mpj_mpi *mpi;
     int rank, tag, error;
-    mpj_requests *requests;
-    char *bulk, *staging; /* where the present bulk message goes, and memory for that */
+    mpj_request *requests;
     bool has_arrived;
 } mpj_route;
 
 mpj_result mpj_mpi_test_sends(mpj_route *route, uint32_t count);
-mpj_result mpj_mpi_send(mpj_route *route, size_t size, const char *bulk);
+mpj_result mpj_mpi_send(mpj_route *route, size_t size);
 mpj_result mpj_mpi_close(mpj_route *route);
 mpj_result mpj_mpi_test_close(mpj_route *route);
 mpj_result mpj_mpi_receive(mpj_route *route);
-/* Receives the bytes of a bulk packet into `target`, or if that is NULL into `route->staging`. */
-mpj_result mpj_mpi_receive_bulk(mpj_route *route, char *target);
 mpj_result mpj_mpi_discard(mpj_route *route);
 mpj_result mpj_mpi_cancel(mpj_route *route);
 
@@ -107,7 +103,7 @@ static inline mpj_result mpj_reserve_slot(mpj_route *route) {
 }
 
 static inline mpj_result mpj_publish_slot(mpj_route *route, size_t size) {
-    if (route->mpi) return mpj_mpi_send(route, size, NULL);
+    if (route->mpi) return mpj_mpi_send(route, size);
     ((mpj_header *)route->slot)->size = (uint32_t)size;
     mpj_release(route->slot, route->count + 1);
     mpj_next_slot(route);
@@ -128,7 +124,7 @@ static inline mpj_result mpj_await_slot(mpj_route *route) {
 
 static inline void mpj_release_slot(mpj_route *route) {
     if (route->mpi) {
-        route->has_arrived = false, route->bulk = NULL;
+        route->has_arrived = false;
     } else {
         mpj_next_slot(route);
         mpj_release(route->memory + MPJ_READ_COUNT, route->count);

@@ -39,13 +39,11 @@ cdef RouteAccount account_of(Engine engine):
 cdef class Route(Transfer):
     """One end of a direct route. As a Transfer, a retired writer polls MPI until its data has left.
 
-    `keeps` is the program's memory, if MPI may still read or write that. A reader that is among its
-    context's `departed` has left a route, even if it never took the offer.
+    A reader that is among its context's `departed` has left a route, even if it never took the offer.
     """
 
     def __dealloc__(self):
         PyMem_Free(self.c.requests)
-        free(self.c.staging)
 
     cdef bint advance(self) except -1:
         self.done = self.is_released or checked(self, mpj_mpi_test_sends(&self.c, self.c.count)) == MPJ_DONE
@@ -66,7 +64,7 @@ cdef Route new_route(Endpoint endpoint, Offer offer, char* memory, owner, bint i
     route.c.stride, route.c.capacity = offer.stride, offer.stride - sizeof(mpj_header)
     if endpoint.mpi:
         route.c.mpi, route.c.rank, route.c.tag = endpoint.mpi, endpoint.mpi_rank, offer.place
-        route.c.requests = <mpj_requests*>PyMem_Calloc(offer.slots + 1, sizeof(mpj_requests))
+        route.c.requests = <mpj_request*>PyMem_Calloc(offer.slots + 1, sizeof(mpj_request))
         if not route.c.requests:
             raise MemoryError()
     return route
@@ -182,7 +180,7 @@ cdef bint release_if_unused(RouteAccount account, Route route) except -1:
         route.is_released = checked(route, mpj_mpi_cancel(&route.c)) == MPJ_DONE
     if route.is_released:
         account.nbytes[route.c.mpi != NULL] -= route.nbytes
-        route.memory = route.keeps = None
+        route.memory = None
     return route.is_released
 
 

@@ -9,8 +9,6 @@
 cdef double SPIN_WITH_GIL = 2e-6
 # When nothing has moved for so many more, it waits in the engine.
 cdef double SPIN = 20e-6, OFF_NODE_SPIN = 100e-6
-# A run that has failed waits at most so long for MPI to finish with the program's memory.
-cdef double BULK_PATIENCE = 10
 
 cdef enum:
     HOST_TURNS = 64  # then the engine handles signals
@@ -210,26 +208,9 @@ cdef class Run(Task):
         return 0
 
     cdef int withdraw(self) except -1:
-        """Stop for good, so that nothing reads or writes the program's memory any more.
-
-        MPI cannot be stopped, so the routes keep that memory, and this waits a while for their messages.
-        """
-        cdef Channel channel
-        cdef double start = now()
+        """Stop for good, so that nothing reads or writes the program's memory any more."""
         wait_for_holder(self.queue)
-        leave_queue(self)
-        lent = [] if self.schedule is None or self.done else [
-            channel for channel in self.schedule.channels if is_lent(self, channel)
-        ]
-        for channel in lent:
-            for route in filter(None, (channel.out, channel.incoming)):
-                (<Route>route).keeps = self.memory_in_use()
-        for channel in lent:
-            while is_lent(self, channel) and not has_given_up(channel) and now() - start < BULK_PATIENCE:
-                progress_step(self.context.engine, self, True, False)
-                with nogil:
-                    sched_yield()
-        return 0
+        return leave_queue(self)
 
     cdef bint run_locally(self, Schedule schedule, const mpj_operand* operands) except -1:
         """Run steps that need no channel. Return False if a sum of integers has wrapped."""
@@ -247,9 +228,6 @@ cdef class Run(Task):
     cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL:
         """Return the operand for a message that `step` has not expected. It has the message's size."""
         raise NotImplementedError
-
-    cdef object memory_in_use(self):
-        """Return what owns the memory that a collective may have lent to MPI."""
 
     cdef int on_schedule_end(self) except -1:
         return self.end(None)
@@ -307,28 +285,6 @@ cdef int leave_queue(Run run) except -1:
         if not tasks:
             list_remove(run.queue)
     return 0
-
-
-cdef bint is_lent(Run run, Channel channel) except -1:
-    """Tell whether MPI is reading or writing the program's memory for `channel`."""
-    cdef mpj_route* out = channel.c.out
-    if run.c.is_collective and out and out.mpi and channel.c.sends.issued != channel.c.sends.serving:
-        if mpj_mpi_test_sends(out, out.count) == MPJ_BLOCKED:
-            return True
-    return is_receiving_bulk(channel)
-
-
-cdef inline bint is_receiving_bulk(Channel channel) noexcept:
-    cdef mpj_route* route = channel.c.incoming
-    return route != NULL and route.bulk != NULL and mpj_mpi_receive_bulk(route, NULL) == MPJ_BLOCKED
-
-
-cdef bint has_given_up(Channel channel) except -1:
-    """Tell whether it no longer matters what MPI reads, since the peer's own call has failed."""
-    cdef int peer = channel.c.peer
-    return not is_receiving_bulk(channel) and (
-        peer in channel.context.broken_ranks or peer in channel.context.departed
-    )
 
 
 cdef bint poll(Run run, bint is_patient) except -1:

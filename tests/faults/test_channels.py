@@ -301,7 +301,7 @@ def test_a_request_can_be_shown_while_the_progress_thread_decodes_its_result(suc
     assert succeeds(2, source)
 
 
-def test_a_root_may_drop_its_array_after_an_error_though_mpi_has_not_sent_it(succeeds):
+def test_a_root_may_drop_its_array_after_an_error_in_a_long_bcast(succeeds):
     source = """
     inner, u = comm.dup(), np.ones(1 << 23)
     for _ in range(2):

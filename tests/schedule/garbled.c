@@ -102,7 +102,6 @@ static const struct {
     CASE(MESSAGE, MPJ_GARBLED, PACKET(MPJ_FIRST, 64, UINT64_MAX, 1)),
     CASE(MESSAGE, MPJ_GARBLED, PACKET(MPJ_FIRST, 40, 64, 1), PACKET(0, 25, 65, 1)),
     CASE(MESSAGE, MPJ_GARBLED, PACKET(0, 64, 64, 1)),
-    CASE(MESSAGE, MPJ_GARBLED, PACKET(MPJ_FIRST | MPJ_BULK, 64, 64, 1)),
     CASE(MESSAGE, MPJ_GARBLED, {{.size = 64, .run = RUN + 1, .flags = MPJ_FIRST, .digest = DIGEST, .total = 64}}),
     CASE(MESSAGE, MPJ_GARBLED, {{.size = 64, .run = RUN, .flags = MPJ_FIRST, .digest = 1, .total = 64}}),
 

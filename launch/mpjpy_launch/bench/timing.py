@@ -1,6 +1,7 @@
 """Checks and times the methods of a trial."""
 
 import math
+import os
 import statistics
 import time
 import tracemalloc
@@ -10,6 +11,7 @@ from functools import partial
 
 from mpi4py import MPI
 
+from mpjpy.comm import engine_and_members
 from mpjpy_launch.bench.trials import OURS, Method, Pair, Trial
 from mpjpy_system import take_resident_peak
 
@@ -54,13 +56,25 @@ def thread_level() -> str:
     return {getattr(MPI, f"THREAD_{name.upper()}"): name for name in names}[MPI.Query_thread()]
 
 
+def _barrier(pair: Pair) -> None:
+    """Where ranks share cores, MPICH's own wait would keep one from a rank that is still timed."""
+    if not engine_and_members(pair.comm)[0].oversubscribed:
+        pair.mpi.Barrier()
+        return
+    request = pair.mpi.Ibarrier()
+    while not request.Test():
+        os.sched_yield()
+
+
 def _in_a_loop(pair: Pair, method: Method, count: int) -> float:
-    pair.mpi.Barrier()
+    _barrier(pair)
     # The method before this one has left its own memory in the caches.
     method.repeat(1)
     start = time.perf_counter()
     method.repeat(count)
-    return time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    _barrier(pair)
+    return seconds
 
 
 def _on_fresh_data(pair: Pair, method: Method, count: int) -> float:
@@ -70,10 +84,11 @@ def _on_fresh_data(pair: Pair, method: Method, count: int) -> float:
         for array, index in method.sources:
             array[index] = 1 + number % 100
         # Without the barrier, one rank's call would include its wait for another's rewriting.
-        pair.mpi.Barrier()
+        _barrier(pair)
         start = time.perf_counter()
         method.repeat(1)
         seconds.append(time.perf_counter() - start)
+    _barrier(pair)
     # A sender may return before its data has arrived, so the slowest rank counts.
     return float(max(pair.mpi.allgather(sum(seconds[1:]))))
 
