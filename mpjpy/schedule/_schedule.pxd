@@ -10,7 +10,7 @@ from mpjpy.schedule.executor cimport (
 )
 
 cdef enum:
-    LONG_RUN = 2048  # bytes; shorter runs are packed through a bounce buffer
+    LONG_RUN = 8192  # bytes; shorter runs are packed through a bounce buffer
     LONG_SCHEDULE = 1 << 16  # from so many bytes on, a run releases the GIL at once
 
 

@@ -4,8 +4,8 @@
 
 enum {
     /* A message is cut into about so many packets, so that the reader starts before the writer ends. */
-    PACKETS = 8,
-    SMALLEST_PACKET = 1 << 14,
+    PACKETS = 4,
+    SMALLEST_PACKET = 1 << 15,
     LARGEST_PACKET = 1 << 18,
     STREAMING_BYTES = 1 << 19, /* a route of this size keeps both ends of any message busy */
     SMALLEST_BOUNCE = 2048,
