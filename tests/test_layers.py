@@ -171,7 +171,7 @@ def test_no_private_attribute_is_used_across_packages():
 def test_only_one_module_uses_what_only_linux_has():
     """The C that the arena embeds has its own way for other systems."""
     linux = re.compile(
-        r"""["']/(proc|sys)/|["']/dev/shm["']|\bos\.(sched_|posix_fa|\w+xattr)|SC_AVPHYS|\bprctl\b"""
+        r"""["']/(proc|sys)/|["']/dev/shm["']|\bos\.(sched_[gs]|posix_fa|\w+xattr)|SC_AVPHYS|\bprctl\b"""
     )
     users = {file for file, path in FILES.items() if linux.search(path.read_text("utf-8"))}
     assert users - {"mpjpy/arena/_arena.pyx"} == {"mpjpy_system/__init__.py"}

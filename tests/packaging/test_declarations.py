@@ -49,4 +49,5 @@ def test_the_build_keeps_the_optimisation_and_debugging_of_cflags(monkeypatch, g
     monkeypatch.setenv("CFLAGS", given)
     monkeypatch.delenv("MPJPY_SANITIZE", raising=False)
     extension = runpy.run_path(str(ROOT / "setup.py"))["extension"]
-    assert extension(Path("mpjpy/kernels/_kernels.pyx"), ".").extra_compile_args == added
+    flags = extension(Path("mpjpy/kernels/_kernels.pyx"), ".").extra_compile_args
+    assert flags == ["-fvisibility=hidden", *added]
