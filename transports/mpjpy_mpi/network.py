@@ -110,9 +110,9 @@ class Network:
         """Receive what direct routes bring to a rank that has left. Tell whether that is done."""
         status = MPI.Status()
         for rank in self.transport.ranks_off_node:
-            while self.route_comm.Iprobe(rank, MPI.ANY_TAG, status):
-                memory = bytearray(status.Get_count(MPI.BYTE))
-                self._dropping.append(self.route_comm.Irecv(memory, rank, status.tag))
+            # On MPICH over UCX, an Irecv after a plain probe with a wildcard never completed.
+            while message := self.route_comm.Improbe(rank, MPI.ANY_TAG, status):
+                self._dropping.append(message.Irecv(bytearray(status.Get_count(MPI.BYTE))))
         self._dropping = [request for request in self._dropping if not request.Test()]
         return not self._dropping
 
