@@ -71,7 +71,7 @@ static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channe
 }
 
 /* Most messages are short, and find a free slot. Nothing has to be decided for them. */
-static inline mpj_result send_short(mpj_run *run, mpj_channel *channel, const mpj_operand *source) {
+static inline mpj_result send_in_one_slot(mpj_run *run, mpj_channel *channel, const mpj_operand *source) {
     mpj_position position = {source->parts, 0};
     mpj_pack_stream(&position, run->bases, channel->out->slot + sizeof(mpj_header), source->size);
     write_header(run, channel->out->slot, MPJ_FIRST, source->digest, source->size);
@@ -85,7 +85,7 @@ static inline mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *
         const mpj_operand *source = at->operand = &run->operands[step->source];
         if (source->size < SMALLEST_BOUNCE && has_room(channel, source->size) &&
             !must_describe(channel, source))
-            return send_short(run, channel, source);
+            return send_in_one_slot(run, channel, source);
         at->position = (mpj_position){at->operand->parts, 0}, at->moved = 0;
     }
     const uint64_t total = at->operand->size;

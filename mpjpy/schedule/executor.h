@@ -73,7 +73,7 @@ typedef enum {
 typedef struct {
     const mpj_operand *operand; /* NULL until the step has a message */
     mpj_position position;
-    uint64_t moved, total;
+    uint64_t moved;
     uint32_t ticket;
     uint32_t left_over; /* 0, or so many runs ago the peer sent a message that no step took */
     bool was_skipped;   /* the peer has sent nothing in this run, and has gone on to a later one */

@@ -144,5 +144,5 @@ def _route_streams(
 def _is_in_background() -> bool:
     try:
         return os.tcgetpgrp(0) != os.getpgrp()
-    except OSError:  # the input is not this session's terminal
+    except OSError:  # the input is not the controlling terminal
         return False
