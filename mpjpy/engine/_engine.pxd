@@ -5,7 +5,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from mpjpy.arena._arena cimport Block
 from mpjpy.codec._codec cimport Incoming, Outgoing
-from mpjpy.kernels._kernels cimport Cursor
+from mpjpy.kernels._kernels cimport Cursor, StoreChoice
 
 cdef extern from "mpjpy/engine/platform.h" nogil:
     ctypedef struct EventCount "mpj_eventcount":
@@ -152,6 +152,7 @@ cdef class Endpoint(ListNode):
     cdef const mpj_mpi* mpi
     cdef int mpi_rank, tags_left
     cdef size_t fragment_bytes
+    cdef StoreChoice eager_stores, fifo_stores
 
     cdef bint is_congested(self, size_t size) noexcept
     cdef char* reserve(self, size_t size, bint control) except NULL
@@ -189,6 +190,7 @@ cdef void set_initial_credits(Endpoint endpoint, Py_ssize_t ranks) noexcept
 # fifo.pxi and local_transport.pxi
 
 cdef class Fifo(Transfer):
+    cdef Endpoint endpoint
     cdef Block counter_memory, data_memory
     cdef char* counters
     cdef char* data
@@ -203,12 +205,11 @@ cdef class FifoWriter(Fifo):
 
 
 cdef class FifoReader(Fifo):
-    cdef Endpoint endpoint
     cdef bint allow_zero_copy
 
 
 cdef uint64_t fifo_capacity(Cursor cursor, SendMode mode) noexcept
-cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data)
+cdef FifoWriter fifo_writer(Endpoint endpoint, Cursor cursor, Block counters, Block data)
 
 
 cdef class LocalTransport(Transport):

@@ -15,7 +15,7 @@ cdef enum:
     HAS_SUCCESSOR = 4
     SUCCESSOR = 8
     READ_COUNTER = 128
-    SMALLEST_PIECE = 1 << 14
+    SMALLEST_PIECE = 1 << 13
     LARGEST_PIECE = 1 << 16
 
 
@@ -77,7 +77,7 @@ cdef class FifoWriter(Fifo):
                 size = next_piece(self, room)
                 if not size:
                     break
-            self.cursor.pack_for_other_core(self.data + self.position, size)
+            self.cursor.pack_for_other_core(self.data + self.position, size, &self.endpoint.fifo_stores)
             publish(self, self.counters + WRITE_COUNTER, size)
             total += size
             room -= size
@@ -88,9 +88,9 @@ cdef class FifoWriter(Fifo):
         return self.done and acquire(self.counters + READ_COUNTER) == self.moved
 
 
-cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data):
+cdef FifoWriter fifo_writer(Endpoint endpoint, Cursor cursor, Block counters, Block data):
     cdef FifoWriter fifo = FifoWriter.__new__(FifoWriter)
-    fifo.counter_memory, fifo.data_memory = counters, data
+    fifo.endpoint, fifo.counter_memory, fifo.data_memory = endpoint, counters, data
     fifo.attach(cursor, counters.data, data.data, data.size)
     release(fifo.counters + WRITE_COUNTER, 0)
     release(fifo.counters + HAS_SUCCESSOR, 0)
@@ -100,7 +100,7 @@ cdef FifoWriter fifo_writer(Cursor cursor, Block counters, Block data):
 
 @cython.final
 cdef class FifoReader(Fifo):
-    """The receiver's end of a FIFO. `endpoint` and `allow_zero_copy` are for receiving its successor."""
+    """The receiver's end of a FIFO. `allow_zero_copy` is for receiving its successor."""
 
     cdef bint advance(self) except -1:
         cdef size_t size, available, total = 0

@@ -93,7 +93,7 @@ cdef class LocalEndpoint(Endpoint):
         cdef uint64_t capacity = fifo_capacity(cursor, mode)
         if self.origin is self.target and is_pipelined(mode) and not cursor.grain:
             capacity = min(capacity, SELF_FIFO_BYTES)
-        transfer.fifo = fifo_writer(cursor, arena.take(COUNTER_BYTES), arena.take(capacity))
+        transfer.fifo = fifo_writer(self, cursor, arena.take(COUNTER_BYTES), arena.take(capacity))
         self.last_key += 1
         transfer.endpoint, transfer.cursor, transfer.key = self, cursor, self.last_key
         transfer.descriptor.words[0] = self.last_key

@@ -8,6 +8,8 @@
 
 #include <pthread.h>
 
+#include "mpjpy/kernels/clock.h"
+
 /* Conversions between this processor's byte order and little-endian. */
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
 #define mpj_le16(x) __builtin_bswap16(x)
@@ -29,12 +31,6 @@ static inline void mpj_release(char *word, uint32_t value) {
 }
 
 static inline void mpj_fence(void) { atomic_thread_fence(memory_order_seq_cst); }
-
-static inline double mpj_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 /* An eventcount: a thread reads the count, checks its condition, and then sleeps
    until the count changes. Unlike Python's events, it allocates nothing and needs no GIL. */

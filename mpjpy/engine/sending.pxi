@@ -81,7 +81,7 @@ cdef inline bint is_eager(Endpoint endpoint, Outgoing frame, bint lacks_credit) 
 cdef inline int send_eager(Engine engine, Send send, MessageHeader header, Outgoing frame) except -1:
     cdef char* room = send.endpoint.reserve(HEADER_BYTES + send.nbytes, False)
     write_header(room, header)
-    frame.pack_for_other_core(room + HEADER_BYTES, send.nbytes)
+    frame.pack_for_other_core(room + HEADER_BYTES, send.nbytes, &send.endpoint.eager_stores)
     return start_transfer_for(engine, send, commit_message(engine, send))
 
 

@@ -26,6 +26,10 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
         uint64_t nbytes
         uint64_t grain  # a transpose is fastest in steps of this many bytes; 0 for other layouts
 
+cdef extern from "mpjpy/kernels/shared_writes.h" nogil:
+    ctypedef struct StoreChoice "mpj_store_choice":
+        bint is_non_temporal
+
 cdef extern from "mpjpy/kernels/combine.h" nogil:
     ctypedef enum Op "mpj_op":
         SUM "MPJ_SUM", PROD "MPJ_PROD", MIN "MPJ_MIN", MAX "MPJ_MAX"
@@ -128,7 +132,7 @@ cdef class Cursor:
     cdef int add_memory(self, object owner, char* data, size_t size) except -1
     cdef int replace_by_copy(self, object owner, char* data) except -1
     cdef int pack_to(self, char* target, size_t count) except -1
-    cdef int pack_for_other_core(self, char* target, size_t count) except -1
+    cdef int pack_for_other_core(self, char* target, size_t count, StoreChoice* choice) except -1
     cdef int unpack_from(self, const char* source, size_t count) except -1
     cdef void skip(self, uint64_t count) noexcept
     cdef char* rest(self) noexcept

@@ -33,6 +33,11 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
     void mpj_unpack(const mpj_layout*, ptrdiff_t shift, const char* source, uint64_t start, size_t count)
     bint mpj_use_simd(bint wanted)
 
+cdef extern from "mpjpy/kernels/shared_writes.h":
+    enum: MPJ_LONG_WRITE
+    ctypedef const char* (*mpj_take_bytes)(void* stream, char* room, size_t* count) noexcept
+    void mpj_pack_for_other_core(StoreChoice*, mpj_take_bytes, void* stream, char* target, size_t count)
+
 cdef extern from "mpjpy/kernels/combine.h" nogil:
     void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
     const mpj_kernels MPJ_KERNELS

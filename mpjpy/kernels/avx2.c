@@ -107,6 +107,32 @@ OUTLINE void copy_long_runs(const mpj_plane *plane) {
     })
 }
 
+static TARGET void copy_bytes(char *to, const char *from, size_t count, bool non_temporal) {
+    enum { LINE = MPJ_CACHE_LINE, AHEAD = 32 * LINE };
+    const size_t head = mpj_least(count, -(uintptr_t)to % LINE);
+    size_t i = head;
+    memcpy(to, from, head);
+    for (; non_temporal && i + LINE <= count; i += LINE) {
+        _mm256_stream_si256((__m256i *)(to + i), load(from + i));
+        _mm256_stream_si256((__m256i *)(to + i + 32), load(from + i + 32));
+    }
+    for (; i + LINE <= count; i += LINE) {
+        if (i + AHEAD < count) __builtin_prefetch(from + i + AHEAD), __builtin_prefetch(to + i + AHEAD, 1);
+        store(to + i, load(from + i));
+        store(to + i + 32, load(from + i + 32));
+    }
+    memcpy(to + i, from + i, count - i);
+}
+
+OUTLINE void copy_plain_runs(const mpj_plane *plane) {
+    const mpj_axis rows = plane->rows, columns = plane->columns;
+    char *const base = plane->memory, *const packed = plane->stream;
+    EACH_ROW(for (size_t i = 0; i < columns.extent; i++, stream += columns.step) {
+        char *run = memory + mpj_offset(&columns, i);
+        copy_bytes(plane->unpack ? run : stream, plane->unpack ? stream : run, plane->width, plane->non_temporal);
+    })
+}
+
 /* From this width on, memcpy takes evenly spaced runs from memory faster than a prefetching loop. */
 enum { MEDIUM_RUN = 512 };
 
@@ -117,7 +143,7 @@ static TARGET void copy(const mpj_plane *plane) {
     else if (columns->stride == -(ptrdiff_t)width && columns->step == width && !columns->indexes &&
              divides_a_lane(width) && columns->extent * width >= 32)
         copy_reversed(plane);
-    else if (width >= MPJ_LONG_RUN && plane->unit == 1 && !plane->non_temporal) copy_long(plane);
+    else if (width >= MPJ_LONG_RUN && plane->unit == 1) copy_plain_runs(plane);
     else if (width >= MPJ_LONG_RUN) copy_long_runs(plane);
     else if (plane->unit == 1 && width >= MEDIUM_RUN && plane->uncached && !columns->indexes)
         copy_long(plane);
@@ -201,5 +227,5 @@ static TARGET bool transpose(const mpj_plane *plane) {
 
 static TARGET void flush(void) { _mm_sfence(); }
 
-const mpj_loops mpj_avx2_loops = {copy, transpose, flush};
+const mpj_loops mpj_avx2_loops = {copy, transpose, copy_bytes, flush};
 #endif

@@ -2,7 +2,7 @@
 #ifndef MPJ_COMBINE_H
 #define MPJ_COMBINE_H
 
-#include "layout.h"
+#include "shared_writes.h"
 
 /* The last two are for integers: a sum that reports wrapping, and the difference that undoes it. */
 typedef enum {
@@ -41,10 +41,14 @@ typedef struct {
     __typeof__(mpj_pack) *pack;
     __typeof__(mpj_unpack) *unpack;
     __typeof__(mpj_copy) *copy;
+    __typeof__(mpj_copy_bytes) *copy_bytes;
+    __typeof__(mpj_pack_for_other_core) *pack_for_other_core;
     __typeof__(mpj_combine) *combine;
     __typeof__(mpj_combine_into) *combine_into;
 } mpj_kernels;
 
-#define MPJ_KERNELS ((mpj_kernels){mpj_pack, mpj_unpack, mpj_copy, mpj_combine, mpj_combine_into})
+#define MPJ_KERNELS                                                                                   \
+    ((mpj_kernels){mpj_pack, mpj_unpack, mpj_copy, mpj_copy_bytes, mpj_pack_for_other_core, mpj_combine, \
+                   mpj_combine_into})
 
 #endif

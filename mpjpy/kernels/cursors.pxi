@@ -4,8 +4,6 @@
 
 cdef enum:
     BOUNCE_BYTES = 16384
-    LEAST_BOUNCED = 2048  # fewer bytes are not worth a second copy
-    LONG_RUN = 16384
 
 cdef Element BYTE = Element([(0, 1, 1)])
 
@@ -128,31 +126,11 @@ cdef class Cursor:
             count -= step
         return 0
 
-    cdef int pack_for_other_core(self, char* target, size_t count) except -1:
-        """Like `pack_to`, for a target that another core has read last and will read next.
-
-        A short store must first fetch its cache line from that core, and a long memcpy need not. So
-        short runs are packed into a bounce buffer first. Between cores that share no cache this is
-        about twice as fast, and between others it costs next to nothing.
-        """
-        cdef char buffer[BOUNCE_BYTES + 64]
-        cdef char* bounce
-        cdef size_t step
-        cdef Part* part
-        if self.grain or count < LEAST_BOUNCED:
+    cdef int pack_for_other_core(self, char* target, size_t count, StoreChoice* choice) except -1:
+        """Like `pack_to`, by the method of shared_writes.h. A transpose is fast only in whole tiles."""
+        if self.grain or not MPJ_LONG_WRITE <= count <= self.remaining:
             return self.pack_to(target, count)
-        while count:
-            part = &self.parts[self.index]
-            if has_long_runs(part):
-                step = min(<uint64_t>count, part.size - self.offset)
-                self.pack_to(target, step)
-            else:
-                step = min(count, <size_t>BOUNCE_BYTES)
-                bounce = buffer + (<uintptr_t>target - <uintptr_t>buffer) % 64  # aligned like the target
-                self.pack_to(bounce, step)
-                memcpy(target, bounce, step)
-            target += step
-            count -= step
+        mpj_pack_for_other_core(choice, take_bytes, <void*>self, target, count)
         return 0
 
     cdef int unpack_from(self, const char* source, size_t count) except -1:
@@ -237,11 +215,16 @@ cdef int copy_between(Cursor source, Cursor target) except -1:
     return 0
 
 
-cdef inline bint has_long_runs(Part* part) noexcept:
-    if contiguous_bytes(part):
-        return part.size >= LEAST_BOUNCED
-    cdef mpj_element* item = &(<Layout>part.holder).c.item
-    return item.count == 1 and item.nbytes >= LONG_RUN
+cdef const char* take_bytes(void* stream, char* room, size_t* count) noexcept:
+    cdef Cursor cursor = <Cursor>stream
+    cdef Part* part = &cursor.parts[cursor.index]
+    cdef const char* start = contiguous_bytes(part)
+    if not start or part.size - cursor.offset < MPJ_LONG_WRITE:
+        cursor.pack_to(room, count[0])
+        return room
+    start, count[0] = start + cursor.offset, min(<uint64_t>count[0], part.size - cursor.offset)
+    advance(cursor, count[0])
+    return start
 
 
 cdef inline const char* contiguous_bytes(Part* part) noexcept:

@@ -67,6 +67,9 @@ static inline char *mpj_shifted(char *address, ptrdiff_t shift) {
     return (char *)((uintptr_t)address + (uintptr_t)shift);
 }
 
+/* Like memcpy, but faster for long runs that another core has written or will read. */
+void mpj_copy_bytes(char *to, const char *from, size_t count);
+
 /* Copies one stream onto the other with no buffer between. Returns false, with nothing done,
    unless their loops are alike. The two must share no byte. */
 bool mpj_copy(const mpj_layout *target, ptrdiff_t target_shift, const mpj_layout *source,

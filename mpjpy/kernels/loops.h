@@ -35,10 +35,12 @@ typedef struct {
     /* Copies a plane whose rows are neighbours in memory, in any order. Returns false, with
        nothing done, if it has no loop for the plane. May be NULL. */
     bool (*transpose)(const mpj_plane *plane);
+    /* Copies any number of bytes, to or from memory that another core uses. */
+    void (*copy_bytes)(char *to, const char *from, size_t count, bool non_temporal);
     /* Orders the stores that bypassed the cache before all later ones. NULL if none ever do. */
     void (*flush)(void);
 } mpj_loops;
 
-extern const mpj_loops mpj_portable_loops, mpj_avx2_loops;
+extern const mpj_loops mpj_portable_loops, mpj_avx2_loops, *mpj_chosen_loops;
 
 #endif

@@ -72,4 +72,9 @@ static void copy(const mpj_plane *plane) {
     }
 }
 
-const mpj_loops mpj_portable_loops = {copy, NULL, NULL};
+static void copy_bytes(char *to, const char *from, size_t count, bool non_temporal) {
+    (void)non_temporal;
+    memcpy(to, from, count);
+}
+
+const mpj_loops mpj_portable_loops = {copy, NULL, copy_bytes, NULL};

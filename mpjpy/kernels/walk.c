@@ -9,16 +9,16 @@ enum { TILE_ROWS = 64, TILE_COLUMNS = 16, SHORT_LOOP = 8, LIKELY_UNCACHED = 512 
 /* An array of this size does not stay in the cache, so non-temporal stores unpack it faster. */
 enum { NON_TEMPORAL = 32 << 20 };
 
-static const mpj_loops *loops = &mpj_portable_loops;
+const mpj_loops *mpj_chosen_loops = &mpj_portable_loops;
 static const mpj_axis ONCE = {1, 0, NULL, 0};
 
 bool mpj_use_simd(bool wanted) {
-    loops = &mpj_portable_loops;
+    mpj_chosen_loops = &mpj_portable_loops;
 #ifdef MPJ_HAVE_AVX2
-    if (wanted && __builtin_cpu_supports("avx2")) loops = &mpj_avx2_loops;
+    if (wanted && __builtin_cpu_supports("avx2")) mpj_chosen_loops = &mpj_avx2_loops;
 #endif
     (void)wanted;
-    return loops != &mpj_portable_loops;
+    return mpj_chosen_loops != &mpj_portable_loops;
 }
 
 typedef struct {
@@ -61,7 +61,7 @@ static void copy_pieces(const walk *w, mpj_plane *plane) {
         plane->memory = memory + piece->offset;
         plane->width = piece->length;
         plane->unit = piece->unit;
-        loops->copy(plane);
+        mpj_chosen_loops->copy(plane);
         plane->stream += piece->length;
     }
 }
@@ -82,7 +82,7 @@ static void copy_plane(const walk *w, const mpj_axis *rows, const mpj_axis *colu
     const mpj_element *item = &w->layout->item;
     mpj_plane plane = plane_of(w, rows, columns, memory, stream);
     if (item->count == 1) {
-        loops->copy(&plane);
+        mpj_chosen_loops->copy(&plane);
         return;
     }
     size_t block =
@@ -100,7 +100,7 @@ static void copy_tiles(const walk *w, const mpj_axis *rows, int depth, char *mem
     }
     const mpj_element *item = &w->layout->item;
     mpj_plane plane = plane_of(w, rows, axis, memory, stream);
-    if (item->count == 1 && loops->transpose && loops->transpose(&plane)) return;
+    if (item->count == 1 && mpj_chosen_loops->transpose && mpj_chosen_loops->transpose(&plane)) return;
     /* The inner loop writes neighbouring bytes, unless that would make it too short. */
     if (w->unpack ? rows->extent >= SHORT_LOOP : axis->extent < SHORT_LOOP) {
         plane.rows = *axis;
@@ -146,7 +146,7 @@ static void copy_part_of_run(const walk *w, size_t unit, char *memory, char *str
             done = unit > 1 ? count - count % unit : count;
             mpj_plane run = {memory + start, stream, ONCE, ONCE, done, unit,
                              w->unpack, false, w->unpack && w->layout->nbytes >= NON_TEMPORAL};
-            loops->copy(&run);
+            mpj_chosen_loops->copy(&run);
         }
         stream += done, start += done, count -= done;
     }
@@ -207,7 +207,11 @@ void mpj_unpack(const mpj_layout *layout, ptrdiff_t shift, const char *source, u
     if (!count) return;
     if (layout->contiguous && count < MPJ_LONG_RUN) memmove(base + start, source, count);
     else copy_range(&(walk){layout, true, layout->disjoint}, 0, base, (char *)source, start, count);
-    if (layout->nbytes >= NON_TEMPORAL && loops->flush) loops->flush();
+    if (layout->nbytes >= NON_TEMPORAL && mpj_chosen_loops->flush) mpj_chosen_loops->flush();
+}
+
+void mpj_copy_bytes(char *to, const char *from, size_t count) {
+    mpj_chosen_loops->copy_bytes(to, from, count, false);
 }
 
 static bool is_plain_copy(const mpj_layout *layout) {

@@ -10,7 +10,6 @@ from mpjpy.schedule.executor cimport (
 )
 
 cdef enum:
-    LONG_RUN = 8192  # bytes; shorter runs are packed through a bounce buffer
     LONG_SCHEDULE = 1 << 16  # from so many bytes on, a run releases the GIL at once
 
 
@@ -30,7 +29,7 @@ cdef inline void set_bytes(mpj_operand* operand, const char* data, uint64_t size
     """Make `operand` stand for contiguous memory."""
     operand.only = mpj_part(NULL, <uintptr_t>data, size, 0, 0, False)
     operand.parts, operand.size, operand.binding = &operand.only, size, MPJ_BOUND
-    operand.digest = operand.grain = operand.has_short_runs = 0
+    operand.digest = operand.grain = 0
     operand.description, operand.alternative = NULL, NULL
 
 
@@ -39,11 +38,6 @@ cdef inline void set_layout(mpj_operand* operand, Layout layout) noexcept:
     set_bytes(operand, layout.contiguous, layout.nbytes)
     if not layout.contiguous:
         operand.only.layout, operand.grain = &layout.c, layout.grain
-        operand.has_short_runs = has_short_runs(layout)
-
-
-cdef inline bint has_short_runs(Layout layout) noexcept:
-    return not layout.grain and (layout.c.item.count > 1 or layout.c.item.nbytes < LONG_RUN)
 
 
 cdef class Route(Transfer):

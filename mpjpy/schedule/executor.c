@@ -8,7 +8,6 @@ enum {
     SMALLEST_PACKET = 1 << 15,
     LARGEST_PACKET = 1 << 18,
     STREAMING_BYTES = 1 << 19, /* a route of this size keeps both ends of any message busy */
-    SMALLEST_BOUNCE = 2048,
     SPINS_PER_CLOCK = 64,
 };
 
@@ -55,8 +54,8 @@ static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channe
         memcpy(data + 8, source->description, source->description_size);
     }
     mpj_position position = at->position;
-    if (size >= SMALLEST_BOUNCE && source->has_short_runs && channel->out)
-        mpj_pack_for_other_core(&position, run->bases, data + head, size);
+    if (size >= MPJ_LONG_WRITE && !source->grain && channel->out)
+        mpj_pack_into_slot(&position, run->bases, data + head, size, &channel->out->stores);
     else
         mpj_pack_stream(&position, run->bases, data + head, size);
     const unsigned flags = is_first * MPJ_FIRST | describes * MPJ_DESCRIBED;
@@ -83,7 +82,7 @@ static inline mpj_result send(mpj_run *run, const mpj_step *step, mpj_progress *
     mpj_channel *channel = step->channel;
     if (at->phase == MPJ_WAITING) {
         const mpj_operand *source = at->operand = &run->operands[step->source];
-        if (source->size < SMALLEST_BOUNCE && has_room(channel, source->size) &&
+        if (source->size < MPJ_LONG_WRITE && has_room(channel, source->size) &&
             !must_describe(channel, source))
             return send_in_one_slot(run, channel, source);
         at->position = (mpj_position){at->operand->parts, 0}, at->moved = 0;

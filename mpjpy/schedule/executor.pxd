@@ -21,7 +21,6 @@ cdef extern from "mpjpy/schedule/operands.h" nogil:
         const char* description
         size_t description_size
         mpj_binding binding
-        bint has_short_runs
         mpj_part only
 
 cdef extern from "mpjpy/schedule/routes.h" nogil:

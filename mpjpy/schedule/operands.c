@@ -6,14 +6,26 @@ enum { BOUNCE_BYTES = 16384 };
 
 mpj_kernels mpj_loops_in_use;
 
-/* A short store must first fetch its cache line from the other core, and a long memcpy need not. */
-void mpj_pack_for_other_core(mpj_position *at, const uintptr_t *bases, char *target, size_t count) {
-    _Alignas(64) char bounce[BOUNCE_BYTES];
-    for (size_t size; count; target += size, count -= size) {
-        size = mpj_smaller(count, BOUNCE_BYTES);
-        mpj_pack_stream(at, bases, bounce, size);
-        memcpy(target, bounce, size);
+typedef struct {
+    mpj_position *at;
+    const uintptr_t *bases;
+} stream;
+
+static const char *take_bytes(void *pointer, char *room, size_t *count) {
+    const stream *self = pointer;
+    const uint64_t left = self->at->part->size - self->at->offset;
+    if (self->at->part->layout || left < MPJ_LONG_WRITE) {
+        mpj_pack_stream(self->at, self->bases, room, *count);
+        return room;
     }
+    const char *start = mpj_address(self->at->part, self->bases) + self->at->offset;
+    mpj_skip(self->at, *count = mpj_smaller(*count, left));
+    return start;
+}
+
+void mpj_pack_into_slot(mpj_position *at, const uintptr_t *bases, char *target, size_t count,
+                        mpj_store_choice *choice) {
+    mpj_loops_in_use.pack_for_other_core(choice, take_bytes, &(stream){at, bases}, target, count);
 }
 
 void mpj_copy_operand(const mpj_operand *target, const mpj_operand *source, const uintptr_t *bases) {

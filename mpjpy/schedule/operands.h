@@ -37,7 +37,6 @@ typedef struct mpj_operand {
     size_t description_size;
     uint64_t grain; /* as in layout.h */
     mpj_binding binding;
-    bool has_short_runs;
     mpj_part only; /* room for `parts`, if there is just one */
 } mpj_operand;
 
@@ -56,13 +55,18 @@ static inline void mpj_skip(mpj_position *at, uint64_t count) {
     if ((at->offset += count) == at->part->size) *at = (mpj_position){at->part + 1, 0};
 }
 
+static inline void mpj_move_bytes(char *to, const char *from, size_t count) {
+    if (count < MPJ_LONG_WRITE) memcpy(to, from, count);
+    else mpj_loops_in_use.copy_bytes(to, from, count);
+}
+
 static inline void mpj_pack_stream(mpj_position *at, const uintptr_t *bases, char *target, size_t count) {
     while (count) {
         const mpj_part *part = at->part;
         const size_t size = mpj_smaller(count, part->size - at->offset);
         char *address = mpj_address(part, bases);
         if (part->layout) mpj_loops_in_use.pack(part->layout, (ptrdiff_t)address, target, at->offset, size);
-        else memcpy(target, address + at->offset, size);
+        else mpj_move_bytes(target, address + at->offset, size);
         mpj_skip(at, size);
         target += size, count -= size;
     }
@@ -75,7 +79,7 @@ static inline void mpj_unpack_stream(mpj_position *at, const uintptr_t *bases, c
         const size_t size = mpj_smaller(count, part->size - at->offset);
         char *address = mpj_address(part, bases);
         if (part->layout) mpj_loops_in_use.unpack(part->layout, (ptrdiff_t)address, source, at->offset, size);
-        else if (!part->is_constant) memcpy(address + at->offset, source, size);
+        else if (!part->is_constant) mpj_move_bytes(address + at->offset, source, size);
         mpj_skip(at, size);
         source += size, count -= size;
     }
@@ -88,8 +92,9 @@ static inline char *mpj_contiguous(mpj_position at, const uintptr_t *bases, size
     return mpj_address(part, bases) + at.offset;
 }
 
-/* Like mpj_pack_stream, for short runs and a target that another core has read last. */
-void mpj_pack_for_other_core(mpj_position *at, const uintptr_t *bases, char *target, size_t count);
+/* Like mpj_pack_stream, by the method of shared_writes.h. */
+void mpj_pack_into_slot(mpj_position *at, const uintptr_t *bases, char *target, size_t count,
+                        mpj_store_choice *choice);
 
 /* The two have the same size, and share no memory. */
 void mpj_copy_operand(const mpj_operand *target, const mpj_operand *source, const uintptr_t *bases);

@@ -15,6 +15,7 @@
 
 #include "mpjpy/engine/mpi_calls.h"
 #include "mpjpy/engine/platform.h"
+#include "mpjpy/kernels/shared_writes.h"
 
 typedef enum {
     MPJ_DONE,
@@ -47,7 +48,6 @@ typedef struct {
 
 /* The words before the slots. They lie 128 bytes apart, since processors fetch lines in pairs. */
 enum { MPJ_READ_COUNT = 0, MPJ_READER_LEFT = 4, MPJ_WRITER_LEFT = 128, MPJ_FIRST_SLOT = 256 };
-enum { MPJ_PREFETCHED_BYTES = 1 << 13 };
 
 typedef struct {
     mpj_handle handle;
@@ -62,6 +62,7 @@ typedef struct {
     uint32_t count;    /* the packets that this end has written or read */
     uint32_t finished; /* for the writer: those whose slots are known to be free again */
     uint64_t made_for; /* for the writer: the `need` of mpj_room beyond which it asks for a larger route */
+    mpj_store_choice stores;
 
     /* Only between nodes. The writer has a request for each slot and for the closing packet, and the
        reader for its one slot. */
@@ -108,7 +109,7 @@ static inline mpj_result mpj_publish_slot(mpj_route *route, size_t size) {
     mpj_release(route->slot, route->count + 1);
     mpj_next_slot(route);
     /* The writer mostly waits for its peer now, and meanwhile gets ready for a like packet. */
-    if (mpj_reserve_slot(route) == MPJ_DONE && size <= MPJ_PREFETCHED_BYTES)
+    if (mpj_reserve_slot(route) == MPJ_DONE && size < MPJ_LONG_WRITE)
         for (const char *line = route->slot, *end = line + sizeof(mpj_header) + size; line < end; line += 64)
             mpj_prefetch_for_store(line);
     return MPJ_DONE;

@@ -37,9 +37,6 @@ cdef Stream stream_of(Cursor cursor, bint with_constants):
             parts.offset = <uintptr_t>layout.contiguous
             if not layout.contiguous:
                 parts.layout, stream.c.grain = &layout.c, max(stream.c.grain, layout.grain)
-                stream.c.has_short_runs |= has_short_runs(layout)
-            elif count > 1 and part.size < LONG_RUN:
-                stream.c.has_short_runs = True
         stream.c.size += part.size
         parts += 1
     return stream

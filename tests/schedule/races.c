@@ -60,7 +60,7 @@ static void ring(void) {
         for (int i = 0; i < 2; i++) {
             set_operand(&operands[i], i ? theirs : mine, 8 * count);
             operands[i].digest = 1 + number / 3 % (MPJ_KEPT_DESCRIPTIONS + 1);
-            if (step > 1) operands[i].only.layout = &layout, operands[i].has_short_runs = true;
+            if (step > 1) operands[i].only.layout = &layout;
         }
         operands[0].description = DESCRIPTION, operands[0].description_size = sizeof DESCRIPTION;
         fill(number, count, step);

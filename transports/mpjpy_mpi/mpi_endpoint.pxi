@@ -180,7 +180,7 @@ cdef class MpiEndpoint(Endpoint):
         cdef bint direct = mode in (PIPELINED, REVOCABLE, ZERO_COPY) and payload.rest() != NULL
         cdef Transfer fifo = None
         if self.peer_segment and (not direct or swapped or self.fifo_is_faster(payload.remaining, mode)):
-            fifo = self.state.segments.open_fifo(payload, mode)
+            fifo = self.state.segments.open_fifo(self, payload, mode)
         if fifo is not None:
             self.state.by_fifo += 1
             return fifo

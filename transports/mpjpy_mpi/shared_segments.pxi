@@ -92,7 +92,7 @@ cdef class SharedSegments:
             self.eager_queue_bytes += size
         return block
 
-    cdef FifoWriter open_fifo(self, Cursor payload, SendMode mode):
+    cdef FifoWriter open_fifo(self, Endpoint endpoint, Cursor payload, SendMode mode):
         """Return the writing end of a new FIFO for `payload`, or None if there is no room."""
         cdef uint64_t capacity = fifo_capacity(payload, mode)
         if capacity > <uint64_t>min(self.size, LARGEST_FIFO) and not is_pipelined(mode):
@@ -101,17 +101,17 @@ cdef class SharedSegments:
         # A time step sends the same sizes again, and the allocator takes as long as copying several KiB.
         if oldest is not None and oldest.capacity == capacity and oldest.drained():
             list_remove(<OpenFifo>self.open_fifos.first)
-            return self.open_fifo_in(payload, oldest.counter_memory, oldest.data_memory)
+            return self.open_fifo_in(endpoint, payload, oldest.counter_memory, oldest.data_memory)
         oldest = None
         cdef Block data = self.take(capacity)
         if data is None and is_pipelined(mode) and capacity > FIFO_BYTES // 16:
             data = self.take(FIFO_BYTES // 16)
         cdef Block counters = None if data is None else self.take(COUNTER_BYTES)
-        return None if counters is None else self.open_fifo_in(payload, counters, data)
+        return None if counters is None else self.open_fifo_in(endpoint, payload, counters, data)
 
-    cdef FifoWriter open_fifo_in(self, Cursor payload, Block counters, Block data):
+    cdef FifoWriter open_fifo_in(self, Endpoint endpoint, Cursor payload, Block counters, Block data):
         cdef OpenFifo entry = OpenFifo.__new__(OpenFifo)
-        cdef FifoWriter fifo = fifo_writer(payload, counters, data)
+        cdef FifoWriter fifo = fifo_writer(endpoint, payload, counters, data)
         fifo.descriptor.words[0] = 1 + counters.offset
         fifo.descriptor.words[1], fifo.descriptor.words[2] = data.offset, data.size
         entry.fifo = fifo
