@@ -15,7 +15,7 @@ cdef class Call
 
 
 cdef class Collectives(RunQueue):
-    cdef object nodes, topology, next_hops
+    cdef object nodes, topology, next_hops, private, find_contest
     cdef Schedule handshake
     cdef dict schedules
     cdef size_t inline_limit
@@ -44,7 +44,7 @@ cdef class Call(Run):
     cdef str more
 
     # What follows the schedule that is under way.
-    cdef Continuation then
+    cdef Continuation then, otherwise
     cdef object coroutine, explainer, result
 
     # The arguments, and the data of the handshake.

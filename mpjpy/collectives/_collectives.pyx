@@ -58,7 +58,9 @@ from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec import repeats
 from mpjpy.codec.mismatch import Mismatch
-from mpjpy.collectives import foreign, functions, means, paths, signatures, subclasses, tensors
+from mpjpy.collectives import (
+    foreign, functions, means, mpi_collectives, paths, signatures, subclasses, tensors,
+)
 from mpjpy.collectives.algorithms import (
     binomial_tree, buffers, pairwise, prefix_doubling, rank_order, recursive_doubling, recursive_halving,
 )
@@ -95,6 +97,7 @@ include "warm_calls.pxi"
 include "calls.pxi"
 
 # The collectives that move data.
+include "mpi_collectives.pxi"
 include "joining.pxi"
 include "bcast.pxi"
 include "scatter.pxi"

@@ -1,7 +1,7 @@
 # `bcast`. A short payload goes inline with the handshake, and a long one then goes down a tree.
 #
 # Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
-#       long_blocks.pxi
+#       long_blocks.pxi, mpi_collectives.pxi
 
 
 cdef int bcast(Call call, object payload, object root, object _, object out) except -1:
@@ -11,17 +11,17 @@ cdef int bcast(Call call, object payload, object root, object _, object out) exc
         isinstance(payload, INDEXED) if out is None else not call.is_blocking
     ):
         payload = assign(payload, None, call.context.pickle)
-    open_broadcast(call, payload, call.root)
+    add_broadcast_block(call, payload, call.root)
     call.out = out
-    return 0
+    if call.rank != call.root:
+        return open_movement(call, spread_block, "Bcast", ..., out)
+    return open_movement(call, spread_block, "Bcast", payload if out is None or out is payload else None, ...)
 
 
-cdef inline int open_broadcast(Call call, payload, int root) except -1:
+cdef inline int add_broadcast_block(Call call, payload, int root) except -1:
     clear_blocks(call, call.owner.inline_limit)
     call.payload, call.out, call.source = payload, None, root
-    if call.rank == root:
-        add_block(call, payload, EVERYONE)
-    return open_handshake(call, &call.held.base, spread_block)
+    return add_block(call, payload, EVERYONE) if call.rank == root else 0
 
 
 cdef object spread_block(Call call):
@@ -50,7 +50,8 @@ async def broadcast(Call call, payload, int root):
     """Return the payload of `root`, as a later part of another collective."""
     cdef Continuation then
     call.prepared = call.long_blocks = call.receivers = None
-    open_broadcast(call, payload, root)
+    add_broadcast_block(call, payload, root)
+    open_handshake(call, &call.held.base, spread_block)
     while call.then:
         then, call.then = call.then, NULL
         await call

@@ -1,7 +1,7 @@
 # `gather` and `allgather`. Each rank has one block, for the root or for all.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
-#       long_blocks.pxi, joining.pxi
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, progress.pxi, blocks.pxi,
+#       long_blocks.pxi, mpi_collectives.pxi, joining.pxi
 
 
 cdef int gather(Call call, object part, object root, object axis, object out) except -1:
@@ -22,9 +22,9 @@ cdef inline int collect(Call call, part, int dest, axis, out) except -1:
     clear_blocks(call, call.owner.inline_limit)
     call.payload = part
     add_block(call, part, dest)
-    return open_handshake(
-        call, &call.held.base, join_blocks if dest in (EVERYONE, call.rank) else send_to_root
-    )
+    if dest not in (EVERYONE, call.rank):
+        return open_movement(call, send_to_root, "Gather", part, ...)
+    return open_movement(call, join_blocks, "Allgather" if dest == EVERYONE else "Gather", part, out)
 
 
 cdef object send_to_root(Call call):

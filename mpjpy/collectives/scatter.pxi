@@ -1,7 +1,7 @@
 # `scatter`. The root has a block for each rank.
 #
 # Uses: views.pxi, call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi,
-#       long_blocks.pxi
+#       long_blocks.pxi, mpi_collectives.pxi
 
 
 cdef int scatter(Call call, object parts, object root, object axis, object out) except -1:
@@ -14,7 +14,8 @@ cdef int scatter(Call call, object parts, object root, object axis, object out) 
     else:
         whole = selection_of(parts, "parts")
         add_block_for_each(call, whole, checked_axis(axis, whole, "axis"))
-    return open_handshake(call, &call.held.base, scatter_blocks)
+    sent = ... if call.rank != call.root else parts if axis is None else None
+    return open_movement(call, scatter_blocks, "Scatter", sent, out)
 
 
 cdef object scatter_blocks(Call call):

@@ -23,15 +23,18 @@ cdef class Collectives(RunQueue):
     """The collectives of one communicator: their channels, their schedules, and the calls under way.
 
     inline_limit   data of up to so many bytes goes inline with the handshake
+    private        None, or the PrivateMpi for MPI's own collectives
     started        counts the calls
     blocking       the name of the blocking call that is under way, or None
     idle_call      a Call that has ended, for the next blocking call to use
     warm_calls     a hash table of recorded calls; `seen_forms` has the digests of other recent ones
     """
 
-    def __init__(self, Context context, nodes):
+    def __init__(self, Context context, nodes, private):
         RunQueue.__init__(self, context, COLLECTIVE_TAG)
         self.nodes, self.schedules, self.warm_calls = nodes, {}, [None] * (1 << FORM_BITS)
+        if private is not None:
+            self.private, self.find_contest = private, mpi_collectives.contest_finder(context.size)
 
 
 @lru_cache(64)

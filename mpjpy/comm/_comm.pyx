@@ -381,7 +381,8 @@ def connect(Context context not None, members, int rank, numbers):
     endpoint = members.endpoint  # the context outlives a dropped Comm, and must not keep its members
     context.attach(rank, len(numbers), lambda peer: (endpoint(peer), numbers[peer]))
     cdef Comm comm = Comm.__new__(Comm)
-    comm._context, comm._members, comm.collectives = context, members, Collectives(context, members.nodes)
+    comm._context, comm._members = context, members
+    comm.collectives = Collectives(context, members.nodes, getattr(members, "private", None))
     return comm
 
 

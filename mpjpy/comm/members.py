@@ -1,11 +1,24 @@
 """What a communicator needs from its transport."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
 from mpjpy.engine import Endpoint
+
+
+class PrivateMpi(Protocol):
+    """An MPI communicator of the same ranks that the program does not see. It is made on demand."""
+
+    mpi: Any
+    byte: Any
+    """MPI.BYTE"""
+
+    def maker(self, number: int) -> Callable[[], Any]:
+        """Return a collective function that makes `mpi`, and runs no bytecode."""
+
+    def free(self) -> None: ...
 
 
 class Reachable(Protocol):
@@ -19,7 +32,10 @@ class Reachable(Protocol):
 
 
 class Members(Reachable, Protocol):
-    """The ranks of one communicator, as their transport knows them."""
+    """The ranks of one communicator, as their transport knows them.
+
+    Where MPI carries their data, they also have the attribute `private`, a PrivateMpi.
+    """
 
     @property
     def mpi(self) -> Any: ...

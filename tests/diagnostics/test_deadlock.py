@@ -225,8 +225,9 @@ def test_a_deadlock_in_the_wait_for_a_collective_leaves_it_pending(count, earlie
         for _ in range(earlier_calls):
             comm.allreduce(np.ones(count))
         request = comm.iallreduce(np.ones(count)) if comm.rank else None
-        with pytest.raises(DeadlockError, match="iallreduce"):
-            request.wait() if request else comm.recv(1)
+        if comm.rank < 2:  # the last rank only depends on the cycle, and may not be told of it
+            with pytest.raises(DeadlockError, match="iallreduce"):
+                request.wait() if request else comm.recv(1)
         together.wait(30)
         return (request or comm.iallreduce(np.ones(count))).wait().min()
 

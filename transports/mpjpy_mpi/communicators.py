@@ -1,7 +1,7 @@
 """Makes a Comm over an MPI communicator, and tells it how to reach its ranks."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from mpi4py import MPI
@@ -17,13 +17,36 @@ from mpjpy_mpi.network import Network, covering_network, new_network, process_en
 from mpjpy_mpi.slow_arrivals import reporting_long_wait
 
 _keyval: list[int] = []
-_dropped: list[MPI.Intracomm] = []
+_dropped: list[MPI.Intracomm | MPI.Group] = []
 """The MPI communicators of garbage-collected Comms. A finalizer may run on any thread, so it
 leaves them here, to be freed when the next communicator is made."""
 
 
 def _endpoint(network: Network, ranks: Sequence[int], rank: int) -> Endpoint:
     return network.endpoint(ranks[rank])
+
+
+class PrivateMpi:
+    """The communicator for MPI's own collectives. mpjpy.comm.members has the interface."""
+
+    byte = MPI.BYTE
+
+    def __init__(self, network: Network, ranks: Sequence[int]) -> None:
+        self._network, self._ranks = network, ranks
+        self._group: MPI.Group | None = None
+        self.mpi: MPI.Intracomm | None = None
+
+    def maker(self, number: int) -> Callable[[], MPI.Intracomm]:
+        network = self._network
+        self._group = self._group or network.group.Incl(list(self._ranks))
+        return functools.partial(network.parent.Create_group, self._group, number % network.tags)
+
+    def free(self) -> None:
+        for made in filter(None, (self._group, self.mpi) if not MPI.Is_finalized() else ()):
+            made.Free()
+
+    def __del__(self) -> None:
+        _dropped.extend(filter(None, (self._group, self.mpi)))
 
 
 class MpiMembers:
@@ -40,6 +63,8 @@ class MpiMembers:
         self.nodes = network.nodes[np.asarray(ranks)]
         self.endpoint = functools.partial(_endpoint, network, ranks)
         self.mpi_was_used = False
+        goes_by_mpi = not network.shares_memory or self.nodes.min() != self.nodes.max()
+        self.private = PrivateMpi(network, ranks) if goes_by_mpi and len(ranks) > 1 else None
 
     @property
     def mpi(self) -> MPI.Intracomm:
@@ -59,6 +84,8 @@ class MpiMembers:
             ) from error
 
     def free(self) -> None:
+        if self.private is not None:
+            self.private.free()
         if self.owns_mpi and self._mpi and not MPI.Is_finalized():
             self._mpi.Free()
 

@@ -54,6 +54,7 @@ class Network:
         # MPICH before 5 crashes in Create_group unless the group comes from that communicator.
         self.group = self.parent.Get_group()
         segments, oversubscribed, node = open_segments(self.eager_comm)
+        self.shares_memory = segments is not None
         tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         assert isinstance(tags, int)
         self.tags = tags
