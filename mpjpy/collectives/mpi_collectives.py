@@ -58,14 +58,14 @@ def slowest(lower: list[float], higher: list[float]) -> list[float]:
 
 
 def contest_finder(size: int) -> Callable[[str, _Form, _Form], tuple[int, Contest] | None]:
-    """Return `_find` for one communicator. It takes mpi4py's method, the input's form and `out`'s."""
+    """Return `_find` for one communicator. It takes a method, the input's form and `out`'s."""
     return functools.lru_cache(64)(functools.partial(_find, {}, size))
 
 
 def _find(
     contests: dict[tuple[str, int], Contest], size: int, method: str, *forms: _Form
 ) -> tuple[int, Contest] | None:
-    """Return a signature that matching calls share, and their contest; or None if MPI cannot serve."""
+    """Return the signature of matching calls and their contest, or None if MPI cannot serve."""
     parts = set()
     for form, has_parts in zip(forms, _HAS_A_PART_FOR_EACH[method], strict=True):
         if form is not None:

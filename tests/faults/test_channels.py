@@ -319,3 +319,35 @@ def test_a_root_may_drop_its_array_after_an_error_in_a_long_bcast(succeeds):
     assert comm.allreduce(1) == 2
     """
     assert succeeds(2, CTRL_C + source, WINDOW=0, env=NO_PROGRESS_THREAD)
+
+
+def test_a_rank_says_so_if_its_partner_leaves_a_collective_pending_for_long(launch):
+    source = """
+    comm = mpjpy.world()
+    if rank == 0:
+        barrier()
+    request = comm.iallreduce(np.ones(300_000))
+    if rank == 1:
+        barrier()
+    else:
+        with contextlib.suppress(TimeoutError):
+            request.wait(2)
+    barrier()
+    assert request.wait().min() == 2
+    """
+    job = launch(2, source, DEADLOCK_AFTER=0.02, env=NO_PROGRESS_THREAD)
+    assert job.returncode == 0, job.stderr
+    assert job.stderr.count("Rank 1 does not answer. If it has started this iallreduce") == 1
+
+
+@each_window
+def test_both_kinds_of_store_deliver_parts_of_any_length_and_alignment(succeeds, window):
+    source = """
+    comm, random = mpjpy.world(), np.random.default_rng(3)
+    for _ in range(40):  # far more than a writer's trial of the two kinds
+        sizes = random.choice([1, 63, 4095, 4097, 8191, 70_001, 300_007], 6)
+        parts = [random.integers(0, 256, 2 * n + 5, "u1")[n % 5 :: 1 + n % 3 % 2] for n in sizes]
+        for arrived in comm.bcast(parts), comm.sendrecv(parts, 1 - rank, 1 - rank):
+            assert all(map(np.array_equal, arrived, parts))
+    """
+    assert succeeds(2, source, WINDOW=window)

@@ -42,8 +42,9 @@ class PrivateMpi:
         return functools.partial(network.parent.Create_group, self._group, number % network.tags)
 
     def free(self) -> None:
-        for made in filter(None, (self._group, self.mpi) if not MPI.Is_finalized() else ()):
-            made.Free()
+        for made in self._group, self.mpi:
+            if made and not MPI.Is_finalized():
+                made.Free()
 
     def __del__(self) -> None:
         _dropped.extend(filter(None, (self._group, self.mpi)))

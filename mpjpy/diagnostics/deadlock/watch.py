@@ -1,6 +1,7 @@
 """Takes one long wait through the steps of the outline in __init__.py."""
 
 import itertools
+import math
 import sys
 import threading
 import time
@@ -72,6 +73,7 @@ class Watch:
         self._doubt, self._versions = doubt, itertools.count(1)
         self._facts: WaitFacts | None = None
         self._reported: set[WaitId] = set()
+        self._stalled_after = time.monotonic() + self._other_senders.grace
         self._next_update, self._warning_may_be_due = 0.0, False
 
     def _current_doubt(self) -> str:
@@ -105,12 +107,15 @@ class Watch:
         elif note.kind == NoteKind.RAISE:
             self._raise([ReportParagraph(*paragraph) for paragraph in note.content])
         elif note.kind == NoteKind.WARN:
-            printed = self._state.warnings
-            if note.content not in printed and len(printed) < _MOST_WARNINGS:
-                printed.add(note.content)
-                print(note.content, file=sys.stderr, flush=True)
+            self._warn_once(note.content)
         else:
             self._tree.read(note)
+
+    def _warn_once(self, text: str) -> None:
+        printed = self._state.warnings
+        if text and text not in printed and len(printed) < _MOST_WARNINGS:
+            printed.add(text)
+            print(text, file=sys.stderr, flush=True)
 
     def _update_record(self) -> None:
         """Query the peers, and make a new record of this wait if its edges have changed."""
@@ -128,6 +133,9 @@ class Watch:
         if (facts.needs or facts.sent_by_departed) and facts != self._facts:
             self._facts = facts
             self._tree.add(self._packed(WaitRecord(facts, self._description())))
+        elif not facts.needs and time.monotonic() > self._stalled_after:
+            self._stalled_after = math.inf
+            self._warn_once(wording.stalled_collective(self._engine, self._awaited))
 
     def _description(self) -> wording.WaitDescription:
         verb = "polls for" if self._is_busy_wait else "waits in"

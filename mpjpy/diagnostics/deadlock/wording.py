@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from mpjpy import settings
 from mpjpy.engine import (
+    TAG_OF_COLLECTIVES,
     Awaited,
     Engine,
     Probe,
@@ -62,6 +63,19 @@ def describe_long_wait(engine: Engine, awaited: Awaited, verb: str, doubt: str) 
     first_part_and_hint = " ".join([verb, *map(describe_part, parts[:1]), *lines[1:2]])
     pattern = re.sub(r"\d+", "", first_part_and_hint) + place
     return WaitDescription(engine.rank, pattern, "\n    ".join(lines))
+
+
+def stalled_collective(engine: Engine, awaited: Awaited) -> str:
+    """Return a warning for a wait behind a non-blocking collective, or "" for any other wait."""
+    for part in awaited.unfinished():
+        if part.tag == TAG_OF_COLLECTIVES and (part.context.call or "").startswith("i"):
+            return (
+                f"mpjpy: {describe_long_wait(engine, awaited, 'has waited long in', '').text}, and "
+                f"goes on waiting. Rank {part.peer} does not answer. If it has started this "
+                f"{part.context.call} and is now blocked in a library that keeps the GIL, such as "
+                "petsc4py, the job hangs: wait for the request before that call."
+            )
+    return ""
 
 
 def _hints(engine: Engine, part: WaitPart) -> Iterator[str]:
