@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 from pathlib import Path
 
 from mpjpy_launch import relaunching
@@ -47,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Run the chosen suites and return the exit status."""
+    # Open MPI's wheel would print an error of UCX for each shared window, which does not use UCX.
+    os.environ.setdefault("OMPI_MCA_osc", "^ucx")
     # These imports start MPI, which `mpjpy --help` must not need. The transport comes first, since
     # it explains a launcher that does not fit, where MPI would abort.
     if not relaunching.started_alone():

@@ -35,7 +35,7 @@ class Method:
 
     verify: Callable[[], bool]
     """Do the work on fresh values, and tell whether this rank got the right ones."""
-    repeat: Callable[[int], None]
+    repeat: Callable[[int], object]
     """Do the work so many times."""
     operations: int = 1
     """How many timed operations one repetition holds: 2 for a round trip."""
