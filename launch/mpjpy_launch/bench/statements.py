@@ -23,8 +23,10 @@ _ROUNDS = 5
 def _outcome(statements: str, names: dict[str, Any]) -> tuple[Any, Any]:
     """Return the value of the last statement, or None if it assigns; and the arrays written."""
     *earlier, last = statements.split("; ")
+    if " = " in last:
+        earlier, last = [*earlier, last], "None"
     exec("; ".join(earlier), names)
-    value = exec(last, names) if " = " in last else eval(last, names)
+    value = eval(last, names)
     return copy.deepcopy((value, names["written"]))
 
 

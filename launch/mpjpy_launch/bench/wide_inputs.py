@@ -59,7 +59,7 @@ def _shared_by_window(mpi: MPI.Intracomm, array: NDArray[Any]) -> float:
     node = mpi.Split_type(MPI.COMM_TYPE_SHARED)
     assert isinstance(node, MPI.Intracomm)
     window = MPI.Win.Allocate_shared(array.nbytes * (node.rank == 0), comm=node)
-    shared = np.frombuffer(window.Shared_query(0)[0], count=array.size)
+    shared = np.asarray(window.Shared_query(0)[0])[: array.nbytes].view(array.dtype)
     if node.size < mpi.size:
         mpi.Bcast(array.copy() if mpi.rank == 0 else shared)
     if mpi.rank == 0:
