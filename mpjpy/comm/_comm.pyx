@@ -164,16 +164,22 @@ cdef class Comm:
         cdef double limit = checked_timeout(timeout)
         cdef int target = rank_of(self, dest, "dest", False), send_tag = tag_of(sendtag, False)
         cdef int origin = rank_of(self, source, "source", True), receive_tag = tag_of(recvtag, True)
-        cdef Outgoing frame = frame_of(self, payload, byteorder)
-        cdef SendMode mode = REVOCABLE if limit < 0 else PIPELINED_COPY
         prepared = prepare(out)
         check_status(status)
-        if out is not None and (frame.remaining <= ALWAYS_BUFFERED_BYTES or overlap(payload, out)):
-            mode = BUFFERED
         raise_failures(self._context)
         check_destination(self._context.engine, origin, prepared)
+        if byteorder is None and limit < 0 and try_short_send(self, payload, target, send_tag, limit):
+            if status is None:
+                value = receive_short(self._context, origin, receive_tag, prepared)
+                if value is not NEEDS_FULL_DECODER:
+                    return value
+            return complete_sendrecv(self._context, None, origin, receive_tag, prepared, status, limit)
+        cdef Outgoing frame = frame_of(self, payload, byteorder)
+        cdef SendMode mode = REVOCABLE if limit < 0 else PIPELINED_COPY
+        if out is not None and (frame.remaining <= ALWAYS_BUFFERED_BYTES or overlap(payload, out)):
+            mode = BUFFERED
         cdef Operation send = start_send(self._context, frame, target, send_tag, mode, False)
-        return complete_sendrecv(send, origin, receive_tag, prepared, status, limit)
+        return complete_sendrecv(self._context, send, origin, receive_tag, prepared, status, limit)
 
     def probe(self, source=ANY_SOURCE, tag=ANY_TAG, *, timeout=None):
         """Wait until a matching message has arrived, and return its Status without taking it."""

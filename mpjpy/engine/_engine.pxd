@@ -355,6 +355,7 @@ cdef class Engine:
     cdef public double deadlock_after  # seconds of waiting before the detector hears of it; 0: never
     cdef double polling_since  # when the program began to call `test` or `iprobe` without any event
     cdef uint64_t events_at_poll  # 1 + the count of events at that time
+    cdef double last_test  # when such a call last polled everything
 
     cdef int lock(self) except -1
     cdef void unlock(self) noexcept
@@ -512,7 +513,9 @@ cdef bint send_short(
     Context context, const char* frame, size_t size, int dest, int tag, double timeout
 ) except -1
 cdef object receive_short(Context context, int source, int tag, object out)
-cdef object complete_sendrecv(Operation send, int source, int tag, object out, object status, double timeout)
+cdef object complete_sendrecv(
+    Context context, Operation send, int source, int tag, object out, object status, double timeout
+)
 cdef object probe(Context context, int source, int tag, double timeout)
 cdef object iprobe(Context context, int source, int tag)
 

@@ -28,10 +28,11 @@ from posix.unistd cimport usleep
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
-    NEEDS_FULL_DECODER, Incoming, Outgoing, assign, decode_fast, given, receive as start_decoding, scatters,
+    NEEDS_FULL_DECODER, Incoming, Outgoing, assign, decode_fast, given, header_in,
+    receive as start_decoding, scatters,
 )
 from mpjpy.kernels._kernels cimport Cursor, Part, clamped, copy_between
-from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES
+from mpjpy.wire._headers cimport FRAME_BYTES, HOST_BIG, OBJECT_BYTES, ArrayHeader, Frame, read_frame
 
 import os
 import sys
@@ -45,8 +46,8 @@ from mpjpy.codec import dumps, targets_of
 from mpjpy.engine import engine_errors, interrupts
 from mpjpy.engine.other_threads import CALLERS
 from mpjpy.engine.same_destination import is_same_destination
-from mpjpy.engine.status import Status, fill_status
-from mpjpy.errors import Error, PeerError, WrongStateError
+from mpjpy.engine.status import Status
+from mpjpy.errors import Error, LimitError, PeerError, UnsupportedTypeError, WrongStateError
 from mpjpy.selections import Indexed, parts_of
 from mpjpy.vocabulary import misspellings
 

@@ -60,8 +60,13 @@ cdef class Sendrecv(OperationGroup):
         return value
 
 
-cdef object complete_sendrecv(Operation send, int source, int tag, object out, object status, double timeout):
-    """Start the receive of a sendrecv whose `send` has started, wait for both, and return the value."""
+cdef object complete_sendrecv(
+    Context context, Operation send, int source, int tag, object out, object status, double timeout
+):
+    """Start the receive of a sendrecv, wait for both, and return the value. An ended `send` may be None."""
+    if send is None:
+        send = Send.__new__(Send)
+        send.context, send.peer, send.done = context, NO_RANK, True
     cdef Operation receive, member
     cdef Sendrecv sendrecv = Sendrecv.__new__(Sendrecv)
     try:

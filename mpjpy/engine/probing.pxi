@@ -1,7 +1,7 @@
 # Looks for a message without receiving it.
 #
-# Uses: matching.pxi, context.pxi, operations.pxi, receive_operation.pxi, resuming.pxi,
-#       deferred_work.pxi, waiting.pxi, requests.pxi
+# Uses: matching.pxi, engine.pxi, context.pxi, operations.pxi, receive_operation.pxi, progress.pxi,
+#       resuming.pxi, deferred_work.pxi, waiting.pxi, destinations.pxi, requests.pxi
 
 
 @cython.final
@@ -27,7 +27,7 @@ cdef class Probe(Operation):
 
     cdef object value(self):
         Operation.value(self)
-        return fill_status(Status(), self.peer, self.tag, self.prefix)
+        return fill_status(Status.__new__(Status), self.peer, self.tag, self.prefix)
 
 
 cdef Probe new_probe(Context context, int source, int tag):
@@ -49,7 +49,28 @@ cdef object probe(Context context, int source, int tag, double timeout):
     return operation.value()
 
 
+cdef inline bint still_has_none(Context context, int source, int tag) except -1:
+    """Just after a poll of everything has found nothing, poll only what is cheap, as a wait does."""
+    cdef Engine engine = context.engine
+    cdef Endpoint endpoint = None
+    if source == NO_RANK or engine.oversubscribed or engine.has_departures or context.interrupted or (
+        now() > engine.last_test + SPIN_BUDGET or not has_nothing_due(context)
+    ):
+        return False
+    if source >= 0:
+        endpoint = peer_of(context, source).endpoint
+    engine.lock()
+    try:
+        return not progress_locked(engine, endpoint, None, False) and (
+            find_message(context.unexpected, source, tag) is None
+        )
+    finally:
+        engine.unlock()
+
+
 cdef object iprobe(Context context, int source, int tag):
+    if still_has_none(context, source, tag):
+        return None
     cdef Probe operation = new_probe(context, source, tag)
     if not test_for_program(context.engine, operation):
         return None

@@ -24,7 +24,7 @@ cdef class Receive(Operation):
     cdef bint unpack_eager(self, const char* frame, size_t size) except -1:
         """Set `result` from a whole frame if that needs no Python code, and tell whether it did."""
         if self.status is not None:
-            return False
+            self.prefix = frame[:size]
         result = decode_fast(frame, size, self.out)
         if result is not NEEDS_FULL_DECODER:
             self.result = result
@@ -63,6 +63,25 @@ cdef class Receive(Operation):
 
     def unfinished(self):
         return [] if self.done and self.matched else [self]
+
+
+cdef object fill_status(status, int source, int tag, bytes prefix):
+    """Describe the frame that starts with `prefix`; None stands for no message."""
+    cdef Frame frame = Frame(False, False, False, 0)
+    cdef ArrayHeader header = None
+    if prefix is not None:
+        read_frame(prefix, len(prefix), &frame)
+        try:
+            header = header_in(prefix, len(prefix))
+        except (UnsupportedTypeError, LimitError):  # the receive raises it
+            pass
+    status.source, status.tag = source, tag
+    status.byteorder = None if prefix is None else "big" if frame.big else "little"
+    if header is None:
+        status.nbytes, status.shape, status.dtype = frame.body, None, None
+    else:
+        status.nbytes, status.shape, status.dtype = header.nbytes, header.shape, header.wire_type.dtype
+    return status
 
 
 cdef object decoded_result(Receive receive):

@@ -1,14 +1,11 @@
 """What is known about a message, and about a rank's traffic."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mpjpy.errors import LimitError, UnsupportedTypeError
 from mpjpy.vocabulary import no_such_attribute
-from mpjpy.wire import FRAME_HEADER_SIZE, ArrayHeader, Type, read_frame_header
 
 
 @dataclass
@@ -48,17 +45,3 @@ class PeerStats:
     """Their bytes, headers included."""
     wait_seconds: float
     """The time spent waiting for that rank."""
-
-
-def fill_status(status: Status, source: int, tag: int, prefix: bytes | None) -> Status:
-    """Describe the frame that starts with `prefix`; None stands for no message."""
-    vars(status).update(vars(Status(source, tag)))
-    if prefix is not None:
-        status.nbytes, big, is_buffer, _ = read_frame_header(prefix)
-        status.byteorder = "big" if big else "little"
-        if not is_buffer and prefix[FRAME_HEADER_SIZE] == Type.ARRAY:
-            with contextlib.suppress(UnsupportedTypeError, LimitError):  # the receive raises it
-                header = ArrayHeader.parse(prefix[FRAME_HEADER_SIZE:])
-                status.nbytes, status.shape = header.nbytes, header.shape
-                status.dtype = header.wire_type.dtype
-    return status

@@ -2,8 +2,11 @@
 #
 # MPI may move only one fragment of a message for each call, so a rank that sleeps between calls
 # slows a transfer down. A rank therefore does not sleep while MPI has one of its transfers, unless
-# nothing has moved for STALLED_AFTER seconds, which means that the peer computes. After every sleep
-# it polls for a while, which advances such a transfer, and the program's own MPI requests.
+# nothing has moved for STALLED_AFTER seconds, which means that the peer computes.
+#
+# Nothing wakes a process when MPI has a message for it. So it sleeps only for a moment, and then polls
+# once. Now and then it polls for a while, which advances a stalled transfer, and the program's own MPI
+# requests.
 #
 # A wait that lasts long gets a `watch` from the deadlock detector, whose `step` raises DeadlockError.
 #
@@ -20,7 +23,8 @@ cdef double BUFFER_AFTER = 100e-6  # buffers unexpected messages
 cdef double SLEEP_AFTER = 10e-3  # sleeps, in place of yielding its core
 cdef double STALLED_AFTER = 0.5  # sleeps although a transfer needs polling
 
-cdef double AWAKE_AFTER_SLEEP = 100e-6, LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
+cdef double SHORT_SLEEP = 100e-6, AWAKE_FOR = 100e-6, AWAKE_EVERY = 4e-3, WATCH_EVERY = 1e-3
+cdef double LONGEST_SLEEP = 2e-3, LONGEST_THREAD_SLEEP = 1
 cdef double ASK_FOR_NOTICES_AFTER = 0.05  # seconds before a waiting rank asks whether its peer has left
 
 
@@ -76,10 +80,11 @@ cdef bint test_for_program(Engine engine, Operation operation) except -1:
     """Like `test_operation`, for `Request.test` and `iprobe`. A loop of those may be part of a deadlock."""
     if test_operation(engine, operation):
         return True
+    engine.last_test = now()
     if engine.events_at_poll != engine.events + 1:
-        engine.events_at_poll, engine.polling_since = engine.events + 1, now()
+        engine.events_at_poll, engine.polling_since = engine.events + 1, engine.last_test
         return False
-    cdef double idle = now() - engine.polling_since
+    cdef double idle = engine.last_test - engine.polling_since
     if idle > BUFFER_SEND_AFTER:
         buffer_stalled_sends(engine, operation, idle)
     if 0 < engine.deadlock_after < idle and not operation.done:
@@ -104,7 +109,7 @@ cdef bint wait(Engine engine, Operation operation, double timeout) except -1:
 
 
 cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -1:
-    cdef double start = 0, clock = 0, last_move = 0, last_asked = 0, awake_until = 0
+    cdef double start = 0, clock = 0, last_move = 0, last_asked = 0, awake_until = 0, last_watched = 0
     cdef double idle = 0  # seconds since anything last moved
     cdef double idle_at_buffering = 0  # when `buffer_stalled_sends` last looked
     cdef double spin_budget = SPIN_BUDGET
@@ -151,17 +156,19 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
             if clock - last_asked > ASK_FOR_NOTICES_AFTER:
                 request_close_notices(operation)
                 last_asked = clock
-            if watch is not None:
+            if watch is None:
+                if 0 < engine.deadlock_after < clock - start:
+                    watch = engine.detector.watch(operation, timeout)
+            elif engine.detector_notes or engine.ranks_are_threads or clock > last_watched + WATCH_EVERY:
+                last_watched = clock
                 watch.step(is_quiet)
-            elif 0 < engine.deadlock_after < clock - start:
-                watch = engine.detector.watch(operation, timeout)
             backs_off = engine.oversubscribed or idle > spin_budget or watch is not None
             if is_contended(engine) or not moved and backs_off:
                 if back_off(
                     engine, operation, idle, clock < awake_until,
                     LONGEST_THREAD_SLEEP if timeout < 0 else timeout - (clock - start),
-                ):
-                    awake_until = now() + AWAKE_AFTER_SLEEP
+                ) and clock > awake_until + AWAKE_EVERY:
+                    awake_until = now() + AWAKE_FOR
             moved = False
     finally:
         if is_recorded:
@@ -194,7 +201,7 @@ cdef bint back_off(Engine engine, Operation operation, double idle, bint awake, 
         scale = max(1, len(engine.local.ends) // 16)
         engine.local.sleep(min(scale * scale * min(idle / 4 + 1e-3, 0.05), time_left, LONGEST_THREAD_SLEEP))
     elif idle > SLEEP_AFTER and not awake:
-        engine.local.sleep(min(idle / 50, LONGEST_SLEEP))
+        engine.local.sleep(SHORT_SLEEP)
     else:
         with nogil:
             sched_yield()

@@ -131,3 +131,17 @@ def test_what_was_sent_before_close_arrives_and_then_the_peer_is_gone(comm):
         for call in comm.recv, comm.probe, lambda rank: comm.send(1, rank):
             with pytest.raises(mpjpy.PeerError, match="rank 0"):
                 call(0)
+
+
+@pytest.mark.parametrize("names_source", [True, False])
+def test_a_tight_loop_of_iprobe_sees_every_message(comm, names_source):
+    source = left(comm) if names_source else ANY_SOURCE
+    for n, size in enumerate(COUNTS * 3):
+        assert comm.iprobe(source, n) is None
+        comm.barrier()
+        request = comm.isend(values(n, size), right(comm), n)
+        while (status := comm.iprobe(source, n)) is None:
+            pass
+        assert (status.source, status.tag, status.shape) == (left(comm), n, values(n, size).shape)
+        assert_same(comm.recv(source, n), values(n, size))
+        request.wait()
