@@ -61,7 +61,7 @@ cdef class Channel:
     cdef object backlog
     cdef bint may_buffer
     cdef Receive receive
-    cdef bytes packet, last_description
+    cdef bytes packet
     cdef dict descriptions
 
 

@@ -9,6 +9,7 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.tuple cimport PyTuple_GetItem
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
@@ -45,7 +46,9 @@ cdef extern from "mpjpy/schedule/inline_data.h":
         mpj_result (*flush)(mpj_run*, mpj_channel*) except MPJ_RAISED
         mpj_result (*fetch)(mpj_run*, mpj_channel*) except MPJ_RAISED
         mpj_result (*keep_description)(mpj_channel*, uint64_t, const char*, size_t) except MPJ_RAISED
-        mpj_result (*bind)(mpj_run*, int, const mpj_header*, const mpj_operand**) except MPJ_RAISED
+        mpj_result (*bind)(
+            mpj_run*, int, const mpj_header*, const char*, size_t, const mpj_operand**
+        ) except MPJ_RAISED
         void (*trace)(mpj_run*, mpj_channel*, c_bool, uint64_t) noexcept
     void mpj_start(mpj_run*)
     void mpj_abandon_step(mpj_run*, int step)

@@ -22,7 +22,7 @@ cdef class Channel:
     may_buffer     its run does not wait for the peer, and so may send beyond its credits
     backlog        None, or packets that wait here because the peer has no room for them
     receive        the engine's receive of the next packet, if one is posted
-    descriptions   the last few that the peer has sent, by their digests
+    descriptions   the last few that the peer has asked it to keep, by their digests
     """
 
     kind, done = "channel", False
@@ -244,7 +244,6 @@ cdef int tidy(Channel channel) except -1:
     """After a run, free its last packet, and withdraw a receive that no step waits for."""
     if not channel.c.packet:
         channel.packet = None
-    channel.last_description = None
     if channel.receive is not None and channel.c.receives.issued == channel.c.receives.serving:
         if cancel_receive(channel.receive, WrongStateError("it was withdrawn")):
             channel.receive = None
@@ -256,9 +255,7 @@ cdef mpj_result keep_description(
 ) except MPJ_RAISED:
     """The peer replaces its digests in the same order, so it knows which descriptions are kept."""
     cdef Channel channel = <Channel>c.owner
-    if not digest:
-        channel.last_description = data[:size]
-    elif channel.descriptions is None:
+    if channel.descriptions is None:
         channel.descriptions = {digest: data[:size]}
     else:
         channel.descriptions[digest] = data[:size]

@@ -25,6 +25,13 @@ static inline bool must_describe(const mpj_channel *channel, const mpj_operand *
     return source->description && !(source->digest && peer_keeps(channel, source->digest));
 }
 
+/* Keeping a description costs the peer a call of its host, and reading past one costs nothing. So once
+   the peer's table is full, only a random sixteenth replace an entry. A loop over more forms than fit
+   then runs without the host, and a form that stays in use is soon kept. */
+static bool should_keep(const mpj_channel *channel) {
+    return channel->described < MPJ_KEPT_DESCRIPTIONS || (uint32_t)(channel->sent.count * 0x9E3779B9u) >> 28 == 0;
+}
+
 static size_t packet_size(const mpj_channel *channel, const mpj_operand *source) {
     if (!channel->out || channel->out->mpi) return LARGEST_PACKET;
     size_t size = SMALLEST_PACKET;
@@ -58,12 +65,12 @@ static __attribute__((noinline)) mpj_result send_packet(mpj_run *run, mpj_channe
         mpj_pack_into_slot(&position, run->bases, data + head, size, &channel->out->stores);
     else
         mpj_pack_stream(&position, run->bases, data + head, size);
-    const unsigned flags = is_first * MPJ_FIRST | describes * MPJ_DESCRIBED;
+    const bool is_kept = describes && source->digest && should_keep(channel);
+    const unsigned flags = is_first * MPJ_FIRST | describes * MPJ_DESCRIBED | is_kept * MPJ_KEEP;
     write_header(run, room.packet, flags, source->digest, source->size);
     if (is_first) count(run, channel, true, source->size);
     TRY(publish(run, channel, head + size, is_first));
-    if (describes && source->digest)
-        channel->digests[channel->described++ % MPJ_KEPT_DESCRIPTIONS] = source->digest;
+    if (is_kept) channel->digests[channel->described++ % MPJ_KEPT_DESCRIPTIONS] = source->digest;
     at->position = position, at->moved += size;
     if (is_first) at->phase = MPJ_MOVING;
     return MPJ_DONE;
@@ -108,19 +115,23 @@ static mpj_result take_description(mpj_run *run, mpj_channel *channel, packet *f
     if (found->size < 8) return MPJ_GARBLED;
     memcpy(&length, found->data, 8);
     if ((length = mpj_le64(length)) > found->size - 8) return MPJ_GARBLED;
-    TRY(HOST(run, keep_description, channel, found->header.digest, found->data + 8, length));
+    found->description = found->data + 8, found->description_size = length;
+    if (found->header.flags & MPJ_KEEP)
+        TRY(HOST(run, keep_description, channel, found->header.digest, found->description, length));
     found->data += 8 + length, found->size -= 8 + length;
     return MPJ_DONE;
 }
 
-/* Chooses the operand for the message that `header` starts. */
-static mpj_result open_message(mpj_run *run, const mpj_step *step, mpj_progress *at,
-                               const mpj_header *header) {
+/* Chooses the operand for the message that `found` starts. */
+static mpj_result open_message(mpj_run *run, const mpj_step *step, mpj_progress *at, const packet *found) {
+    const mpj_header *header = &found->header;
     const mpj_operand *target = &run->operands[step->target];
     while (target && (target->binding != MPJ_BOUND || target->digest != header->digest))
         target = target->alternative;
     if (!target || (header->code ^ run->code) & ~MPJ_ON_ANOTHER_THREAD)
-        TRY(HOST(run, bind, run, (int)(step - run->steps), header, &target));
+        TRY(HOST(run, bind, run, (int)(step - run->steps), header,
+                 header->flags & MPJ_DESCRIBED ? found->description : NULL,
+                 header->flags & MPJ_DESCRIBED ? found->description_size : 0, &target));
     if (target->size != header->total) return MPJ_GARBLED;
     at->operand = target, at->position = (mpj_position){target->parts, 0};
     at->moved = 0, at->code = header->code, at->phase = MPJ_MOVING;
@@ -141,7 +152,7 @@ static mpj_result receive(mpj_run *run, const mpj_step *step, mpj_progress *at) 
 
     if (at->phase == MPJ_WAITING) {
         if (!(found.header.flags & MPJ_FIRST)) return MPJ_GARBLED;
-        TRY(open_message(run, step, at, &found.header));
+        TRY(open_message(run, step, at, &found));
     }
     const uint64_t total = at->operand->size;
     if (found.size > total - at->moved) return MPJ_GARBLED;

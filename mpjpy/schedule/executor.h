@@ -121,8 +121,10 @@ typedef struct {
     /* Either change the channel's route, or set its `packet`. */
     mpj_result (*fetch)(mpj_run *, mpj_channel *);
     mpj_result (*keep_description)(mpj_channel *, uint64_t digest, const char *data, size_t size);
-    /* Find the operand for a message that the step has not expected. */
-    mpj_result (*bind)(mpj_run *, int step, const mpj_header *, const mpj_operand **operand);
+    /* Find the operand for a message that the step has not expected. `description` is NULL if the
+       packet has none. */
+    mpj_result (*bind)(mpj_run *, int step, const mpj_header *, const char *description, size_t size,
+                       const mpj_operand **operand);
     void (*trace)(mpj_run *, mpj_channel *, bool is_send, uint64_t nbytes);
 } mpj_host;
 

@@ -27,7 +27,7 @@ typedef enum {
 } mpj_binding;
 
 /* `size` bytes in a list of parts. The `description` says what they are: it is the start of a frame.
-   Its `digest` stands for it on a channel that has carried it before. With the digest 0, the
+   Its `digest` stands for it on a channel whose peer keeps it. With the digest 0, the
    description is sent every time, if there is one. */
 typedef struct mpj_operand {
     const mpj_part *parts;

@@ -70,6 +70,8 @@ typedef struct {
     mpj_header header;
     const char *data;
     size_t size;
+    const char *description; /* only with MPJ_DESCRIBED */
+    size_t description_size;
 } packet;
 
 INLINE mpj_result peek(mpj_run *run, mpj_channel *channel, packet *found) {

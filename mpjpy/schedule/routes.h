@@ -35,6 +35,7 @@ enum {
     MPJ_ANY = 4,       /* in a handshake: some rank has set `run->any` */
     MPJ_OFFER = 8,     /* through the engine: the next packets come by the route that this describes */
     MPJ_CLOSE = 16,    /* by MPI: the end of the route */
+    MPJ_KEEP = 32,     /* the reader keeps the description, and later packets may have only its digest */
 };
 
 /* What starts every packet. It is little-endian. */

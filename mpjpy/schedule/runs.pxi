@@ -419,12 +419,11 @@ cdef mpj_result host_fetch(mpj_run* c, mpj_channel* channel) except MPJ_RAISED:
 
 
 cdef mpj_result host_bind(
-    mpj_run* c, int step, const mpj_header* header, const mpj_operand** operand
+    mpj_run* c, int step, const mpj_header* header, const char* data, size_t size,
+    const mpj_operand** operand,
 ) except MPJ_RAISED:
     cdef Channel channel = <Channel>c.steps[step].channel.owner
-    description = channel.last_description
-    if header.digest:
-        description = (channel.descriptions or {}).get(header.digest)
+    description = data[:size] if data else (channel.descriptions or {}).get(header.digest)
     if description is None:
         return MPJ_GARBLED
     (<Run>c.owner).used_engine = True

@@ -83,13 +83,14 @@ cdef bint make_relative(Stream stream, tuple arrays, dict origins) except -1:
     """
     cdef mpj_part* parts = <mpj_part*>stream.c.parts
     cdef list layouts = stream.keeps[0]
-    cdef list numbers = [origins.get(id((<Layout>layout).owner)) for layout in layouts]
-    if None in numbers:
-        return False
-    for layout, number in zip(layouts, numbers):
-        parts.base = number + 1
-        parts.offset -= <uintptr_t>cnp.PyArray_DATA(<cnp.ndarray>arrays[number])
-        (<Layout>layout).owner = None
+    cdef Layout layout
+    for layout in layouts:
+        if <uintptr_t><void*>layout.owner not in origins:
+            return False
+    for layout in layouts:
+        parts.base = <Py_ssize_t>origins[<uintptr_t><void*>layout.owner] + 1
+        parts.offset -= <uintptr_t>cnp.PyArray_DATA(<cnp.ndarray>arrays[parts.base - 1])
+        layout.owner = None
         parts += 1
     stream.keeps[2] = None
     return True

@@ -23,7 +23,9 @@ static mpj_result keep_description(mpj_channel *channel, uint64_t digest, const 
 static mpj_result fetch(mpj_run *run, mpj_channel *channel) { return MPJ_BLOCKED; }
 
 /* The real host answers so for a description that it has never seen. */
-static mpj_result bind(mpj_run *run, int step, const mpj_header *header, const mpj_operand **operand) {
+static mpj_result bind(mpj_run *run, int step, const mpj_header *header, const char *description, size_t size,
+                       const mpj_operand **operand) {
+    for (size_t i = 0; i < size; i++) last_byte = description[i];
     return MPJ_GARBLED;
 }
 
@@ -106,6 +108,9 @@ static const struct {
     CASE(MESSAGE, MPJ_GARBLED, {{.size = 64, .run = RUN, .flags = MPJ_FIRST, .digest = 1, .total = 64}}),
 
     CASE(MESSAGE, MPJ_DONE, PACKET(DESCRIBED, CAPACITY, 64, 24, 0)),
+    CASE(MESSAGE, MPJ_DONE, PACKET(DESCRIBED | MPJ_KEEP, CAPACITY, 64, 24, 0)),
+    CASE(MESSAGE, MPJ_GARBLED, PACKET(DESCRIBED | MPJ_KEEP, CAPACITY, 64, CAPACITY - 7, 0)),
+    CASE(MESSAGE, MPJ_GARBLED, {{.size = CAPACITY, .run = RUN, .flags = DESCRIBED, .digest = 1, .total = 64}, {24}}),
     CASE(MESSAGE, MPJ_GARBLED, PACKET(DESCRIBED, 7, 64, 0, 0)),
     CASE(MESSAGE, MPJ_GARBLED, PACKET(DESCRIBED, CAPACITY, 64, 23, 0)),
     CASE(MESSAGE, MPJ_GARBLED, PACKET(DESCRIBED, CAPACITY, 64, CAPACITY - 7, 0)),
