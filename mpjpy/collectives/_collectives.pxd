@@ -14,6 +14,10 @@ cdef enum:
 cdef class Call
 
 
+cdef class Placement:
+    pass
+
+
 cdef class Collectives(RunQueue):
     cdef object nodes, topology, next_hops, private, find_contest
     cdef Schedule handshake
@@ -78,7 +82,9 @@ cdef Request start_call(Collectives, int order, str name, comm, Opener opener, o
 cdef int barrier(Call call, object, object, object, object) except -1
 cdef int bcast(Call call, object payload, object root, object, object out) except -1
 cdef int scatter(Call call, object parts, object root, object axis, object out) except -1
-cdef ArrayHeader announce_shares(Call call, list arrays)
+cdef int gather_views(Call call, object part, list views) except -1
+cdef int scatter_views(Call call, list views, object out, Continuation then) except -1
+cdef ArrayHeader share_header(Call call)
 cdef object take_share(Call call, object prepared)
 cdef int gather(Call call, object part, object root, object axis, object out) except -1
 cdef int allgather(Call call, object part, object, object axis, object out) except -1

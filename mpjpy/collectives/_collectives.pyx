@@ -103,6 +103,7 @@ include "bcast.pxi"
 include "scatter.pxi"
 include "gather.pxi"
 include "alltoall.pxi"
+include "placed_blocks.pxi"
 
 # The reductions.
 include "operators.pxi"

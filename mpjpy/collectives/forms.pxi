@@ -34,6 +34,10 @@ cdef enum Outcome:
     A_TOTAL  # in `out`, or else in a new array
 
 
+cdef class Placement:
+    """The base of an argument that says where blocks lie in the arrays. It never changes its answer."""
+
+
 @cython.final
 @cython.internal
 cdef class WarmCall:
@@ -108,7 +112,7 @@ cdef WarmCall new_recording(Form* form, first, second, third, out):
         if not cnp.PyTypeNum_ISNUMBER((<cnp.dtype>dtype).type_num) or has_metadata(dtype):
             return None
     for argument in second, third:
-        if argument is not None and type(argument) not in (int, str):
+        if argument is not None and type(argument) not in (int, str) and not isinstance(argument, Placement):
             return None
     warm.form, warm.keeps = form[0], [dtypes, second, third]
     warm.vector_size = 0 if first is None else first.nbytes

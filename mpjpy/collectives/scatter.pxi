@@ -1,6 +1,6 @@
 # `scatter`. The root has a block for each rank.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+# Uses: views.pxi, call_state.pxi, schedules.pxi, progress.pxi, blocks.pxi,
 #       long_blocks.pxi, mpi_collectives.pxi
 
 
@@ -34,24 +34,3 @@ cdef object scatter_blocks(Call call):
 cdef object scatter_result(Call call):
     call.settled = True
     return value_of(call, only_block(call, call.root), call.prepared)
-
-
-cdef ArrayHeader announce_shares(Call call, list arrays):
-    """Open a blocking scatter of the root's `arrays`. Return what this rank has to make room for."""
-    if arrays is None:
-        clear_blocks(call, 0)
-    else:
-        add_block_for_each(call, arrays, -1)
-    open_handshake(call, &call.held.base, no_result)
-    wait_for_result(call)
-    cdef ArrayHeader header = header_of_block(only_block(call, call.root))
-    if header is None:
-        raise garbled(call.root)
-    return header
-
-
-cdef object take_share(Call call, object prepared):
-    """End the scatter that `announce_shares` has opened."""
-    call.prepared = prepared
-    result = scatter_blocks(call)
-    return wait_for_result(call) if call.then else result

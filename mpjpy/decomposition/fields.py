@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from mpjpy.codec import assign
 from mpjpy.comm import Comm
 from mpjpy.errors import Error, ShapeMismatchError, UnsupportedTypeError
-from mpjpy.memory.meaning import is_plain_array
 from mpjpy.selections import (
     DeviceArray,
     Indexed,
@@ -51,9 +50,6 @@ def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list
 
 def checked_field(field: Any, leading: tuple[int, ...], where: str) -> Field:
     """Return `field` as a writable array whose shape starts with `leading`."""
-    if _is_ordinary(field, leading):
-        ordinary: Array = field
-        return ordinary
     array = None if type(field) is np.ndarray else device_array(field, where)
     if array is None:
         return _checked_shape_and_dtype(as_destination(field, where), leading, where)
@@ -88,18 +84,6 @@ def check_fixed_size(array: Field, where: str) -> None:
     """Refuse Python objects and strings of variable length, even where pickle is allowed."""
     if array.dtype.hasobject:
         raise UnsupportedTypeError(f"{where} holds Python objects; expected a fixed-size dtype")
-
-
-def _is_ordinary(field: Any, leading: tuple[int, ...]) -> bool:
-    """Tell quickly that `field` passes every check."""
-    return (
-        is_plain_array(field)
-        and field.flags.writeable
-        and field.ndim > 0
-        and 0 not in field.strides
-        and field.shape[: len(leading)] == leading
-        and not field.dtype.hasobject
-    )
 
 
 def check_shape(array: Field, leading: tuple[int, ...], where: str) -> None:

@@ -1,8 +1,7 @@
 """The geometry of a grid: its blocks, and where each cell lies in the local arrays that hold it."""
 
-import dataclasses
-import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,8 +18,7 @@ class Span(NamedTuple):
     ghost: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """One axis of a grid, cut into blocks at `edges`. A block is named by its `coord`.
 
     Local arrays have `halo` ghost cells on the (low, high) sides, of which an exchange fills
@@ -58,13 +56,13 @@ class Axis:
 
     def interior(self, coord: int) -> slice:
         """Return where a block lies in its local array."""
-        block = self.block(coord)
-        return self.local(coord, block.start, block.stop)
+        low = self.halo[0]
+        return slice(low, low + self.edges[coord + 1] - self.edges[coord] + self.staggered)
 
     def with_filled_halo(self, coord: int) -> slice:
         """Return a block's place in its local array, with the halo that an exchange fills."""
-        block = self.block(coord)
-        return self.local(coord, block.start - self.width[0], block.stop + self.width[1])
+        interior = self.interior(coord)
+        return slice(interior.start - self.width[0], interior.stop + self.width[1])
 
     def owned_with_boundary(self, coord: int) -> list[Span]:
         """Return the cells that a block owns, and those of its halo past a non-periodic edge."""
@@ -79,15 +77,13 @@ class Axis:
 
     def neighbor_coords(self, coord: int) -> list[int]:
         """Return, in order, a block and all the blocks with which it may exchange cells."""
-        found = {coord}
+        found, count, reach = {coord}, self.block_count, max(self.width) + self.staggered
         for step in -1, 1:
             other, between = coord + step, 0
-            while (
-                between < max(self.width) + self.staggered and abs(other - coord) < self.block_count
-            ):
-                if not (self.periodic or 0 <= other < self.block_count):
+            while between < reach and abs(other - coord) < count:
+                if not (self.periodic or 0 <= other < count):
                     break
-                other_coord = other % self.block_count
+                other_coord = other % count
                 found.add(other_coord)
                 other += step
                 between += self.edges[other_coord + 1] - self.edges[other_coord]
@@ -95,34 +91,32 @@ class Axis:
 
     def local_spans(self, source: int, dest: int) -> list[Span]:
         """Return the cells of block `source` that the local array of block `dest` holds."""
-        block = self.block(dest)
-        low = self._overlaps(source, self, dest, block.start - self.width[0], block.start)
-        high = self._overlaps(source, self, dest, block.stop, block.stop + self.width[1])
-        return [
-            *(Span(*pair, ghost=True) for pair in low),
-            *self.interior_spans(source, self, dest),
-            *(Span(*pair, ghost=True) for pair in high),
-        ]
+        start, stop = self.edges[dest], self.edges[dest + 1] + self.staggered
+        low, high = (start - self.width[0], start, True), (stop, stop + self.width[1], True)
+        return self._overlaps(source, self, dest, (low, (start, stop, False), high))
 
     def interior_spans(self, source: int, other: "Axis", dest: int) -> list[Span]:
         """Return the cells of block `source` in the interior of block `dest` of `other`."""
         block = other.block(dest)
-        return [
-            Span(*pair) for pair in self._overlaps(source, other, dest, block.start, block.stop)
-        ]
+        return self._overlaps(source, other, dest, [(block.start, block.stop, False)])
 
     def _overlaps(
-        self, source: int, other: "Axis", dest: int, start: int, stop: int
-    ) -> Iterator[tuple[slice, slice]]:
-        """Yield the cells from `start` to `stop` that `source` owns, periodic images included.
+        self, source: int, other: "Axis", dest: int, zones: Sequence[tuple[int, int, bool]]
+    ) -> list[Span]:
+        """Return the cells that `source` owns in each zone, periodic images included.
 
-        Each pair has their place in the local array of `source`, and in that of `dest`.
+        A zone is a (start, stop, ghost) of global cells in the local array of `dest`.
         """
-        owned, n = self.owned(source), self.length
-        for shift in range(start // n * n, stop, n) if other.periodic and n else [0]:
-            low, high = max(start, owned.start + shift), min(stop, owned.stop + shift)
-            if low < high:
-                yield self.local(source, low - shift, high - shift), other.local(dest, low, high)
+        owned, n, spans = self.owned(source), self.length, []
+        origin, dest_origin = self.edges[source] - self.halo[0], other.edges[dest] - other.halo[0]
+        for start, stop, ghost in zones:
+            for shift in range(start // n * n, stop, n) if other.periodic and n else [0]:
+                first, end = owned.start + shift, owned.stop + shift
+                if start < end and first < stop and start < stop and first < end:
+                    low, high = max(start, first), min(stop, end)
+                    cells = slice(low - shift - origin, high - shift - origin)
+                    spans.append(Span(cells, slice(low - dest_origin, high - dest_origin), ghost))
+        return spans
 
     def scatter_slices(self, coord: int, padded: bool) -> tuple[slice, Any]:
         """Return the local cells that a scatter fills, and their place in the global array.
@@ -145,8 +139,7 @@ class Axis:
         return self.local(coord, start, stop), slice(start + low, stop + low)
 
 
-@dataclasses.dataclass(frozen=True)
-class Decomposition:
+class Decomposition(NamedTuple):
     """A grid's division into blocks: its axes, and the `order` in which ranks fill the blocks."""
 
     axes: tuple[Axis, ...]
@@ -154,29 +147,33 @@ class Decomposition:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(axis.length for axis in self.axes)
+        return tuple([axis.length for axis in self.axes])
 
     @property
     def dims(self) -> tuple[int, ...]:
-        return tuple(axis.block_count for axis in self.axes)
+        return tuple([axis.block_count for axis in self.axes])
+
+    @property
+    def strides(self) -> list[int]:
+        """For each axis, the difference between the ranks of two adjacent blocks."""
+        strides, step = [1], -1 if self.order == "C" else 1
+        for axis in self.axes[::step][:-1]:
+            strides.append(strides[-1] * axis.block_count)
+        return strides[::step]
 
     def coords_of(self, rank: int) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(rank, self.dims, self.order)))
+        pairs = zip(self.axes, self.strides, strict=True)
+        return tuple([rank // stride % axis.block_count for axis, stride in pairs])
 
     def rank_at(self, coords: Sequence[int]) -> int:
-        dims = self.dims
-        return sum(
-            coord * math.prod(dims[number + 1 :] if self.order == "C" else dims[:number])
-            for number, coord in enumerate(coords)
-        )
+        rank: int = sum(map(operator.mul, coords, self.strides))
+        return rank
 
     def local_shape(self, rank: int) -> tuple[int, ...]:
         places = zip(self.axes, self.coords_of(rank), strict=True)
-        return tuple(axis.interior(coord).stop + axis.halo[1] for axis, coord in places)
+        return tuple([axis.interior(coord).stop + axis.halo[1] for axis, coord in places])
 
     def with_axis_values(self, name: str, values: Sequence[Any]) -> "Decomposition":
         """Return a copy in which the attribute `name` of each axis has a new value."""
         pairs = zip(self.axes, values, strict=True)
-        return Decomposition(
-            tuple(dataclasses.replace(a, **{name: value}) for a, value in pairs), self.order
-        )
+        return Decomposition(tuple(a._replace(**{name: value}) for a, value in pairs), self.order)

@@ -10,23 +10,21 @@ from numpy.typing import NDArray
 
 from mpjpy.decomposition.geometry import Axis, Decomposition, Widths
 
+_WHOLE = int, np.integer
+
 
 def checked_decomposition(
     shape: Any, dims: Any, periodic: Any, halo: Any, order: Any, size: int
 ) -> Decomposition:
     """Return the decomposition that the arguments of `Grid` ask for, on `size` ranks."""
-    shape = _counts("shape", shape if np.iterable(shape) else [shape], shape)
+    shape = _counts("shape", shape if _is_iterable(shape) else [shape], shape)
     ndim = len(shape)
     if not ndim:
         raise ValueError("shape is empty; a grid needs at least one axis")
     if not (isinstance(order, str) and order in ("C", "F")):
         raise ValueError(f'order must be "C" or "F", not {order!r}')
-    entries = _choose_dims(shape, size) if dims is None else _per_axis("dims", dims, ndim)
-    entries = tuple(
-        _counts("dims", n, dims) if np.iterable(n) else _counts("dims", [n], dims)[0]
-        for n in entries
-    )
-    counts = tuple(n if isinstance(n, int) else len(n) for n in entries)
+    entries = _choose_dims(shape, size) if dims is None else _checked_dims(dims, ndim)
+    counts = tuple([n if isinstance(n, int) else len(n) for n in entries])
     if math.prod(counts) != size:
         raise ValueError(
             f"dims {counts} make {math.prod(counts)} blocks, but there are {size} ranks"
@@ -43,7 +41,7 @@ def signature_of(decomposition: Decomposition) -> tuple[Any, ...]:
     dims = tuple(
         axis.block_count
         if axis.edges == _edges(0, axis.edges[-1], axis.block_count)
-        else tuple(np.diff(axis.edges).tolist())
+        else tuple([high - low for low, high in itertools.pairwise(axis.edges)])
         for axis in decomposition.axes
     )
     periodic = tuple(axis.periodic for axis in decomposition.axes)
@@ -64,16 +62,15 @@ def signature_of(decomposition: Decomposition) -> tuple[Any, ...]:
 
 def halos_of(decomposition: Decomposition) -> tuple[int | Widths, ...]:
     """Return each axis's halo as one number, or as (low, high) if the two differ."""
-    return tuple(
-        axis.halo if axis.halo[0] != axis.halo[1] else axis.halo[0] for axis in decomposition.axes
-    )
+    halos = [axis.halo for axis in decomposition.axes]
+    return tuple([low if low == high else (low, high) for low, high in halos])
 
 
 def checked_width(decomposition: Decomposition, width: Any) -> tuple[Widths, ...]:
     """Return for each axis the (low, high) ghost cells that an exchange of `width` fills."""
     halos = [axis.halo for axis in decomposition.axes]
     widths = _widths("width", width, len(decomposition.axes))
-    limits = map(max, halos) if np.iterable(width) else [max(map(max, halos))] * len(halos)
+    limits = map(max, halos) if _is_iterable(width) else [max(map(max, halos))] * len(halos)
     if any(max(pair) > limit for pair, limit in zip(widths, limits, strict=True)):
         raise ValueError(f"width {width!r} is more than the grid's halo, {halos_of(decomposition)}")
     return tuple((min(a[0], b[0]), min(a[1], b[1])) for a, b in zip(halos, widths, strict=True))
@@ -81,7 +78,7 @@ def checked_width(decomposition: Decomposition, width: Any) -> tuple[Widths, ...
 
 def checked_index(name: str, given: Any, count: int, lowest: int = 0) -> int:
     """Return an index from 0 to `count` - 1. Negative ones, down to `lowest`, count backwards."""
-    if isinstance(given, bool) or not isinstance(given, int | np.integer):
+    if type(given) is not int and (type(given) is bool or not isinstance(given, _WHOLE)):
         raise TypeError(f"{name} must be a whole number, not {given!r}")
     if not lowest <= given < count:
         raise ValueError(f"{name} must be from {lowest} to {count - 1}, not {given}")
@@ -109,8 +106,20 @@ def checked_cells(indexes: Any, ndim: int) -> NDArray[Any]:
     return cells
 
 
+def _is_iterable(value: Any) -> bool:
+    """NumPy's test is slow for a number, since it raises and catches an exception."""
+    return not isinstance(value, int) and np.iterable(value)
+
+
+def _checked_dims(dims: Any, ndim: int) -> tuple[Any, ...]:
+    return tuple(
+        _counts("dims", n, dims) if _is_iterable(n) else _counts("dims", [n], dims)[0]
+        for n in _per_axis("dims", dims, ndim)
+    )
+
+
 def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
-    values = tuple(given) if np.iterable(given) else (given,) * ndim
+    values = tuple(given) if _is_iterable(given) else (given,) * ndim
     if len(values) != ndim:
         hint = f"; for one axis, write ({given!r},)" * (ndim == 1 and name != "periodic")
         raise ValueError(
@@ -121,30 +130,34 @@ def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
 
 def _counts(name: str, values: Any, given: Any) -> tuple[int, ...]:
     values = tuple(values)
-    if not all(isinstance(value, int | np.integer) and value >= 0 for value in values):
-        raise ValueError(f"{name} must hold whole numbers, 0 or more, but is {given!r}")
+    for value in values:
+        if not (isinstance(value, _WHOLE) and value >= 0):
+            raise ValueError(f"{name} must hold whole numbers, 0 or more, but is {given!r}")
     return tuple(map(int, values))
 
 
 def _widths(name: str, given: Any, ndim: int) -> list[Widths]:
-    entries = _per_axis(name, given, ndim)
-    pairs = [_counts(name, n if np.iterable(n) else (n, n), given) for n in entries]
-    if any(len(pair) != 2 for pair in pairs):
-        raise ValueError(f"{name} takes a number or (low, high) for an axis, but is {given!r}")
-    return [(low, high) for low, high in pairs]
+    widths = []
+    for entry in _per_axis(name, given, ndim):
+        pair = _counts(name, entry if _is_iterable(entry) else (entry, entry), given)
+        if len(pair) != 2:
+            raise ValueError(f"{name} takes a number or (low, high) for an axis, but is {given!r}")
+        widths.append(pair)
+    return widths
 
 
 def _flags(name: str, given: Any, ndim: int) -> tuple[bool, ...]:
     values = _per_axis(name, given, ndim)
-    if not all(np.isscalar(value) and value in (False, True) for value in values):
-        raise ValueError(f"{name} must hold True or False, but is {given!r}")
+    for value in values:
+        if not (type(value) is bool or (np.isscalar(value) and value in (False, True))):
+            raise ValueError(f"{name} must hold True or False, but is {given!r}")
     return tuple(map(bool, values))
 
 
 def _edges(number: int, length: int, blocks: int | Sequence[int]) -> tuple[int, ...]:
     if isinstance(blocks, int):  # as np.array_split cuts
         each, extra = divmod(length, blocks)
-        return tuple(coord * each + min(coord, extra) for coord in range(blocks + 1))
+        return tuple([coord * each + min(coord, extra) for coord in range(blocks + 1)])
     if sum(blocks) != length:
         raise ValueError(
             f"the blocks {list(blocks)} in dims add up to {sum(blocks)}, "

@@ -1,15 +1,19 @@
 """Which boxes of a local array go to which rank, in each operation on a grid."""
 
-import itertools
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from mpjpy.decomposition.geometry import Axis, Box, Decomposition, Span
 
 Routes = dict[int, list[Box]]
 """For each rank, boxes of this rank's local array."""
-SpansByBlock = dict[int, list[Span]]
-"""For each block of one axis, the cells that this rank's block exchanges with it."""
+Side = tuple[int, slice, bool]
+"""A box on one axis: the peer's block, this rank's cells, and whether those are ghosts."""
+AxisRound = tuple[list[Side], list[Side]]
+"""The sides on one axis of the boxes that this rank sends, and of those that it receives."""
+Role = Literal["waiting", "moving", "filled"]
+"""Whether a later round, this round or an earlier round fills the halo of an axis."""
 
 
 class Round(NamedTuple):
@@ -31,118 +35,100 @@ def halo_rounds(decomposition: Decomposition, rank: int, corners: bool) -> list[
     others. A staggered grid has one round, because a halo beside a shared point must come from that
     point's owner.
     """
-    moving, rounds = set(range(len(decomposition.axes))), []
-    filled: list[int] = []
-    if not any(axis.staggered for axis in decomposition.axes):
-        for number, axis in reversed(list(enumerate(decomposition.axes))):
+    axes, coords, strides = decomposition.axes, decomposition.coords_of(rank), decomposition.strides
+    ghost_axes = range(1, 1 + (len(axes) if corners else 1))
+
+    def round_of(roles: Iterable[Role]) -> Round:
+        places = zip(axes, coords, roles, strict=True)
+        sends, receives = zip(*[_halo_sides(*place, corners) for place in places], strict=True)
+        return Round(_routes(strides, sends, ghost_axes), _routes(strides, receives, ghost_axes))
+
+    early: list[Role] = ["waiting"] * len(axes)
+    last: list[Role] = ["moving"] * len(axes)
+    rounds = []
+    if not any(axis.staggered for axis in axes):
+        for number, axis in reversed(list(enumerate(axes))):
             if axis.block_count == 1 and axis.periodic and axis.length:
-                rounds.append(_halo_round(decomposition, rank, [number], filled, corners))
-                moving.remove(number)
-                filled += [number] * corners
-    return [*rounds, _halo_round(decomposition, rank, moving, filled, corners)]
+                early[number] = "moving"
+                rounds.append(round_of(early))
+                early[number] = last[number] = "filled" if corners else "waiting"
+    return [*rounds, round_of(last)]
 
 
-def _halo_round(
-    decomposition: Decomposition,
-    rank: int,
-    moving: Collection[int],
-    filled: Collection[int],
-    corners: bool,
-) -> Round:
-    """Return the round for the `moving` axes. Earlier rounds have done the `filled` axes."""
+@lru_cache(256)  # the rounds of a grid, and grids of several sizes, have axes in common
+def _halo_sides(axis: Axis, own: int, role: Role, corners: bool) -> AxisRound:
+    if role == "filled":
+        return ([(own, axis.with_filled_halo(own), False)],) * 2
 
-    def spans_by_block(number: int, own: int, sending: bool) -> SpansByBlock:
-        axis = decomposition.axes[number]
-        if number in filled:
-            return {own: [Span(axis.with_filled_halo(own), axis.with_filled_halo(own))]}
-        found = {own: axis.interior_spans(own, axis, own)}
-        if number in moving:
-            found = _neighbor_spans(axis, own, sending)
-        if corners and not axis.periodic:
-            found[own] = axis.owned_with_boundary(own)
-        return found
+    def spans(source: int, dest: int) -> list[Span]:
+        if source == dest and corners and not axis.periodic:
+            return axis.owned_with_boundary(own)
+        if role == "moving":
+            return axis.local_spans(source, dest)
+        return axis.interior_spans(own, axis, own)
 
-    most = len(decomposition.axes) if corners else 1
-    return _round(
-        decomposition,
-        rank,
-        spans_by_block,
-        lambda _, spans: 1 <= sum(s.ghost for s in spans) <= most,
-    )
+    return _sides(own, axis.neighbor_coords(own) if role == "moving" else [own], spans)
 
 
 def accumulate_round(decomposition: Decomposition, rank: int) -> Round:
     """Return the round that sends every ghost cell and shared point to the cell's owner."""
-
-    def is_copy(peer: int, spans: Sequence[Span]) -> bool:
-        return peer != rank or any(span.source != span.target for span in spans)
-
-    out, back = _round(
-        decomposition,
-        rank,
-        lambda n, own, sends: _neighbor_spans(decomposition.axes[n], own, sends),
-        is_copy,
+    strides, ghost_axes = decomposition.strides, range(1, 1 + len(decomposition.axes))
+    owned, copies = zip(
+        *map(_accumulate_sides, decomposition.axes, decomposition.coords_of(rank)), strict=True
     )
-    return Round(back, out)
+    return Round(_routes(strides, copies, ghost_axes), _routes(strides, owned, ghost_axes))
+
+
+def _accumulate_sides(axis: Axis, own: int) -> AxisRound:
+    """Here any cell that a block holds but does not own counts as a ghost."""
+
+    def spans(source: int, dest: int) -> list[Span]:
+        found = axis.local_spans(source, dest)
+        return [Span(cells, copy, source != dest or cells != copy) for cells, copy, _ in found]
+
+    return _sides(own, axis.neighbor_coords(own), spans)
 
 
 def redistribute_round(decomposition: Decomposition, to: Decomposition, rank: int) -> Round:
     """Return the round that fills the interiors of `to` from the blocks of `decomposition`."""
-    axes = list(
-        zip(
-            decomposition.axes,
-            to.axes,
-            decomposition.coords_of(rank),
-            to.coords_of(rank),
-            strict=True,
-        )
+    sends: list[list[Side]] = []
+    receives: list[list[Side]] = []
+    for old, new, source, dest in zip(
+        decomposition.axes, to.axes, decomposition.coords_of(rank), to.coords_of(rank), strict=True
+    ):
+        given = ((n, old.interior_spans(source, new, n)) for n in range(new.block_count))
+        taken = ((n, old.interior_spans(n, new, dest)) for n in range(old.block_count))
+        sends.append([(n, span.source, False) for n, spans in given for span in spans])
+        receives.append([(n, span.target, False) for n, spans in taken for span in spans])
+    return Round(
+        _routes(to.strides, sends, range(1)), _routes(decomposition.strides, receives, range(1))
     )
-    dests = [
-        {n: a.interior_spans(own, b, n) for n in range(b.block_count)} for a, b, own, _ in axes
-    ]
-    sources = [
-        {n: a.interior_spans(n, b, own) for n in range(a.block_count)} for a, b, _, own in axes
-    ]
-    return Round(_routes(to, dests, True), _routes(decomposition, sources, False))
 
 
-def _neighbor_spans(axis: Axis, own: int, sending: bool) -> SpansByBlock:
-    return {
-        n: axis.local_spans(own, n) if sending else axis.local_spans(n, own)
-        for n in axis.neighbor_coords(own)
-    }
+def _sides(own: int, blocks: list[int], spans: Callable[[int, int], list[Span]]) -> AxisRound:
+    """`spans(source, dest)` gives the cells that one of `blocks` sends to another."""
+    sends: list[Side] = []
+    receives: list[Side] = []
+    for block in blocks:
+        given = spans(own, block)
+        for cells, _, ghost in given:
+            sends.append((block, cells, ghost))
+        for _, cells, ghost in given if block == own else spans(block, own):
+            receives.append((block, cells, ghost))
+    return sends, receives
 
 
-def _round(
-    decomposition: Decomposition,
-    rank: int,
-    spans_by_block: Callable[[int, int, bool], SpansByBlock],
-    wanted: Callable[[int, Sequence[Span]], bool],
-) -> Round:
-    def routes(sending: bool) -> Routes:
-        tables = [
-            spans_by_block(n, own, sending) for n, own in enumerate(decomposition.coords_of(rank))
+def _routes(strides: list[int], sides: Sequence[list[Side]], ghost_axes: range) -> Routes:
+    """Combine the `sides` of each axis into boxes. Keep those with ghosts on so many axes."""
+    boxes: list[tuple[int, Box, int]] = [(0, (), 0)]
+    for stride, choices in zip(strides, sides, strict=True):
+        boxes = [
+            (peer + block * stride, (*box, cells), ghosts + ghost)
+            for peer, box, ghosts in boxes
+            for block, cells, ghost in choices
         ]
-        return _routes(decomposition, tables, sending, wanted)
-
-    return Round(routes(sending=True), routes(sending=False))
-
-
-def _routes(
-    decomposition: Decomposition,
-    tables: Sequence[SpansByBlock],
-    sending: bool,
-    wanted: Callable[[int, Sequence[Span]], bool] = lambda peer, spans: True,
-) -> Routes:
-    """Combine the spans of each axis into boxes, and keep those that are `wanted`."""
-    found = {}
-    for coords in itertools.product(*([n for n in table if table[n]] for table in tables)):
-        peer = decomposition.rank_at(coords)
-        choices = itertools.product(*(table[n] for table, n in zip(tables, coords, strict=True)))
-        if boxes := [_box(spans, sending) for spans in choices if wanted(peer, spans)]:
-            found[peer] = boxes
-    return dict(sorted(found.items()))
-
-
-def _box(spans: Sequence[Span], sending: bool) -> Box:
-    return tuple(span.source if sending else span.target for span in spans)
+    found: Routes = {}
+    for peer, box, ghosts in boxes:
+        if ghosts in ghost_axes:
+            found.setdefault(peer, []).append(box)
+    return dict(sorted(found.items())) if len(found) > 1 else found

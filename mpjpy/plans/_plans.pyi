@@ -1,23 +1,59 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, final
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
 from mpjpy.comm import Comm
+from mpjpy.decomposition.fields import Field
+from mpjpy.decomposition.geometry import Box
 from mpjpy.engine import Request
+from mpjpy.plans.step import Step
 
 _Width: TypeAlias = int | Sequence[int | tuple[int, int]] | None
+
+def as_key(value: Any) -> Any: ...
+def plain_rows(indexes: Any) -> tuple[NDArray[np.intp], slice | NDArray[np.intp], int] | None: ...
+def distance(array: NDArray[Any], view: NDArray[Any]) -> int: ...
+def view_into(
+    field: NDArray[Any],
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    offset: int,
+) -> NDArray[Any]: ...
 
 @final
 class Owners:
     def __init__(self, edges: Sequence[Sequence[int]], axes: Sequence[Sequence[int]]) -> None: ...
     def find(self, cells: Any) -> Any: ...
 
+@final
+class StepViews:
+    collides: bool
+    may_collide: bool
+    @property
+    def step(self) -> Step: ...
+    @property
+    def fields(self) -> tuple[Field, ...]: ...
+    def boxes(self, boxes: list[Box], numbers: Sequence[int]) -> list[Any]: ...
+    def rows(self, number: int, rows: slice | NDArray[np.intp]) -> Any: ...
+    def noted(self, view: Field, number: int) -> Field: ...
+    def copy(self, sources: list[Any], targets: list[Any]) -> None: ...
+    def send(self, peer: int, parts: list[Any]) -> None: ...
+    def receive(self, peer: int, parts: list[Any]) -> None: ...
+    def staged(self, peer: int, parts: list[Any]) -> list[Any]: ...
+
 @disjoint_base
 class Plan:
-    def _open(self, comm: Comm) -> None: ...
+    _leading_shape: tuple[int, ...]
+    def _open(self, comm: Comm, leading_shape: tuple[int, ...]) -> None: ...
 
 class GridSteps(Plan):
+    def empty(self, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """Return an uninitialised array of `local_shape`."""
+
     def exchange(
         self, *fields: Any, corners: bool = True, width: _Width = None, timeout: float | None = None
     ) -> None:

@@ -4,17 +4,20 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+from cpython.list cimport PyList_GET_SIZE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp
 
 from mpjpy.codec._codec cimport Outgoing, assign, deliver, encode, prepare, share_memory
 from mpjpy.collectives._collectives cimport (
-    Call, announce_shares, begin, complete, finish_call, gather, take_share,
+    Call, Placement, begin, finish_call, gather_views, run_call, scatter_views, share_header, take_share,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
@@ -33,25 +36,32 @@ from mpjpy.schedule.executor cimport (
     MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_SEND, MPJ_UNBOUND, mpj_channel, mpj_header,
     mpj_operand, mpj_progress,
 )
-from mpjpy.wire._headers cimport AS_STORED, ArrayHeader, WireType, header_of, wire_type
+from mpjpy.wire._headers cimport AS_STORED, MAX_AXES, ArrayHeader, WireType, header_of, view_of, wire_type
 
 import zlib
 
 import numpy as np
 
+from mpjpy.codec import stores_for
 from mpjpy.collectives import checked_root
 from mpjpy.decomposition.fields import checked_source, with_halos_of
+from mpjpy.decomposition.grid_arguments import checked_cells
 from mpjpy.engine import PAYLOAD_IN_USE, first_of, step_never_waited_for
 from mpjpy.errors import Error, PeerError
 from mpjpy.plans import step_errors, step_schedules
-from mpjpy.plans.step_views import Step
-from mpjpy.selections import cell_numbers, parts_of
+from mpjpy.plans.step import Step
+from mpjpy.selections import already_checked, cell_numbers, parts_of
 
 cnp.import_array()
 
+cdef object EMPTY = np.empty
+
+include "arguments.pxi"
 include "plan_state.pxi"
 include "actions.pxi"
+include "step_views.pxi"
 include "programs.pxi"
+include "program_cache.pxi"
 include "forms.pxi"
 include "runs.pxi"
 include "steps.pxi"
@@ -61,6 +71,10 @@ include "owners.pxi"
 
 cdef class GridSteps(Plan):
     """A subclass also gives `_narrowed(step, width)`, `_towards(step, to)` and `_blocks(name, halo)`."""
+
+    def empty(self, dtype=np.float64):
+        """Return an uninitialised array of `local_shape`."""
+        return EMPTY(self._leading_shape, dtype)
 
     def exchange(self, *fields, corners=True, width=None, timeout=None):
         """Fill the halos of `fields`, with one message for each neighbour.
@@ -122,7 +136,7 @@ cdef class GridSteps(Plan):
         the halos too.
         """
         _recording = record_call(self.context.engine, "Grid.scatter")
-        return move_blocks(self, "Grid.scatter", scatter_grid, array, root, halo, out, timeout)
+        return scatter_grid(self, array, root, halo, out, timeout)
 
     def gather(self, local, root=0, *, halo=False, out=None, timeout=None):
         """Return the global array on the root, and None elsewhere. Collective.
@@ -130,7 +144,7 @@ cdef class GridSteps(Plan):
         With `halo` it includes the outer halo, from the blocks at the edges.
         """
         _recording = record_call(self.context.engine, "Grid.gather")
-        return move_blocks(self, "Grid.gather", gather_grid, local, root, halo, out, timeout)
+        return gather_grid(self, local, root, halo, out, timeout)
 
 
 cdef class ExchangeSteps(Plan):

@@ -1,7 +1,7 @@
 """Ghost rows of a mesh or a sparse matrix, and ghost cells of blocks that meet in any way."""
 
-import functools
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,25 +11,28 @@ from mpjpy.comm import Comm, collective
 from mpjpy.decomposition.fields import Field, check_comm, checked_fields
 from mpjpy.engine import PROC_NULL, recorded
 from mpjpy.errors import CollectiveMismatchError
-from mpjpy.plans._plans import ExchangeSteps
+from mpjpy.plans._plans import ExchangeSteps, StepViews
 from mpjpy.plans.id_directory import routes_of_ids
 from mpjpy.plans.row_selections import RowSelection
 from mpjpy.plans.selection_lists import (
     KnownShapes,
     ResolvedItem,
+    ResolvedSelections,
     Selection,
     SelectionItem,
     describe_mismatch,
     is_empty,
     resolve,
+    resolve_boxes,
     selection_items,
 )
-from mpjpy.plans.step_views import Step, StepViews
-from mpjpy.plans.view_selections import StridedView
+from mpjpy.plans.step import Step
+from mpjpy.plans.view_selections import BoxSelection, StridedView
 from mpjpy.selections import check_op
 from mpjpy.vocabulary import constant_advice
 
 _CACHED_LAYOUTS = 32  # a plan keeps its resolved selections for this many layouts of a field
+_NOTHING: tuple[KnownShapes, KnownShapes] = [], []
 
 
 class Exchange(ExchangeSteps):
@@ -54,31 +57,31 @@ class Exchange(ExchangeSteps):
         check_comm(comm)
         with collective(comm, "Exchange", timeout) as call:
             sent, received = _by_rank("send", send, comm.size), _by_rank("recv", recv, comm.size)
-            ours = {
-                r: (_known_shapes(sent, r), _known_shapes(received, r)) for r in sent | received
-            }
+            ours: dict[int, tuple[KnownShapes, KnownShapes]] = {}
+            for peer in sent | received:
+                ours[peer] = _known_shapes(sent, peer), _known_shapes(received, peer)
             theirs = call.deliver(ours)
-        peers = sorted(ours | theirs)
-        nothing: tuple[KnownShapes, KnownShapes] = [], []
-        # For each peer and direction: the sender's shapes, and the receiver's.
-        outgoing = {r: (ours.get(r, nothing)[0], theirs.get(r, nothing)[1]) for r in peers}
-        incoming = {r: (theirs.get(r, nothing)[0], ours.get(r, nothing)[1]) for r in peers}
+        self._send_ranks: list[int] = []
+        self._recv_ranks: list[int] = []
         with collective(comm, "Exchange", timeout) as call:
-            mismatches = (describe_mismatch(comm.rank, r, *outgoing[r]) for r in peers)
-            own = next(filter(None, mismatches), "")
+            own = ""
+            for peer in sorted(ours | theirs):
+                given, taken = ours.get(peer, _NOTHING)
+                offered, expected = theirs.get(peer, _NOTHING)
+                own = own or describe_mismatch(comm.rank, peer, given, expected)
+                if not (is_empty(given) and is_empty(expected)):
+                    self._send_ranks.append(peer)
+                if not (is_empty(taken) and is_empty(offered)):
+                    self._recv_ranks.append(peer)
             _, mismatch = call.agree((), (comm.rank if own else comm.size, own), min)
         if mismatch:
             raise CollectiveMismatchError(f"the ranks' plans disagree: {mismatch}")
-        self._open(comm)
-        self._send_ranks = [r for r in peers if not all(map(is_empty, outgoing[r]))]
-        self._recv_ranks = [r for r in peers if not all(map(is_empty, incoming[r]))]
-        sides = (
-            [sent[rank] for rank in self._send_ranks],
-            [received[rank] for rank in self._recv_ranks],
-        )
-        self._only_rows = all(type(items[0]) is RowSelection for side in sides for items in side)
-        self._resolve = functools.lru_cache(_CACHED_LAYOUTS)(functools.partial(resolve, *sides))
-        self._leading_shape: tuple[int, ...] = ()
+        self._open(comm, ())
+        self._sent = tuple(map(sent.__getitem__, self._send_ranks))
+        self._received = tuple(map(received.__getitem__, self._recv_ranks))
+        kinds = set(map(type, chain(*self._sent, *self._received)))
+        self._only_rows, self._only_boxes = kinds <= {RowSelection}, kinds == {BoxSelection}
+        self._resolved: dict[StridedView | int, ResolvedSelections] = {}
 
     @classmethod
     @recorded("Exchange.from_ids")
@@ -110,66 +113,68 @@ class Exchange(ExchangeSteps):
             return self._recv_ranks, self._send_ranks
         return self._send_ranks, self._recv_ranks
 
-    def _views(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
-        """Return the messages of a step on the first `count` operands."""
-        views = StepViews(step, operands, count)
-        resolved = [
-            self._resolve(
-                StridedView.of_rows(len(field)) if self._only_rows else StridedView.of(field)
-            )
-            for field in views.fields
-        ]
-        sides = [
-            (self._send_ranks, [each.send for each in resolved]),
-            (self._recv_ranks, [each.recv for each in resolved]),
-        ]
-        (dests, given), (sources, taken) = reversed(sides) if step.op else sides
-        staged = step.op or any(each.received_twice for each in resolved)
-        for rank, *items in zip(dests, *given, strict=True):
-            views.send(rank, _parts(views, items, written=False))
-        for rank, *items in zip(sources, *taken, strict=True):
-            receive = views.receive_and_store if staged else views.receive
-            receive(rank, _parts(views, items, written=True))
-        views.collides = not staged and any(each.sent_and_received for each in resolved)
-        views.may_collide = not staged and count > 1
-        return views
+    def _describe(self, views: StepViews) -> None:
+        """Add the messages of a step."""
+        step, resolved = views.step, map(self._resolve, views.fields)
+        given, taken, collisions, repeats = zip(*resolved, strict=True)
+        if step.op:
+            given, taken = taken, given
+        dests, sources = self._peers(step)
+        staged = step.op or any(repeats)
+        for position, rank in enumerate(dests):
+            views.send(rank, _parts(views, given, position, written=False))
+        for position, rank in enumerate(sources):
+            parts = _parts(views, taken, position, written=True)
+            views.receive(rank, views.staged(rank, parts) if staged else parts)
+        views.collides = not staged and any(collisions)
+        views.may_collide = not staged and len(given) > 1
+
+    def _resolve(self, field: Field) -> ResolvedSelections:
+        layout = len(field) if self._only_rows else StridedView.of(field)
+        find = resolve_boxes if self._only_boxes else resolve
+        resolved = self._resolved.pop(layout, None) or find(self._sent, self._received, layout)
+        if len(self._resolved) >= _CACHED_LAYOUTS:
+            del self._resolved[next(iter(self._resolved))]
+        self._resolved[layout] = resolved
+        return resolved
 
     def __repr__(self) -> str:
         return f"<Exchange: to ranks {self._send_ranks}, from ranks {self._recv_ranks}>"
 
 
-def _by_rank(name: str, given: Any, size: int) -> dict[int, list[SelectionItem]]:
+def _by_rank(name: str, given: Any, size: int) -> dict[int, tuple[SelectionItem, ...]]:
     if given is None:
         return {}
-    if not isinstance(given, Mapping):
+    if type(given) is not dict and not isinstance(given, Mapping):
         raise ValueError(f"{name} must map ranks to selections, but is a {type(given).__name__}")
-    for rank in given:
-        if not (isinstance(rank, int | np.integer) and (0 <= rank < size or rank == PROC_NULL)):
+    items = {}
+    for rank, selection in given.items():
+        is_whole = type(rank) is int or isinstance(rank, int | np.integer)
+        if is_whole and 0 <= rank < size:
+            items[int(rank)] = selection_items(selection, f"{name}[{rank}]")
+        elif not (is_whole and rank == PROC_NULL):
             advice = constant_advice(rank, "PROC_NULL")
             raise ValueError(f"{name} names {rank!r}; expected ranks from 0 to {size - 1}{advice}")
-    return {
-        int(rank): selection_items(selection, f"{name}[{rank}]")
-        for rank, selection in given.items()
-        if rank != PROC_NULL
-    }
+    return items
 
 
-def _known_shapes(side: dict[int, list[SelectionItem]], rank: int) -> KnownShapes:
+def _known_shapes(side: dict[int, tuple[SelectionItem, ...]], rank: int) -> KnownShapes:
     return [item.extents for item in side.get(rank, ())]
 
 
-def _parts(views: StepViews, by_field: list[list[ResolvedItem]], written: bool) -> list[Any]:
-    """Return the views of all fields that make up one message."""
+def _parts(
+    views: StepViews, by_field: Sequence[list[list[ResolvedItem]]], position: int, written: bool
+) -> list[Any]:
+    """Return the views of all fields that make up the message of the peer at `position`."""
     parts = []
-    for number, items in enumerate(by_field):
-        for item in items:
+    for number, by_peer in enumerate(by_field):
+        for item in by_peer[position]:
             if not isinstance(item, StridedView):
                 parts.append(views.rows(number, item))
                 continue
             if written and item.why_read_only:
                 raise ValueError(item.why_read_only)
-            parts.append(view := item.onto(views.fields[number]))
-            views.origins[id(view)] = number
+            parts.append(views.noted(item.onto(views.fields[number]), number))
     if views.step.op:
         for part in parts:
             check_op(views.step.op, part.dtype)

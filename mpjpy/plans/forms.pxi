@@ -1,30 +1,19 @@
 # Finds the program for a step's fields, by comparing their dtypes, shapes and strides.
 #
-# Uses: plan_state.pxi, actions.pxi, programs.pxi
-
-cdef enum:
-    KEPT_PROGRAMS = 32
+# Uses: plan_state.pxi, actions.pxi, programs.pxi, program_cache.pxi
 
 
 cdef inline Program known_program(Plan plan, Action action, tuple fields):
-    cdef Py_ssize_t size, index
-    cdef PyObject* form
-    if read_form(&plan.form, action, plan.comm.order, fields, None):
-        size = plan.form.length * sizeof(Py_ssize_t)
-        for index in range(PyList_GET_SIZE(plan.programs)):
-            form = <PyObject*>(<Program>PyList_GET_ITEM(plan.programs, index)).form
-            if PyBytes_GET_SIZE(<object>form) == size and not memcmp(
-                PyBytes_AS_STRING(<object>form), plan.form.words, size
-            ):
-                return <Program>PyList_GET_ITEM(plan.programs, index)
-    return None
+    if not read_form(&plan.form, action, plan.comm.order, fields, None):
+        return None
+    return (<ProgramCache>plan.programs).find(&plan.form)
 
 
 cdef int keep_program(Plan plan, Action action, tuple fields, Program program) except -1:
     program.form_owners = []
     if program.is_reusable and read_form(&plan.form, action, plan.comm.order, fields, program.form_owners):
         program.form = (<char*>plan.form.words)[:plan.form.length * sizeof(Py_ssize_t)]
-        plan.programs[:] = [program, *plan.programs[:KEPT_PROGRAMS - 1]]
+        (<ProgramCache>plan.programs).add(program)
     return 0
 
 

@@ -4,24 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from mpjpy.comm import Comm, collective, is_closed
-from mpjpy.decomposition.fields import Array, check_comm
-from mpjpy.decomposition.geometry import Axis, Box, Decomposition
-from mpjpy.decomposition.grid_arguments import (
-    checked_cells,
-    checked_decomposition,
-    checked_index,
-    halos_of,
-    signature_of,
-)
-from mpjpy.engine import PROC_NULL, recorded
+from mpjpy.decomposition.fields import check_comm
+from mpjpy.decomposition.geometry import Box
+from mpjpy.decomposition.grid_arguments import checked_index
+from mpjpy.engine import recorded
 from mpjpy.files.collective_dump import CollectiveDump
 from mpjpy.files.collective_load import CollectiveLoad
-from mpjpy.plans._plans import Owners
 from mpjpy.plans.grid_plan import GridPlan
+from mpjpy.plans.subdomains import Subdomain, block_of, staggered_subdomain, subdomain_for
 
 
 class Grid(GridPlan):
@@ -66,61 +59,43 @@ class Grid(GridPlan):
     ) -> None:
         check_comm(comm)
         with collective(comm, "Grid", timeout) as call:
-            decomposition = checked_decomposition(shape, dims, periodic, halo, order, comm.size)
-            call.agree(signature_of(decomposition))
-        self._set_up(comm, decomposition)
+            subdomain = subdomain_for((shape, dims, periodic, halo, order, comm.size), comm.rank)
+            call.agree((subdomain.signature,))
+        self._set_up(comm, subdomain)
 
-    def _set_up(self, comm: Comm, decomposition: Decomposition) -> None:
-        self._open(comm)
-        self._comm = comm
-        self._decomposition = decomposition
-        self._signature = signature_of(decomposition)
-        self.shape = decomposition.shape
-        self.periodic = tuple(axis.periodic for axis in decomposition.axes)
-        self.dims = decomposition.dims
-        self.halo = halos_of(decomposition)
-        self.coords = decomposition.coords_of(comm.rank)
-        axes = range(len(self.shape))
-        self.neighbors = tuple((self._neighbor(n, -1), self._neighbor(n, 1)) for n in axes)
-        self.slices = self.slices_of(comm.rank)
-        self.local_shape = decomposition.local_shape(comm.rank)
-        self.interior = tuple(map(Axis.interior, decomposition.axes, self.coords))
-        strides = [decomposition.rank_at([int(n == other) for other in axes]) for n in axes]
-        table = list(zip(self.shape, self.periodic, strides, strict=True))
-        self._owners = Owners([axis.edges[1:-1] for axis in decomposition.axes], table)
+    def _set_up(self, comm: Comm, subdomain: Subdomain) -> None:
+        self._open(comm, subdomain.local_shape)
+        self._comm, self._subdomain, self._decomposition = comm, subdomain, subdomain.decomposition
+        self.shape, self.dims, self.periodic = subdomain.shape, subdomain.dims, subdomain.periodic
+        self.halo, self.coords = subdomain.halo, subdomain.coords
+        self.neighbors, self.slices = subdomain.neighbors, subdomain.slices
+        self.local_shape, self.interior = subdomain.local_shape, subdomain.interior
         self._lines: dict[int, Comm] = {}
         self._staggered: dict[tuple[int, ...], Grid] = {}
 
-    def empty(self, dtype: DTypeLike = np.float64) -> Array:
-        """Return an uninitialised array of `local_shape`."""
-        return np.empty(self.local_shape, dtype)
-
     def slices_of(self, rank: int) -> Box:
         """Return that rank's block of the global array."""
-        coords = self._decomposition.coords_of(checked_index("rank", rank, self._comm.size))
-        return tuple(map(Axis.block, self._decomposition.axes, coords))
+        return block_of(self._subdomain, checked_index("rank", rank, self._comm.size))
 
     def owner(self, indexes: ArrayLike) -> Any:
         """Return the rank that holds each global cell. The coordinates lie along the last axis.
 
         They wrap on a periodic axis. One cell gives an int.
         """
-        return self._owners.find(checked_cells(indexes, len(self.shape)))
+        return self._subdomain.owners.find(indexes)
 
     @recorded("Grid.along")
     def along(self, axis: int, *, timeout: float | None = None) -> Comm:
         """Return a Comm of this rank's line along `axis`, in order. Collective the first time."""
         try:
-            line = self._lines[self._axis(axis)]
-        except (KeyError, TypeError, ValueError):
+            line = self._lines.get(self._axis(axis))
+        except (TypeError, ValueError):
             line = None
         if line is None or is_closed(line):
             with collective(self._comm, "Grid.along", timeout) as call:
                 axis = self._axis(axis)
-                call.agree((*self._signature, "axis=", axis))
-            first = self._decomposition.rank_at(
-                [0 if n == axis else at for n, at in enumerate(self.coords)]
-            )
+                call.agree((self._subdomain.signature, "axis=", axis))
+            first = self._comm.rank - self.coords[axis] * self._subdomain.strides[axis]
             line = self._comm.split(first, self.coords[axis], timeout=timeout)
             assert line is not None
             self._lines[axis] = line
@@ -134,21 +109,18 @@ class Grid(GridPlan):
         which owns it. A periodic axis has n points in all, and any other n + 1.
         """
         try:
-            return self._staggered[tuple(sorted(map(self._axis, axes)))]
-        except (KeyError, TypeError, ValueError):
-            pass
+            grid = self._staggered.get(axes := tuple(sorted(map(self._axis, axes))))
+        except (TypeError, ValueError):
+            grid = None
+        if grid is not None:
+            return grid
         with collective(self._comm, "Grid.staggered", timeout) as call:
-            axes = tuple(sorted(map(self._axis, axes)))
-            counts = [
-                axis.staggered + axes.count(n) for n, axis in enumerate(self._decomposition.axes)
-            ]
-            if max(counts) > 1:
-                raise ValueError(f"axis {counts.index(max(counts))} would be staggered twice")
-            call.agree((*self._signature, "axes=", axes))
+            subdomain, signature = staggered_subdomain(
+                self._subdomain, tuple(map(self._axis, axes))
+            )
+            call.agree((signature,))
         self._staggered[axes] = grid = Grid.__new__(Grid)
-        grid._set_up(
-            self._comm, self._decomposition.with_axis_values("staggered", list(map(bool, counts)))
-        )
+        grid._set_up(self._comm, subdomain)
         return grid
 
     @recorded("Grid.dump")
@@ -193,14 +165,6 @@ class Grid(GridPlan):
 
     def _axis(self, axis: Any) -> int:
         return checked_index("axis", axis, len(self.shape), -len(self.shape))
-
-    def _neighbor(self, number: int, step: int) -> int:
-        axis, coords = self._decomposition.axes[number], list(self.coords)
-        coords[number] += step
-        if not (axis.periodic or 0 <= coords[number] < axis.block_count):
-            return PROC_NULL
-        coords[number] %= axis.block_count
-        return self._decomposition.rank_at(coords)
 
     def __repr__(self) -> str:
         return f"<Grid {self.shape}: block {self.coords} of {self.dims}, halo {self.halo}>"

@@ -9,11 +9,11 @@ from mpjpy.collectives import in_words
 from mpjpy.comm import Comm
 from mpjpy.decomposition.fields import Field, checked_field, checked_fields, checked_source
 from mpjpy.decomposition.geometry import Axis, Box, Decomposition
-from mpjpy.decomposition.grid_arguments import checked_width, signature_of
-from mpjpy.decomposition.routes import Round, accumulate_round, halo_rounds, redistribute_round
+from mpjpy.decomposition.grid_arguments import checked_width
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
-from mpjpy.plans._plans import GridSteps
-from mpjpy.plans.step_views import Step, StepViews
+from mpjpy.plans._plans import GridSteps, StepViews
+from mpjpy.plans.step import Step
+from mpjpy.plans.subdomains import Subdomain, rounds_of
 from mpjpy.selections import check_op, reordering
 
 # If the target of `redistribute` is invalid, any rank may be waiting for this one. Notifying more
@@ -27,6 +27,7 @@ class GridPlan(GridSteps):
     shape: tuple[int, ...]
     local_shape: tuple[int, ...]
     _comm: Comm
+    _subdomain: Subdomain
     _decomposition: Decomposition
 
     def _narrowed(self, step: Step, width: Any) -> Step:
@@ -66,7 +67,7 @@ class GridPlan(GridSteps):
 
         shape = tuple(axis.length + halo * sum(axis.halo) for axis in decomposition.axes)
         own = tuple(own for own, _ in sides(self._comm.rank))
-        return in_words((*signature_of(decomposition), "outer halo=", halo)), shape, own, place
+        return in_words((self._subdomain.signature, "outer halo=", halo)), shape, own, place
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         """Return the arguments of a step as arrays, or refuse them."""
@@ -85,35 +86,19 @@ class GridPlan(GridSteps):
             raise TypeMismatchError(f"out is {out.dtype}; expected the field's {field.dtype}")
         return [field, out]
 
-    def _routes(self, step: Step) -> list[Round]:
-        decomposition, rank = self._decomposition, self._comm.rank
-        if step.to is not None:
-            return [redistribute_round(decomposition, step.to, rank)]
-        if step.op:
-            return [accumulate_round(decomposition, rank)]
-        rounds = halo_rounds(decomposition, rank, step.corners)
-        if step.width is None:
-            return rounds
-        # Every neighbour gets a message, even an empty one, so that it notices a different width.
-        *wraps, last = halo_rounds(
-            decomposition.with_axis_values("width", step.width), rank, step.corners
-        )
-        sides = zip(rounds[-1], last, strict=True)
-        return [*wraps, Round(*({r: some.get(r, []) for r in every} for every, some in sides))]
-
     def _peers(self, step: Step) -> tuple[list[int], list[int]]:
         """Return the ranks that this one sends to in a step, and those that it receives from."""
         rank, size = self._comm.rank, self._comm.size
         if step.name == "redistribute" and step.to is None:
             return [r for r in range(size * (size <= _MOST_RANKS_TO_NOTIFY)) if r != rank], []
-        sends, receives = self._routes(step)[-1]
+        sends, receives = rounds_of(self._subdomain, step)[-1]
         return [r for r in sends if r != rank], [r for r in receives if r != rank]
 
-    def _views(self, step: Step, operands: Sequence[Field], count: int) -> StepViews:
-        """Return the copies and messages of a step on the first `count` operands."""
-        views, rank = StepViews(step, operands, count), self._comm.rank
-        given, taken = ([0], [1]) if step.to is not None else (range(count), range(count))
-        for sends, receives in self._routes(step):
+    def _describe(self, views: StepViews) -> None:
+        """Add the copies and messages of a step."""
+        step, rank, count = views.step, self._subdomain.rank, len(views.fields)
+        given, taken = ([0], [1]) if step.to is not None else (range(count),) * 2
+        for sends, receives in rounds_of(self._subdomain, step):
             for peer, boxes in sends.items():
                 if peer != rank:
                     views.send(peer, views.boxes(boxes, given))
@@ -124,5 +109,4 @@ class GridPlan(GridSteps):
                 if peer != rank:
                     views.receive(peer, parts)
                 elif parts:
-                    views.copies.append((views.boxes(sends[rank], given), parts))
-        return views
+                    views.copy(views.boxes(sends[rank], given), parts)

@@ -10,6 +10,7 @@ The hash is salted anew for each plan, so no pattern of ids can overload one sha
 not depend on the salt.
 """
 
+import itertools
 import operator
 import secrets
 from typing import Any
@@ -40,8 +41,8 @@ def routes_of_ids(
     held, rows = _sorted(_mixed(owned.view(np.uint64) ^ salt, _FACTORS))
     asked, places = np.unique(_mixed(ghosts.view(np.uint64) ^ salt, _FACTORS), return_inverse=True)
     starts = np.array([(shard << 64) // comm.size for shard in range(1, comm.size)], np.uint64)
-    cuts = held.searchsorted(starts)
-    parts = [0, *cuts.tolist()], np.split(held, cuts), np.split(asked, asked.searchsorted(starts))
+    cuts = held.searchsorted(starts).tolist()
+    parts = [0, *cuts], _split(held, cuts), _split(asked, asked.searchsorted(starts).tolist())
     shard = _DirectoryShard(comm.alltoall(list(zip(*parts, strict=True)), timeout=timeout))
     del owned, held, parts
     with collective(comm, _NAME, timeout) as call:
@@ -51,8 +52,9 @@ def routes_of_ids(
     answers = np.concatenate(comm.alltoall(shard.answers(), timeout=timeout))
     owners, positions = answers[places].T
     by_owner = np.argsort(owners.astype(np.min_scalar_type(comm.size)), kind="stable")
-    filled = np.split(by_owner, np.bincount(owners.astype(np.intp), minlength=comm.size).cumsum())
-    wanted = comm.alltoall([positions[part] for part in filled[:-1]], timeout=timeout)
+    ends = np.bincount(owners.astype(np.intp), minlength=comm.size).cumsum()
+    filled = _split(by_owner, ends[:-1].tolist())
+    wanted = comm.alltoall([positions[part] for part in filled], timeout=timeout)
     send = {rank: rows[part] for rank, part in enumerate(wanted) if len(part)}
     recv = {rank: count + part for rank, part in enumerate(filled) if len(part)}
     return send, recv, count + len(ghosts)
@@ -67,7 +69,7 @@ class _DirectoryShard:
 
     def __init__(self, parts: list[tuple[int, HashKeys, HashKeys]]) -> None:
         firsts, held, self._asked = zip(*parts, strict=True)
-        self._starts = np.cumsum([0, *map(len, held)])
+        self._starts = np.array([0, *itertools.accumulate(map(len, held))], np.int64)
         self._shifts = np.array(firsts, np.int64) - self._starts[:-1]
         keys = np.concatenate(held)
         del held, parts[:]
@@ -78,7 +80,7 @@ class _DirectoryShard:
     def problems(self, salt: np.uint64) -> list[tuple[int, str]]:
         """Return the lowest id that has no owner or two, if any, with the text of its error."""
         problems = []
-        repeats = np.flatnonzero(self._keys[1:] == self._keys[:-1])
+        repeats = (self._keys[1:] == self._keys[:-1]).nonzero()[0]
         if len(repeats):
             ids = _ids(self._keys[repeats], salt)
             at = repeats[ids.argmin()]
@@ -103,11 +105,18 @@ class _DirectoryShard:
         """Return a row for each key: its owner, and its position among the owner's sorted keys."""
         arrivals = self._order[found]
         owners = self._starts.searchsorted(arrivals, "right") - 1
-        return np.stack([owners, arrivals + self._shifts[owners]], axis=1)
+        entries = np.empty((len(found), 2), np.int64)
+        entries[:, 0], entries[:, 1] = owners, arrivals + self._shifts[owners]
+        return entries
+
+
+def _split(array: NDArray[Any], cuts: list[int]) -> list[NDArray[Any]]:
+    """Like `np.split`, which takes several times as long."""
+    return [array[start:stop] for start, stop in itertools.pairwise([0, *cuts, len(array)])]
 
 
 def _checked_ids(given: Any, name: str) -> Int64Array:
-    ids = np.asarray(host_indexes(given, name))
+    ids = given if type(given) is np.ndarray else np.asarray(host_indexes(given, name))
     if ids.ndim != 1:
         raise ValueError(
             f"{name} must be a list or a 1-D array of ids, but is a {type(given).__name__} "

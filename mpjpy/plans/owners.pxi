@@ -14,21 +14,28 @@ cdef class Owners:
         self.edges, self.axes = [np.array(each, np.int64) for each in edges], np.array(axes, np.int64)
 
     def find(self, cells):
-        """Return the ranks of whole-numbered `cells`, whose last axis has their coordinates."""
+        """Return the ranks of `cells`, whose last axis has their coordinates."""
+        cdef Py_ssize_t ndim = len(self.edges), rank = 0
+        cdef int64_t cell[MAX_AXES]
+        if read_cell(cells, ndim, cell):
+            self.add_ranks(cell, &rank, 1)
+            return rank
         cdef cnp.ndarray given = cnp.PyArray_FROM_OTF(
-            cells, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+            checked_cells(cells, ndim), cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
         )
         cdef cnp.ndarray ranks = cnp.PyArray_ZEROS(given.ndim - 1, given.shape, cnp.NPY_INTP, 0)
-        cdef Py_ssize_t* found = <Py_ssize_t*>cnp.PyArray_DATA(ranks)
+        self.add_ranks(<int64_t*>given.data, <Py_ssize_t*>ranks.data, cnp.PyArray_SIZE(ranks))
+        return ranks if ranks.ndim else (<Py_ssize_t*>ranks.data)[0]
+
+    cdef int add_ranks(self, const int64_t* coordinates, Py_ssize_t* ranks, Py_ssize_t cells) except -1:
         cdef Py_ssize_t ndim = len(self.edges), number, i, parts, first, count, half
         cdef int64_t* axis
         cdef int64_t* edges
-        cdef int64_t* coordinates = <int64_t*>cnp.PyArray_DATA(given)
         cdef int64_t at
         for number in range(ndim):
             axis = <int64_t*>cnp.PyArray_DATA(self.axes) + 3 * number
             edges, parts = <int64_t*>cnp.PyArray_DATA(self.edges[number]), len(self.edges[number]) + 1
-            for i in range(cnp.PyArray_SIZE(ranks)):
+            for i in range(cells):
                 at = coordinates[i * ndim + number]
                 if not 0 <= at < axis[0]:
                     if not (axis[0] and axis[1]):
@@ -40,5 +47,21 @@ cdef class Owners:
                     half = count // 2
                     first += half * (edges[first + half - 1] <= at)
                     count -= half
-                found[i] += first * axis[2]
-        return ranks if ranks.ndim else found[0]
+                ranks[i] += first * axis[2]
+        return 0
+
+
+cdef bint read_cell(given, Py_ssize_t ndim, int64_t* cell) except -1:
+    """Tell whether `given` is one cell as a tuple or list of ints, which needs no array."""
+    cdef Py_ssize_t i
+    cdef int overflow = 0
+    if type(given) not in (tuple, list) or len(given) != ndim or ndim > MAX_AXES:
+        return False
+    for i in range(ndim):
+        coordinate = given[i]
+        if type(coordinate) is not int:
+            return False
+        cell[i] = PyLong_AsLongLongAndOverflow(coordinate, &overflow)
+        if overflow:
+            return False
+    return True

@@ -4,10 +4,14 @@
 # to be stored in rank order. Their addresses are relative to those arrays, so a program serves any
 # fields of its form. Where a field is on a device, or NumPy must combine it, it serves only one step.
 #
-# Uses: plan_state.pxi
+# Uses: plan_state.pxi, step_views.pxi
 
 cdef enum:
     KEPT_BINDINGS = 4  # for one peer, which may change its layout or byte order at any step
+    KEPT_SCHEDULES = 64
+    # About what a program takes for itself, and for each array that it reads or writes.
+    PROGRAM_BYTES = 1024
+    PART_BYTES = 768
 
 cdef int COPIED = step_schedules.COPIED, COPY_TARGET = step_schedules.COPY_TARGET, SENT = step_schedules.SENT
 
@@ -18,6 +22,7 @@ cdef class Program:
     """The `schedule` of a step's messages, and if it `is_reusable` that of its `stores`.
 
     bindings   for each operand that receives, the streams for what its peer has sent so far
+    nbytes     an estimate of the memory that it keeps alive
     staging    arrays that no run is using, or None
     halves     the staged float16 terms of a sum, their targets, and the number of each one's cell
     """
@@ -28,11 +33,22 @@ cdef class Program:
     cdef list streams, form_owners
     cdef dict bindings
     cdef bytes form
+    cdef Program next_in_bucket
+    cdef uint64_t nbytes
     cdef tuple staging, staging_forms, halves
     cdef bint is_reusable, is_long, collides, may_collide
 
     def __dealloc__(self):
         PyMem_Free(self.operands)
+
+
+cdef Schedule schedule_of(Plan plan, builder):
+    schedule = plan.schedules.get(builder)
+    if schedule is None:
+        if len(plan.schedules) >= KEPT_SCHEDULES:
+            plan.schedules.clear()
+        schedule = plan.schedules[builder] = plan.queue.compile(builder)
+    return schedule
 
 
 cdef Program new_program(Plan plan, builder, list sent, list copies):
@@ -42,7 +58,7 @@ cdef Program new_program(Plan plan, builder, list sent, list copies):
     cdef Stream stream
     cdef uint64_t nbytes = 0
     cdef int i
-    program.schedule, program.streams, program.bindings = plan.queue.compile(builder), [sent, copies], {}
+    program.schedule, program.streams, program.bindings = schedule_of(plan, builder), [sent, copies], {}
     program.operands = <mpj_operand*>PyMem_Calloc(program.schedule.operand_count + 1, sizeof(mpj_operand))
     if not program.operands:
         raise MemoryError()
@@ -67,29 +83,32 @@ cdef Stream stream_to_send(payload, int order, bint is_kept):
     return stream
 
 
-cdef Program compile_step(Plan plan, views):
-    """Return the program of `views`. If it is not reusable, the local copies are done here."""
-    cdef tuple arrays = tuple(views.operands)
-    cdef bint is_reusable = all([type(array) is cnp.ndarray for array in arrays]) and has_loops(views)
+cdef Program compile_step(Plan plan, StepViews views, tuple arrays):
+    """Return the program of `views`, on its operands `arrays`. If it is not reusable, copy locally now."""
+    cdef bint is_reusable = not views.stores or has_loops(views)
     cdef list copies = []
+    for array in arrays:
+        is_reusable &= type(array) is cnp.ndarray
     for sources, targets in views.copies:
         copies.append(streams_of_copy(sources, targets)) if is_reusable else assign(sources, targets)
-    sent = [stream_to_send(payload, plan.comm.order, True) for _, payload in views.sends]
+    cdef list sent = [stream_to_send(payload, plan.comm.order, True) for _, payload in views.sends]
     builder = step_schedules.messages(
-        len(copies), [r for r, _ in views.sends], [r for r, _ in views.receives]
+        len(copies), tuple([r for r, _ in views.sends]), tuple([r for r, _ in views.receives])
     )
-    for stream in sent + [each for pair in copies for each in pair] if is_reusable else ():
-        make_relative(stream, arrays, views.origins)
+    if is_reusable:
+        for stream in sent + [each for pair in copies for each in pair]:
+            make_relative(stream, arrays, views.origins)
     cdef Program program = new_program(plan, builder, sent, copies)
     program.is_reusable, program.collides = is_reusable, views.collides or not is_reusable
     program.may_collide = views.may_collide
+    program.nbytes = PROGRAM_BYTES + PART_BYTES * len(views.origins) + views.nbytes
     if is_reusable and views.stores:
         program.staging_forms = tuple([(array.shape, array.dtype) for array in arrays[len(views.fields):]])
         compile_stores(plan, program, views, arrays)
     return program
 
 
-cdef bint has_loops(views) except -1:
+cdef bint has_loops(StepViews views) except -1:
     """Tell whether the kernels can do the step's arithmetic."""
     cdef cnp.dtype dtype
     for source, _ in views.stores if views.step.op else ():
@@ -99,7 +118,7 @@ cdef bint has_loops(views) except -1:
     return True
 
 
-cdef tuple streams_of_copy(sources, targets):
+cdef tuple streams_of_copy(list sources, list targets):
     """Each source is an array with the type and the shape of its target."""
     cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
     cdef ArrayHeader header
@@ -111,7 +130,7 @@ cdef tuple streams_of_copy(sources, targets):
     return stream_of(giving, False), stream_of(taking, False)
 
 
-cdef int compile_stores(Plan plan, Program program, views, tuple arrays) except -1:
+cdef int compile_stores(Plan plan, Program program, StepViews views, tuple arrays) except -1:
     """A sum of float16 is kept apart, since each cell's total must be rounded only once."""
     cdef Stream source, target
     cdef cnp.dtype dtype
@@ -135,14 +154,16 @@ cdef int compile_stores(Plan plan, Program program, views, tuple arrays) except 
         make_relative(stream, arrays, views.origins)
     program.streams.append(streams)
     program.store_operands[0], program.store_operands[1] = source.c, target.c
-    program.stores = plan.queue.compile(step_schedules.stores(views.step.op is not None))
+    program.stores = schedule_of(plan, step_schedules.stores(views.step.op is not None))
     program.is_long |= source.c.size >= LONG_SCHEDULE
     return 0
 
 
 cdef int add_binding(Program program, int operand, Stream stream) except -1:
     """Let the executor find `stream` for the peer's later messages with the same description."""
-    cdef list streams = [stream, *program.bindings.get(operand, ())][:KEPT_BINDINGS]
+    cdef list streams = [stream]
+    if operand in program.bindings:
+        streams += program.bindings[operand][:KEPT_BINDINGS - 1]
     cdef mpj_operand* previous = &program.operands[operand]
     program.bindings[operand] = streams
     program.is_long |= stream.c.size >= LONG_SCHEDULE

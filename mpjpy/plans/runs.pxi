@@ -1,6 +1,6 @@
 # The run of one step: the messages that its program has not met before, and its outcome.
 #
-# Uses: plan_state.pxi, actions.pxi, programs.pxi
+# Uses: plan_state.pxi, actions.pxi, step_views.pxi, programs.pxi
 
 # Seconds for which a rank that has all its own messages waits for a peer to take one. After that it
 # leaves a copy with the engine, so that a sender may be many steps ahead.
@@ -12,7 +12,7 @@ cdef double PATIENCE_WITH_READER = 10e-3
 cdef class StepRun(Run):
     """A run of a `program` on `arrays`, of which the first are the step's `fields`.
 
-    views       Python's description of the step, once something has needed it
+    views       the plan's description of the step, once something has needed it
     arrivals    by step, the Receive that decodes a message for which the program has no operand
     errors      by step
     streams     those that this run has bound
@@ -25,7 +25,8 @@ cdef class StepRun(Run):
     cdef tuple fields, arrays
     cdef uintptr_t* bases
     cdef Py_ssize_t base_count
-    cdef object views, result
+    cdef StepViews views
+    cdef object result
     cdef dict arrivals, errors
     cdef list streams
     cdef bint is_stored, stores_by_loops
@@ -64,14 +65,17 @@ cdef class StepRun(Run):
             self.views = self.arrivals = self.streams = None
         self.is_stored = self.c.is_stalled = False
 
-    cdef object built_views(self):
+    cdef StepViews built_views(self):
+        cdef StepViews views
         if self.views is None:
-            self.views = self.plan._views(self.action.step, self.arrays, len(self.fields))
+            views = new_views(self.action.step, self.arrays, self.fields)
+            self.plan._describe(views)
+            self.views = views
         return self.views
 
     def written(self):
         """Return the parts of the fields that it fills, and perhaps lists of those."""
-        views = self.built_views()
+        cdef StepViews views = self.built_views()
         return [target for _, target in (*views.copies, *views.receives, *views.stores)]
 
     cdef const mpj_operand* bind(self, int step, const mpj_header* header, bytes description) except NULL:

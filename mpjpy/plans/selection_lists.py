@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import chain
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpjpy.decomposition.fields import Array
+from mpjpy.plans.argument_cache import cached_if_plain
 from mpjpy.plans.row_selections import RowKey, RowSelection
 from mpjpy.plans.view_selections import (
     BoxSelection,
@@ -20,47 +23,53 @@ from mpjpy.plans.view_selections import (
 _Cells = tuple[slice | int | EllipsisType, ...] | Callable[[Array], Array]
 Selection = slice | ArrayLike | _Cells | Sequence[_Cells]
 SelectionItem = RowSelection | FunctionSelection
+ItemsByPeer = tuple[tuple[SelectionItem, ...], ...]
 ResolvedItem = RowKey | StridedView
 KnownShapes = list[tuple[int | None, ...]]
 """The `extents` of each item. The list is empty if a rank does not name the peer."""
 
+_SEQUENCES = list, tuple
+_box = cached_if_plain(BoxSelection)
 
-def selection_items(selection: Any, where: str) -> list[SelectionItem]:
+
+def selection_items(selection: Any, where: str) -> tuple[SelectionItem, ...]:
     """Check a selection as far as that can be done without a field."""
+    if type(selection) is np.ndarray:
+        return (RowSelection(selection, where),)
     if (view := _view(selection, where)) is not None:
-        return [view]
+        return (view,)
     # Testing the set of types is much faster than testing each index of a long list.
-    kinds = set(map(type, selection)) if isinstance(selection, list | tuple) else ()
-    if all(issubclass(kind, int | np.generic) for kind in kinds):
-        return [RowSelection(selection, where)]
+    kinds = set(map(type, selection)) if isinstance(selection, _SEQUENCES) else set()
+    if kinds <= {int} or all(issubclass(kind, int | np.generic) for kind in kinds):
+        return (RowSelection(selection, where),)
     views = [_view(each, f"{where}[{number}]") for number, each in enumerate(selection)]
     if not any(view or type(each) is slice for view, each in zip(views, selection, strict=True)):
-        return [RowSelection(selection, where)]
+        return (RowSelection(selection, where),)
     if None in views:
         number = views.index(None)
         raise IndexError(
             f"{where}[{number}] is {selection[number]!r}; a list must hold only row indexes, or "
             "only functions and tuples of slices, such as (slice(2, 5),)"
         )
-    return list(filter(None, views))
+    return tuple(filter(None, views))
 
 
 def _view(given: Any, where: str) -> FunctionSelection | None:
     if callable(given):
         return FunctionSelection(given, where)
     if isinstance(given, tuple) and {slice, EllipsisType} & set(map(type, given)):
-        return BoxSelection(given, where)
+        return _box(given, where)
     return None
 
 
 def is_empty(shapes: KnownShapes) -> bool:
     """Tell whether a selection of these shapes selects nothing of any field."""
-    return all(0 in extents for extents in shapes)
+    return 0 in shapes[0] if len(shapes) == 1 else all(0 in extents for extents in shapes)
 
 
 def describe_mismatch(rank: int, peer: int, offered: KnownShapes, expected: KnownShapes) -> str:
     """Return the error's text if `peer` expects other shapes than `rank` sends, else nothing."""
-    if is_empty(offered + expected):
+    if offered == expected or is_empty(offered + expected):
         return ""
     position = ""
     if len(offered) == len(expected):
@@ -95,49 +104,64 @@ class ResolvedSelections(NamedTuple):
     received_twice: bool
 
 
-def resolve(
-    send: list[list[SelectionItem]], recv: list[list[SelectionItem]], layout: StridedView
-) -> ResolvedSelections:
-    """Check the items against a field's dtype, shape and strides, and find where they lie."""
-    zeros = zeros_with_layout(layout)
+def resolve(send: ItemsByPeer, recv: ItemsByPeer, layout: StridedView | int) -> ResolvedSelections:
+    """Check the items against a field's dtype, shape and strides, and find where they lie.
 
-    def resolved_item(item: SelectionItem) -> ResolvedItem:
-        return item.resolve(len(zeros)) if isinstance(item, RowSelection) else item.resolve(zeros)
-
-    sent, received = ([list(map(resolved_item, items)) for items in side] for side in (send, recv))
-    reads, writes = ([item for items in side for item in items] for side in (sent, received))
+    If all items are rows, the field's length serves as its `layout`.
+    """
+    zeros = None if isinstance(layout, int) else zeros_with_layout(layout)
+    length = layout if isinstance(layout, int) else layout.shape[0]
+    resolved: list[list[ResolvedItem]] = []
+    for items in send + recv:
+        resolved.append([])
+        for item in items:
+            argument: Any = length if isinstance(item, RowSelection) else zeros
+            resolved[-1].append(item.resolve(argument))
+    sent, received = resolved[: len(send)], resolved[len(send) :]
+    reads, writes = [*chain(*sent)], [*chain(*received)]
     written, twice = _WrittenCells(layout, reads + writes), False
-    for item in writes:
-        twice |= written.overlaps(item)
-        written.add(item)
+    for number, write in enumerate(writes):
+        twice = twice or (number > 0 and written.overlaps(write))
+        written.add(write)
     return ResolvedSelections(sent, received, any(map(written.overlaps, reads)), twice)
+
+
+resolve_boxes = lru_cache(64)(resolve)
+"""For plans that select only boxes. Equal boxes are mostly one object, so the key is cheap."""
 
 
 class _WrittenCells:
     """A map of the parts of a field's memory that receives write.
 
-    It has one flag for each cell, or for each smaller unit if some view selects parts of cells.
+    It has one flag for each row if only rows are selected. Otherwise it has one for each cell, or
+    for each smaller unit if some view selects parts of cells.
     """
 
-    def __init__(self, layout: StridedView, items: list[ResolvedItem]) -> None:
-        views = [layout, *(item for item in items if isinstance(item, StridedView))]
-        sizes = [n for each in views for n in (each.dtype.itemsize, each.offset, *each.strides)]
-        self._layout = layout
+    def __init__(self, layout: StridedView | int, items: list[ResolvedItem]) -> None:
+        if isinstance(layout, int):
+            self._rows = self._flags = np.zeros(layout, bool)
+            return
+        sizes = []
+        for view in layout, *items:
+            if isinstance(view, StridedView):
+                sizes += [view.dtype.itemsize, view.offset, *view.strides]
         self._unit = math.gcd(*sizes) or 1
         self._byte_range = layout.byte_range()
         self._flags = np.zeros(len(self._byte_range) // self._unit, bool)
+        self._rows = self._flags_of(layout)
 
     def overlaps(self, item: ResolvedItem) -> bool:
-        flags, key = self._select(item)
-        return bool(flags[key].any())
+        flags = self._flags_of(item) if isinstance(item, StridedView) else self._rows[item]
+        return bool(np.count_nonzero(flags))
 
     def add(self, item: ResolvedItem) -> None:
-        flags, key = self._select(item)
-        flags[key] = True
+        if isinstance(item, StridedView):
+            self._flags_of(item).fill(True)
+        else:
+            self._rows[item] = True
 
-    def _select(self, item: ResolvedItem) -> tuple[Array, RowKey]:
-        view, key = (item, slice(None)) if isinstance(item, StridedView) else (self._layout, item)
+    def _flags_of(self, view: StridedView) -> Array:
         shape = *view.shape, view.dtype.itemsize // self._unit
-        strides = *(stride // self._unit for stride in view.strides), 1
+        strides = *[stride // self._unit for stride in view.strides], 1
         start = (view.offset - self._byte_range.start) // self._unit
-        return np.ndarray(shape, bool, self._flags, start, strides), key
+        return np.ndarray(shape, bool, self._flags, start, strides)

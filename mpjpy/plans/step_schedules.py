@@ -7,7 +7,6 @@
 See Zhang et al., "The PetscSF scalable communication layer" (IEEE TPDS, 2022).
 """
 
-from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from mpjpy.schedule import Builder, OperandName
@@ -16,13 +15,9 @@ COPIED, COPY_TARGET, SENT, RECEIVED, STAGED, STORED = range(6)
 """The buffers. An operand's `rank` is its position among those of its buffer."""
 
 
-def messages(copies: int, dests: Iterable[int], sources: Iterable[int]) -> Builder:
+@lru_cache(256)  # a program that makes its plans anew mostly keeps its neighbours
+def messages(copies: int, dests: tuple[int, ...], sources: tuple[int, ...]) -> Builder:
     """Return steps 1 and 2."""
-    return _messages(copies, tuple(dests), tuple(sources))
-
-
-@lru_cache(64)  # a program that makes its plans anew mostly keeps its neighbours
-def _messages(copies: int, dests: tuple[int, ...], sources: tuple[int, ...]) -> Builder:
     builder = Builder()
     for index in range(copies):
         builder.copy(OperandName(COPIED, index), OperandName(COPY_TARGET, index))

@@ -1,16 +1,22 @@
 # Takes a step of a plan: checks the caller, finds the program, and starts its run.
 #
-# Uses: plan_state.pxi, actions.pxi, programs.pxi, forms.pxi, runs.pxi
+# Uses: arguments.pxi, plan_state.pxi, actions.pxi, programs.pxi, program_cache.pxi, forms.pxi, runs.pxi
 
 cdef extern from "Python.h":
     Py_ssize_t PyDict_GET_SIZE(dict entries)
 
+cdef Program UNKNOWN_FORM = Program.__new__(Program)  # the result of a search that has found nothing
+
 
 cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout):
     """A warm step that ends at once needs only its program, and the addresses of its fields."""
-    cdef Program program = warm_program(plan, action, fields) if timeout is None else None
-    if program is None:
-        return wait_for_step(plan, action, fields, timeout, None)
+    if timeout is not None or not may_run_warm(plan, action):
+        return wait_for_step(plan, action, fields, timeout, None, None)
+    cdef Program program = known_program(plan, action, fields)
+    if program is None or program.stores is not None or program.collides or (
+        (program.may_collide or action.reads) and share_memory(fields)
+    ):
+        return wait_for_step(plan, action, fields, None, UNKNOWN_FORM if program is None else program, None)
     cdef StepRun run = <StepRun>plan.idle_run
     number_step(plan, action, run)
     run.c.is_buffered = False
@@ -21,26 +27,19 @@ cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout
     plan.idle_run = None
     run.plan, run.action, run.program, run.fields, run.arrays = plan, action, program, fields, fields
     run.result = fields[1] if action.reads else None
-    return wait_for_step(plan, action, fields, None, run)
+    return wait_for_step(plan, action, fields, None, program, run)
 
 
-cdef inline Program warm_program(Plan plan, Action action, tuple fields):
-    """Return the step's program, if no check of `enter` or `start_step` could find anything."""
-    if (
+cdef inline bint may_run_warm(Plan plan, Action action) noexcept:
+    """Tell whether no check of `enter` or `start_step` could find anything."""
+    return not (
         plan.idle_run is None or plan.caller or plan.queue.holder or plan.was_contested
         or action.refusal is not None or not has_nothing_due(plan.context)
         or PyDict_GET_SIZE(plan.context.dropped_steps) or PyDict_GET_SIZE(plan.context.departed)
-    ):
-        return None
-    cdef Program program = known_program(plan, action, fields)
-    if program is None or program.stores is not None or program.collides or (
-        (program.may_collide or action.reads) and share_memory(fields)
-    ):
-        return None
-    return program
+    )
 
 
-cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, StepRun run):
+cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, Program program, StepRun run):
     """Start the step, unless it has a `run` already, and take it to its end."""
     cdef double limit = -1
     enter(plan)
@@ -51,7 +50,7 @@ cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, StepR
             except ValueError as error:
                 action = refused(action, error)
         if run is None:
-            run = start_step(plan, action, fields)
+            run = start_step(plan, action, fields, program)
         if not run.wait(limit):
             raise timed_out(run, limit, None)
         if run.context.failures or run.context.engine.has_deferred_work:
@@ -80,7 +79,7 @@ cdef Request step_and_return(Plan plan, Action action, tuple fields):
     cdef StepRun run = None
     enter(plan)
     try:
-        run = start_step(plan, action, fields)
+        run = start_step(plan, action, fields, None)
         run.destination = new_destination(plan.context.engine, run.fields, run)
         run.send_buffered()
     except BaseException as error:
@@ -120,7 +119,7 @@ cdef inline void number_step(Plan plan, Action action, StepRun run) noexcept:
     run.c.reduction.op = action.op
 
 
-cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
+cdef inline StepRun start_step(Plan plan, Action action, tuple fields, Program program):
     """If this fails with an Exception, the step counts, and the peers are told."""
     cdef StepRun run = <StepRun>plan.idle_run
     plan.idle_run = None
@@ -137,7 +136,7 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
         if plan.context.dropped_steps and plan.context.dropped_steps.pop(plan.tag, None) is not None:
             raise step_never_waited_for()
         run.result = fields[1] if action.reads else None
-        find_program(plan, run, fields)
+        find_program(plan, run, fields, program)
         run.c.is_buffered = run.program.collides or run.program.may_collide and share_memory(run.fields)
         run.start_program(run.program, run.arrays)
     except Exception as error:
@@ -149,9 +148,14 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields):
     return run
 
 
-cdef inline int find_program(Plan plan, StepRun run, tuple fields) except -1:
-    cdef Program program = known_program(plan, run.action, fields)
-    if program is None:
+cdef inline int find_program(Plan plan, StepRun run, tuple fields, Program program) except -1:
+    """`program` is what the caller has found for `fields`, or None if it has not looked."""
+    if plan.programs is None:
+        plan.programs = ProgramCache.__new__(ProgramCache)
+    elif program is None:
+        program = known_program(plan, run.action, fields)
+    program = None if program is UNKNOWN_FORM else program
+    if program is None and not are_ordinary(fields, plan._leading_shape, run.action):
         fields = tuple(plan._checked(run.action.step, fields))
         program = known_program(plan, run.action, fields)
     if run.action.reads and share_memory(fields):
@@ -164,10 +168,28 @@ cdef inline int find_program(Plan plan, StepRun run, tuple fields) except -1:
     check_step(plan.context.engine, run, fields)
     if program is None:
         run.arrays = tuple(run.built_views().operands)
-        program = compile_step(plan, run.views)
+        program = compile_step(plan, run.views, run.arrays)
         keep_program(plan, run.action, fields, program)
     run.program = program
     return 0
+
+
+cdef bint are_ordinary(tuple fields, tuple leading, Action action) except -1:
+    """Tell quickly that the fields would pass the plan's `_checked` as they are."""
+    cdef cnp.ndarray array
+    cdef int i
+    for field in fields:
+        if not starts_with(field, leading):
+            return False
+        array = field
+        if has_metadata(<cnp.dtype>cnp.PyArray_DESCR(array)) or not (
+            array.ndim and cnp.PyArray_ISWRITEABLE(array) and cnp.PyArray_ISNUMBER(array)
+        ) or action.combines and cnp.PyArray_ISCOMPLEX(array):
+            return False
+        for i in range(array.ndim):
+            if not array.strides[i]:
+                return False
+    return len(fields) and not action.reads
 
 
 cdef int give_up_step(Plan plan, Action action, error) except -1:
@@ -178,7 +200,8 @@ cdef int give_up_step(Plan plan, Action action, error) except -1:
     dests, sources = plan._peers(action.step)
     notice = stream_to_send(step_errors.notice_of_failure(action.step.name, error), AS_STORED, False)
     run.attach(plan.queue)
-    run.program = new_program(plan, step_schedules.messages(0, dests, sources), [notice] * len(dests), [])
+    builder = step_schedules.messages(0, tuple(dests), tuple(sources))
+    run.program = new_program(plan, builder, [notice] * len(dests), [])
     run.c.number, run.c.code = plan.steps_taken, FAILED
     run.start_program(run.program, ())
     run.send_buffered()

@@ -1,21 +1,21 @@
 """The boxes and functions that an Exchange selects by, and the strided views that they give."""
 
 import mmap
-import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mpjpy.decomposition.fields import FIRST_AXES, Array, Field
+from mpjpy.plans._plans import distance, view_into
 from mpjpy.plans.closures import with_fixed_variables
 from mpjpy.plans.row_selections import checked_slice, slice_count
 
+_SHORTEST_MAPPING = 1 << 16  # fewer bytes are faster to clear than to map
 
-@dataclass(frozen=True)
-class StridedView:
+
+class StridedView(NamedTuple):
     """The layout of a view, which applies to every field of one dtype, shape and strides.
 
     The view starts `offset` bytes from the field's first cell.
@@ -32,18 +32,17 @@ class StridedView:
     def of(cls, field: Field) -> "StridedView":
         return cls(field.dtype, field.shape, field.strides)
 
-    @classmethod
-    def of_rows(cls, length: int) -> "StridedView":
-        """Return a layout that stands for all fields of `length`, if only rows are selected."""
-        return cls(np.dtype("u1"), (length,), (1,))
-
     def byte_range(self) -> range:
         """Return the offsets from the view's lowest byte to its highest."""
         if 0 in self.shape:
             return range(0)
-        reaches = [stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True)]
-        low = self.offset + sum(reach for reach in reaches if reach < 0)
-        return range(low, low + sum(map(abs, reaches)) + self.dtype.itemsize)
+        low, high = self.offset, self.offset + self.dtype.itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += stride * (extent - 1)
+            else:
+                high += stride * (extent - 1)
+        return range(low, high)
 
     def may_overlap_itself(self) -> bool:
         """Return False if each stride steps past all the bytes that the smaller strides span."""
@@ -54,33 +53,29 @@ class StridedView:
             spanned += stride * (extent - 1)
         return False
 
-    def over(self, memory: Any) -> Array:
-        """Return the view as an array over `memory`, which holds its `byte_range`."""
-        start = self.offset - self.byte_range().start
-        return np.ndarray(self.shape, self.dtype, memory, start, self.strides)
-
     def onto(self, field: Field) -> Field:
         """Return this view of `field`."""
         if not isinstance(field, np.ndarray):
             attributes: Any = {"dtype": self.dtype, "shape": self.shape, "strides": self.strides}
             return replace(field, offset=field.offset + self.offset, **attributes)
         # Equal dtypes may differ in their metadata.
-        view = replace(self, dtype=field.dtype) if field.dtype == self.dtype else self
-        byte_range = self.byte_range()
-        data = field.ctypes.data + byte_range.start, False
-        interface = {"version": 3, "typestr": "|u1", "shape": (len(byte_range),), "data": data}
-        return view.over(np.asarray(SimpleNamespace(__array_interface__=interface, base=field)))
+        dtype = field.dtype if field.dtype == self.dtype else self.dtype
+        return view_into(field, dtype, self.shape, self.strides, self.offset)
 
 
 def zeros_with_layout(layout: StridedView) -> Array:
-    """Return read-only zeros with the layout of a field. They take addresses, but no memory.
+    """Return read-only zeros with the layout of a field. Large ones take only addresses.
 
     A user's function is called on these zeros. So it can neither change a field nor depend on its
     values, and it also serves fields on a device.
     """
-    return layout.over(
-        mmap.mmap(-1, len(layout.byte_range()) or 1, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    span = layout.byte_range()
+    memory: Any = (
+        bytes(len(span) or 1)
+        if len(span) < _SHORTEST_MAPPING
+        else mmap.mmap(-1, len(span), mmap.MAP_PRIVATE, mmap.PROT_READ)
     )
+    return np.ndarray(layout.shape, layout.dtype, memory, -span.start, layout.strides)
 
 
 class FunctionSelection:
@@ -104,9 +99,7 @@ class FunctionSelection:
                 f"{self._where} returned a {type(array).__name__}; expected a view of its "
                 "argument, such as f[1:3, ::-1], or f[1, 2, ...] for one cell"
             )
-        array = np.atleast_1d(array)
-        offset = array.ctypes.data - zeros.ctypes.data if array.size else 0
-        view = StridedView(array.dtype, array.shape, array.strides, offset)
+        view = _layout_in(zeros, array)
         inner, outer = view.byte_range(), StridedView.of(zeros).byte_range()
         if inner and not outer.start <= inner.start <= inner.stop <= outer.stop:
             raise ValueError(
@@ -114,11 +107,14 @@ class FunctionSelection:
                 f"field of shape {zeros.shape} and strides {zeros.strides}. Slices and transposes "
                 "give views; index lists, masks and arithmetic give copies, and reshape may"
             )
+        return self._marked_if_overlapping(view)
+
+    def _marked_if_overlapping(self, view: StridedView) -> StridedView:
         if view.may_overlap_itself():
             why_read_only = (
                 f"{self._where} returned a view whose cells overlap, so it can only be read"
             )
-            return replace(view, why_read_only=why_read_only)
+            return view._replace(why_read_only=why_read_only)
         return view
 
 
@@ -131,11 +127,11 @@ class BoxSelection(FunctionSelection):
             raise IndexError(f"{where} has more than one `...`")
         if ... not in entries:
             entries.append(...)
-        super().__init__(operator.itemgetter(tuple(entries)), where)
+        self._index, self._where = tuple(entries), where
         dots = entries.index(...)
         self._by_axis = dict(enumerate(entries[:dots]))
         self._by_axis.update(enumerate(entries[dots + 1 :], dots + 1 - len(entries)))
-        self.extents = tuple(slice_count(each) for each in entries[:dots] if type(each) is slice)
+        self.extents = tuple([slice_count(each) for each in entries[:dots] if type(each) is slice])
 
     def resolve(self, zeros: Array) -> StridedView:
         if len(self._by_axis) > zeros.ndim:
@@ -148,7 +144,13 @@ class BoxSelection(FunctionSelection):
                     f"{self._where}: {entry} is outside axis {axis % zeros.ndim} of a field of "
                     f"shape {zeros.shape}{FIRST_AXES * (zeros.ndim > len(self._by_axis))}"
                 )
-        return super().resolve(zeros)
+        return self._marked_if_overlapping(_layout_in(zeros, zeros[self._index]))
+
+
+def _layout_in(zeros: Array, view: Array) -> StridedView:
+    view = view if view.ndim else view.reshape(1)
+    offset = distance(zeros, view) if view.size else 0
+    return StridedView(view.dtype, view.shape, view.strides, offset)
 
 
 def _checked_entry(entry: Any, where: str) -> Any:
@@ -156,7 +158,7 @@ def _checked_entry(entry: Any, where: str) -> Any:
         return checked_slice(entry, f"an entry of {where}")
     if entry is ...:
         return entry
-    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+    if type(entry) is int or (isinstance(entry, int | np.integer) and not isinstance(entry, bool)):
         return int(entry)
     raise IndexError(f"{where} must hold slices, integers or `...`, but holds {entry!r}")
 

@@ -181,7 +181,7 @@ def test_cells_past_a_boundary_come_from_the_block_beside_them(geometry):
 def test_a_plan_keeps_no_field_and_a_bounded_number_of_layouts():
     def rank(comm):
         grid, sizes = Grid(comm, 8, periodic=True, halo=1), []
-        for width in range(1, 600):
+        for width in range(1, 1400):  # about 1,000 of these layouts are kept
             field = np.zeros((*grid.local_shape, width))
             grid.exchange(field)
             comm.allgather(field[0], axis=0)
@@ -189,7 +189,7 @@ def test_a_plan_keeps_no_field_and_a_bounded_number_of_layouts():
             del field
             assert alive() is None
             sizes.append(tracemalloc.get_traced_memory()[0])
-        return sizes[-1] - sizes[400]
+        return sizes[-1] - sizes[1200]
 
     tracemalloc.start()
     try:

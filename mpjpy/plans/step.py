@@ -1,0 +1,20 @@
+"""One call on a plan, apart from its fields."""
+
+from typing import NamedTuple
+
+from mpjpy.decomposition.geometry import Decomposition, Widths
+from mpjpy.selections import Op
+
+
+class Step(NamedTuple):
+    """The name of a call, and what its arguments ask for.
+
+    `op` combines what arrives with what is there. `width` limits the ghost cells that an exchange
+    fills. `to` is the target of a redistribution.
+    """
+
+    name: str
+    corners: bool = False
+    op: Op = None
+    width: tuple[Widths, ...] | None = None
+    to: Decomposition | None = None

@@ -1,0 +1,96 @@
+# What one step of a plan does on one rank, as views of its arrays. The plan's `_describe` fills this in.
+#
+# Uses: no other file
+
+cdef slice ALL = slice(None)
+
+
+@cython.final
+cdef class StepViews:
+    """The local `copies`, the `sends` and `receives`, and the `stores` of one step, in that order.
+
+    A store writes or combines a staging array into a field, once all messages have arrived.
+
+    operands     the `fields`, followed by the staging arrays, which may be those of an earlier run
+    origins      by the id of each view, the index of its operand
+    staging      by peer, the views of the staging arrays that its message fills
+    collides     a receive writes cells that a send reads
+    may_collide  that happens if two fields share memory
+    nbytes       of the staging arrays and the index lists
+    """
+
+    cdef readonly object step
+    cdef readonly tuple fields
+    cdef public bint collides, may_collide
+    cdef list operands, copies, sends, receives, stores, begun
+    cdef dict origins, staging
+    cdef Py_ssize_t next_staging
+    cdef uint64_t nbytes
+
+    def boxes(self, list boxes not None, numbers):
+        """Return the views of `boxes` in each of the fields that `numbers` lists."""
+        return [self.noted(self.fields[number][box], number) for number in numbers for box in boxes]
+
+    cpdef object rows(self, Py_ssize_t number, rows):
+        """Return rows of operand `number`, by a slice or by indexes that the caller has checked."""
+        if type(rows) is slice:
+            return self.noted(self.operands[number][rows], number)
+        self.nbytes += cnp.PyArray_NBYTES(<cnp.ndarray?>rows)
+        return already_checked(self.noted(self.operands[number][ALL], number), rows, 0)
+
+    cpdef object noted(self, view, number):
+        """Return `view`, which must be a new view of operand `number`."""
+        self.origins[<uintptr_t><void*>view] = number
+        return view
+
+    def copy(self, list sources not None, list targets not None):
+        self.copies.append((sources, targets))
+
+    def send(self, peer, list parts not None):
+        self.sends.append((peer, message_of(parts)))
+
+    def receive(self, peer, list parts not None):
+        self.receives.append((peer, message_of(parts)))
+
+    def staged(self, peer, list parts not None):
+        """Return staging arrays, which are stored into `parts` at the end of the step."""
+        cdef list arrays = []
+        for part in parts:
+            if self.next_staging == len(self.operands):
+                dtype = part.dtype if part.dtype.isnative else part.dtype.newbyteorder("=")
+                self.operands.append(np.empty(part.shape, dtype))
+            array = self.rows(self.next_staging, ALL)
+            arrays.append(array)
+            self.stores.append((array, part))
+            self.nbytes += cnp.PyArray_NBYTES(array)
+            self.next_staging += 1
+        self.staging[peer] = arrays
+        return arrays
+
+    cdef int store(self) except -1:
+        """Do the `stores` by NumPy. After a KeyboardInterrupt, a second call resumes them."""
+        refusal = None
+        if self.begun is None:
+            self.begun = list(stores_for([(target, values, self.step.op) for values, target in self.stores]))
+        for each in self.begun:
+            try:
+                each.run()
+            except Error as error:  # from a device
+                refusal = refusal or error
+        if refusal is not None:
+            refusal.payload = self.staging
+            raise refusal
+        return 0
+
+
+cdef StepViews new_views(step, tuple operands, tuple fields):
+    cdef StepViews views = StepViews.__new__(StepViews)
+    views.step, views.fields, views.operands, views.next_staging = step, fields, list(operands), len(fields)
+    views.copies, views.sends, views.receives, views.stores = [], [], [], []
+    views.origins, views.staging = {}, {}
+    return views
+
+
+cdef inline object message_of(list parts):
+    """Return the payload for `parts`. A single array is faster to send than a list of one."""
+    return parts[0] if len(parts) == 1 else parts
