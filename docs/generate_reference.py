@@ -63,7 +63,7 @@ def title(thing: Any) -> str:
     """Return the name, with the arguments if it may be called."""
     if thing.is_function:
         return f"{thing.name}{arguments(thing)}"
-    init = thing.members.get("__init__") if thing.is_class else None
+    init = thing.all_members.get("__init__") if thing.is_class else None
     if init is None or "".join(init.lines[1:2]).lstrip().startswith("raise "):
         return str(thing.name)
     return f"{thing.name}{arguments(init)}"

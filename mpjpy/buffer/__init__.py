@@ -3,8 +3,8 @@
 Private: import the public names from `mpjpy`.
 """
 
+from mpjpy.buffer._buffer import NIOBuffer
 from mpjpy.buffer.message import Buffer
-from mpjpy.buffer.nio import NIOBuffer
 from mpjpy.buffer.pool import BuddyPool
 
 __all__ = ["BuddyPool", "Buffer", "NIOBuffer"]

@@ -4,7 +4,7 @@ from typing import Literal
 from weakref import WeakSet
 
 from mpjpy.arena import Arena
-from mpjpy.buffer.nio import NIOBuffer
+from mpjpy.buffer._buffer import NIOBuffer
 from mpjpy.errors import WrongStateError
 from mpjpy.memory.sizes import checked_size, size_in_bytes
 

@@ -5,13 +5,23 @@ from typing import Any
 
 import msgpack
 import numpy as np
-from numpy.typing import NDArray
 
 from mpjpy.arena import message_arena
+from mpjpy.codec import Outgoing, encode, read_description_size
 from mpjpy.codec.extensions import MARKS, Mark
-from mpjpy.errors import TypeMismatchError
 from mpjpy.kernels import Element, Layout
-from mpjpy.wire import ArrayHeader, Section, Type, WireType, packed_strides, read_object_header
+from mpjpy.wire import (
+    FRAME_HEADER_SIZE,
+    OBJECT_HEADER_SIZE,
+    ArrayHeader,
+    Section,
+    Type,
+    WireType,
+    object_header,
+    packed_strides,
+    read_object_header,
+    read_section,
+)
 
 BUFFER_MARK = msgpack.packb(MARKS[Mark.BUFFER])
 """The msgpack token that comes before the array that holds a nested Buffer."""
@@ -30,20 +40,26 @@ def packed_objects(body: memoryview, section: Section) -> memoryview:
     return body[section.data : section.data + length]
 
 
-def holds_buffer(body: memoryview, section: Section) -> bool:
-    """Tell whether the payload of a section is a nested Buffer."""
+def holds_buffer(body: memoryview, start: int, big: bool) -> bool:
+    """Tell whether the payload of the section at byte `start` is a nested Buffer."""
+    section = read_section(body, start, big)
     return section.single and packed_objects(body, section)[1 : 1 + len(BUFFER_MARK)] == BUFFER_MARK
 
 
-def element_for(wire_type: WireType, array: NDArray[Any], big: bool, where: str) -> Element:
-    """Map the elements of `array` to those of a section, or raise TypeMismatchError."""
-    try:
-        return wire_type.element(array.dtype, big)
-    except TypeMismatchError:
-        raise TypeMismatchError(
-            f"the section holds {wire_type}, but {where} is {array.dtype}; a Buffer converts "
-            "nothing, so pass an array of the section's type"
-        ) from None
+def nested_section(buffer: Any, big: bool) -> tuple[bytes, Outgoing]:
+    """Return the start of a section whose one value is `buffer`, and a cursor over the rest.
+
+    Encoded alone, a Buffer would give only its own sections.
+    """
+    frame, header = encode([buffer], big, True), bytearray(OBJECT_HEADER_SIZE)
+    frame.leave_out(FRAME_HEADER_SIZE)
+    frame.pack(header)
+    packed = bytearray(read_description_size(header, big) - len(header))
+    frame.pack(packed)
+    frame.leave_out(-len(packed) % 8)
+    item = packed[1:]  # without msgpack's header of the list
+    head = object_header(True, 1, len(item), 1, big) + item
+    return head + bytes(-len(head) % 8), frame
 
 
 def in_c_order(header: ArrayHeader) -> bool:

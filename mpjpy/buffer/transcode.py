@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpjpy.arena import message_arena
-from mpjpy.buffer.element_positions import ConsecutivePositions
 from mpjpy.buffer.section_bytes import (
     BUFFER_MARK,
     in_c_order,
@@ -16,6 +15,7 @@ from mpjpy.buffer.section_bytes import (
 from mpjpy.codec.extensions import Mark
 from mpjpy.codec.tokens import array_references
 from mpjpy.errors import FormatError
+from mpjpy.kernels import Layout
 from mpjpy.wire import ArrayHeader, Section, Type, object_header, read_sections
 
 _BATCH_BYTES = 1 << 18
@@ -25,7 +25,14 @@ _PendingCopy = tuple[memoryview, memoryview, Iterable[Section]]
 """A body, the zeroed memory for its copy, and its sections."""
 
 
-def is_canonical(body: memoryview, stored_big: bool, big: bool) -> bool:
+def in_order(body: memoryview, stored_big: bool, big: bool) -> memoryview:
+    """Return what `transcode` gives for all of `body`, which is copied only if that differs."""
+    if _is_canonical(body, stored_big, big):
+        return body
+    return transcode(body, read_sections(body, stored_big), big)
+
+
+def _is_canonical(body: memoryview, stored_big: bool, big: bool) -> bool:
     """Return True only if the byte and axis orders in `body` are those that `transcode` gives."""
     if stored_big != big:
         return False
@@ -70,13 +77,15 @@ def _copy_elements(body: memoryview, copy: memoryview, section: Section, big: bo
     if section.data == section.end:
         return
     native = np.empty(min(count, _BATCH_BYTES // wire_type.itemsize + 1), wire_type.dtype)
-    old, new = wire_type.element(native.dtype, section.big), wire_type.element(native.dtype, big)
+    old, new = (
+        Layout(native, native.ctypes.data, native.shape, native.strides, element)
+        for element in (wire_type.element(native.dtype, order) for order in (section.big, big))
+    )
     for first in range(0, count, len(native)):
-        batch = ConsecutivePositions(len(native), 0, min(len(native), count - first))
-        data = packed_elements(body, section, first, batch.count)
+        data = packed_elements(body, section, first, min(len(native), count - first))
         start = section.data + first * wire_type.itemsize
-        batch.unpack(native, old, data)
-        batch.pack(native, new, copy[start : start + len(data)])
+        old.unpack(data)
+        new.pack(copy[start : start + len(data)])
 
 
 def _copy_objects(

@@ -52,7 +52,7 @@ from mpjpy.errors import (
 )
 from mpjpy.kernels import crc32
 from mpjpy.selections import (
-    Indexed, check_writable, parts_of, reordering, structs_in, with_totals, writer,
+    Indexed, check_writable, combine_all, parts_of, reordering, structs_in, with_totals, writer,
 )
 from mpjpy.wire import check_message_size, check_section_count, check_sections
 from mpjpy.wire.dtypes import MSGPACK_ERRORS

@@ -18,11 +18,15 @@ cdef object store_deferred(list arrays):
     failure = None
     arrays = [node for node in arrays if is_deferred(node)]
     if arrays and (<ArrayNode>arrays[0]).store is None:
+        writes = [
+            (node.target.deferred, node.value, getattr(node.target.deferred, "op", None)) for node in arrays
+        ]
+        if combine_all(writes):
+            for node in arrays:
+                node.store = FINISHED
+            return None
         try:
-            stores = stores_for([
-                (node.target.deferred, node.value, getattr(node.target.deferred, "op", None))
-                for node in arrays
-            ])
+            stores = stores_for(writes)
         except (Error, OverflowError) as error:
             for node in arrays:
                 node.target = None

@@ -27,6 +27,9 @@ cdef class Store:
             restore_float_mode(mode)
 
 
+cdef Store FINISHED = Store.__new__(Store)
+
+
 cpdef list stores_for(list writes):
     """Return a Store for each (destination, values, op), or raise OverflowError for a sum."""
     cdef FloatMode mode = use_default_float_mode()

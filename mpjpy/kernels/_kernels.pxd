@@ -90,12 +90,25 @@ cdef Layout make_layout(
     object owner, char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides,
     Element element, int axis, object indexes,
 )
+cdef void move_bytes(char* target, const char* source, size_t count) noexcept nogil
 cdef int copy_once(
     char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, Element element,
     char* stream, bint unpack,
 ) except -1
+cdef bint copy_part(
+    char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, const mpj_element* element,
+    char* stream, uint64_t start, size_t count, bint unpack,
+) noexcept nogil
+cdef void copy_indexed(
+    char* base, Py_ssize_t stride, const Py_ssize_t* indexes, size_t count, const mpj_element* element,
+    char* stream, bint unpack, bint uncached,
+) noexcept nogil
+cdef bint read_indexes(
+    Type type, const char* source, size_t count, Py_ssize_t length, bint from_end, Py_ssize_t* target
+) noexcept nogil
 
 cdef enum:
+    LONG_COPY = 256 * 1024  # from this many bytes on, a loop releases the GIL
     FEW_PARTS = 4  # a Cursor holds this many parts without an allocation
 
 
@@ -144,6 +157,7 @@ cdef Type type_of(char kind, size_t itemsize) noexcept
 cdef void combine(
     Op op, Type type, char* target, const char* lower, const char* higher, size_t nbytes
 ) noexcept
+cdef bint combine_into(Op op, Type type, Layout layout, const char* stream) noexcept
 cdef mpj_kernels kernel_table() noexcept
 cdef int add_halves(char* values, const char* terms, size_t count, cells) except -1
 cdef void divide(Type type, char* data, size_t nbytes, int divisor) noexcept

@@ -31,6 +31,7 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
     void mpj_layout_free(mpj_layout* layout)
     void mpj_pack(const mpj_layout*, ptrdiff_t shift, char* target, uint64_t start, size_t count)
     void mpj_unpack(const mpj_layout*, ptrdiff_t shift, const char* source, uint64_t start, size_t count)
+    void mpj_copy_bytes(char* target, const char* source, size_t count)
     bint mpj_use_simd(bint wanted)
 
 cdef extern from "mpjpy/kernels/shared_writes.h":
@@ -40,6 +41,7 @@ cdef extern from "mpjpy/kernels/shared_writes.h":
 
 cdef extern from "mpjpy/kernels/combine.h" nogil:
     void mpj_combine(Op, Type, char* target, const char* lower, const char* higher, size_t nbytes)
+    bint mpj_combine_into(Op, Type, const mpj_layout*, ptrdiff_t shift, const char* stream)
     const mpj_kernels MPJ_KERNELS
     void mpj_add_halves(uint16_t*, const uint16_t* terms, const ptrdiff_t* cells, float*, size_t count)
     void mpj_divide(Type, char* data, size_t nbytes, int divisor)
@@ -58,8 +60,9 @@ cdef extern from "mpjpy/kernels/exact.h" nogil:
     bint mpj_is_packed_sum(const char* source, size_t size)
     void mpj_sum_add_packed(mpj_sum*, const char* source)
 
-cdef enum:
-    LONG_COPY = 256 * 1024  # from this many bytes on, a loop releases the GIL
+cdef extern from "mpjpy/kernels/indexes.h" nogil:
+    bint mpj_read_indexes(Type, const char* source, size_t count, ptrdiff_t length, bint, ptrdiff_t* target)
+    void mpj_copy_indexed(char*, ptrdiff_t, const ptrdiff_t*, size_t, const mpj_element*, char*, bint, bint)
 
 cdef bint avx2 = mpj_use_simd(settings.SIMD)
 

@@ -29,6 +29,10 @@ cdef void combine(
             mpj_combine(op, type, target, lower, higher, nbytes)
 
 
+cdef bint combine_into(Op op, Type type, Layout layout, const char* stream) noexcept:
+    return layout.nbytes and mpj_combine_into(op, type, &layout.c, 0, stream)
+
+
 cdef mpj_kernels kernel_table() noexcept:
     return MPJ_KERNELS
 

@@ -1,4 +1,4 @@
-# Elements and layouts, which init_layout memory to the C loops that pack and unpack it.
+# Elements and layouts, which describe memory to the C loops that pack and unpack it.
 #
 # Uses: no other file
 
@@ -166,6 +166,15 @@ cdef Layout make_layout(
     return layout
 
 
+cdef void move_bytes(char* target, const char* source, size_t count) noexcept nogil:
+    """Like memmove. On AMD's Zen that is 20 times slower if `target` leads by 1-31 bytes of a page."""
+    cdef uintptr_t lead = <uintptr_t>target - <uintptr_t>source
+    if count >= 2048 and (lead - 1) % 4096 < 31 and min(lead, 0 - lead) >= count:
+        mpj_copy_bytes(target, source, count)
+    else:
+        memmove(target, source, count)
+
+
 cdef int copy_once(
     char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, Element element,
     char* stream, bint unpack,
@@ -179,7 +188,7 @@ cdef int copy_once(
         run *= shape[outer]
     if not outer and element.c.count == 1 and element.c.pieces.unit == 1:
         base += element.c.pieces.offset
-        memmove(base if unpack else stream, stream if unpack else base, run)
+        move_bytes(base if unpack else stream, stream if unpack else base, run)
         return 0
     if not mpj_layout_init(
         &layout, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, &element.c, -1, NULL
@@ -191,6 +200,45 @@ cdef int copy_once(
         mpj_pack(&layout, 0, stream, 0, layout.nbytes)
     mpj_layout_free(&layout)
     return 0
+
+
+cdef bint copy_part(
+    char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, const mpj_element* element,
+    char* stream, uint64_t start, size_t count, bint unpack,
+) noexcept nogil:
+    """Pack or unpack a range of an array's stream, in memory that no other core uses.
+
+    Return False if there is no memory for the loops.
+    """
+    cdef mpj_layout layout
+    if not mpj_layout_init(
+        &layout, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, element, -1, NULL
+    ):
+        return False
+    if layout.contiguous:
+        base = layout.contiguous + start
+        move_bytes(base if unpack else stream, stream if unpack else base, count)
+    elif unpack:
+        mpj_unpack(&layout, 0, stream, start, count)
+    else:
+        mpj_pack(&layout, 0, stream, start, count)
+    mpj_layout_free(&layout)
+    return True
+
+
+cdef void copy_indexed(
+    char* base, Py_ssize_t stride, const Py_ssize_t* indexes, size_t count, const mpj_element* element,
+    char* stream, bint unpack, bint uncached,
+) noexcept nogil:
+    """See indexes.h."""
+    mpj_copy_indexed(base, stride, <const ptrdiff_t*>indexes, count, element, stream, unpack, uncached)
+
+
+cdef bint read_indexes(
+    Type type, const char* source, size_t count, Py_ssize_t length, bint from_end, Py_ssize_t* target
+) noexcept nogil:
+    """See indexes.h."""
+    return mpj_read_indexes(type, source, count, length, from_end, <ptrdiff_t*>target)
 
 
 def loop_nest(shape, strides, size_t itemsize, int axis):

@@ -3,6 +3,7 @@
 Private: import the public names from `mpjpy`.
 """
 
+from mpjpy.selections._indexing import combine_all
 from mpjpy.selections.accumulation import (
     add_times,
     cell_numbers,
@@ -23,14 +24,13 @@ from mpjpy.selections.host_arrays import (
     check_writable,
     fetched,
 )
+from mpjpy.selections.index_checks import check_op, host_indexes
 from mpjpy.selections.indexed import (
     Indexed,
     IndexedStructs,
     Op,
     already_checked,
     as_selection,
-    check_op,
-    host_indexes,
     last_writes,
     on_device,
     parts_of,
@@ -56,6 +56,7 @@ __all__ = [
     "check_distinct",
     "check_op",
     "check_writable",
+    "combine_all",
     "device_array",
     "estimates",
     "fetched",

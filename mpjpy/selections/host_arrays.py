@@ -1,5 +1,6 @@
 """Views any object that exposes typed memory as a NumPy array, without copying it."""
 
+from array import array as StandardArray
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,17 @@ from mpjpy.memory.meaning import check_meaning, declares, is_instance_of, is_pla
 from mpjpy.selections.devices import DeviceArray, device_array
 from mpjpy.selections.struct_selections import is_structs, select_structs
 
+_BARE_BUFFERS = frozenset([bytes, bytearray, StandardArray])
+"""Classes that are known to hold only their elements, in host memory."""
+
 
 def as_array(memory: Any, where: str, in_place: bool = False) -> NDArray[Any]:
     """Like `array_over`, but structs give records of the members that are sent."""
     if is_plain_array(memory):
         plain: NDArray[Any] = memory
         return plain
+    if type(memory) in _BARE_BUFFERS:
+        return np.asarray(memoryview(memory))
     if is_structs(memory):
         return _from_structs(memory, where)
     if device_array(memory, where) is not None:

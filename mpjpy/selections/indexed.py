@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mpjpy.memory.meaning import is_plain_array, without_empty_mask
+from mpjpy.selections._indexing import CheckedSelection
 from mpjpy.selections.devices import DeviceArray, device_array
-from mpjpy.selections.host_arrays import array_or_device, as_array, fetched
+from mpjpy.selections.host_arrays import array_or_device, as_array
 from mpjpy.selections.struct_selections import StructSelection, is_structs, select_structs
 
 Op = Literal["sum", "min", "max"] | None
@@ -18,10 +19,10 @@ WriteOp = Op | Literal["totals"]
 """With "totals", values replace the old ones, and those for one element are all equal."""
 
 _COMBINERS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
-_KINDS = {"sum": "biufcm", "min": "biufmM", "max": "biufmM"}
+_WHERE = "the array of Indexed"
 
 
-class Indexed:
+class Indexed(CheckedSelection):
     """A selection of `array` by indexes along one axis, as a payload or a destination.
 
     `indexes` are 1-D integers, negative from the end, or a mask of the axis's length. They are
@@ -31,41 +32,23 @@ class Indexed:
     is rounded once. If a sum of integers does not fit, it raises OverflowError and adds nothing.
     """
 
-    __slots__ = ("_op", "_parts")
+    __slots__ = ("_given",)
 
-    def __new__(cls, array: Any = None, *arguments: Any, **options: Any) -> "Indexed":
-        if cls is Indexed and type(array) is not np.ndarray:
-            if is_structs(array):
-                return super().__new__(IndexedStructs)
-            if device_array(array, "the array of Indexed") is not None:
-                return super().__new__(IndexedOnDevice)
-        return super().__new__(cls)
+    def _view_of(self, array: Any) -> NDArray[Any] | DeviceArray:
+        """Return a view of anything but a plain array, and take the subclass that suits it."""
+        self._given: Any = None
+        if type(self) is Indexed and is_structs(array):
+            self.__class__, self._given = IndexedStructs, select_structs(array, _WHERE)
+            array = self._given.in_place()
+        view = array_or_device(without_empty_mask(array), _WHERE)
+        if isinstance(view, np.ndarray):
+            return view.view()
+        if type(self) is Indexed:
+            self.__class__, self._given = IndexedOnDevice, array
+        return view
 
-    def __init__(
-        self,
-        array: Any,
-        indexes: ArrayLike,
-        axis: int = 0,
-        op: Op = None,
-    ) -> None:
-        # A view of our own, so that reshaping the caller's array in place cannot void the check.
-        view: Any = array_or_device(without_empty_mask(array), "the array of Indexed")
-        view = view.view() if isinstance(view, np.ndarray) else view
-        axis = operator.index(axis)
-        if not -view.ndim <= axis < view.ndim:
-            raise IndexError(f"axis {axis} does not exist in an array of shape {view.shape}")
-        axis %= view.ndim
-        if op is not None:
-            check_op(op, view.dtype)
-        self._op = op
-        self._parts: tuple[Any, NDArray[np.intp], int] = (
-            view,
-            _checked(indexes, view.shape[axis], axis),
-            axis,
-        )
-
-    # For inspect.signature and help, which would show the arguments of __new__.
-    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name, None) for name in ("_parts", "_op", "_given")}
 
     @property
     def array(self) -> Any:
@@ -81,11 +64,6 @@ class Indexed:
     def axis(self) -> int:
         """The indexed axis, not negative."""
         return self._parts[2]
-
-    @property
-    def op(self) -> Op:
-        """How received values are combined into the array; None overwrites."""
-        return self._op
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -106,22 +84,13 @@ class Indexed:
 class IndexedStructs(Indexed):
     """An `Indexed` of structs. It is a subclass so that the codec's path for arrays skips it."""
 
-    __slots__ = ("_structs",)
-
-    def __init__(self, array: Any, *arguments: Any, **options: Any) -> None:
-        structs = select_structs(array, "the array of Indexed")
-        super().__init__(structs.in_place(), *arguments, **options)
-        self._structs = structs._replace(key=(*(slice(None),) * self.axis, self.indexes))
+    __slots__ = ()
 
 
 class IndexedOnDevice(Indexed):
     """An `Indexed` of a device array. It is a subclass so that the CPU's kernels skip it."""
 
-    __slots__ = ("_given",)
-
-    def __init__(self, array: Any, *arguments: Any, **options: Any) -> None:
-        super().__init__(array, *arguments, **options)
-        self._given = array
+    __slots__ = ()
 
     @property
     def array(self) -> Any:
@@ -187,7 +156,8 @@ def last_writes(
 def structs_in(value: Any, where: str) -> StructSelection | None:
     """Return the structs that `value` selects, or None if it is something else."""
     if isinstance(value, IndexedStructs):
-        return value._structs
+        structs: StructSelection = value._given
+        return structs._replace(key=(*(slice(None),) * value.axis, value.indexes))
     return select_structs(value, where) if is_structs(value) else None
 
 
@@ -215,54 +185,6 @@ def already_checked(
     array: NDArray[Any] | DeviceArray, positions: NDArray[np.intp], axis: int
 ) -> Indexed:
     """Return an Indexed over `positions`, which the caller has checked and will not change."""
-    selection = object.__new__(IndexedOnDevice if type(array) is DeviceArray else Indexed)
+    selection = Indexed.__new__(IndexedOnDevice if type(array) is DeviceArray else Indexed)
     selection._op, selection._parts = None, (array, positions, axis)
     return selection
-
-
-def check_op(op: str, dtype: np.dtype[Any]) -> None:
-    """Refuse an `op` that received values of `dtype` cannot be combined with."""
-    if not isinstance(op, str) or op not in _COMBINERS:
-        raise ValueError(f'op must be "sum", "min", "max" or None, not {op!r}')
-    if dtype.kind not in _KINDS[op] and dtype.type.__module__ != "ml_dtypes":
-        raise ValueError(f"op {op!r} is not defined for {dtype}")
-
-
-def host_indexes(indexes: Any, where: str) -> Any:
-    """Return `indexes`, copied to the host if they lie on a device. None may be masked."""
-    if hasattr(indexes, "mask") and np.ma.is_masked(indexes):
-        raise IndexError(
-            f"some of {where} are masked; to leave those out, pass `value.filled(False)` for "
-            "booleans, or `np.ma.compressed(value)` for positions"
-        )
-    array = device_array(indexes, where)
-    if array is None:
-        return fetched(indexes, where)
-    copy = array.download()
-    if copy.dtype != np.int8 or not array.memory.compares_to_int8:
-        return copy
-    if not np.isin(copy, (0, 1)).all():
-        raise IndexError(f"{where} are int8 on a device, and so a mask, but are not all 0 or 1")
-    return copy.astype(bool)
-
-
-def _checked(indexes: ArrayLike, length: int, axis: int) -> NDArray[np.intp]:
-    if type(indexes) is not np.ndarray and not isinstance(indexes, list):
-        indexes = host_indexes(indexes, "indexes")
-    given = np.asarray(indexes)
-    if given.ndim != 1:
-        raise IndexError(f"indexes must be 1-D, but have shape {given.shape}")
-    if given.dtype.kind == "b":
-        if len(given) != length:
-            raise IndexError(f"the mask has {len(given)} entries, but axis {axis} has {length}")
-        given = np.flatnonzero(given)
-    if len(given):
-        if given.dtype.kind not in "iu":
-            raise IndexError(f"indexes must be integers or a mask, not {given.dtype}")
-        for extreme in (int(given.min()), int(given.max())):
-            if not -length <= extreme < length:
-                raise IndexError(f"index {extreme} is outside axis {axis}, of length {length}")
-    positions = given.astype(np.intp)
-    positions[positions < 0] += length
-    positions.flags.writeable = False
-    return positions

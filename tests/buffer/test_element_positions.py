@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mpjpy import Buffer, BufferOverflowError, LimitError, NIOBuffer, Type
+from mpjpy.kernels._kernels import simd_level, use_simd
 
 LAYOUTS = {
     "flat": lambda: np.zeros(12, "i4"),
@@ -122,3 +123,72 @@ def test_a_transposed_array_is_not_copied():
     tracemalloc.stop()
     assert peak < array.nbytes / 3
     assert np.array_equal(np.frombuffer(buffer.get_buffer(), "f8"), array.ravel()[::-1])
+
+
+INDEX_TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", ">i4"]
+
+
+@pytest.fixture(params=[True, False], ids=["simd", "portable"])
+def loops(request):
+    before = simd_level() == "avx2"
+    use_simd(request.param)
+    yield
+    use_simd(before)
+
+
+@pytest.mark.usefixtures("loops")
+@pytest.mark.parametrize("index_type", INDEX_TYPES)
+@pytest.mark.parametrize("length", [100, 2**31 - 1])
+def test_a_bad_index_is_found_at_every_place_in_a_list(index_type, length):
+    limits = np.iinfo(np.dtype(index_type).type)
+    source, buffer = np.broadcast_to(np.int8(1), length), NIOBuffer(50)
+    for wrong in (limits.min, -1, length, limits.max):
+        if limits.min <= wrong <= limits.max and not 0 <= wrong < length:
+            for place in range(50):
+                indexes = np.full(50, 99, index_type)
+                indexes[place] = wrong
+                with pytest.raises(IndexError, match=f"index {wrong} is out"):
+                    buffer.gather(source, 50, 0, indexes, 0)
+    assert buffer.get_buffer() == bytes(50)
+    buffer.gather(source, 50, 0, np.full(50, min(length - 1, limits.max), index_type), 0)
+    assert buffer.get_buffer() == b"\1" * 50
+
+
+@pytest.mark.usefixtures("loops")
+@pytest.mark.parametrize("dtype", ["i1", ">f4", "<f8", "c16", "i2,>f8"])
+@pytest.mark.parametrize("shape", [(2**17 + 2**10,), (40, 30)])
+@pytest.mark.parametrize("kind", ["i4", "i8", "list", "strided"])
+def test_long_lists_of_indexes_agree_with_numpy(dtype, shape, kind):
+    random = np.random.default_rng(0)
+    array = random.integers(0, 100, shape).astype(dtype).T
+    at = random.integers(0, array.size, 2500)
+    indexes = {"list": at.tolist(), "strided": at.repeat(2)[::2]}.get(kind)
+    indexes = at.astype(kind) if indexes is None else indexes
+    buffer = NIOBuffer(len(at) * array.itemsize)
+    buffer.gather(array, 2490, 7, indexes, 0)
+    stored = np.frombuffer(buffer.get_buffer(), array.dtype.newbyteorder("="), 2490)
+    assert np.array_equal(stored, array.ravel()[at[7:-3]])
+
+    stored[:] = random.integers(0, 100, 2490).astype(dtype)
+    expected = array.flatten()
+    last = dict(zip(at[7:-3].tolist(), range(2490), strict=True))
+    expected[list(last)] = stored[list(last.values())]
+    buffer.scatter(array, 2490, 7, indexes, 0)
+    assert np.array_equal(array.ravel(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_a_gather_may_overwrite_its_own_indexes(dtype):
+    memory = np.arange(3001, dtype=dtype)
+    values = -np.arange(3000, dtype=dtype)
+    NIOBuffer(memory.nbytes, memory).gather(values, 3000, 0, memory, memory.itemsize)
+    assert np.array_equal(memory[1:], values)
+
+
+@pytest.mark.parametrize("lead", [8, 4096 + 8, -4096 + 8, 3 * 4096 + 8, -3 * 4096 + 8])
+def test_a_long_copy_is_right_at_every_distance(lead):
+    memory = np.random.default_rng(0).integers(0, 256, 1 << 16, np.uint8)
+    expected, buffer = memory.copy(), NIOBuffer(len(memory), memory)
+    expected[20_000 + lead :][:10_000] = memory[20_000:30_000]
+    buffer.copy(buffer, 20_000, 10_000, 20_000 + lead)
+    assert np.array_equal(memory, expected)

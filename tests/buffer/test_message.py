@@ -1,8 +1,12 @@
+import gc
+
+import msgpack
 import numpy as np
 import pytest
 
 import mpjpy
 from mpjpy import Buffer, Indexed, Type
+from mpjpy.arena import message_arena
 
 INTS = np.array([1, 2, 3], "i4")
 GRID = np.arange(24.0).reshape(2, 3, 4)
@@ -302,3 +306,50 @@ def test_elements_of_no_bytes_keep_their_type_and_count():
     buffer.commit()
     array = buffer.get()
     assert (array.shape, array.dtype) == ((3,), "S0")
+
+
+def test_a_reused_buffer_leaves_earlier_sections_alone():
+    buffer, views = Buffer(), []
+    for value in range(4):
+        buffer.clear()
+        buffer.put_section_header(Type.INT)
+        buffer.write(np.full(1000, value, "i4"))
+        buffer.commit()
+        if value % 2:
+            views.append(buffer._sections(None)[0])
+        other = Buffer()
+        buffer.get(out=other)
+        views.append(other._sections(None)[0])
+    assert [set(np.frombuffer(view[8:], "i4")) for view in views] == [
+        {value} for value in (0, 1, 1, 2, 3, 3)
+    ]
+
+
+def test_clear_keeps_memory_only_while_messages_use_it():
+    def used():
+        return message_arena.stats()["used_bytes"]
+
+    gc.collect()
+    before, buffer = used(), committed(np.zeros(100_000))
+    buffer.clear()
+    assert used() - before >= 800_000
+    buffer.put(1)
+    buffer.clear()
+    assert used() <= before
+
+    pool = mpjpy.BuddyPool()
+    buffer = Buffer(pool=pool)
+    buffer.put(GRID)
+    buffer.clear()
+    assert pool.stats()["blocks"] == 0
+
+
+@pytest.mark.parametrize("count", [15, 16, 65535, 65536])
+def test_a_list_written_in_parts_has_the_shortest_header(count):
+    items = [None] * count
+    buffer = Buffer(byteorder="big")
+    buffer.put_section_header(Type.OBJECT)
+    buffer.write(items, 0, 1)
+    buffer.write(items, 1)
+    buffer.commit()
+    assert buffer.to_bytes()[16 + 24 :] == msgpack.packb(items)
