@@ -54,7 +54,7 @@ cdef class Call(Run):
     # The arguments, and the data of the handshake.
     cdef object payload, out, prepared, tensors, data
     cdef list pending_outs
-    cdef int source, dest
+    cdef int dest
     cdef Outgoing message
 
     # The blocks of a collective that moves data, and the operands of a schedule.

@@ -7,13 +7,14 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.complex cimport PyComplex_FromDoubles
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport Py_TYPE, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport isinf, pow
+from libc.math cimport fabs, isinf, pow
 from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strncmp
@@ -50,7 +51,7 @@ from mpjpy.wire._headers cimport (
 
 import operator
 import sys
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -110,6 +111,7 @@ include "operators.pxi"
 include "operands.pxi"
 include "means.pxi"
 include "numbers.pxi"
+include "located.pxi"
 include "arrays.pxi"
 include "slabs.pxi"
 include "scan.pxi"
@@ -118,6 +120,7 @@ include "totals.pxi"
 include "leaves.pxi"
 include "batches.pxi"
 include "trees.pxi"
+include "number_vectors.pxi"
 include "containers.pxi"
 include "payloads.pxi"
 include "reduce.pxi"

@@ -3,12 +3,13 @@
 # Integers are combined as they wrap. Each rank bounds the size of its own, which mostly proves that
 # none can wrap. If any rank is in doubt, a second reduction in float64 tells.
 #
-# The executor combines little-endian numbers with the kernels' loops. Any other elements travel in
-# the wire format, and it hands them to `combine_on_host`.
+# The executor combines little-endian numbers with the kernels' loops. It hands any other elements to a
+# function here. Unless they lie in memory as in the wire format, they are converted to that and back.
 #
-# Uses: views.pxi, operators.pxi, operands.pxi, means.pxi
+# Uses: views.pxi, call_state.pxi, operators.pxi, operands.pxi, means.pxi, located.pxi
 
 cdef cnp.dtype BYTE_DTYPE = np.dtype("u1"), FLOAT32_DTYPE = np.dtype("f4"), COMPLEX64_DTYPE = np.dtype("c8")
+cdef cnp.dtype BOOL_DTYPE = np.dtype("?")
 cdef mpj_inline VECTOR_METHODS = vector_methods()
 
 
@@ -19,23 +20,25 @@ cdef class Array(Contribution):
     """`value` is native and C-contiguous, and may have another dtype than the result's `dtype`.
 
     If it `is_inline`, the handshake reduces its `vector`. If it `sums_integers`, that is for their
-    mean. `wire` has `value` in the wire format, if the executor needs that.
+    mean. If it `is_converted`, `wire` has `value` in the wire format. If it `is_private`, `value` is a
+    copy that may be overwritten. For "minloc" and "maxloc" it has pairs, with values of `paired_dtype`.
     """
 
-    cdef cnp.dtype dtype
+    cdef cnp.dtype dtype, paired_dtype
     cdef Type type
+    cdef const LocatedLoops* located
     cdef mpj_reduction reduction
     cdef mpj_vector vector
     cdef cnp.ndarray wire
     cdef bytearray totals
-    cdef bint is_inline, is_scalar, may_overflow, is_in_doubt, sums_integers
+    cdef bint is_inline, is_scalar, may_overflow, is_in_doubt, sums_integers, is_converted, is_private
     cdef double bound
 
     cdef inline size_t wire_bytes(self) noexcept:
         return cnp.PyArray_SIZE(<cnp.ndarray>self.value) * self.reduction.element
 
     cdef char* wire_data(self) except NULL:
-        if not self.reduction.function:
+        if not self.is_converted:
             return (<cnp.ndarray>self.value).data
         if self.wire is None:
             self.wire = scratch(BYTE_DTYPE, self.wire_bytes() + 1)
@@ -60,14 +63,18 @@ cdef class Array(Contribution):
         return self.inline_total_in(new_like(self.value))
 
     cdef inline cnp.ndarray inline_total_in(self, cnp.ndarray target):
-        if self.reduction.function:
+        if self.is_converted:
             convert(target, <char*>self.vector.values, True)
         else:
             memmove(target.data, self.vector.values, self.vector.size)
         return target
 
     cdef object join(self, lower, higher):
-        return self.combine_into(new_like(lower), lower, higher)
+        return self.combine_into(new_like(self.value), self.as_value(lower), self.as_value(higher))
+
+    cdef inline cnp.ndarray as_value(self, cnp.ndarray array):
+        """The loops need contiguous elements of one dtype, which decoded pairs may not have."""
+        return cast(array, dtype_of(self.value))
 
     cdef cnp.ndarray combine_into(self, cnp.ndarray target, cnp.ndarray lower, cnp.ndarray higher):
         if self.type != NO_TYPE:
@@ -76,11 +83,7 @@ cdef class Array(Contribution):
                 cnp.PyArray_NBYTES(target),
             )
         elif self.op.located:
-            in_order = lower["rank"] < higher["rank"]
-            lower, higher = np.where(in_order, lower, higher), np.where(in_order, higher, lower)
-            ours, theirs = lower["value"], higher["value"]
-            beats = self.op.on_numbers(theirs, ours) | (theirs != theirs) & (ours == ours)
-            cnp.PyArray_CopyInto(target, cnp.PyArray_Where(beats, higher, lower))
+            pick_winners(self.located, self.op, target, lower, higher)
         elif self.op.ufunc is np.add and dtype_of(target).kind == b"m":
             add_times(lower, higher, target)
         else:
@@ -94,24 +97,24 @@ cdef class Array(Contribution):
         cdef double limit = largest(self.dtype) if self.type == NO_TYPE else 2.0**bits - 1
         return (limit / ranks if self.op.code == SUM else pow(limit, 1.0 / ranks)) * (1 - 1e-9)
 
-    cdef bint can_fill(self, out) noexcept:
-        """Tell whether the whole result may be computed in `out`."""
-        cdef cnp.ndarray value = <cnp.ndarray>self.value
+    cdef bint can_fill(self, out, cnp.ndarray part) noexcept:
+        """Tell whether the result for `part`, which is `value` or a share, may be computed in `out`."""
         return (
-            type(out) is cnp.ndarray and dtype_of(out) is dtype_of(value) is self.dtype
-            and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_SAMESHAPE(out, value)
-            and ((<cnp.ndarray>out).data == value.data or not arrays_overlap(out, value))
+            is_like(out, part) and dtype_of(out) is self.dtype and cnp.PyArray_ISCARRAY(out)
             and not self.is_in_doubt
+            and (part is self.value and (<cnp.ndarray>out).data == part.data
+                 or not arrays_overlap(out, self.value))
         )
 
     cdef object finished(self, total, out):
         if self.op.located:
-            return total["value"].astype(self.dtype), total["rank"].copy()
+            values, ranks = values_and_ranks(self.located, self.as_value(total), self.paired_dtype)
+            return cast(values, self.dtype), ranks
         if self.sums_integers:
             return mean_of_integers(total, self.count, self.dtype, out)
         if self.op.averages:
             divide_in_place(total, self.type, self.count)
-        return total if dtype_of(total) is self.dtype else total.astype(self.dtype)
+        return total if dtype_of(total) is self.dtype else cast(total, self.dtype)
 
     cdef object result(self, cnp.ndarray total, out):
         """Give `total` the form of the input, in `out` if there is one."""
@@ -119,12 +122,24 @@ cdef class Array(Contribution):
         if value is out:
             return out
         if out is None:
-            value = total.copy() if value is self.value else value  # one rank, or a scan's first
+            if value is self.value and not self.is_private:  # one rank, or a scan's first
+                value = total.copy()
             return as_scalars(value) if self.is_scalar else value
-        if value is total and cnp.PyArray_SAMESHAPE(total, self.value) and self.can_fill(out):
-            memcpy((<cnp.ndarray>out).data, total.data, cnp.PyArray_NBYTES(total))
-            return out
-        return deliver(value, out)
+        if type(value) is tuple and type(out) is tuple and len(out) == 2:
+            if is_plain_copy(out[0], value[0]) and is_plain_copy(out[1], value[1]):
+                copy_plainly(out[0], value[0])
+                copy_plainly(out[1], value[1])
+                return out
+        return copy_plainly(out, value) if is_plain_copy(out, value) else deliver(value, out)
+
+
+cdef inline bint is_plain_copy(out, value) noexcept:
+    return is_like(out, value) and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_IS_C_CONTIGUOUS(value)
+
+
+cdef inline cnp.ndarray copy_plainly(cnp.ndarray out, cnp.ndarray value):
+    memmove(out.data, value.data, cnp.PyArray_NBYTES(value))
+    return out
 
 
 cdef object as_scalars(value):
@@ -136,11 +151,13 @@ cdef inline char kind_of(cnp.dtype dtype) except 0:
     return ord(foreign_kind_of(dtype)) if dtype.type_num >= NPY_USERDEF else dtype.kind
 
 
-cdef Array array_for(cnp.ndarray given, Operator op, int rank):
+cdef Array array_for(cnp.ndarray given, Operator op, Call call, bint fits_doubles=False):
+    """For a mean, `fits_doubles` says that doubles can sum 64-bit integers exactly."""
+    cdef cnp.ndarray original = given
     cdef Array array = Array.__new__(Array)
     cdef cnp.dtype dtype = dtype_of(given)
     if not cnp.PyArray_ISCARRAY_RO(given):
-        given = given.astype(dtype.newbyteorder("="), order="C")
+        given = cast(given, dtype if cnp.PyArray_ISNOTSWAPPED(given) else dtype.newbyteorder("="))
         dtype = dtype_of(given)
     array.op, array.dtype = op, dtype
     array.value = given
@@ -151,26 +168,31 @@ cdef Array array_for(cnp.ndarray given, Operator op, int rank):
     if not takes(op, kind):
         raise ValueError(f"op {op.name!r} is not defined for {dtype}")
     if op.logical:
-        given = np.asarray(given != 0)
+        given = np.asarray(given != 0) if is_foreign else cast(given, BOOL_DTYPE)
     elif kind == b"f" and dtype.itemsize < 4:  # computed in float32, and rounded once
-        given = given.astype(FLOAT32_DTYPE)
+        given = cast(given, FLOAT32_DTYPE)
     elif kind == b"b" and op.is_exact and op.code == SUM:
-        given, array.dtype = given.astype(INT64_DTYPE), INT64_DTYPE
+        given, array.dtype = cast(given, INT64_DTYPE), INT64_DTYPE
     elif op.averages and kind in b"biu":
-        given, array.sums_integers = means.summands(given), True
+        array.sums_integers = True
+        given = cast(given, FLOAT64_DTYPE) if fits_doubles or dtype.itemsize < 8 else means.in_halves(given)
     elif kind == b"c" and is_foreign:
-        given = given.astype(COMPLEX64_DTYPE)
-    if op.located:
-        pairs = np.empty((<object>given).shape, [("value", dtype_of(given)), ("rank", np.int32)])
-        pairs["value"], pairs["rank"] = given, rank
-        given = pairs
+        given = cast(given, COMPLEX64_DTYPE)
     dtype = dtype_of(given)
-    array.value = given
     array.type = NO_TYPE if dtype.type_num >= NPY_USERDEF else type_of(dtype.kind, dtype.itemsize)
+    if op.located:
+        array.paired_dtype, array.located, array.type = dtype, located_loops_for(array.type), NO_TYPE
+        given = paired(array.located, given, call.rank)
+        dtype = dtype_of(given)
+    array.value, array.is_private = given, given is not original
     array.reduction = mpj_reduction(op.code, array.type, dtype.itemsize, NULL, <void*>array)
-    if array.type == NO_TYPE or HOST_BIG:
-        array.reduction.element, array.reduction.function = wire_type(dtype).itemsize, combine_on_host
-    array.may_overflow = op.is_exact and kind in b"ium"
+    array.is_converted = HOST_BIG or array.type == NO_TYPE and not array.located
+    if array.is_converted:
+        array.reduction.element, array.reduction.function = wire_type(dtype).itemsize, combine_converted
+    elif array.located:
+        array.reduction.function = combine_pairs
+    cdef int most_terms = call.size - (call.dest == EACH_AN_EXCLUSIVE_PREFIX)
+    array.may_overflow = op.is_exact and kind in b"ium" and most_terms > 1
     if array.may_overflow and array.type == NO_TYPE:
         array.bound = magnitude(given)
     elif array.may_overflow:
@@ -183,7 +205,18 @@ cdef int convert(cnp.ndarray array, char* wire, bint from_wire) except -1:
     return header_of(array, -1, None, False, True).move(view_of(array), wire, from_wire)
 
 
-cdef mpj_result combine_on_host(
+cdef mpj_result combine_pairs(
+    const mpj_reduction* reduction, char* target, const char* lower, const char* higher, size_t nbytes
+) except MPJ_RAISED:
+    cdef FloatMode mode = use_default_float_mode()
+    (<Array>reduction.owner).located.pick_winners(
+        reduction.op, target, lower, higher, nbytes // reduction.element
+    )
+    restore_float_mode(mode)
+    return MPJ_DONE
+
+
+cdef mpj_result combine_converted(
     const mpj_reduction* reduction, char* target, const char* lower, const char* higher, size_t nbytes
 ) except MPJ_RAISED:
     cdef Array array = <Array>reduction.owner

@@ -53,7 +53,7 @@ cdef class Batch:
         return cursor
 
     cdef Array contribution(self, cnp.ndarray vector):
-        cdef Array array = array_for(vector, self.array.op, self.call.rank)
+        cdef Array array = array_for(vector, self.array.op, self.call)
         array.count = self.array.count
         return array
 
@@ -149,7 +149,7 @@ cdef int join_batch(list batches, Leaf leaf, Operator op, Call call) except -1:
         batch.leaves, batch.call, batch.wire_type = [], call, element
         batch.dest = EVERYONE if call.dest == EACH_A_SHARE else call.dest
         batch.dtype = dtype if cnp.PyArray_ISNOTSWAPPED(leaf.given) else dtype.newbyteorder("=")
-        batch.array = array_for(scratch(batch.dtype, 0), op, call.rank)
+        batch.array = array_for(scratch(batch.dtype, 0), op, call)
         batch.array.count = ranks_in_result(call)
         batches.append(batch)
     batch.leaves.append(leaf)

@@ -1,7 +1,7 @@
 # `bcast`. A short payload goes inline with the handshake, and a long one then goes down a tree.
 #
-# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
-#       long_blocks.pxi, mpi_collectives.pxi
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, progress.pxi, blocks.pxi, long_blocks.pxi,
+#       mpi_collectives.pxi
 
 
 cdef int bcast(Call call, object payload, object root, object _, object out) except -1:
@@ -11,23 +11,20 @@ cdef int bcast(Call call, object payload, object root, object _, object out) exc
         isinstance(payload, INDEXED) if out is None else not call.is_blocking
     ):
         payload = assign(payload, None, call.context.pickle)
-    add_broadcast_block(call, payload, call.root)
+    clear_blocks(call, call.owner.inline_limit)
+    call.payload, call.out = payload, None
+    if call.rank == call.root:
+        add_block(call, payload, EVERYONE)
     call.out = out
     if call.rank != call.root:
         return open_movement(call, spread_block, "Bcast", ..., out)
     return open_movement(call, spread_block, "Bcast", payload if out is None or out is payload else None, ...)
 
 
-cdef inline int add_broadcast_block(Call call, payload, int root) except -1:
-    clear_blocks(call, call.owner.inline_limit)
-    call.payload, call.out, call.source = payload, None, root
-    return add_block(call, payload, EVERYONE) if call.rank == root else 0
-
-
 cdef object spread_block(Call call):
-    cdef mpj_block block = only_block(call, call.source)
+    cdef mpj_block block = only_block(call, call.root)
     cdef Continuation then = broadcast_result
-    if call.rank == call.source:
+    if call.rank == call.root:
         record_outcome(call, THE_INPUT if call.out is None or call.out is call.payload else UNKNOWN)
     elif place_in_out(call, block):
         then = filled_out
@@ -35,25 +32,12 @@ cdef object spread_block(Call call):
         expect_block(call, block, call.prepared)
     if block.is_whole:
         return then(call)
-    start_long_blocks(call, schedule_for(call.owner, BCAST, call.source))
+    start_long_blocks(call, schedule_for(call.owner, BCAST, call.root))
     call.then = then
 
 
 cdef object broadcast_result(Call call):
     call.settled = True
-    if call.rank == call.source:
+    if call.rank == call.root:
         return deliver(call.payload, call.out, call.context.pickle)
-    return value_of(call, only_block(call, call.source), call.prepared)
-
-
-async def broadcast(Call call, payload, int root):
-    """Return the payload of `root`, as a later part of another collective."""
-    cdef Continuation then
-    call.prepared = call.long_blocks = call.receivers = None
-    add_broadcast_block(call, payload, root)
-    open_handshake(call, &call.held.base, spread_block)
-    while call.then:
-        then, call.then = call.then, NULL
-        await call
-        result = then(call)
-    return result
+    return value_of(call, only_block(call, call.root), call.prepared)

@@ -8,7 +8,9 @@
 
 cdef enum:
     EVERYONE = -1
+    # Besides true and false, for `copies_blocks`:
     UNDECIDED = -1
+    UNLESS_IN_PLACE = -2  # joining.pxi decides after the handshake
 
 
 cdef inline void clear_blocks(Call call, size_t limit) noexcept:
@@ -28,7 +30,7 @@ cdef bint copies_blocks(Call call) except -1:
     """Tell whether long blocks must be copied, since their memory may change before they are sent."""
     if call.copies_blocks == UNDECIDED:
         call.copies_blocks = call.out is not None and overlap(call.payload, call.out)
-    return call.copies_blocks
+    return call.copies_blocks > 0
 
 
 cdef inline int add_long_block(Call call, int dest, data) except -1:
@@ -138,6 +140,19 @@ cdef inline mpj_block only_block(Call call, int source) except *:
     return block
 
 
+cdef mpj_block block_from(Call call, int source) noexcept:
+    """With no such block for this rank, the `data` of the result is NULL."""
+    cdef mpj_block block = next_block(call, call.held.data)
+    while block.data and block.source != source:
+        block = next_block(call, block.data + block.size)
+    return block
+
+
+cdef inline object decoded(Call call, mpj_block block, prepared=None):
+    """Return the payload of a whole block."""
+    return decode_whole(block.data, block.size, prepared, call.rank, block.source, call.context.pickle)
+
+
 cdef int sort_blocks(Call call) except -1:
     """Put the block from each rank into `call.arrived`."""
     cdef mpj_block block = next_block(call, call.held.data)
@@ -157,9 +172,7 @@ cdef object values_by_source(Call call):
     cdef mpj_block block = next_block(call, call.held.data)
     cdef dict values = {}
     while block.data:
-        values[block.source] = decode_whole(
-            block.data, block.size, None, call.rank, block.source, call.context.pickle
-        )
+        values[block.source] = decoded(call, block)
         block = next_block(call, block.data + block.size)
     return values
 

@@ -14,7 +14,6 @@ cdef class Call(Run):
     warm             None, or the WarmCall whose operands it uses
     explainer        the coroutine function that words a disagreement, if not `raise_disagreement`
     otherwise        the continuation, if MPI's own collective is not used
-    source           the rank whose payload is being broadcast
     dest             who gets the result: a rank, EVERYONE, or a constant of reductions
     tensors          the `out` that the program gave, if it may hold PyTorch's tensors
     pending_outs     what a non-blocking call will write

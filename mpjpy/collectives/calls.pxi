@@ -1,6 +1,6 @@
 # The class of a collective call, and the ways to begin one: blocking, non-blocking, or from Python.
 #
-# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
 #       long_blocks.pxi, warm_calls.pxi
 
 cdef double BREAK_AFTER = 1  # seconds without progress, to give up a call that another rank has left
@@ -20,10 +20,17 @@ cdef class Collective(Call):
     def agree(self, tuple signature=(), value=None, combine=None):
         """Check that all ranks called the same, and return their values, combined in any order."""
         cdef Folded data = None if combine is None else Folded(self, value, combine)
-        self.more = signatures.in_words(signature)
+        self.more = signatures.in_words(signature) if signature else None
         open_handshake(self, hooks_of(self, data), no_result)
         wait_for_result(self)
         return value if data is None else data.value
+
+    def on_any_rank(self, bint fact):
+        """Like `agree`. Tell whether `fact` holds on any rank."""
+        self.c.any = fact
+        open_handshake(self, NULL, no_result)
+        wait_for_result(self)
+        return self.c.any
 
     def deliver(self, dict values, tuple signature=()):
         """Like `agree`. Take each small value to its rank, and return those for this one by source."""
@@ -176,7 +183,8 @@ cdef object finish_warm(
         is_as_recorded = (call.done or call.spin()) and has_come_as_recorded(call, warm)
         if is_as_recorded:
             result = warm_result(call, warm, first, out)
-            if warm.schedule is None or move_warm_blocks(call, warm, first, out):
+            target = result if out is None else out
+            if warm.schedule is None or run_warm_schedule(call, warm, first, target):
                 owner.blocking = None
                 owner.context.collectives += 1
                 return result
@@ -202,6 +210,8 @@ cdef object run_cold(
     """Run the opener. Record the call if its `form` has been seen before."""
     cdef size_t slot = form.digest >> 64 - FORM_BITS if form else 0
     cdef WarmCall warm = None
+    if is_view_of_out(first, out):
+        return run_call(owner, order, name, timeout, opener, out, second, third, out)
     if form and owner.seen_forms[slot] == form.digest:
         owner.seen_forms[slot] = ~form.digest  # so a form that cannot be kept is not recorded again
         warm = new_recording(form, first, second, third, out)
@@ -248,7 +258,7 @@ cdef Request start_call(
     call.pending_outs = []
     try:
         try:
-            open_call(call, opener, first, second, third, out)
+            open_call(call, opener, out if is_view_of_out(first, out) else first, second, third, out)
             if call.pending_outs:
                 call.destination = new_destination(owner.context.engine, call.pending_outs, None)
         except Exception as error:

@@ -4,19 +4,29 @@
 # do the large batches stream into `out`: so it is written whole or not at all.
 #
 # Uses: views.pxi, call_state.pxi, signatures.pxi, handshake.pxi, operators.pxi, operands.pxi,
-#       arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, leaves.pxi, batches.pxi, trees.pxi
+#       arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, leaves.pxi, batches.pxi, trees.pxi,
+#       number_vectors.pxi
 
 
 cdef int open_container(Call call, given, Operator op, out) except -1:
-    cdef Tree tree = tree_of(call, given, op, out)
+    cdef NumberVector vector = number_vector(call, given, op, out)
+    call.payload = tree_of(call, given, op, out) if vector is None else vector
+    call.op, call.explainer = op.name, reduce_after_disagreement
+    if vector is not None:
+        return start_vector(call, vector)
+    call.then = container_result
+    return start_tree(call, call.payload)
+
+
+cdef int start_tree(Call call, Tree tree) except -1:
     cdef Leaf leaf
     cdef Batch batch
-    cdef list inline = [leaf.number for leaf in tree.leaves if leaf.number is not None]
+    cdef list inline = [leaf.number.started() for leaf in tree.leaves if leaf.number is not None]
+    call.c.any = False
     for batch in tree.batches:
         batch.get_ready(True)
         if batch.array.is_inline:
             inline.append(batch.array)
-    call.op, call.payload, call.explainer, call.then = op.name, tree, raise_difference, container_result
     signature = mixed(signature_of(call), tree.digest) | 2
     return start_inline(call, call.owner.handshake, signature, hooks_of(call, Bundle(inline)))
 
@@ -55,12 +65,29 @@ async def reduce_container(Call call, Tree tree):
     return None if gets_nothing(call) else stored(tree)
 
 
-async def raise_difference(Call call):
-    """Say what each rank has called; if that is the same, what it has where the ranks differ."""
+async def reduce_after_disagreement(Call call):
+    """Some ranks may have had a NumberVector, so all try again leaf by leaf."""
+    await check_same_call(call)
+    cdef NumberVector vector = call.payload if type(call.payload) is NumberVector else None
+    if vector is not None:
+        call.payload = tree_of(call, vector.given, vector.op, call.out)
+    start_tree(call, call.payload)
+    await call
+    if call.c.signature == DISAGREED:
+        await raise_difference(call)
+    return await reduce_container(call, call.payload)
+
+
+async def check_same_call(Call call):
     accounts = await explain(call, in_words(call, "a container"))
     if len(accounts) > 1:
         raise signatures.disagreement(accounts)
     call.settled = False
+
+
+async def raise_difference(Call call):
+    """Say what each rank has called; if that is the same, what it has where the ranks differ."""
+    await check_same_call(call)
     cdef dict contents = contents_of((<Tree>call.payload).top, {})
     path = await folded(call, contents, paths.first_difference)
     if type(path) is not str:  # numbers, of which only some have a loop for this function
@@ -70,8 +97,9 @@ async def raise_difference(Call call):
 
 async def reduce_leaves_in_turn(Call call, Operator op, list leaves):
     cdef Leaf leaf
-    apply = partial(functions.applied_to_each, op.function, [leaf.path for leaf in leaves])
-    values = await values_in_turn(call, apply, [leaf.given for leaf in leaves])
+    cdef Turn turn = new_turn(call, op, [leaf.given for leaf in leaves])
+    turn.paths = [leaf.path for leaf in leaves]
+    values = await result_in_turn(call, turn)
     call.settled = False
     if not gets_nothing(call):
         for leaf, value in zip(leaves, values):
@@ -175,13 +203,6 @@ cdef int finish_leaf(Tree tree, Leaf leaf, Contribution contribution, total) exc
     return 0
 
 
-cdef inline bint is_like(out, value) noexcept:
-    return type(out) is cnp.ndarray and type(value) is cnp.ndarray and (
-        dtype_of(out) is dtype_of(value) and cnp.PyArray_SAMESHAPE(out, value)
-        and not PyDataType_REFCHK(dtype_of(out))
-    )
-
-
 cdef Cursor target_of(Call call, Tree tree, Batch batch):
     """Replace the stand-ins by memory, and return a cursor that drops what is not this rank's."""
     cdef Cursor cursor = Cursor.__new__(Cursor)
@@ -202,16 +223,12 @@ cdef Cursor target_of(Call call, Tree tree, Batch batch):
 cdef object stored(Tree tree):
     """Write the results that are not yet in `out`, and return them all."""
     cdef Leaf leaf
-    cdef cnp.ndarray value
     for leaf in tree.leaves:
         if leaf.out is None or tree.failure is not None:
             leaf.value = handed_over(leaf)
             continue
-        if leaf.value is not leaf.out and is_like(leaf.out, leaf.value) and (
-            cnp.PyArray_IS_C_CONTIGUOUS(leaf.out)
-        ):
-            value, leaf.value = <cnp.ndarray>leaf.value, leaf.out
-            memcpy((<cnp.ndarray>leaf.out).data, value.data, cnp.PyArray_NBYTES(value))
+        if leaf.value is not leaf.out and is_plain_copy(leaf.out, leaf.value):
+            leaf.value = copy_plainly(leaf.out, leaf.value)
         else:
             leaf.value = deliver(leaf.value, leaf.out)
         if leaf.out is not leaf.slot:

@@ -10,6 +10,9 @@ cdef enum:
     FORM_AXES = 5
     FORM_WORDS = 5 + 2 * (2 + 2 * FORM_AXES)
 
+# mpi4py's predefined ops, once the program has used one. operators.pxi lists them here by their ids.
+cdef dict MPI4PYS_OPS = {}
+
 
 cdef struct Form:
     size_t words[FORM_WORDS]
@@ -32,6 +35,8 @@ cdef enum Outcome:
     THE_INPUT
     THE_OUT
     A_TOTAL  # in `out`, or else in a new array
+    A_SHARE  # of the total, likewise
+    A_PREFIX  # which the schedule will put there
 
 
 cdef class Placement:
@@ -45,13 +50,16 @@ cdef class WarmCall:
 
     The first `sent` of its `blocks` go out, and the others come in. `input_base` and `out_base` are the
     addresses of the recorded call's arrays. If some blocks are long, `schedule` moves their data.
+    For a scan it computes the result. A `share` is an array like the result of a `reduce_scatter`, which
+    starts at `share_offset` in the total.
     """
 
     cdef Form form
     cdef Outcome outcome
     cdef uint64_t signature
     cdef mpj_reduction reduction
-    cdef size_t vector_size
+    cdef size_t input_size, inline_size, share_offset
+    cdef cnp.ndarray share
     cdef double largest_safe  # 0, or the bound up to which integers cannot overflow
     cdef CachedBlock* blocks
     cdef int count, sent
@@ -64,6 +72,13 @@ cdef class WarmCall:
     def __dealloc__(self):
         PyMem_Free(self.blocks)
         PyMem_Free(self.operands)
+
+    cdef int use_schedule(self, Schedule schedule) except -1:
+        self.operands = <mpj_operand*>PyMem_Malloc((schedule.operand_count + 1) * sizeof(mpj_operand))
+        if not self.operands:
+            raise MemoryError()
+        self.schedule = schedule
+        return 0
 
 
 cdef inline bint read_form(Form* form, Opener opener, int order, first, second, third, out) noexcept:
@@ -104,6 +119,13 @@ cdef inline uintptr_t address_of(value) noexcept:
     return 0 if value is None else <uintptr_t>(<cnp.ndarray>value).data
 
 
+cdef bint is_constant(argument) except -1:
+    return (
+        argument is None or type(argument) in (int, str, np.ufunc) or isinstance(argument, Placement)
+        or id(argument) in MPI4PYS_OPS
+    )
+
+
 cdef WarmCall new_recording(Form* form, first, second, third, out):
     """Return an empty record, or None if an object whose address is in the form could change."""
     cdef WarmCall warm = WarmCall.__new__(WarmCall)
@@ -111,11 +133,10 @@ cdef WarmCall new_recording(Form* form, first, second, third, out):
     for dtype in dtypes:
         if not cnp.PyTypeNum_ISNUMBER((<cnp.dtype>dtype).type_num) or has_metadata(dtype):
             return None
-    for argument in second, third:
-        if argument is not None and type(argument) not in (int, str) and not isinstance(argument, Placement):
-            return None
+    if not (is_constant(second) and is_constant(third)):
+        return None
     warm.form, warm.keeps = form[0], [dtypes, second, third]
-    warm.vector_size = 0 if first is None else first.nbytes
+    warm.input_size = 0 if first is None else first.nbytes
     warm.input_base, warm.out_base = address_of(first), address_of(out)
     for array in (first, out) if len(dtypes) == 2 else ():
         warm.reach += array.itemsize + sum([abs(step) * n for step, n in zip(array.strides, array.shape)])
@@ -156,10 +177,7 @@ cdef int record_schedule(WarmCall warm, Schedule schedule) except -1:
     cdef mpj_operand* operand
     cdef int i
     cdef dict places = {(i < warm.sent, warm.blocks[i].rank): i for i in range(warm.count)}
-    warm.operands = <mpj_operand*>PyMem_Malloc((schedule.operand_count + 1) * sizeof(mpj_operand))
-    if not warm.operands:
-        raise MemoryError()
-    warm.schedule = schedule
+    warm.use_schedule(schedule)
     for i in range(schedule.operand_count):
         operand, is_sent = &warm.operands[i], schedule.names[i].buffer == OUTGOING
         place = places.get((is_sent, schedule.names[i].rank))

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.codec import assign, deliver
-from mpjpy.collectives import tensors
+from mpjpy.codec import deliver
 from mpjpy.collectives.paths import Path, in_words
 from mpjpy.collectives.subclasses import with_items
 from mpjpy.memory.meaning import check_assigned, without_empty_mask
@@ -17,14 +16,17 @@ Function = Callable[[Any, Any], Any]
 
 _NUMBERS = (bool, int, float, complex)
 _LIKE_PYTHONS = "?bBhHiIlLqQefdFD"  # the dtypes whose values a Python number holds exactly
+_WHOLE = (list, tuple, set, frozenset, Counter, str, bytes)
 _PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
 
 
 def applied(function: Function, lower: Any, higher: Any) -> Any:
     """Return a ufunc's result for two leaves, in their dtype unless that would lose some of it."""
-    result = function(_own(lower), _own(higher))
+    result = function(_native(lower), _native(higher))
+    if _are_alike(result, lower, higher) and result.dtype.kind != "O":
+        return result
     check_assigned(result, "the result of op")
-    result = _in_type_of_operands(result, lower, higher)
+    result = in_type_of_operands(result, lower, higher)
     if np.shape(result) != np.shape(higher):
         raise ValueError(
             f"op must return the shape {np.shape(higher)}, but gave {np.shape(result)}"
@@ -50,28 +52,13 @@ def applied_to_each(
     return results
 
 
-def applied_to_payloads(
-    function: Function, pickle: bool, keeps_lower: bool, lower: Any, higher: Any
-) -> Any:
-    """Return `function(lower, higher)` as another rank would receive it, or raise if none could.
-
-    The function may change its arguments, so it gets a copy of `lower` if the caller keeps that.
-    """
-    result = function(copied(lower, pickle) if keeps_lower else lower, higher)
-    try:
-        return copied(_in_type_of_operands(result, lower, higher), pickle)
-    except Exception as error:
-        error.add_note("That payload is what op returned.")
-        raise
-
-
-def copied(payload: Any, pickle: bool) -> Any:
-    """Return `payload` as another rank would receive it."""
-    if type(payload) in _NUMBERS:
-        return payload
-    if tensors.is_tensor(payload):
-        payload = tensors.view_of(payload, "the array to reduce")
-    return assign(payload, None, pickle)
+def _are_alike(result: Any, lower: Any, higher: Any) -> bool:
+    return (
+        type(result) is type(lower) is type(higher) is np.ndarray
+        and result.dtype is lower.dtype is higher.dtype
+        and result.shape == higher.shape
+        and result.dtype.isbuiltin == 1  # which is native
+    )
 
 
 def _is_numpys(value: Any) -> bool:
@@ -80,11 +67,13 @@ def _is_numpys(value: Any) -> bool:
     )
 
 
-def _in_type_of_operands(result: Any, lower: Any, higher: Any) -> Any:
+def in_type_of_operands(result: Any, lower: Any, higher: Any) -> Any:
     """Return an elementwise result in the dtype of its operands, if that can hold it.
 
     Any other result is returned as it is.
     """
+    if _are_alike(result, lower, higher):
+        return result
     if not all(type(each) in _NUMBERS or _is_numpys(each) for each in (result, lower, higher)):
         return result
     models = [each for each in (higher, lower) if type(each) not in _NUMBERS]
@@ -109,19 +98,21 @@ def _in_type_of_operands(result: Any, lower: Any, higher: Any) -> Any:
     return array if type(model) is np.ndarray else array[()]
 
 
-def _own(value: Any) -> Any:
-    """Return a copy, since this may be the caller's array."""
+def _native(value: Any) -> Any:
+    """NumPy's loops for other strides or byte orders may round differently."""
     if type(value) in _NUMBERS:
         return value
-    return np.array(value, value.dtype.newbyteorder("="), order="C")
+    return np.asarray(value, None if value.dtype.isnative else value.dtype.newbyteorder("="), "C")
 
 
 def in_form_of(given: Any, is_scalar: bool, value: Any, out: Any) -> Any:
     """Return the result `value` as the kind of thing that was `given`, or in `out`."""
     if type(value) in _NUMBERS and type(given) in _NUMBERS and out is None:
         return value
-    value = _own(np.asarray(value))
-    return value[()] if is_scalar and out is None else deliver(value, out)
+    value = _native(np.asarray(value))
+    if out is not None:
+        return deliver(value, out)
+    return value[()] if is_scalar else value.copy()  # it may be the caller's own array
 
 
 def is_array(value: Any) -> bool:
@@ -142,7 +133,7 @@ def is_one_object(value: Any) -> bool:
 
     Numbers and arrays go element by element, and so do dicts, which mpi4py cannot add.
     """
-    if isinstance(value, list | tuple | Counter | str | bytes):
+    if isinstance(value, _WHOLE):
         return True
     return not (type(value) in _NUMBERS or isinstance(value, dict | np.generic) or is_array(value))
 

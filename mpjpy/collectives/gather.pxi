@@ -1,6 +1,6 @@
 # `gather` and `allgather`. Each rank has one block, for the root or for all.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, progress.pxi, blocks.pxi,
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
 #       long_blocks.pxi, mpi_collectives.pxi, joining.pxi
 
 
@@ -21,6 +21,11 @@ cdef inline int collect(Call call, part, int dest, axis, out) except -1:
         call.axis = checked_axis(axis, part, "axis")
     clear_blocks(call, call.owner.inline_limit)
     call.payload = part
+    if call.is_blocking and type(part) is cnp.ndarray and type(out) is cnp.ndarray and (
+        cnp.PyTypeNum_ISNUMBER(cnp.PyArray_TYPE(part)) and arrays_overlap(part, out)
+    ):
+        call.copies_blocks = UNLESS_IN_PLACE
+        stop_recording(call)
     add_block(call, part, dest)
     if dest not in (EVERYONE, call.rank):
         return open_movement(call, send_to_root, "Gather", part, ...)

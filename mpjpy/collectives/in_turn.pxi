@@ -1,55 +1,237 @@
 # Reductions by a function of the program's, which one rank after another applies.
 #
-# Uses: call_state.pxi, handshake.pxi, long_blocks.pxi, bcast.pxi, operators.pxi, operands.pxi
+# 1. A rank combines its value with that of each of its sources, and sends the outcome to its dest.
+#    rank_order.py names those. A short value of a rank without sources goes inline with the handshake.
+# 2. In a second handshake all learn whether the function has raised anywhere. The last rank's result
+#    goes with that as a block, to those who get it.
+#
+# The function runs only once for each pair of values, so all ranks get the same result whatever it does.
+#
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, blocks.pxi, long_blocks.pxi,
+#       operators.pxi, operands.pxi
 
 cdef enum:
     GIVER_FAILED = 1  # the code of a message from a rank on whose way the function has raised
 
 
-async def values_in_turn(Call call, apply, given):
-    """Return this rank's result, from left to right, since the function may not be associative."""
-    before, value = await combine_and_pass_on(call, apply, given, rank_order.chain(call.rank, call.size))
-    if call.dest >= EACH_A_SHARE:
-        return await broadcast(call, value, call.size - 1)
-    return before if call.dest == EACH_AN_EXCLUSIVE_PREFIX else value
+@cython.final
+@cython.internal
+cdef class Turn:
+    """This rank's part of such a reduction. `paths` is None, or names the leaves that `value` lists.
 
-
-async def combine_and_pass_on(Call call, apply, value, tuple peers):
-    """Combine `value` with that of each source in rank order, and send it to the dest, if there is one.
-
-    Return what came last, and what was sent. An error is raised on all ranks, once none waits.
+    `frame` is the value as the call's opener has encoded it, if it is too long for the handshake.
     """
-    cdef bint has_failed = False
-    theirs = failure = None
-    for source in peers[0]:
-        start_messages(call, [], [(source, None)])
-        await call
-        has_failed |= call.c.progress[0].code == GIVER_FAILED
+
+    cdef Operator op
+    cdef object value, failure
+    cdef Outgoing frame
+    cdef list paths
+    cdef tuple sources
+    cdef int dest, last
+    cdef bint has_sent, has_failed
+
+    cdef int fail(self, error, bint is_of_result) except -1:
+        if is_of_result and self.op.takes_payloads:
+            error.add_note("That payload is what op returned.")
+        self.has_failed, self.failure = True, error
+        return 0
+
+
+cdef Turn new_turn(Call call, Operator op, value):
+    cdef Turn turn = Turn.__new__(Turn)
+    cdef bint is_tree = op.is_mpi4pys and call.dest >= EACH_A_SHARE
+    turn.op, turn.value, turn.last = op, value, 0 if is_tree else call.size - 1
+    turn.sources, turn.dest = (rank_order.binomial_tree if is_tree else rank_order.chain)(
+        call.rank, call.size
+    )
+    stop_recording(call)
+    call.held.size = 0
+    return turn
+
+
+cdef int open_turn(Call call, Operator op, given, Continuation then) except -1:
+    """Start the handshake, and keep the Turn as the call's `data`."""
+    cdef Turn turn = new_turn(call, op, given)
+    cdef bint sends_now = not turn.sources and turn.dest >= 0
+    call.data = turn
+    if sends_now:
+        turn.frame = add_if_short(call, given, turn.dest)
+        turn.has_sent = turn.frame is None
+        if op.takes_payloads and call.dest == EACH_A_PREFIX:
+            turn.value = own_payload(call, turn.frame)
+    elif op.takes_payloads:
+        turn.value = copied(call, given)
+    return open_handshake(call, &call.held.base, then)
+
+
+async def result_in_turn(Call call, Turn turn):
+    """Return this rank's result, or None."""
+    cdef mpj_block block
+    cdef Outgoing frame
+    cdef int source, dest = EVERYONE if call.dest == EACH_A_SHARE else call.dest
+    cdef bint is_sent = dest >= EVERYONE and dest != turn.last
+    theirs = None
+    for source in turn.sources:
+        block = block_from(call, source)
+        if not block.data:
+            start_messages(call, [], [(source, None)])
+            await call
+            turn.has_failed |= call.c.progress[0].code == GIVER_FAILED
         try:
-            theirs = (<Receive>call.receivers[0]).value()
-            if not has_failed:
-                value = apply(theirs, value) if source < call.rank else apply(value, theirs)
+            theirs = decoded(call, block) if block.data else (<Receive>call.receivers[0]).value()
+            if not turn.has_failed:
+                pair = (theirs, turn.value) if source < call.rank else (turn.value, theirs)
+                turn.value = applied(call, turn, pair[0], pair[1])
         except Exception as error:
-            has_failed, failure = True, error
-    for dest in peers[1]:
-        frame = encode(None if has_failed else value, call.order, False, False, call.context.pickle)
-        start_messages(call, [(dest, frame)], [])
-        call.c.code = GIVER_FAILED * has_failed
+            turn.fail(error, False)
+    if turn.dest >= 0 and not turn.has_sent:
+        start_messages(call, [(turn.dest, frame_to_pass_on(call, turn))], [])
+        call.c.code = GIVER_FAILED * turn.has_failed
         await call
         call.c.code = 0
-    if await on_any_rank(call, failure is not None):
-        accounts = await explain(call, call.name + f", whose op raised {failure!r}" * (failure is not None))
-        raise failure or signatures.disagreement(accounts)
-    return theirs, value
 
-
-async def reduce_in_turn(Call call, Operator op, given, bint is_scalar):
-    """Apply a ufunc to one number or array of each rank."""
-    out = call.out
-    value = await values_in_turn(call, partial(functions.applied, op.function), given)
+    frame = offer_result(call, turn, dest, is_sent)
+    call.c.any = turn.failure is not None
+    start_inline(call, call.owner.handshake, FOLLOW_UP, &call.held.base)
+    await call
+    if call.c.any:
+        await raise_failure(call, turn)
+    if is_sent and (dest == EVERYONE or dest == call.rank):
+        block = only_block(call, turn.last)
+        if call.rank != turn.last and not block.is_whole:
+            expect_block(call, block, None)
+    if call.long_blocks is not None or call.receivers is not None:
+        start_long_blocks(call, schedule_for(
+            call.owner, BCAST if dest == EVERYONE else GATHER, turn.last if dest == EVERYONE else dest
+        ))
+        await call
     call.settled = True
+    if gets_nothing(call):
+        return None
+    if not is_sent:
+        return theirs if dest == EACH_AN_EXCLUSIVE_PREFIX else turn.value
+    if call.rank != turn.last:
+        return value_of(call, only_block(call, turn.last), None)
+    return own_payload(call, frame) if turn.op.takes_payloads else turn.value
+
+
+async def raise_failure(Call call, Turn turn):
+    failure, turn.failure = turn.failure, None
+    accounts = await explain(call, call.name + f", whose op raised {failure!r}" * (failure is not None))
+    raise failure or signatures.disagreement(accounts)
+
+
+cdef object applied(Call call, Turn turn, lower, higher):
+    cdef Operator op = turn.op
+    if turn.paths is not None:
+        return functions.applied_to_each(op.function, turn.paths, lower, higher)
+    if not op.takes_payloads:
+        return functions.applied(op.function, lower, higher)
+    # The program's function may change its arguments, and `lower` is the result of an exscan.
+    cdef bint keeps_lower = call.dest == EACH_AN_EXCLUSIVE_PREFIX and not op.is_mpi4pys
+    result = op.function(copied(call, lower) if keeps_lower else lower, higher)
+    if is_numpys(result) or is_numpys(lower) or is_numpys(higher):
+        result = functions.in_type_of_operands(result, lower, higher)
+    return without_tensor(result)
+
+
+cdef inline bint is_numpys(value) noexcept:
+    return type(value) is cnp.ndarray or isinstance(value, cnp.generic)
+
+
+cdef inline object without_tensor(payload):
+    if "torch" in sys.modules and tensors.is_tensor(payload):
+        return tensors.view_of(payload, "the array to reduce")
+    return payload
+
+
+cdef Outgoing frame_to_pass_on(Call call, Turn turn):
+    if not turn.has_failed:
+        try:
+            return encoded(call, turn.value) if turn.frame is None else turn.frame
+        except Exception as error:
+            turn.fail(error, True)
+    return encoded(call, None)
+
+
+cdef Outgoing offer_result(Call call, Turn turn, int dest, bint is_sent):
+    """Make the result a block if it goes to other ranks, and return its frame if that is long.
+
+    A result that stays here becomes what another rank would receive, unless mpi4py would return it as it is.
+    """
+    cdef Outgoing frame = None
+    start_blocks(call)
+    call.receivers = None
+    if turn.has_failed or not (call.rank == turn.last if dest >= EVERYONE else dest == EACH_A_PREFIX):
+        return None
+    try:
+        if is_sent:
+            add_block(call, turn.value, dest)
+            if call.long_blocks is not None and dest == EVERYONE and turn.op.takes_payloads:
+                frame = long_frame(call, turn.value, dest)
+                call.long_blocks[dest] = frame.duplicate()
+        elif turn.sources and turn.op.takes_payloads and not turn.op.is_mpi4pys:
+            turn.value = copied(call, turn.value)
+    except Exception as error:
+        turn.fail(error, True)
+        start_blocks(call)
+    return frame
+
+
+# This rank's one block, which is also its means to copy a payload.
+
+cdef inline void start_blocks(Call call) noexcept:
+    clear_blocks(call, call.owner.inline_limit)
+    call.long_blocks, call.copies_blocks = None, not (call.is_blocking or call.begun)
+
+
+cdef inline Outgoing encoded(Call call, payload):
+    return encode(payload, call.order, False, False, call.context.pickle)
+
+
+cdef Outgoing long_frame(Call call, payload, int dest):
+    found = call.long_blocks[dest]
+    return found if type(found) is Outgoing else encoded(call, payload)
+
+
+cdef Outgoing add_if_short(Call call, payload, int dest):
+    """Make `payload` the only block and return None, or else return its frame."""
+    start_blocks(call)
+    add_block(call, payload, dest)
+    if call.long_blocks is None:
+        return None
+    cdef Outgoing frame = long_frame(call, payload, dest)
+    start_blocks(call)
+    return frame
+
+
+cdef object own_payload(Call call, Outgoing frame):
+    """Return the payload of `frame`, or else of the first block, as another rank would receive it."""
+    if frame is None:
+        return decoded(call, mpj_block_at(call.held.data))
+    frame = frame.duplicate()
+    cdef Incoming incoming = assignment(frame, None)
+    copy_between(frame, incoming)
+    return incoming.result()
+
+
+cdef object copied(Call call, payload):
+    payload = own_payload(call, add_if_short(call, payload, call.rank))
+    call.held.size = 0
+    return payload
+
+
+# One number or array of each rank, and a ufunc.
+
+async def reduce_in_turn(Call call, Turn turn, bint is_scalar):
+    given, out = call.payload, call.out
+    value = await result_in_turn(call, turn)
     if gets_nothing(call):
         return None
     if call.dest == EACH_A_SHARE:
         value = own_share(call, value)
-    return functions.in_form_of(given, is_scalar, value, out)
+    elif value is not given and out is None and not is_scalar and type(value) is cnp.ndarray and (
+        cnp.PyArray_ISCARRAY(value)
+    ):
+        return value
+    return written(call, functions.in_form_of(given, is_scalar, value, out))

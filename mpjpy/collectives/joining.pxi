@@ -10,15 +10,49 @@ cdef enum:
 
 cdef object join_blocks(Call call):
     sort_blocks(call)
+    cdef bint overlaps = call.long_blocks is not None and call.copies_blocks == UNLESS_IN_PLACE
+    cdef bint stays = overlaps and lies_in_place(call, call.payload, call.out)
+    if overlaps and not stays:
+        copy_own_part(call)
     if fill_at_once(call, call.out, call.axis):
+        if stays:
+            del call.receivers[call.rank]
         record_outcome(call, THE_OUT)
         if start_long_moves(call):
             call.prepared, call.then = call.out, filled_out
         return call.out
+    if stays:
+        copy_own_part(call)
     stop_recording(call)
     if call.out is None and call.axis < 0 and not expect_blocks(call, None):
         return values_of(call, None)
     call.coroutine = listed(call) if call.axis < 0 else joined(call)
+
+
+cdef bint lies_in_place(Call call, cnp.ndarray part, cnp.ndarray out) except -1:
+    """Tell whether this rank's part already is where it belongs in `out`, as with MPI_IN_PLACE."""
+    cdef Py_ssize_t shape[MAX_AXES]
+    cdef int axis = call.axis, source
+    cdef Py_ssize_t start = call.rank if axis < 0 else 0, length = 1 if axis < 0 else part.shape[axis]
+    cdef ArrayHeader header
+    for source in range(0 if axis < 0 else call.rank):
+        header = header_of_block(call.arrived[source])
+        if header is None or header.ndim <= axis:
+            return False
+        start += header.extents[axis]
+    return out.ndim > max(axis, 0) and 0 <= start <= out.shape[max(axis, 0)] - length and (
+        is_same_view(part_at(out, axis, start, length, shape), view_of(part))
+    )
+
+
+cdef int copy_own_part(Call call) except -1:
+    """Have this rank's long block sent from a copy, since other blocks may land on it."""
+    block = call.long_blocks[call.dest]
+    if type(block) is Outgoing:
+        return (<Outgoing>block).detach()
+    copy = cnp.PyArray_NewCopy(call.payload, cnp.NPY_KEEPORDER)
+    call.long_blocks[call.dest] = header_of_block(call.arrived[call.rank]).layout_of(copy, view_of(copy))
+    return 0
 
 
 cdef bint start_long_moves(Call call) except -1:

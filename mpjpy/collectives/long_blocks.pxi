@@ -3,7 +3,7 @@
 # `call.long_blocks` has what this rank sends, by rank: a Layout, or an Outgoing frame. `call.receivers`
 # has where each block goes, by source: a Layout in `out`, or a Receive that decodes it.
 #
-# Uses: call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, blocks.pxi
+# Uses: call_state.pxi, schedules.pxi, forms.pxi, blocks.pxi
 
 
 cdef inline int add_receiver(Call call, int source, receiver) except -1:
@@ -126,7 +126,7 @@ cdef object filled_out(Call call):
 cdef object value_of(Call call, mpj_block block, prepared):
     """Return the payload of a block, in the prepared `out`. A long one has arrived by now."""
     if block.is_whole:
-        return decode_whole(block.data, block.size, prepared, call.rank, block.source, call.context.pickle)
+        return decoded(call, block, prepared)
     cdef Receive receive = call.receivers[block.source]
     if receive.out is prepared:
         return receive.value()
@@ -138,8 +138,9 @@ cdef object value_of(Call call, mpj_block block, prepared):
 
 cdef int start_messages(Call call, list sends, list receives) except -1:
     """Start to send each (dest, frame), and to receive each (source, prepared out) into `receivers`."""
-    builder = pairwise.with_peers([dest for dest, _ in sends], [source for source, _ in receives])
-    cdef Schedule schedule = call.owner.compile(builder)
+    cdef Schedule schedule = schedule_with(
+        call.owner, tuple([dest for dest, _ in sends]), tuple([source for source, _ in receives])
+    )
     cdef mpj_operand* operands = operands_for(call, schedule)
     cdef int i
     call.receivers, call.streams, call.is_long = {}, [], True

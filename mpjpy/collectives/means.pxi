@@ -2,7 +2,8 @@
 #
 # Uses: views.pxi, operators.pxi
 
-cdef cnp.dtype INT64_DTYPE = np.dtype("i8")
+cdef cnp.dtype INT64_DTYPE = np.dtype("i8"), FLOAT64_DTYPE = np.dtype("f8")
+cdef double LARGEST_EXACT = 2.0**53  # up to here, every integer is a double
 
 
 cdef int divide_in_place(cnp.ndarray total, Type type, int count) except -1:
@@ -26,6 +27,14 @@ cdef double divided(double total, int count, bint is_single) noexcept:
     return total
 
 
+cdef bint is_too_large_for_doubles(cnp.ndarray integers, int ranks) except -1:
+    """Tell whether doubles might round a sum of so many arrays like this one."""
+    if not cnp.PyArray_ISCARRAY_RO(integers):
+        return magnitude(integers) >= LARGEST_EXACT / ranks
+    cdef Type type = type_of(dtype_of(integers).kind, cnp.PyArray_ITEMSIZE(integers))
+    return bound(type, integers.data, cnp.PyArray_NBYTES(integers)) >= LARGEST_EXACT / ranks
+
+
 cdef bint is_made_for(out, cnp.dtype dtype, cnp.ndarray shaped) except -1:
     """Tell whether there is an `out`, and it takes an array of that dtype and shape."""
     cdef View view = view_of(shaped)
@@ -37,7 +46,10 @@ cdef cnp.ndarray mean_of_integers(cnp.ndarray total, int count, cnp.dtype dtype,
     """The mean is a float64, unless `out` asks for the integers' own dtype."""
     if is_made_for(out, dtype, total):
         return means.as_integers(total, count, dtype)
-    return means.as_floats(total, count)
+    if cnp.PyArray_ITEMSIZE(total) > 8:
+        return means.as_floats(total, count)
+    divide_in_place(total, F8, count)
+    return total
 
 
 cdef object mean_of_integer(total, int count, cnp.dtype dtype, out):

@@ -8,17 +8,15 @@ from numpy.typing import NDArray
 from mpjpy.errors import TypeMismatchError
 
 
-def summands(integers: NDArray[Any]) -> NDArray[Any]:
-    """Return doubles; for 64-bit integers complex ones, with the upper and lower 32 bits."""
-    if integers.itemsize < 8:
-        return integers.astype(np.float64)
+def in_halves(integers: NDArray[Any]) -> NDArray[np.complex128]:
+    """Return the upper and lower 32 bits of 64-bit integers, as the parts of complex numbers."""
     halves = np.empty(integers.shape, np.complex128)
     halves.real, halves.imag = integers >> 32, integers & 0xFFFFFFFF
     return halves
 
 
 def as_floats(total: NDArray[Any], count: int) -> NDArray[np.float64]:
-    """Return the mean, given the sum of so many `summands`."""
+    """Return the mean, given the sum of so many doubles, or of so many pairs of halves."""
     return np.asarray((total.real * 2.0**32 + total.imag if total.itemsize > 8 else total) / count)
 
 

@@ -6,17 +6,17 @@
 #    rank that is missing. So a rank that has voted for it makes the call, and only then raises the
 #    exception of a signal handler. No bytecode runs in between, since Python would run the handlers there.
 #
-# Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi
+# Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi, progress.pxi
 
 cdef Py_ssize_t LEAST_BYTES_FOR_MPI = mpi_collectives.LEAST_BYTES
 
 
-cdef inline int open_movement(Call call, Continuation then, str method, sent, received) except -1:
+cdef inline int open_movement(Call call, Continuation then, str method, sent, target) except -1:
     """Open the handshake of a collective that only moves blocks. `...` stands for no array."""
     if call.owner.private is not None and call.is_blocking:
         call.otherwise, then = then, after_proposals
-        if is_long_array(sent) or is_long_array(received):
-            call.data = proposal_for(call, method, sent, received)
+        if is_long_array(sent) or is_long_array(target):
+            call.data = proposal_for(call, method, sent, target)
             call.c.any = call.data is not None
     return open_handshake(call, &call.held.base, then)
 
@@ -25,12 +25,12 @@ cdef inline bint is_long_array(value) noexcept:
     return type(value) is cnp.ndarray and cnp.PyArray_NBYTES(value) >= LEAST_BYTES_FOR_MPI
 
 
-cdef tuple proposal_for(Call call, str method, sent, received):
+cdef tuple proposal_for(Call call, str method, sent, target):
     """MPI's call has no timeout, may spin on a shared core, and refuses arrays that overlap."""
     cdef list forms = [], arguments = []
     if call.deadline >= 0 or call.axis >= 0 or call.context.engine.oversubscribed:
         return None
-    for array in sent, received:
+    for array in sent, target:
         if array is not ... and not (
             type(array) is cnp.ndarray and cnp.PyArray_IS_C_CONTIGUOUS(array)
             and <size_t>cnp.PyArray_NBYTES(array) <= MAX_MESSAGE // 2 and not has_metadata(dtype_of(array))
@@ -42,7 +42,7 @@ cdef tuple proposal_for(Call call, str method, sent, received):
     found = call.owner.find_contest(method, *forms)
     if found is None or found[1].is_decided and not found[1].uses_mpi:
         return None
-    if sent is not ... and received is not ... and arrays_overlap(sent, received):
+    if sent is not ... and target is not ... and arrays_overlap(sent, target):
         return None
     return (*found, method, arguments + [call.root] * (call.root >= 0))
 

@@ -19,6 +19,11 @@ cdef class Number(Contribution):
     cdef bint clashed, is_array
     cdef char packed[NUMBER_BYTES + 16]
 
+    cdef Number started(self):
+        """Forget what other ranks have added."""
+        self.total, self.dtype, self.clashed = self.value, self.own, False
+        return self
+
     cdef int load(self, Outgoing message) except -1:
         number, rank = self.total if self.op.located else (self.total, 0)
         cdef char* head = self.packed
@@ -162,9 +167,8 @@ cdef Number number_for(given, int dtype, Operator op, int rank):
         dtype, given = INT64, int(given)
     if op.logical:
         given = type(given)(bool(given))
-    number.op, number.dtype, number.own = op, dtype, dtype
-    number.value = number.total = (given, rank) if op.located else given
-    return number
+    number.op, number.own, number.value = op, dtype, (given, rank) if op.located else given
+    return number.started()
 
 
 cdef inline bint is_number(const unsigned char* head, size_t size, Operator op) noexcept:

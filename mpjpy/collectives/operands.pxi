@@ -64,7 +64,11 @@ cdef inline object number_type(given):
 
 cdef inline Operator suited_to(given, Operator op):
     """A function of NumPy's is called like any other where it has no loop here."""
-    if op.function is None or not op.has_loop or takes(op, dtype_of(cnp.PyArray_FROM_O(given)).kind):
+    if op.function is None:
+        return op
+    if not op.has_loop:
+        return LOGICAL_UFUNCS.get(op.function, op) if axes_of(given) and dtype_of(given).kind == b"b" else op
+    if takes(op, dtype_of(cnp.PyArray_FROM_O(given)).kind):
         return op
     return users_operator(op.function)
 
@@ -73,8 +77,14 @@ cdef inline int ranks_in_result(Call call) noexcept:
     return call.size if call.dest >= EACH_A_SHARE else call.rank + (call.dest == EACH_A_PREFIX)
 
 
-cdef inline object own_share(Call call, value):
-    return cut(value, 0, shares(len(value), call.size))[call.rank]
+cdef cnp.ndarray own_share(Call call, cnp.ndarray value):
+    """Return this rank's part of an array along axis 0, as a view."""
+    cdef Py_ssize_t shape[MAX_AXES]
+    cdef View view = share_of(value, 0, call.size, call.rank, shape)
+    return array_over(
+        value, view.data, dtype_of(value), view.ndim, <cnp.npy_intp*>shape, <cnp.npy_intp*>view.strides,
+        cnp.PyArray_FLAGS(value) & cnp.NPY_ARRAY_WRITEABLE,
+    )
 
 
 cdef inline bint depends_on_order(Call call, Operator op, char kind) noexcept:
@@ -84,6 +94,12 @@ cdef inline bint depends_on_order(Call call, Operator op, char kind) noexcept:
 
 cdef inline bint gets_nothing(Call call) noexcept:
     return call.rank == 0 if call.dest == EACH_AN_EXCLUSIVE_PREFIX else 0 <= call.dest != call.rank
+
+
+cdef inline object written(Call call, result):
+    """Return `result` as the program's `out` had it."""
+    given, call.tensors = call.tensors, None
+    return result if given is None else tensors.written(result, given)
 
 
 cdef object overflow_error(Operator op, dtype):

@@ -1,6 +1,6 @@
 # The ops of reductions, under all the names that they have, and the types of numbers that they take.
 #
-# Uses: no other file
+# Uses: forms.pxi
 
 cdef const char* KINDS = "bifc"
 cdef tuple CLASSES = (bool, int, float, complex)
@@ -67,6 +67,10 @@ for _names, _code, _kinds, _ufunc, _on_numbers in [
     for _name in _names.split()[:-1]:
         NAMED[_name] = define(_name, _code, _kinds, _ufunc, _on_numbers)
 
+# On arrays of booleans, these ufuncs are the named ops.
+cdef dict LOGICAL_UFUNCS = {np.logical_and: NAMED["land"], np.logical_or: NAMED["lor"]}
+LOGICAL_UFUNCS[np.logical_xor] = NAMED["lxor"]
+
 
 cdef Operator operator_for(op, given):
     cdef Operator found
@@ -77,9 +81,8 @@ cdef Operator operator_for(op, given):
         return found
     if type(op) is np.ufunc:
         return UFUNCS.get(op) or users_operator(op)
-    mpi = sys.modules.get("mpi4py.MPI")
-    if isinstance(op, getattr(mpi, "Op", ())):
-        return mpi4pys_operator(mpi, op, given)
+    if is_mpi4pys_op(op):
+        return mpi4pys_operator(op, given)
     if not callable(op):
         raise ValueError(f"op must be a name or a function of two payloads, not {op!r}")
     return users_operator(op)
@@ -95,20 +98,36 @@ cdef Operator users_operator(function):
 cdef tuple PREDEFINED = (*[name.upper() for name in NAMED if name != "mean"], "REPLACE", "NO_OP")
 
 
-cdef Operator mpi4pys_operator(mpi, op, given):
+cdef bint is_mpi4pys_op(op) except -1:
+    if id(op) in MPI4PYS_OPS:
+        return True
+    mpi = sys.modules.get("mpi4py.MPI")
+    if not isinstance(op, getattr(mpi, "Op", ())):
+        return False
+    cdef Operator on_objects
     for name in PREDEFINED:
-        if op == getattr(mpi, name):
-            break
-    else:
-        raise ValueError(
-            "op is not one of MPI's predefined ops. An op from MPI.Op.Create works on MPI's buffers "
-            "and datatypes; pass a function that returns the result, as in `op=lambda a, b: a + b`, "
-            "or use that op in comm.mpi.Allreduce"
-        )
-    cdef Operator found = NAMED.get(name.lower())
-    if found is None or not (
-        type(given) is cnp.ndarray or type(given) in NUMBERS
-    ) and functions.is_one_object(given):
-        found = users_operator(op)
-        found.name, found.is_mpi4pys = f"MPI.{name}", True
-    return found
+        on_objects = users_operator(getattr(mpi, name))
+        on_objects.name, on_objects.is_mpi4pys = f"MPI.{name}", True
+        MPI4PYS_OPS.setdefault(id(on_objects.function), (NAMED.get(name.lower()), on_objects))
+    return True
+
+
+cdef Operator mpi4pys_operator(op, given):
+    cdef Operator on_numbers, on_objects
+    on_numbers, on_objects = MPI4PYS_OPS.get(id(op)) or equal_predefined(op)
+    if on_numbers is None or type(given) is tuple or type(given) is list:
+        return on_objects
+    if type(given) is cnp.ndarray or type(given) in NUMBERS or type(given) is dict:
+        return on_numbers
+    return on_objects if functions.is_one_object(given) else on_numbers
+
+
+cdef tuple equal_predefined(op):
+    for both in MPI4PYS_OPS.values():
+        if op == (<Operator>both[1]).function:
+            return both
+    raise ValueError(
+        "op is not one of MPI's predefined ops. An op from MPI.Op.Create works on MPI's buffers "
+        "and datatypes; pass a function that returns the result, as in `op=lambda a, b: a + b`, "
+        "or use that op in comm.mpi.Allreduce"
+    )

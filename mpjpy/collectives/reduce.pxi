@@ -1,8 +1,8 @@
 # The five reductions, which differ in who gets the result; and their way for one number or array.
 #
-# Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi, operators.pxi,
-#       operands.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, totals.pxi, leaves.pxi,
-#       batches.pxi, trees.pxi, containers.pxi, payloads.pxi
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
+#       operators.pxi, operands.pxi, means.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi,
+#       totals.pxi, leaves.pxi, batches.pxi, trees.pxi, containers.pxi, payloads.pxi
 
 
 cdef int allreduce(Call call, object array, object op, object _, object out) except -1:
@@ -44,22 +44,15 @@ cdef int open_reduction(Call call, item, name, int dest, out) except -1:
     call.form = given
     if op.has_loop and not depends_on_order(call, op, dtype_of(given).kind):
         return open_array(call, given, op, is_scalar(item))
-    call.payload = op, given, is_scalar(item)
-    return open_handshake(call, NULL, result_in_turn)
+    return open_turn(call, op, given, scalar_in_turn if is_scalar(item) else array_in_turn)
 
 
-cdef inline object written(Call call, result):
-    """Return `result` as the program's `out` had it."""
-    given, call.tensors = call.tensors, None
-    return result if given is None else tensors.written(result, given)
+cdef object scalar_in_turn(Call call):
+    call.coroutine = reduce_in_turn(call, call.data, True)
 
 
-async def then_written(Call call, coroutine):
-    return written(call, await coroutine)
-
-
-cdef object result_in_turn(Call call):
-    call.coroutine = then_written(call, reduce_in_turn(call, *call.payload))
+cdef object array_in_turn(Call call):
+    call.coroutine = reduce_in_turn(call, call.data, False)
 
 
 # Numbers
@@ -68,8 +61,7 @@ cdef inline int open_number(Call call, Number number) except -1:
     number.count = ranks_in_result(call)
     if number.op.has_loop:
         return open_handshake(call, hooks_of(call, number), number_result)
-    call.payload = number.op, call.payload, not number.is_array
-    return open_handshake(call, NULL, result_in_turn)
+    return open_turn(call, number.op, call.payload, array_in_turn if number.is_array else scalar_in_turn)
 
 
 cdef object number_result(Call call):
@@ -77,9 +69,7 @@ cdef object number_result(Call call):
     if number.has_clashed():
         call.coroutine = raise_disagreement(call, number.clash(call, ""))
     elif depends_on_order(call, number.op, KINDS[class_of(number.total)]):
-        call.coroutine = then_written(
-            call, reduce_in_turn(call, number.op, call.payload, not number.is_array)
-        )
+        call.coroutine = reduce_in_turn(call, new_turn(call, number.op, call.payload), not number.is_array)
     elif call.dest < EVERYONE:
         call.coroutine = scan_number(call, number)
     else:
@@ -106,35 +96,54 @@ cdef inline object finished_number(Call call, Number number, value, bint overflo
 cdef inline int open_array(Call call, cnp.ndarray given, Operator op, bint is_scalar) except -1:
     if cnp.PyArray_NBYTES(given) > SLAB_BYTES // FULL_SLAB_RANKS and would_need_a_copy(call, given, op):
         return open_strided_array(call, given, op)
-    cdef Array array = array_for(given, op, call.rank)
+    cdef Array array = array_for(given, op, call, True)
     array.is_scalar, array.count = is_scalar, ranks_in_result(call)
-    call.c.any = array.may_overflow and array.bound > array.largest_safe(call.size)
+    if array.sums_integers:
+        call.c.any = cnp.PyArray_ITEMSIZE(given) == 8 and is_too_large_for_doubles(given, call.size)
+    else:
+        call.c.any = array.may_overflow and array.bound > array.largest_safe(call.size)
     return open_handshake(call, inline_if_small(call, array, call.dest), array_result)
 
 
 cdef object array_result(Call call):
     cdef Array array = <Array>call.data
-    array.is_in_doubt = array.may_overflow and call.c.any
-    if call.c.inline_data == &call.vector.base:
+    cdef bint is_scalar = array.is_scalar
+    if array.sums_integers and call.c.any:
+        call.data = array = array_for(call.payload, array.op, call)
+        array.is_scalar, array.count = is_scalar, ranks_in_result(call)
+    elif call.c.inline_data == &call.vector.base:
         array.vector = call.vector
+    array.is_in_doubt = array.may_overflow and call.c.any
+    if call.recording is not None and not array.is_in_doubt:
+        record_reduction(call, array)
     if array.is_inline and not array.is_in_doubt:
-        if call.recording is not None:
-            record_reduction(call, array)
         return finished_array(call, array, own_inline_total(call, array, call.dest, call.out))
     call.coroutine = reduce_array(call, array)
 
 
 cdef int record_reduction(Call call, Array array) except -1:
-    """Keep a reduction for later calls if the executor's total is its result, and its input is as given."""
+    """Keep a short reduction for later calls if the executor's total is its result."""
     cdef WarmCall warm = <WarmCall>call.recording
+    cdef cnp.ndarray part = own_share(call, array.value) if call.dest == EACH_A_SHARE else array.value
+    cdef list temporaries = [None, None]
     if array.value is not call.payload or array.reduction.function or array.op.averages or (
-        call.dest == EACH_A_SHARE or call.out is not None and not array.can_fill(call.out)
+        warm.input_size > call.owner.inline_limit
+        or call.out is not None and not array.can_fill(call.out, part)
     ):
         return 0
-    warm.reduction, warm.largest_safe = array.reduction, array.largest_safe(
-        call.size
-    ) if array.may_overflow else 0
-    record_outcome(call, NOTHING if gets_nothing(call) else A_TOTAL)
+    warm.reduction = array.reduction
+    warm.largest_safe = array.largest_safe(call.size) if array.may_overflow else 0
+    if call.dest < EACH_A_SHARE:
+        warm.use_schedule(schedule_for(call.owner, algorithm_for(call.dest), call.dest))
+        place_slab(call, warm.schedule, warm.operands, array, share_of_elements(call, part, -1), temporaries)
+        warm.keeps.append(temporaries)
+        record_outcome(call, NOTHING if gets_nothing(call) else A_PREFIX)
+        return 0
+    warm.inline_size = warm.input_size
+    if call.dest == EACH_A_SHARE:
+        warm.share = new_like(part)
+        warm.share_offset = share_of_elements(call, array.value, call.rank).start * array.reduction.element
+    record_outcome(call, NOTHING if gets_nothing(call) else A_TOTAL if warm.share is None else A_SHARE)
     return 0
 
 
@@ -182,7 +191,7 @@ cdef object strided_result(Call call):
     if not (batch.array.may_overflow and call.c.any):
         call.coroutine = stream_array(call, batch, batch.leaves[0])
         return None
-    array = array_for(call.payload, batch.array.op, call.rank)
+    array = array_for(call.payload, batch.array.op, call)
     array.count, array.is_in_doubt = batch.array.count, True
     call.coroutine = reduce_array(call, array)
 

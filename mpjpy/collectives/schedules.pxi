@@ -64,6 +64,16 @@ cdef inline Schedule schedule_for(Collectives owner, Algorithm algorithm, int ro
     return <Schedule>schedule
 
 
+cdef Schedule schedule_with(Collectives owner, tuple dests, tuple sources):
+    """Return one round of messages. It is kept if it has only one, since there are few of those."""
+    schedule = owner.schedules.get((dests, sources))
+    if schedule is None:
+        schedule = owner.compile(pairwise.with_peers(dests, sources))
+        if len(dests) + len(sources) == 1:
+            owner.schedules[dests, sources] = schedule
+    return <Schedule>schedule
+
+
 cdef inline mpj_operand* operands_for(Call call, Schedule schedule) except NULL:
     """Return room for the operands of `schedule`."""
     cdef void* larger

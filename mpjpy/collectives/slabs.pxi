@@ -1,6 +1,6 @@
 # Reduces a long array with the executor, one slab after another.
 #
-# Uses: views.pxi, call_state.pxi, schedules.pxi, blocks.pxi, operands.pxi, arrays.pxi
+# Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, blocks.pxi, operands.pxi, arrays.pxi
 
 cdef enum:
     SLAB_BYTES = 1 << 23  # reduced at a time, which bounds the memory
@@ -33,6 +33,9 @@ async def reduced_in_slabs(Call call, Array array, int dest, cnp.ndarray result)
     cdef Py_ssize_t count = cnp.PyArray_SIZE(value), start = 0, length = slab_length(call, array)
     cdef Schedule schedule = schedule_for(call.owner, algorithm_for(dest), dest)
     cdef list temporaries = [None, None]
+    cdef mpj_operand* operands
+    if dest == EACH_A_SHARE:  # the fewer slabs, the more data is finished on the rank that gets it
+        length = SLAB_BYTES // array.reduction.element
     if gets_nothing(call):
         result = None
     elif result is None:
@@ -41,11 +44,14 @@ async def reduced_in_slabs(Call call, Array array, int dest, cnp.ndarray result)
         cnp.PyArray_CopyInto(result, value)
         return result
     target = result
-    if result is not None and array.reduction.function:
+    if result is not None and array.is_converted:
         target = scratch(BYTE_DTYPE, cnp.PyArray_SIZE(result) * array.reduction.element + 1)
     call.c.reduction, call.is_long = array.reduction, array.wire_bytes() >= LONG_SCHEDULE
+    call.bases[1], call.bases[2] = <uintptr_t>array.wire_data() if count else 0, address_of(target)
     while start < count:
-        start_slab(call, schedule, array, Stretch(start, min(start + length, count)), target, temporaries)
+        operands = operands_for(call, schedule)
+        place_slab(call, schedule, operands, array, Stretch(start, min(start + length, count)), temporaries)
+        call.start(schedule, operands)
         await call
         start += length
     call.c.reduction.element = 1
@@ -60,17 +66,19 @@ cdef inline Algorithm algorithm_for(int dest) noexcept:
     return REDUCE_SCATTER if dest == EACH_A_SHARE else SCAN if dest == EACH_A_PREFIX else EXSCAN
 
 
-cdef int start_slab(
-    Call call, Schedule schedule, Array array, Stretch slab, cnp.ndarray result, list temporaries
+cdef int place_slab(
+    Call call, Schedule schedule, mpj_operand* operands, Array array, Stretch slab, list temporaries
 ) except -1:
-    """Turn each operand's name into memory, as buffers.py defines it, and start the schedule."""
-    cdef mpj_operand* operands = operands_for(call, schedule)
+    """Turn each operand's name into memory, as buffers.py defines it.
+
+    The input is relative to the run's base 1, and the result to base 2.
+    """
     cdef Py_ssize_t element = array.reduction.element, first
     cdef uint64_t length = slab.stop - slab.start
     cdef OperandName name
     cdef Stretch part, share
-    cdef char* data
-    cdef int i
+    cdef uintptr_t start
+    cdef int i, base
     for i in range(schedule.operand_count):
         name = schedule.names[i]
         share = share_of_elements(call, array.value, name.rank)
@@ -80,12 +88,15 @@ cdef int start_slab(
             operands[i].binding = MPJ_ABSENT
             continue
         if name.buffer == INPUT:
-            data, first = array.wire_data(), 0
+            base, start, first = 1, 0, 0
         elif name.buffer == RESULT:
-            data, first = result.data, share.start
+            base, start, first = 2, 0, share.start
         else:
             if temporaries[name.buffer - RESULT - 1] is None:
                 temporaries[name.buffer - RESULT - 1] = arena.take(length * element)
-            data, first = (<Block>temporaries[name.buffer - RESULT - 1]).data, slab.start
-        set_bytes(&operands[i], data + (part.start - first) * element, (part.stop - part.start) * element)
-    return call.start(schedule, operands)
+            base, first = 0, slab.start
+            start = <uintptr_t>(<Block>temporaries[name.buffer - RESULT - 1]).data
+        start += (part.start - first) * element
+        set_bytes(&operands[i], <char*>start, (part.stop - part.start) * element)
+        operands[i].only.base = base
+    return 0

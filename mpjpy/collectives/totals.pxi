@@ -22,22 +22,22 @@ cdef inline object own_inline_total(Call call, Array array, int dest, out):
     if gets_nothing(call):
         return None
     if dest == EACH_A_SHARE:
-        return own_share(call, array.inline_total()).copy()
-    return array.inline_total_in(out if array.can_fill(out) else new_like(array.value))
+        return cnp.PyArray_NewCopy(own_share(call, array.inline_total()), cnp.NPY_CORDER)
+    return array.inline_total_in(out if array.can_fill(out, array.value) else new_like(array.value))
 
 
 async def reduced(Call call, Array array, int dest, out):
     """Return this rank's part of the result, in the dtype of the array's value; or None."""
     if array.is_inline:
         return own_inline_total(call, array, dest, out)
-    return await reduced_in_slabs(
-        call, array, dest, out if dest != EACH_A_SHARE and array.can_fill(out) else None
-    )
+    if not array.can_fill(out, own_share(call, array.value) if dest == EACH_A_SHARE else array.value):
+        out = array.value if array.is_private and dest != EACH_A_SHARE and not array.is_in_doubt else None
+    return await reduced_in_slabs(call, array, dest, out)
 
 
 async def wrapped_in(Call call, Array array, int dest, cnp.ndarray value):
     """Tell for each of this rank's results whether it has wrapped, and is far from its estimate."""
-    cdef Array floats = array_for(estimates(array.value), array.op, call.rank)
+    cdef Array floats = array_for(estimates(array.value), array.op, call)
     start_inline(call, call.owner.handshake, FOLLOW_UP, inline_if_small(call, floats, dest))
     await call
     estimate = await reduced(call, floats, dest, None)

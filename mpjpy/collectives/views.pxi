@@ -22,6 +22,31 @@ cdef inline bint is_plain(value) noexcept:
     return type(value) is cnp.ndarray and not has_metadata(<cnp.dtype>cnp.PyArray_DESCR(value))
 
 
+cdef inline bint is_like(out, value) noexcept:
+    return type(out) is cnp.ndarray and type(value) is cnp.ndarray and (
+        dtype_of(out) is dtype_of(value) and cnp.PyArray_SAMESHAPE(out, value)
+        and not PyDataType_REFCHK(dtype_of(out))
+    )
+
+
+cdef bint is_same_view(View one, View other) noexcept:
+    """Tell whether the two have each element in the same place."""
+    cdef int i
+    if one.data != other.data or one.dtype != other.dtype or one.ndim != other.ndim:
+        return False
+    for i in range(one.ndim):
+        if one.shape[i] != other.shape[i] or one.strides[i] != other.strides[i] and one.shape[i] > 1:
+            return False
+    return True
+
+
+cdef inline bint is_view_of_out(value, out) noexcept:
+    """Tell whether `value` is `out` in all but its identity, as in `bcast(a[0], out=a[0])`."""
+    return value is not out and type(value) is cnp.ndarray and type(out) is cnp.ndarray and (
+        is_same_view(view_of(value), view_of(out))
+    )
+
+
 cdef cnp.ndarray array_over(
     owner, char* data, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
     int flags,
@@ -38,6 +63,15 @@ cdef cnp.ndarray array_over(
 
 cdef inline cnp.ndarray new_like(cnp.ndarray array):
     return array_over(None, NULL, dtype_of(array), array.ndim, array.shape, NULL, 0)
+
+
+cdef cnp.ndarray cast(cnp.ndarray array, cnp.dtype dtype):
+    """Return a C-contiguous, aligned array of that dtype: a copy, unless `array` is one."""
+    if dtype_of(array) is dtype and cnp.PyArray_ISCARRAY_RO(array):
+        return array
+    cdef cnp.ndarray copy = array_over(None, NULL, dtype, array.ndim, array.shape, NULL, 0)
+    cnp.PyArray_CopyInto(copy, array)
+    return copy
 
 
 cdef cnp.ndarray scratch(cnp.dtype dtype, cnp.npy_intp length):

@@ -36,11 +36,11 @@ cdef inline bint start_warm(Call call, WarmCall warm, first, out) except -1:
         return False
     call.held.size, call.c.any, call.c.inline_data = 0, False, &call.held.base
     if warm.reduction.element:
-        call.vector.values, call.vector.size = (<cnp.ndarray>first).data, warm.vector_size
+        call.vector.values, call.vector.size = (<cnp.ndarray>first).data, warm.inline_size
         call.vector.totals, call.vector.reduction = room_for_block(call, call.vector.size), &warm.reduction
         call.c.inline_data = &call.vector.base
         if warm.largest_safe and bound(
-            warm.reduction.type, call.vector.values, call.vector.size
+            warm.reduction.type, call.vector.values, warm.input_size
         ) > warm.largest_safe:
             return False
     for i in range(warm.sent):
@@ -102,6 +102,12 @@ cdef inline object warm_result(Call call, WarmCall warm, first, out):
         out = new_like(first) if out is None else out
         memmove((<cnp.ndarray>out).data, call.vector.values, call.vector.size)
         return out
+    if warm.outcome == A_SHARE:
+        out = new_like(warm.share) if out is None else out
+        memcpy((<cnp.ndarray>out).data, call.vector.values + warm.share_offset, cnp.PyArray_NBYTES(out))
+        return out
+    if warm.outcome == A_PREFIX:
+        return new_like(first) if out is None else out
     for i in range(warm.count - warm.sent):
         if call.arrived[i].is_whole:
             move_data(
@@ -110,9 +116,11 @@ cdef inline object warm_result(Call call, WarmCall warm, first, out):
     return None if warm.outcome == NOTHING else first if warm.outcome == THE_INPUT else out
 
 
-cdef bint move_warm_blocks(Call call, WarmCall warm, first, out) except -1:
-    """Start to move the long blocks, and tell whether that has ended within a short spin."""
-    call.payload, call.prepared, call.is_long = first, out, True
+cdef bint run_warm_schedule(Call call, WarmCall warm, first, out) except -1:
+    """Start to move the long blocks or to scan, and tell whether that has ended within a short spin."""
+    call.payload, call.prepared, call.is_long = first, out, not warm.reduction.element
+    if warm.reduction.element:
+        call.c.reduction = warm.reduction
     call.bases[1], call.bases[2] = address_of(first), address_of(out)
     call.start(warm.schedule, warm.operands)
     if not call.spin():

@@ -78,3 +78,11 @@ def test_integers_refuse_a_mean_that_is_not_whole(comm, dtype, shape):
     assert (state["a"] == 2 * comm.rank).all()
     assert (mine == (comm.rank == 0)).all()
     assert_same(comm.allreduce(mine, "mean", out=np.empty(shape)), mean)
+
+
+@shapes
+def test_one_ranks_large_integers_keep_the_mean_exact(comm, shape):
+    value = 2**60 * comm.size // 8 + 1
+    mine, out = np.full(shape, value if comm.rank == 1 else 1), np.zeros(shape, int)
+    comm.allreduce(mine, "mean", out=out)
+    assert set(out.ravel().tolist()) == {2**57 + 1}

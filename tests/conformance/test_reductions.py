@@ -220,3 +220,23 @@ def test_a_number_that_does_not_fit_the_others_is_a_mismatch(comm, odd):
     with pytest.raises(mpjpy.CollectiveMismatchError, match="int64"):
         comm.allreduce(np.int64(1) if comm.rank else odd)
     assert comm.allreduce(1) == comm.size
+
+
+@pytest.mark.parametrize("dtype", [*"?bhilBHILefdg", ">f8", "m8[s]"])
+@pytest.mark.parametrize("length", [9, 3000])
+def test_the_located_ops_pick_what_argmin_and_argmax_pick(comm, dtype, length):
+    data = np.random.default_rng(0).integers(-2, 3, (comm.size, length)).astype(dtype)
+    if data.dtype.kind == "f":
+        data[data == 2] = np.nan
+    for op, find in ("minloc", np.argmin), ("maxloc", np.argmax):
+        for name, ranks in ("allreduce", comm.size), ("scan", comm.rank + 1):
+            winners = find(data[:ranks], 0)
+            values, owners = getattr(comm, name)(data[comm.rank], op)
+            np.testing.assert_array_equal(values, data[winners, np.arange(length)])
+            assert_same(owners, winners.astype("i4"))
+
+
+def test_the_logical_ufuncs_reduce_booleans(comm):
+    masks = np.random.default_rng(0).random((comm.size, 9)) < 0.5
+    for op in np.logical_and, np.logical_or, np.logical_xor:
+        assert_same(comm.allreduce(masks[comm.rank], op), op.reduce(masks))

@@ -162,3 +162,23 @@ def test_an_op_that_the_user_made_for_mpi_is_refused_with_the_cure(comm):
     finally:
         op.Free()
     assert comm.allreduce(1) == comm.size
+
+
+@pytest.mark.parametrize("length", [1, 5000])
+def test_a_function_runs_once_for_each_pair_and_all_get_its_result(comm, length):
+    calls = []
+
+    def joined(lower, higher):
+        calls.append(comm.rank)
+        return [*lower, *higher, f"by {comm.rank}"]
+
+    expected = [0] * length
+    for rank in range(1, comm.size):
+        expected += [rank] * length + [f"by {rank}"]
+    assert comm.allreduce([comm.rank] * length, joined) == expected
+    assert len(calls) == (comm.rank > 0)
+    for root in 0, comm.size - 1:
+        mine = [comm.rank] * length
+        request = comm.ireduce(mine, joined, root)
+        mine.clear()
+        assert request.wait() == (expected if comm.rank == root else None)

@@ -84,6 +84,7 @@ COLLECTIVES = [
         reduction("sum", np.add, part)
         for part in (
             lambda rank, size: rank + 1, lambda rank, size: rank / 4, tree,
+            lambda rank, size: {"n": rank, "x": np.float32(rank)},
             lambda rank, size: np.complex64(rank + 1j), lambda rank, size: np.int16(rank),
             arrays("i4", 3), arrays("f2", 2, 2), arrays("g", 2), arrays("f8", LARGE),
         )

@@ -40,7 +40,10 @@ def exscan(topology: Topology, _root: int) -> Builder:
     for dest, source in _partners(topology):
         if dest is not None:
             builder.send(dest, total)
-        if source is not None:
+        if source is not None and dest is None and total == _INPUT:
+            builder.receive(source, _RESULT)
+            total = _WORK
+        elif source is not None:
             builder.receive(source, _LOWER)
             builder.end_round()
             if dest is not None:  # first, since the result may overwrite the input

@@ -4,18 +4,20 @@ A chain applies it strictly from left to right. mpi4py's predefined ops on objec
 tree towards rank 0, since that is how mpi4py's own lower-case `reduce` groups them.
 
 Each function returns the ranks whose values this rank combines with its own, and the rank that gets
-the outcome.
+the outcome, or -1.
 """
+
+import functools
 
 from mpjpy.collectives.algorithms.butterfly import bits_below
 
 
-def chain(rank: int, size: int) -> tuple[list[int], list[int]]:
-    return [rank - 1] * (rank > 0), [rank + 1] * (rank + 1 < size)
+@functools.lru_cache(64)
+def chain(rank: int, size: int) -> tuple[tuple[int, ...], int]:
+    return (rank - 1,) * (rank > 0), rank + 1 if rank + 1 < size else -1
 
 
-def binomial_tree(rank: int, size: int) -> tuple[list[int], list[int]]:
-    reaches = bits_below(rank & -rank or size)
-    return [rank + reach for reach in reaches if rank + reach < size], [rank & rank - 1] * (
-        rank > 0
-    )
+@functools.lru_cache(64)
+def binomial_tree(rank: int, size: int) -> tuple[tuple[int, ...], int]:
+    sources = (rank + reach for reach in bits_below(rank & -rank or size))
+    return tuple(source for source in sources if source < size), rank & rank - 1 if rank else -1
