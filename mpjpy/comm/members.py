@@ -21,6 +21,18 @@ class PrivateMpi(Protocol):
     def free(self) -> None: ...
 
 
+class Spare(Protocol):
+    """What a closed communicator has left, and a new one of the same ranks can take over."""
+
+    name: int
+    """Not 0, and equal on two ranks only if their spares come from one communicator."""
+
+    def reuse(self, parent: Any, ranks: Sequence[int]) -> "Members | None":
+        """Like `parent.subset`. If the spare has other ranks, free it and return None."""
+
+    def free(self) -> None: ...
+
+
 class Reachable(Protocol):
     """Ranks that can be reached."""
 
@@ -41,5 +53,7 @@ class Members(Reachable, Protocol):
     def mpi(self) -> Any: ...
     def subset(self, ranks: Sequence[int], number: int) -> "Members":
         """Return the members of a new communicator. All its `ranks` call this with one `number`."""
+
+    def take_spare(self) -> Spare | None: ...
 
     def free(self) -> None: ...

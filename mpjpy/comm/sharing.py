@@ -5,6 +5,7 @@ needs no collective call to be freed.
 """
 
 import contextlib
+import functools
 import math
 import operator
 import os
@@ -39,7 +40,7 @@ def share(
                 raise UnsupportedTypeError(f"share needs a fixed-size dtype, not {array.dtype}")
             order = "F" if array.flags.fnc else "C"
             forms.append((assign(np.empty(0, array.dtype)), array.shape, order))
-        node = _node()
+        node = _node(os.getpid(), shared_memory_folder())
         forms, leaders = call.agree(("root=", root), (forms, {node: (rank != root, rank)}), _merged)
     (sample, shape, order), leads = forms[0], leaders[node][1] == rank
     nbytes = math.prod(shape) * sample.itemsize
@@ -72,10 +73,11 @@ def _merged(low: Any, high: Any) -> Any:
     return low[0] + high[0], low[1] | firsts
 
 
-def _node() -> str:
+@functools.lru_cache(1)
+def _node(_process: int, folder: str) -> str:
     """Return a name that ranks share if they see the same processes and the same folder."""
     with contextlib.suppress(OSError):
-        return f"{host_identity('pid')} {os.stat(shared_memory_folder()).st_dev}"
+        return f"{host_identity('pid')} {os.stat(folder).st_dev}"
     return ""
 
 
@@ -91,7 +93,7 @@ def _open(address: _Address) -> NDArray[np.uint8] | None:
     path, inode = address
     with contextlib.suppress(OSError):
         if os.stat(path).st_ino == inode:
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 return map_file(file.fileno(), writable=False)
     return None
 

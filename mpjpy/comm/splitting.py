@@ -1,4 +1,9 @@
-"""`Comm.split` and `Comm.dup`, which is a split with one color."""
+"""`Comm.split` and `Comm.dup`, which is a split with one color.
+
+1. All ranks learn each one's color, key and context number, and the name of its spare.
+2. The ranks of each color have their transport make the new members.
+3. All learn whether the transport has refused on any rank.
+"""
 
 import gc
 import operator
@@ -6,12 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from mpjpy.collectives import Collective
-from mpjpy.comm.members import Members
+from mpjpy.comm.members import Members, Spare
 from mpjpy.engine import Context, close_context
 from mpjpy.errors import LimitError
 
 _Comm = TypeVar("_Comm")
 _MPI_UNDEFINED = -32766  # in MPICH, in Open MPI and in MPI 5's ABI
+_ROW = 5  # numbers from each rank
 
 
 def split(
@@ -23,16 +29,25 @@ def split(
     key: int,
 ) -> _Comm | None:
     """`begin` starts a collective call on `parent`, and `connect` makes the new Comm."""
-    context, comm = Context(parent.engine), None
+    context, comm, spare = Context(parent.engine), None, None
     try:
         with begin() as call:
             color = _MPI_UNDEFINED if color is None else operator.index(color)
-            row = [color, operator.index(key), parent.rank, context.number]
+            spare = everyone.take_spare()
+            name = 0 if spare is None else spare.name
+            row = [color, operator.index(key), parent.rank, context.number, name]
             table = call.agree((), row, operator.add)  # a flat list is the cheapest to send
-        starts = range(0, len(table), len(row)) if color != _MPI_UNDEFINED else ()
-        rows = sorted(table[start : start + len(row)] for start in starts if table[start] == color)
-        ranks, numbers = [rank for _, _, rank, _ in rows], [number for *_, number in rows]
-        members = _subset(everyone, begin, ranks, numbers)
+            ranks, numbers, names = _columns(table, color)
+            if spare is not None and names.count(name) < len(ranks):
+                spare.free()
+                spare = None
+            members, refusal = _subset(call, everyone, ranks, numbers, spare)
+        if refusal:
+            gc.collect()  # dropped communicators may hold MPI's context ids
+            with begin() as call:
+                members, refusal = _subset(call, everyone, ranks, numbers, None)
+        if refusal:
+            raise LimitError(refusal)
         if members is not None:
             comm = connect(context, members, ranks.index(parent.rank), numbers)
     finally:
@@ -41,22 +56,36 @@ def split(
     return comm
 
 
+def _columns(table: list[int], color: int) -> tuple[list[int], list[int], list[int]]:
+    """Return the ranks of that color in their new order, their numbers, and their spares' names."""
+    rows, ranks, numbers, names = [], [], [], []
+    for start in range(0, len(table), _ROW):
+        if table[start] == color != _MPI_UNDEFINED:
+            rows.append(table[start : start + _ROW])
+    rows.sort()
+    for _, _, rank, number, name in rows:
+        ranks.append(rank)
+        numbers.append(number)
+        names.append(name)
+    return ranks, numbers, names
+
+
 def _subset(
-    everyone: Members, begin: Callable[[], Collective], ranks: list[int], numbers: list[int]
-) -> Members | None:
-    """If the transport refuses on any rank, all collect their garbage and try once more."""
-    for is_retry in False, True:
-        if is_retry:
-            gc.collect()  # dropped communicators may hold MPI's context ids
-        members, refusal = None, ""
-        try:
-            members = everyone.subset(ranks, numbers[0]) if ranks else None
-        except LimitError as error:
-            refusal = str(error)
-        with begin() as call:
-            refusal = call.agree((), refusal, max)
-        if not refusal:
-            return members
-        if members is not None:
-            members.free()
-    raise LimitError(refusal)
+    call: Collective,
+    everyone: Members,
+    ranks: Sequence[int],
+    numbers: Sequence[int],
+    spare: Spare | None,
+) -> tuple[Members | None, str]:
+    """Return the new members, or why the transport has refused them on some rank."""
+    members, refusal = None, ""
+    try:
+        if ranks:
+            members = (spare and spare.reuse(everyone, ranks)) or everyone.subset(ranks, numbers[0])
+    except LimitError as error:
+        refusal = str(error)
+    if not call.on_any_rank(bool(refusal)):
+        return members, ""
+    if members is not None:
+        members.free()
+    return None, call.agree((), refusal, max)

@@ -1,7 +1,7 @@
 """`Comm.stats` and `Comm.close`."""
 
 from mpjpy.comm.members import Members
-from mpjpy.engine import Context, PeerStats, close_context, first_of, take_arrived_messages
+from mpjpy.engine import Context, PeerStats, advance_now, close_context, first_of
 
 
 def peer_stats(context: Context) -> dict[int, PeerStats]:
@@ -23,7 +23,7 @@ def close(context: Context, members: Members) -> None:
     engine = context.engine
     if context.number in engine.contexts and not engine.inherited:
         try:
-            take_arrived_messages(engine)
+            advance_now(engine)
         finally:
             failures = close_context(context, "has closed the communicator")
             members.free()

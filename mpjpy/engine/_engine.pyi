@@ -13,7 +13,6 @@ from typing import (
     final,
     type_check_only,
 )
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,7 +139,7 @@ class Context:
     purpose: str | None
     call: str | None
     collectives: int
-    task_queues: WeakSet[TaskQueue]
+    task_queues: Iterable[TaskQueue]
     failures: list[Exception]
     dropped_steps: dict[int, bool]
     closed: bool
@@ -267,6 +266,7 @@ def wait_any(requests: Iterable[Request], timeout: float | None = None) -> tuple
 
 def has_ended(request: Request) -> bool: ...
 def checked_timeout(timeout: float | None) -> float: ...
+def advance_now(engine: Engine) -> None: ...
 def wait_until(
     engine: Engine, check: Callable[[], object], timeout: float | None = None
 ) -> bool: ...

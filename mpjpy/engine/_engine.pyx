@@ -38,7 +38,7 @@ import os
 import sys
 from collections import deque
 from threading import get_native_id
-from weakref import WeakSet, ref
+from weakref import ref
 
 from mpjpy import settings
 from mpjpy.arena import message_arena

@@ -10,7 +10,6 @@ sender to those peers before it looks for the record. A rank may get the same no
 """
 
 import contextlib
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from mpjpy.engine import engine_errors
@@ -31,7 +30,7 @@ from mpjpy.errors import LimitError, WrongStateError
 _KEPT_RECORDS = 1024
 
 
-@dataclass
+@dataclass(slots=True)
 class ClosedContext:
     """The record of a closed context, from which its close notices are made."""
 
@@ -65,13 +64,13 @@ def close_context(context: Context, reason: str) -> list[Exception]:
     engine = context.engine
     if context.number not in engine.contexts:
         return []
-    for queue in list(context.task_queues):
+    for queue in context.task_queues:
         queue.close(WrongStateError("the communicator was closed before the operation ended"))
     mark_closed(context)
     messages, receives = context.unexpected.entries(), context.posted.entries()
-    refused = defaultdict(list)
+    refused: dict[Endpoint, list[int]] = {}
     for message in messages:
-        refused[message.endpoint].append(message.serial)
+        refused.setdefault(message.endpoint, []).append(message.serial)
     sent, received = sent_counts(context), context.received_at_close
     record = ClosedContext(context.rank, reason, context.collectives, sent, received, refused)
     if context.size > NOTIFY_ALL_UP_TO:
@@ -89,6 +88,8 @@ def close_context(context: Context, reason: str) -> list[Exception]:
     failures, context.failures = context.failures + unseen, []
     if not all(context.dropped_steps.values()):
         failures += engine_errors.unwaited_step_at_close(engine.is_leaving)
+    if not (messages or receives or context.interrupted):
+        return failures
     return failures + engine_errors.warn_of_leftovers(
         context.rank,
         [(each.peer, each.tag) for each in (*context.interrupted, *messages) if each.tag >= 0],
@@ -99,11 +100,11 @@ def close_context(context: Context, reason: str) -> list[Exception]:
 def ranks_to_notify(context: Context) -> list[int]:
     """Return the ranks that must be told now that `context` is closed or broken."""
     if context.size > NOTIFY_ALL_UP_TO and _can_answer_later(context.engine):
-        ranks = list(context.connected_peers)
-    else:
-        ranks = list(range(context.size))
-        context.wanting_counts.update(ranks)  # they cannot ask for the counts later
-    return [rank for rank in ranks if rank != context.rank]
+        return [rank for rank in list(context.connected_peers) if rank != context.rank]
+    ranks = list(range(context.size))
+    context.wanting_counts.update(ranks)  # they cannot ask for the counts later
+    del ranks[context.rank : context.rank + 1]
+    return ranks
 
 
 def _can_answer_later(engine: Engine) -> bool:

@@ -9,6 +9,24 @@ cdef class Peer:
 
 
 @cython.final
+@cython.internal
+cdef class TaskQueues:
+    """A set of weak references. Python's WeakSet would take a tenth of the time of a `dup`."""
+
+    cdef set references
+
+    def __cinit__(self):
+        self.references = set()
+
+    def add(self, queue):
+        self.references.add(ref(queue, (<object>self.references).discard))
+
+    def __iter__(self):
+        queues = [reference() for reference in self.references.copy()]
+        return iter([queue for queue in queues if queue is not None])
+
+
+@cython.final
 cdef class Context(ListNode):
     """One communicator's matching queues and peers.
 
@@ -23,7 +41,7 @@ cdef class Context(ListNode):
         self.interrupted, self.failures, self.dropped_steps = [], [], {}
         self.connected_peers, self.departed = {}, {}
         self.wanting_counts, self.failed_probes = set(), set()
-        self.task_queues = WeakSet()
+        self.task_queues = TaskQueues()
         engine.contexts[self.number] = self
 
     def attach(self, int rank, int size, connect):

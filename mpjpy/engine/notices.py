@@ -33,7 +33,7 @@ class NoticeKind(IntEnum):
     it asks, and whether the close notice is to include `sent`."""
 
 
-@dataclass
+@dataclass(slots=True)
 class CloseNotice:
     """What a rank says when it closes a context."""
 

@@ -227,3 +227,8 @@ cdef class PredicateWait(Operation):
 def wait_until(Engine engine, check, timeout=None):
     """Advance everything until `check()` is true. Return False if `timeout` passes first."""
     return wait(engine, PredicateWait(check), checked_timeout(timeout))
+
+
+def advance_now(Engine engine):
+    """Do what can be done without waiting. Unlike a wait with no time, it does not spin first."""
+    test_operation(engine, PredicateWait(bool))

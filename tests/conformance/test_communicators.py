@@ -125,3 +125,22 @@ def test_communicators_in_a_row_leak_nothing(comm, count):
 
     before = blocks_after(20)
     assert blocks_after(count) - before < count / 2
+
+
+@pytest.mark.mpi(min_size=2)
+def test_mpi_is_right_whatever_communicator_was_closed_before(comm):
+    rank, size = comm.rank, comm.size
+    shapes = [(0, rank), (0, -rank), (rank % 2, 0), (None if rank else 0, 0)]
+    for first in shapes:
+        for second in shapes:
+            for user in None, 0:
+                if (old := comm.split(*first)) is not None:
+                    assert rank != user or old.mpi.size == old.size
+                    old.close()
+                new = comm.split(*second)
+                assert old is None or not old.mpi
+                if new is not None:
+                    with new:
+                        assert new.mpi.allgather(rank) == new.allgather(rank)
+    with comm.dup() as last:
+        assert last.mpi.size == size

@@ -26,5 +26,8 @@ class BridgeMembers:
         nodes = [self.nodes[rank] for rank in ranks]
         return BridgeMembers(self.endpoint_to, [self.ranks[rank] for rank in ranks], nodes)
 
+    def take_spare(self) -> None:
+        return None
+
     def free(self) -> None:
         """The connections last longer than any one communicator, so there is nothing to free."""

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 
-import numpy as np
 from mpi4py import MPI
 
 from mpjpy import settings
@@ -20,6 +19,9 @@ _keyval: list[int] = []
 _dropped: list[MPI.Intracomm | MPI.Group] = []
 """The MPI communicators of garbage-collected Comms. A finalizer may run on any thread, so it
 leaves them here, to be freed when the next communicator is made."""
+_spares: list["OwnedMpi"] = []
+"""The MPI communicator of the last Comm that was closed, if the program has never used it."""
+_NULL = MPI.Intracomm()
 
 
 def _endpoint(network: Network, ranks: Sequence[int], rank: int) -> Endpoint:
@@ -50,50 +52,97 @@ class PrivateMpi:
         _dropped.extend(filter(None, (self._group, self.mpi)))
 
 
+class OwnedMpi:
+    """An MPI communicator that mpjpy has made and must free.
+
+    Making one takes longer than all the rest of a `dup`, so it may outlive its Comm as a spare.
+    """
+
+    def __init__(self, network: Network, ranks: list[int], number: int) -> None:
+        self.mpi, self.was_used = _NULL, False
+        self.network, self.ranks = network, ranks
+        self.name = number * len(network.nodes) + ranks[0]  # that rank never reuses a number
+        self.mpi = network.communicator(ranks, number)
+
+    def reuse(self, parent: "MpiMembers", ranks: Sequence[int]) -> "MpiMembers | None":
+        if self.ranks == [parent.ranks[rank] for rank in ranks]:
+            return MpiMembers(self.network, self.ranks, self.mpi, self)
+        self.free()
+        return None
+
+    def free(self) -> None:
+        if self.mpi and not MPI.Is_finalized():
+            self.mpi.Free()
+
+    def __del__(self, dropped: list[MPI.Intracomm | MPI.Group] = _dropped) -> None:
+        # Once the program has used `mpi`, C or Fortran code may hold its handle. The last spare
+        # outlives this module's names.
+        if self.mpi and not self.was_used:
+            dropped.append(self.mpi)
+
+
+def _take_spare() -> OwnedMpi | None:
+    try:
+        return _spares.pop() if _spares else None
+    except IndexError:  # another thread was faster
+        return None
+
+
 class MpiMembers:
     """The ranks of one communicator on the MPI transport.
 
     `ranks` has the rank in `network` of each. `mpi` is the communicator for the program's own
-    mpi4py calls. If `owns_mpi`, mpjpy has made it and must free it.
+    mpi4py calls, and `owned` is None if that has come from the program.
     """
 
     def __init__(
-        self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owns_mpi: bool
+        self, network: Network, ranks: Sequence[int], mpi: MPI.Intracomm, owned: OwnedMpi | None
     ) -> None:
-        self.network, self.ranks, self._mpi, self.owns_mpi = network, ranks, mpi, owns_mpi
-        self.nodes = network.nodes[np.asarray(ranks)]
+        self.network, self.ranks, self._mpi, self._owned = network, ranks, mpi, owned
+        self.nodes = [network.nodes[rank] for rank in ranks]
         self.endpoint = functools.partial(_endpoint, network, ranks)
-        self.mpi_was_used = False
-        goes_by_mpi = not network.shares_memory or self.nodes.min() != self.nodes.max()
+        goes_by_mpi = not network.shares_memory or len(set(self.nodes)) > 1
         self.private = PrivateMpi(network, ranks) if goes_by_mpi and len(ranks) > 1 else None
 
     @property
     def mpi(self) -> MPI.Intracomm:
-        self.mpi_was_used = True
+        if self._owned is not None:
+            self._owned.was_used = True
         return self._mpi
 
+    def take_spare(self) -> OwnedMpi | None:
+        spare = _take_spare()
+        if spare is None or spare.network is self.network:
+            return spare
+        spare.free()
+        return None
+
     def subset(self, ranks: Sequence[int], number: int) -> "MpiMembers":
+        if spare := _take_spare():
+            spare.free()
         while _dropped:
             _dropped.pop(0).Free()
-        chosen = [self.ranks[rank] for rank in ranks]
         try:
-            mpi = self.network.communicator(chosen, number)
-            return MpiMembers(self.network, chosen, mpi, True)
+            owned = OwnedMpi(self.network, [self.ranks[rank] for rank in ranks], number)
         except MPI.Exception as error:
             raise LimitError(
                 "MPI could make no more communicators; close those that are no longer needed"
             ) from error
+        return MpiMembers(self.network, owned.ranks, owned.mpi, owned)
 
     def free(self) -> None:
         if self.private is not None:
             self.private.free()
-        if self.owns_mpi and self._mpi and not MPI.Is_finalized():
-            self._mpi.Free()
-
-    def __del__(self) -> None:
-        # Once the program has used `mpi`, C or Fortran code may hold its handle.
-        if self.owns_mpi and not self.mpi_was_used and self._mpi:
-            _dropped.append(self._mpi)
+        owned, self._owned = self._owned, None
+        if owned is None:
+            return
+        self._mpi = _NULL
+        if owned.was_used:
+            owned.free()
+            return
+        if spare := _take_spare():
+            spare.free()
+        _spares.append(owned)
 
 
 def _check_running() -> None:
@@ -130,7 +179,7 @@ def from_mpi(mpi_comm: MPI.Intracomm) -> Comm:
     network, ranks = covering or (new_network(mpi_comm, engine), range(mpi_comm.size))
     context = Context(engine)
     numbers = mpi_comm.allgather(context.number)
-    members = MpiMembers(network, ranks, mpi_comm, False)
+    members = MpiMembers(network, ranks, mpi_comm, None)
     return connect(context, members, mpi_comm.rank, numbers)
 
 

@@ -63,7 +63,7 @@ class Network:
         own = [*engine.local.identity, bootstrap.number, node]
         table = np.empty((comm.size, len(own)), np.int64)
         self.eager_comm.Allgather(np.array(own, np.int64), table)
-        identities, numbers, self.nodes = table[:, :2], table[:, 2].tolist(), table[:, 3]
+        identities, numbers, self.nodes = table[:, :2], table[:, 2].tolist(), table[:, 3].tolist()
         self.transport = MpiTransport(
             self.eager_comm,
             payload_comm,

@@ -22,5 +22,8 @@ class ThreadMembers:
         nodes = self.nodes and [self.nodes[rank] for rank in ranks]
         return ThreadMembers([self.transports[rank] for rank in ranks], self.own, nodes)
 
+    def take_spare(self) -> None:
+        return None
+
     def free(self) -> None:
         """Threads hold nothing for a communicator."""
