@@ -6,17 +6,25 @@ in _codec.pxd, and the texts of the errors are in frame_errors.py.
 
 cimport cython
 cimport numpy as cnp
+from cpython cimport datetime as dates
 from cpython.buffer cimport PyBUF_READ
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.complex cimport PyComplex_FromDoubles
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.complex cimport PyComplex_FromDoubles, PyComplex_ImagAsDouble, PyComplex_RealAsDouble
+from cpython.dict cimport PyDict_Next, PyDict_SetItem
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_FromDouble
+from cpython.list cimport PyList_GET_ITEM, PyList_New
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_FromLongLong
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.stdint cimport INT32_MAX, uint64_t
+from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF, PyObject
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from cpython.set cimport PySet_Add
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport INT32_MAX, uint32_t, uint64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.kernels._kernels cimport (
@@ -27,13 +35,13 @@ from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.wire._headers cimport (
     ARRAY_CODE, AS_STORED, FRAME_BYTES, HOST_BIG, OBJECT_BYTES, OBJECT_CODE, ArrayHeader, Frame,
     WireType, aligned, array_header_size, cached_header, get_uint, header_of, put_uint,
-    read_array_header, read_frame, view_of, write_frame,
+    read_array_header, read_frame, view_of, wire_order, write_frame,
 )
 
 import enum
+from collections import deque
 from functools import partial
 
-import msgpack
 import numpy as np
 
 from mpjpy import settings
@@ -43,7 +51,7 @@ from mpjpy.codec import (
     struct_encoding, tokens, trees,
 )
 from mpjpy.codec.mismatch import Mismatch, summary
-from mpjpy.codec.registry import codec_for, inherited_codec
+from mpjpy.codec.registry import codec_for
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
 from mpjpy.codec.staging import NeedsStaging
 from mpjpy.errors import (
@@ -55,9 +63,9 @@ from mpjpy.selections import (
     Indexed, check_writable, combine_all, parts_of, reordering, structs_in, with_totals, writer,
 )
 from mpjpy.wire import check_message_size, check_section_count, check_sections
-from mpjpy.wire.dtypes import MSGPACK_ERRORS
 
 cnp.import_array()
+dates.import_datetime()
 
 # Both directions
 include "constants.pxi"
@@ -65,10 +73,12 @@ include "value_kinds.pxi"
 include "key_paths.pxi"
 include "identities.pxi"
 include "aliasing.pxi"
+include "class_codecs.pxi"
 
 # Sending
 include "outgoing.pxi"
-include "fast_encoding.pxi"
+include "token_writing.pxi"
+include "held_items.pxi"
 include "shared_objects.pxi"
 include "payload_walk.pxi"
 include "encoding.pxi"
@@ -76,11 +86,10 @@ include "encoding.pxi"
 # Receiving
 include "preparing.pxi"
 include "deferred_writes.pxi"
+include "token_reading.pxi"
 include "parsing.pxi"
 include "binding.pxi"
 include "building.pxi"
-include "fast_decoding.pxi"
+include "short_frames.pxi"
 include "incoming.pxi"
 include "decoding.pxi"
-
-# For plans

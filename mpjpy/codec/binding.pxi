@@ -2,7 +2,7 @@
 #
 # Nothing is written here, so a message that does not fit leaves `out` unchanged.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, preparing.pxi, parsing.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, class_codecs.pxi, preparing.pxi, parsing.pxi
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
@@ -20,6 +20,7 @@ cdef Py_ssize_t bind(object node, object out, const PathStep* path) except -1:
     Return the number of scalars for which `out` has a 0-d array. Those are staged.
     """
     cdef Py_ssize_t index = 0, scalars = 0
+    cdef PathStep step = PathStep(path, NULL, 0)
     if type(node) is ArrayNode:
         bind_array(node, out, path)
     elif type(node) is dict:
@@ -28,13 +29,16 @@ cdef Py_ssize_t bind(object node, object out, const PathStep* path) except -1:
         for key, item in (<dict>node).items():
             if out is not None and key not in <dict>out:
                 raise mismatch(ShapeMismatchError, node, out, path)
-            scalars += bind_child(key, item, None if out is None else (<dict>out)[key], path)
+            if out is not None or may_hold_nodes(<PyObject*>item):
+                step.key = <PyObject*>key
+                scalars += bind(item, None if out is None else (<dict>out)[key], &step)
     elif type(node) is list or type(node) is tuple:
         if out is not None and (type(out) not in (list, tuple) or len(out) != len(node)):
             raise mismatch(ShapeMismatchError, node, out, path)
-        for item in node:
-            scalars += bind_child(index, item, None if out is None else out[index], path)
-            index += 1
+        for index in range(PySequence_Fast_GET_SIZE(node)):
+            if out is not None or may_hold_nodes(PySequence_Fast_ITEMS(node)[index]):
+                step.index, item = index, <object>PySequence_Fast_ITEMS(node)[index]
+                scalars += bind(item, None if out is None else out[index], &step)
     elif type(node) is MarkedNode:
         return bind_marked(node, out, path)
     elif type(node) is SharedNode:
@@ -48,7 +52,7 @@ cdef Py_ssize_t bind(object node, object out, const PathStep* path) except -1:
 cdef cnp.ndarray fitting_scalar(scalar, out, const PathStep* path):
     """Return `scalar` as an array that fits the prepared `out`, or raise Mismatch."""
     array = (<OutTarget>out).array if type(out) is OutTarget else out
-    if scalar is None or type(array) is not cnp.ndarray or array.ndim:
+    if scalar is None or not is_scalar(scalar) or type(array) is not cnp.ndarray or array.ndim:
         raise mismatch(ShapeMismatchError, scalar, out, path)
     cell = staging.scalar_as_array(scalar, array.dtype)
     if holds_objects(cell) or not fits(header_of(cell, -1, None, AS_STORED, False), out):
@@ -56,15 +60,12 @@ cdef cnp.ndarray fitting_scalar(scalar, out, const PathStep* path):
     return cell
 
 
-cdef inline Py_ssize_t bind_child(key, node, out, const PathStep* path) except -1:
-    cdef PathStep step = PathStep(path, <PyObject*>key)
-    return bind(node, out, &step)
-
-
 cdef Py_ssize_t bind_marked(MarkedNode node, out, const PathStep* path) except -1:
-    if node.mark is REGISTERED and node.parts[0] == STRUCT:
+    if node.codec is not None and node.codec.form != FUNCTIONS and out is None:
+        return bind(node.parts[1], None, path) if node.holds_nodes else 0
+    if node.mark == NAME_MARK and node.parts[0] == STRUCT:
         return bind_structs(node, out, path)
-    if node.mark is REGISTERED and out is not None:
+    if node.mark == NAME_MARK and out is not None:
         name, parts = node.parts
         if name == PICKLE or name == DICT and type(out) is dict or (
             name == STRINGS and holds_objects(out)
@@ -75,15 +76,15 @@ cdef Py_ssize_t bind_marked(MarkedNode node, out, const PathStep* path) except -
         if name in MAPPINGS and type(parts) is list and len(parts) == 2 and type(out) is dict:
             return bind(parts[0], out, path) + bind(parts[1], None, path)
     if out is not None:
-        if node.mark is not Mark.BUFFER or not is_buffer(out):
+        if node.mark != BUFFER_MARK or not is_buffer(out):
             raise mismatch(ShapeMismatchError, node, out, path)
         out._check_room((<ArrayNode>node.parts[0]).header.nbytes)
     node.out = out
-    if node.mark is Mark.BYTES:
+    if node.mark == BYTES_MARK:
         return bind_bytes(node, path)
-    if node.mark is REGISTERED and node.parts[0] not in BY_NAME and node.parts[0] != PICKLE:
+    if node.mark == NAME_MARK and node.codec is None and node.parts[0] != PICKLE:
         raise frame_errors.unregistered_name(node.parts[0])
-    return bind(node.parts, None, path)
+    return bind(node.parts, None, path) if node.holds_nodes else 0
 
 
 cdef Py_ssize_t bind_shared(SharedNode node, out, const PathStep* path) except -1:
@@ -213,7 +214,8 @@ cdef str summary_of(value):
     """Like `summary`, which cannot see into the compiled types."""
     cdef OutTarget target
     if type(value) is MarkedNode:
-        return frame_errors.marked_summary((<MarkedNode>value).mark, (<MarkedNode>value).parts[0])
+        mark = extensions.Mark((<MarkedNode>value).mark)
+        return frame_errors.marked_summary(mark, (<MarkedNode>value).parts[0])
     if type(value) is OutTarget:
         target = value
         return summary(target.given if target.axis >= 0 else target.array)

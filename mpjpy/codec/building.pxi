@@ -2,7 +2,7 @@
 #
 # This is the only step of decoding that runs users' code or calls a device.
 #
-# Uses: constants.pxi, deferred_writes.pxi, parsing.pxi
+# Uses: class_codecs.pxi, deferred_writes.pxi, parsing.pxi
 
 
 cdef inline bint is_deferred(ArrayNode node) noexcept:
@@ -41,18 +41,33 @@ cdef object store_deferred(list arrays):
     return failure
 
 
-cdef object build(object node):
+cdef object build(object node, bint copies=False):
+    """Return the value of `node`. The tree stays as it is, so that an interrupted call can be repeated.
+
+    Only the containers around nodes are copied, or with `copies` all lists and dicts.
+    """
+    cdef Py_ssize_t at
+    cdef PyObject* part
     if type(node) is ArrayNode:
         return build_array(node)
+    if type(node) is MarkedNode:
+        return build_marked(node)
     if type(node) is dict:
-        return {key: build(item) for key, item in (<dict>node).items()}
-    if type(node) is list:
-        return [build(item) for item in <list>node]
-    if type(node) is tuple:
-        return tuple([build(item) for item in <tuple>node])
-    if type(node) is SharedNode:
-        return build_shared(node)
-    return build_marked(node) if type(node) is MarkedNode else node
+        result = (<dict>node).copy() if copies else node
+        for key, item in (<dict>node).items():
+            if may_hold_nodes(<PyObject*>item) and (value := build(item, copies)) is not item:
+                result = (<dict>node).copy() if result is node else result
+                (<dict>result)[key] = value
+        return result
+    if type(node) is list or type(node) is tuple:
+        result = list(node) if copies and type(node) is list else node
+        for at in range(PySequence_Fast_GET_SIZE(node)):
+            part = PySequence_Fast_ITEMS(node)[at]
+            if may_hold_nodes(part) and (value := build(<object>part, copies)) is not <object>part:
+                result = list(node) if result is node else result
+                (<list>result)[at] = value
+        return result if type(result) is type(node) else tuple(result)
+    return build_shared(node) if type(node) is SharedNode else node
 
 
 cdef object build_array(ArrayNode node):
@@ -60,13 +75,16 @@ cdef object build_array(ArrayNode node):
 
 
 cdef object build_marked(MarkedNode node):
-    if node.mark is REGISTERED:
-        if node.parts[0] == PICKLE:
+    if node.mark == NAME_MARK:
+        if node.codec is None:  # a pickle
             return next(node.out)
         if node.out is not None:
             return build(node.parts[1][1])
-        return BY_NAME[node.parts[0]].decode(build(node.parts[1]))
-    if node.mark is Mark.BYTES:
+        state = node.parts[1]
+        if node.holds_nodes or node.codec.form == FUNCTIONS:  # a user's `decode` may change its argument
+            state = build(state, node.codec.form == FUNCTIONS)
+        return decoded(node.codec, state)
+    if node.mark == BYTES_MARK:
         return node.out
     return buffer_holding(node.out, build(node.parts[0]), node.parts[1])
 
@@ -83,7 +101,7 @@ cdef object build_shared(SharedNode node):
     node = node if node.is_definition else node.definition
     if node.value is None:
         node.value = []  # empty while it is being built
-        node.value = [build(node.tree)]
+        node.value = [build(node.tree, True)]
     if not node.value:
         raise FormatError(frame_errors.SHARED_CONTAINS_ITSELF)
     return node.value[0]
@@ -92,3 +110,13 @@ cdef object build_shared(SharedNode node):
 cdef object shared_value(dict definitions, number):
     """Return the object that a pickle names by its number."""
     return build_shared(definitions[number])
+
+
+cdef object opened(list pickles, dict definitions):
+    """Return an iterator over the values of a message's pickles, given the parts of each."""
+    parts = pickles[0]
+    if definitions is None and len(pickles) == 1 and type(parts) is list and len(<list>parts) == 3 and (
+        type(parts[0]) is bytes and type(parts[1]) is list and parts[2] is True
+    ):
+        return iter((pickling.opened_alone(parts[0], parts[1]),))
+    return pickling.unpickled(pickles, partial(shared_value, definitions))

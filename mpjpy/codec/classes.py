@@ -6,10 +6,12 @@ An instance is sent as its attributes, and is made again without a call to its c
 import dataclasses
 import enum
 import functools
+import inspect
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from types import FunctionType, MemberDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpjpy.codec import stand_ins
 from mpjpy.errors import FormatError, UnsupportedTypeError
@@ -39,6 +41,35 @@ def functions_for(cls: Any) -> Functions:
         f"{cls.__name__} is not a dataclass, Enum, namedtuple or exception class with all its "
         "state in attributes"
     )
+
+
+class Fields(NamedTuple):
+    """What the compiled codec needs to take an instance apart and to make one, without a call."""
+
+    form: str
+    names: tuple[str, ...]
+    """The attributes that an instance must have."""
+    slots: dict[str, Any]
+    members: dict[Any, Any]
+    """An Enum's members by their encoded values, or the interned name of each attribute."""
+    has_dict: bool
+
+
+def fields_of(cls: Any) -> Fields | None:
+    """Describe a class that `functions_for` accepts. Return None if only those functions serve."""
+    if issubclass(cls, enum.Enum):
+        members = cls.__members__.values()
+        return Fields("enum", (), {}, {_member_of(member): member for member in members}, False)
+    # The compiled reader may make an instance and drop it where no Python code must run.
+    if issubclass(cls, BaseException) or hasattr(cls, "__del__") or inspect.isabstract(cls):
+        return None
+    has_dict = cls.__dictoffset__ != 0
+    if issubclass(cls, tuple):
+        return Fields("namedtuple", tuple(cls._fields), {}, {}, has_dict)
+    fields = dataclasses.fields(cls)
+    required = tuple(field.name for field in fields if field.init)
+    interned = {field.name: sys.intern(field.name) for field in fields}
+    return Fields("dataclass", required, _slots(cls), interned, has_dict)
 
 
 def functions_for_subclasses(base: type) -> Functions:

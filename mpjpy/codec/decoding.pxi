@@ -1,7 +1,7 @@
 # The entry points that decode a whole frame, or copy a value within a rank as a message would.
 #
-# Uses: aliasing.pxi, outgoing.pxi, encoding.pxi, preparing.pxi, parsing.pxi, fast_decoding.pxi,
-#   incoming.pxi
+# Uses: constants.pxi, aliasing.pxi, outgoing.pxi, encoding.pxi, preparing.pxi, parsing.pxi,
+#   short_frames.pxi, incoming.pxi
 
 
 cdef object decode(
@@ -26,16 +26,35 @@ def read_payload(sections, bint big, out=None, bint exact=False, bint pickle=Fal
 
     With `exact`, nothing may follow it. All is checked before `out` changes.
     """
-    cdef Incoming self = Incoming.__new__(Incoming)
     cdef Borrowed body = borrow(sections)
-    cdef const char* description = body.data
-    self.out, self.frame.big, self.pickle = prepare(out), big, pickle
-    self.description_size = description_size(description, body.size, big)
-    if self.description_size > body.size:
+    return payload_in(body.data, body.size, big, prepare(out), exact, pickle)
+
+
+cdef object payload_in(const char* body, uint64_t size, bint big, prepared, bint exact, bint pickle):
+    cdef uint64_t described = description_size(body, size, big)
+    cdef ObjectTree tree = None
+    if described > size:
         raise FormatError(frame_errors.TRUNCATED_DESCRIPTION)
-    map_payload(self, description, body.size, exact, True)
-    self.unpack_from(description + self.description_size, self.remaining)
+    if body[0] == OBJECT_CODE:
+        tree = read_objects(body, described, big)
+        if prepared is None and not tree.nodes and described == size:
+            return tree.root
+    cdef Incoming self = Incoming.__new__(Incoming)
+    self.out, self.frame.big, self.pickle, self.description_size = prepared, big, pickle, described
+    map_payload(self, body, size, exact, True, tree)
+    self.unpack_from(body + self.description_size, self.remaining)
     return self.result()
+
+
+def read_usual_frame(bytes data, pickle):
+    """Return the payload of a whole frame without a checksum, or `data` itself for any other."""
+    cdef bint may_unpickle = pickle_flag(pickle)
+    cdef Frame frame
+    read_frame(data, len(data), &frame)
+    cdef uint64_t size = len(data)
+    if frame.checksum or frame.is_buffer or FRAME_BYTES + frame.body != size or size > MAX_MESSAGE:
+        return data
+    return payload_in(<char*>data + FRAME_BYTES, frame.body, frame.big, None, True, may_unpickle)
 
 
 def read_description_size(start, bint big):

@@ -1,11 +1,12 @@
 """The msgpack extension types of an OBJECT section: the values that msgpack lacks."""
 
+import functools
 import struct
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from msgpack import ExtType
+from msgpack import ExtType, packb
 
 from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.wire import ArrayHeader, Type, wire_type
@@ -30,36 +31,25 @@ class Mark(IntEnum):
     BUFFER = 3
 
 
+SHARED = "mpjpy.shared"
 MARKS = {mark: ExtType(int(Code.MARK), bytes([mark])) for mark in Mark}
 
 
-class TupleKey(list[Any]):
-    """A dict key that was a tuple, as the list that msgpack writes for it.
-
-    Keys that differ must stay apart once rewritten, as two NaNs do, so it compares by identity.
-    """
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
-    __eq__ = object.__eq__
+def name_prefix(name: str) -> bytes:
+    """Return the msgpack of a value under `name`, up to the encoded value."""
+    packed: bytes = packb([MARKS[Mark.REGISTERED], name, None], unicode_errors="surrogatepass")
+    return packed[:-1]
 
 
-class ExtensionKey(ExtType):  # type: ignore[misc]
-    """A dict key that is written as an extension. Like a TupleKey, it compares by identity."""
-
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
-
-
-def pack_integer(value: int) -> ExtType:
-    data = value.to_bytes(value.bit_length() // 8 + 1, "big", signed=True)
-    return ExtType(int(Code.INTEGER), data)
+@functools.lru_cache(4096)
+def shared_prefix(number: int) -> bytes:
+    """Return the msgpack of the definition of a shared object, up to its value."""
+    packed: bytes = packb([MARKS[Mark.REGISTERED], SHARED, [number, None]])
+    return packed[:-1]
 
 
-def pack_complex(value: complex) -> ExtType:
-    return ExtType(int(Code.COMPLEX), struct.pack(">dd", value.real, value.imag))
-
-
-def pack_scalar(value: np.generic) -> ExtType:
+def pack_scalar(value: np.generic) -> bytes:
+    """Return the data of the extension for a NumPy scalar."""
     if type(value) is not value.dtype.type:
         raise UnsupportedTypeError(f"{type(value).__name__} is a subclass of a NumPy scalar")
     # A string scalar may end in NULs, which only an array of exactly its length keeps.
@@ -68,7 +58,7 @@ def pack_scalar(value: np.generic) -> ExtType:
     header = ArrayHeader(wire_type(array.dtype), (), True)
     data = bytearray(header.nbytes)
     header.layout(array).pack(data)
-    return ExtType(int(Code.SCALAR), header.to_bytes() + data)
+    return header.to_bytes() + data
 
 
 def unpack(code: int, data: bytes) -> Any:

@@ -1,6 +1,5 @@
 """Values that are neither plain arrays nor containers: structs, device arrays, other buffers."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from mpjpy.selections import (
 
 _NOTHING = np.empty(0)
 _BUILT_IN = (int, float, complex, str, bytes, list, tuple, dict)
-_PROTOCOLS = frozenset(["__array_interface__", "__cuda_array_interface__", "__dlpack__"])
+ADDRESS_ATTRIBUTES = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
 
 
 def as_payload(value: Any, where: str) -> Any:
@@ -60,17 +59,11 @@ def as_out(
         raise UnsupportedTypeError(f"{error}; or put None where you want a new value") from None
 
 
-def is_handle(value: Any) -> bool:
-    """Tell whether its attributes hold an address, which would mean nothing to another rank."""
-    if not _PROTOCOLS.isdisjoint(getattr(value, "__dict__", ())):
-        return True
-    return _is_handle_class(type(value))  # type: ignore[arg-type]
-
-
-@functools.lru_cache(256)
-def _is_handle_class(cls: type) -> bool:
+def is_handle_class(cls: type) -> bool:
+    """Tell whether it is a class of mpjpy that holds an address, which pickle must not take."""
     return any(
-        base.__module__.startswith("mpjpy.") and not issubclass(base, Error) for base in cls.__mro__
+        str(getattr(base, "__module__", "")).startswith("mpjpy.") and not issubclass(base, Error)
+        for base in cls.__mro__
     )
 
 

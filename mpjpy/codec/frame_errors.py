@@ -11,6 +11,9 @@ from mpjpy.errors import FormatError, LimitError, UnsupportedTypeError
 # Sending
 
 LIST_TOO_LONG = f"a list has at most {2**31 - 1} items; send an array instead"
+PAST_MSGPACK_LIMIT = (
+    f"the payload passes a limit of msgpack: a text or a container has at most {2**32 - 1} items"
+)
 KEEPS_CHANGING = "the payload keeps changing while it is encoded; send a copy"
 CONTAINS_ITSELF = "it contains itself"
 
@@ -40,10 +43,6 @@ def payload_too_deep(path: list[Any]) -> str:
         "contains itself; raise MPJPY_MAX_DEPTH for a deep value, or allow pickle at both ends for "
         "a cycle"
     )
-
-
-def msgpack_limit(cause: ValueError) -> LimitError:
-    return LimitError(f"the payload passes a limit of msgpack: {cause}")
 
 
 # Receiving a valid message
@@ -105,6 +104,9 @@ UNKNOWN_VALUE = "an OBJECT section holds a value that is not part of the format"
 REPEATED_KEY = "an OBJECT section repeats a key"
 MALFORMED_KEY = "an OBJECT section has a key that is neither a scalar nor a tuple"
 MALFORMED_ARRAY_HEADER = "an OBJECT section holds a malformed array header"
+MALFORMED_MSGPACK = "an OBJECT section is malformed: its msgpack is not one valid value"
+MALFORMED_BYTES = "an OBJECT section holds malformed bytes"
+MALFORMED_BUFFER = "an OBJECT section holds a malformed buffer"
 MALFORMED_STRUCT = "an OBJECT section holds a malformed struct"
 MALFORMED_SHARED = "an OBJECT section holds a malformed shared object"
 MISSING_SHARED = "an OBJECT section names a shared object that it does not have"
@@ -113,11 +115,3 @@ SHARED_CONTAINS_ITSELF = "an OBJECT section holds a shared object that contains 
 
 def wrong_size(needed: int, available: int) -> FormatError:
     return FormatError(f"the sections take {needed} bytes, but the frame has {available}")
-
-
-def malformed_msgpack(cause: Exception) -> FormatError:
-    return FormatError(f"an OBJECT section is malformed ({type(cause).__name__})")
-
-
-def malformed_bytes(mark: Mark) -> FormatError:
-    return FormatError(f"an OBJECT section holds malformed {mark.name.lower()}")

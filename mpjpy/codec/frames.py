@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from mpjpy.arena import message_arena
-from mpjpy.codec._codec import Outgoing, encode, overlap, prepare, read_payload
+from mpjpy.codec._codec import (
+    Outgoing,
+    encode,
+    frame_bytes,
+    overlap,
+    prepare,
+    read_payload,
+    read_usual_frame,
+)
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.codec.pickling import checked_pickle_flag
 from mpjpy.codec.section_holder import SectionHolder, new_buffer
@@ -31,8 +39,7 @@ def dumps(
     one, equal values give equal bytes on every platform. `checksum` appends a CRC-32.
     With `pickle`, a value that would be refused or change its type is pickled.
     """
-    frame = stored_frame(payload, byteorder, checksum, pickle)
-    return frame.to_checked_bytes() if checksum else frame.to_bytes()
+    return frame_bytes(payload, byteorder, checksum, pickle)
 
 
 def loads(data: Any, *, out: Any = None, pickle: bool = False) -> Any:
@@ -41,6 +48,14 @@ def loads(data: Any, *, out: Any = None, pickle: bool = False) -> Any:
     A damaged frame raises FormatError before `out` changes. One that holds a pickle raises
     UnsupportedTypeError, unless `pickle` says that you trust it to run code.
     """
+    if out is None and type(data) is bytes:
+        try:
+            if (value := read_usual_frame(data, pickle)) is not data:
+                return value
+        except (UnsupportedTypeError, BufferOverflowError) as error:
+            body, big, _ = open_frame(data)
+            error.payload = as_buffer([body], len(body), big)
+            raise
     checked_pickle_flag(pickle)
     prepare(out)
     body, big, of_buffer = open_frame(data)

@@ -7,6 +7,8 @@
 # Uses: constants.pxi, value_kinds.pxi, outgoing.pxi, encoding.pxi, preparing.pxi, parsing.pxi,
 #   binding.pxi, building.pxi
 
+cdef list NO_ARRAYS = []
+
 
 @cython.final
 cdef class Incoming(Cursor):
@@ -25,11 +27,14 @@ cdef class Incoming(Cursor):
         if self.body is not None:
             value = buffer_holding(self.out if self.error is None else None, self.body, self.frame.big)
         else:
-            if self.arrays is not None:
+            if self.arrays:
                 self.error = store_deferred(self.arrays) or self.error
             elif type(self.root) is ArrayNode and is_deferred(self.root):
                 self.error = store_deferred([self.root]) or self.error
-            value = build(self.root) if self.description is None else build_registered(self)
+            if self.description is not None:
+                value = build_registered(self)
+            else:  # without names, only arrays make nodes
+                value = self.root if self.arrays is NO_ARRAYS else build(self.root)
             if (type(self.out) is StagedOut or self.has_scalars) and self.error is None:
                 try:
                     return store_staged(self, value, given(self.out))
@@ -70,9 +75,7 @@ cdef object build_registered(Incoming self):
     cdef Block body
     try:
         if self.pickles is not None:
-            values = pickling.unpickled(
-                [build(node.parts[1]) for node in self.pickles], partial(shared_value, self.shared)
-            )
+            values = opened([build(node.parts[1]) for node in self.pickles], self.shared)
             for node in self.pickles:
                 node.out = values
         return build(self.root)
@@ -167,16 +170,16 @@ cdef int receive_as_buffer(Incoming self, const char* description) except -1:
 
 
 cdef int map_payload(
-    Incoming self, const char* description, uint64_t available, bint exact, bint present
+    Incoming self, const char* description, uint64_t available, bint exact, bint present,
+    ObjectTree tree=None,
 ) except -1:
     """Map the data of a payload with this `description` onto `self.out`.
 
     `available` bytes start at `description`. With `exact`, the payload must fill all of them. With
-    `present`, they are in memory already, and are checked here.
+    `present`, they are in memory already, and are checked here. `tree` saves parsing it again.
     """
     cdef ArrayNode node
     cdef list arrays = None
-    cdef ObjectTree tree = None
     cdef uint64_t end = self.description_size
     reset(self)
     if description[0] == ARRAY_CODE:
@@ -184,8 +187,9 @@ cdef int map_payload(
         node.header = read_array_header(description, self.description_size)
         end += node.header.nbytes
     else:
-        tree = read_objects(description, self.description_size, self.frame.big)
-        root, arrays = tree.root, tree.arrays
+        if tree is None:
+            tree = read_objects(description, self.description_size, self.frame.big)
+        root, arrays = tree.root, tree.arrays or NO_ARRAYS
         for node in arrays:
             if end <= available:
                 end = aligned(end) + node.header.size + node.header.nbytes
@@ -203,7 +207,7 @@ cdef int map_payload(
     try:
         if arrays is None:
             bind_array(node, out, NULL)
-        else:
+        elif tree.nodes or out is not None:
             self.has_scalars = bind(root, out, NULL) > 0
     except Mismatch as error:
         self.error = error

@@ -7,12 +7,13 @@ cdef struct PathStep:
     # A linked list on the C stack, from the innermost key outwards. NULL stands for the root.
     const PathStep* parent
     PyObject* key
+    Py_ssize_t index  # the key, if that is NULL
 
 
 cdef list keys_on(const PathStep* path):
     cdef list keys = []
     while path:
-        keys.insert(0, <object>path.key)
+        keys.insert(0, <object>path.key if path.key else path.index)
         path = path.parent
     return keys
 

@@ -91,15 +91,15 @@ cdef int write_objects_header(
 
 
 cdef int lay_out_objects(
-    Outgoing frame, Py_ssize_t length, bytes packed, list arrays, int order, bint checksum
+    Outgoing frame, Py_ssize_t length, const char* packed, size_t size, list arrays, int order, bint checksum
 ) except -1:
     """Add an OBJECT section with the msgpack `packed`, and a section for each (header, layout)."""
-    cdef char* description = add_description(frame, FRAME_BYTES + OBJECT_BYTES + len(packed))
+    cdef char* description = add_description(frame, FRAME_BYTES + OBJECT_BYTES + size)
     frame.big = HOST_BIG if order == AS_STORED else order
     frame.has_objects = True
-    write_objects_header(description + FRAME_BYTES, length, len(packed), len(arrays), frame.big)
-    memcpy(description + FRAME_BYTES + OBJECT_BYTES, PyBytes_AS_STRING(packed), len(packed))
-    for header, layout in arrays:
+    write_objects_header(description + FRAME_BYTES, length, size, len(arrays) if arrays else 0, frame.big)
+    memcpy(description + FRAME_BYTES + OBJECT_BYTES, packed, size)
+    for header, layout in arrays or ():
         frame.add_zeros(aligned(frame.remaining) - frame.remaining)
         frame.add_bytes(header)
         frame.add_layout(layout)

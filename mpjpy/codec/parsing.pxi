@@ -1,13 +1,13 @@
 # Parses and checks the description of a payload, which comes before its data in a frame.
 #
-# The result is a tree of plain values, with a node for each value that needs more data or more work.
+# The result is a tree of finished values, with a node for each value that needs the data of an array
+# or Python code. A payload without such values is complete after this one pass.
 #
-# Uses: constants.pxi, value_kinds.pxi, preparing.pxi, deferred_writes.pxi
+# Uses: constants.pxi, value_kinds.pxi, class_codecs.pxi, preparing.pxi, deferred_writes.pxi,
+#   token_reading.pxi
 
-cdef enum:
-    MAX_UNSCANNED_BYTES = 1024
-
-cdef object unpackb = msgpack.unpackb
+cdef extern from "Python.h":
+    bint PyType_IS_GC(PyTypeObject* cls)
 
 
 @cython.final
@@ -31,9 +31,11 @@ cdef class ArrayNode:
 cdef class MarkedNode:
     """A value in the tree that is made from its parts once they have arrived, as its mark says."""
 
-    cdef object mark
+    cdef int mark
     cdef list parts
     cdef object out
+    cdef ClassCodec codec  # for a name that is registered
+    cdef bint holds_nodes
 
 
 @cython.final
@@ -52,132 +54,240 @@ cdef class SharedNode:
 
 @cython.final
 @cython.internal
+@cython.no_gc
 @cython.freelist(4)
 cdef class ObjectTree:
-    """The parsed msgpack of an OBJECT section, with lists of its nodes by kind."""
+    """The reader of an OBJECT section's msgpack, and its result, with lists of the nodes by kind."""
 
+    cdef Input source
+    cdef uint64_t unclaimed  # how many more items there can be, since each takes a byte
+    cdef const char* shared_start  # of the value of the last shared object
+    cdef Py_ssize_t nodes, instances  # how many it has made; the second are of users' classes
+    cdef ClassCodec last_codec
     cdef object root
     cdef list arrays, pickles, references
     cdef dict shared  # the definitions, by number
-    cdef bint has_names
+    cdef dict zones  # by their msgpack
+    cdef bint has_names  # whether there is a node with a name
 
-    cdef int parse(self, const char* source, Py_ssize_t size) except -1:
+    cdef int parse(self, const char* packed, Py_ssize_t size, bint is_locked) except -1:
         cdef SharedNode reference
-        memory = PyMemoryView_FromMemory(<char*>source, size, PyBUF_READ)
-        self.arrays = []
+        self.source, self.unclaimed = Input(packed, packed + size, is_locked, False), size
+        pause_gc(&self.source)
         try:
-            if size > MAX_UNSCANNED_BYTES:
-                tokens.check_lengths(memory)
-            self.root = unpackb(
-                memory, ext_hook=self.extension, list_hook=self.sequence, strict_map_key=False,
-                unicode_errors="surrogatepass",
-            )
-        except Error:
-            raise
-        except MSGPACK_ERRORS as error:
-            raise frame_errors.malformed_msgpack(error) from None
-        for reference in self.references or ():
-            reference.definition = self.shared.get(reference.number)
-            if reference.definition is None:
-                raise FormatError(frame_errors.MISSING_SHARED)
-        if check_tree(self.root, 0) != len(self.arrays):
-            raise FormatError(frame_errors.REPEATED_KEY)
+            self.root = self.take(0)
+        except (TypeError, ValueError) as error:  # a damaged text, or a key without a hash
+            allow_python(&self.source)
+            if isinstance(error, Error):
+                raise
+            raise FormatError(frame_errors.MALFORMED_MSGPACK) from None
+        finally:
+            resume_gc(&self.source)
+        if self.source.at != self.source.end:
+            refuse_msgpack(&self.source)
+        if self.references is not None:
+            for reference in self.references:
+                reference.definition = self.shared.get(reference.number)
+                if reference.definition is None:
+                    refuse(&self.source, frame_errors.MISSING_SHARED)
         return 0
 
-    def sequence(self, list items):
-        """msgpack calls this for each list."""
-        cdef MarkedNode node
-        if not items or type(items[0]) is not Mark:
-            return items
-        if items[0] is TUPLE:
-            return tuple(items[1:])
-        node = MarkedNode.__new__(MarkedNode)
-        node.mark, node.parts = items[0], items[1:]
-        if node.mark is REGISTERED and len(items) == 3 and type(items[1]) is str:
-            self.has_names = True
-            if items[1] == PICKLE:
-                self.pickles = self.pickles or []
-                self.pickles.append(node)
-            elif items[1] == SHARED:
-                return self.shared_node(items[2])
+    cdef object take(self, int depth):
+        cdef const char* start = self.source.at
+        cdef Token token = take_token(&self.source)
+        cdef unsigned char code = token.code
+        cdef int unused
+        if code < 0x80 or 0xcc <= code <= 0xce:
+            return PyLong_FromLongLong(token.number)
+        if code == 0xcb:
+            return PyFloat_FromDouble(as_double(token.number))
+        if is_text(code):
+            return take_text(&self.source, token.number)
+        if code >= 0xe0 or 0xd0 <= code <= 0xd3:
+            unused = 56 if code >= 0xe0 else 64 - 8 * WIDTHS[code]
+            return PyLong_FromLongLong(<long long>(token.number << unused) >> unused)
+        if is_list(code):
+            return self.take_list(start, self.claim(token.number), depth)
+        if code < 0x90 or code >= 0xde:
+            return self.take_dict(self.claim(token.number), depth)
+        return self.take_extension(token.number) if is_extension(code) else other_scalar(&self.source, token)
+
+    cdef inline Py_ssize_t claim(self, uint64_t count) except -1:
+        """Check the length of a list or map, so that no memory is taken for items that cannot be there."""
+        if count > self.unclaimed:
+            refuse_msgpack(&self.source)
+        self.unclaimed -= count
+        return count
+
+    cdef inline int enter(self, int depth) except -1:
+        return 0 if depth < MAX_DEPTH else self.refuse_depth()
+
+    cdef int refuse_depth(self) except -1:
+        allow_python(&self.source)
+        raise frame_errors.message_too_deep()
+
+    cdef object take_list(self, const char* start, Py_ssize_t count, int depth):
+        cdef Py_ssize_t at
+        cdef int mark = take_mark(&self.source) if count else -1
+        if mark == NAME_MARK:
+            return self.take_named(start, count - 1, depth)
+        if mark > NAME_MARK:
+            return self.take_bytes_or_buffer(mark, count - 1)
+        self.enter(depth)
+        count -= mark == TUPLE_MARK
+        sequence = <object>PyTuple_New(count) if mark == TUPLE_MARK else <object>PyList_New(count)
+        cdef PyObject** items = PySequence_Fast_ITEMS(sequence)
+        for at in range(count):
+            item = self.take(depth + 1)
+            Py_INCREF(item)
+            items[at] = <PyObject*>item
+        return sequence
+
+    cdef object take_dict(self, Py_ssize_t count, int depth):
+        cdef dict entries = {}
+        cdef Py_ssize_t nodes = self.nodes, _
+        self.enter(depth)
+        for _ in range(count):
+            key = self.take(depth + 1)
+            if type(key) is not str and not is_valid_key(key):
+                refuse(&self.source, frame_errors.MALFORMED_KEY)
+            PyDict_SetItem(entries, key, self.take(depth + 1))
+        if len(entries) != count and self.nodes != nodes:
+            refuse(&self.source, frame_errors.REPEATED_KEY)
+        return entries
+
+    cdef object take_extension(self, uint64_t size):
+        cdef const char* data = take_bytes(&self.source, 1 + size) + 1
+        if data[-1] != ARRAY_EXTENSION:
+            return scalar_in_extension(&self.source, <signed char>data[-1], data, size)
+        cdef ArrayNode node = ArrayNode.__new__(ArrayNode)
+        node.header = cached_header(data, size) if size >= 8 else None
+        if node.header is None:
+            allow_python(&self.source)
+            node.header = read_array_header(data, size)
+            pause_gc(&self.source)
+        if node.header.code != ARRAY_CODE or node.header.size != size:
+            refuse(&self.source, frame_errors.MALFORMED_ARRAY_HEADER)
+        node.header_bytes = node.header.to_bytes()
+        self.arrays = self.arrays or []
+        self.arrays.append(node)
+        self.nodes += 1
         return node
 
-    cdef SharedNode shared_node(self, parts):
+    cdef MarkedNode marked_node(self, int mark, list parts, bint holds_nodes):
+        cdef MarkedNode node = MarkedNode.__new__(MarkedNode)
+        node.mark, node.parts, node.holds_nodes = mark, parts, holds_nodes
+        self.nodes += 1
+        return node
+
+    cdef object take_bytes_or_buffer(self, int mark, Py_ssize_t count):
+        cdef bint is_buffer = mark == BUFFER_MARK
+        cdef ArrayNode data = None
+        if count == 1 + is_buffer and is_extension(next_code(&self.source)):
+            found = self.take(0)
+            data = found if type(found) is ArrayNode else None
+        if data is None or data.header.ndim != 1 or data.header.wire_type.description != b"\xa6uint:1" or (
+            is_buffer and next_code(&self.source) not in (0xc2, 0xc3)
+        ):
+            refuse(&self.source, frame_errors.MALFORMED_BUFFER if is_buffer else frame_errors.MALFORMED_BYTES)
+        if not is_buffer:
+            return self.marked_node(mark, [data], True)
+        data.nested_big = self.take(0)
+        return self.marked_node(mark, [data, data.nested_big], True)
+
+    cdef object take_named(self, const char* start, Py_ssize_t count, int depth):
+        """Take a value under a name. It is finished now if it needs no array and no Python code."""
+        cdef ClassCodec codec = self.last_codec
+        if codec is not None and PyBytes_GET_SIZE(codec.prefix) <= self.source.end - start and (
+            not memcmp(start, PyBytes_AS_STRING(codec.prefix), PyBytes_GET_SIZE(codec.prefix))
+        ):
+            name, self.source.at = codec.name, start + PyBytes_GET_SIZE(codec.prefix)
+        else:
+            if count != 2 or not is_text(next_code(&self.source)):
+                refuse(&self.source, frame_errors.UNKNOWN_VALUE)
+            name = self.take(0)
+            codec = CLASS_CODECS.get(name)
+            if codec is None and name == SHARED:
+                return self.take_shared(start, depth)
+            if codec is None and name in BY_NAME:
+                allow_python(&self.source)
+                codec = codec_named(name)
+                pause_gc(&self.source)
+            self.last_codec = codec
+        self.enter(depth)
+        cdef Py_ssize_t nodes = self.nodes, instances = self.instances
+        if codec is not None and codec.form == SET and next_code(&self.source) == 0x91:
+            self.source.at += 1  # the list of parts, which has only the members
+            self.enter(depth + 1)
+            members = self.take(depth + 2)
+            if self.nodes == nodes and self.instances == instances and (
+                (value := made_set(codec, members)) is not NOT_MADE
+            ):
+                return value
+            return self.named_node(codec, name, [members], self.nodes != nodes)
+        state = self.take(depth + 1)
+        if codec is not None and self.nodes == nodes and codec.form != SET:
+            value = made(codec, state)
+            if value is NOT_MADE and codec.form == TIME_ZONE and not self.source.is_locked:
+                value = self.time_zone(start[:self.source.at - start], codec, state)
+            if value is not NOT_MADE:
+                self.instances += not codec.is_standard
+                return value
+        return self.named_node(codec, name, state, self.nodes != nodes)
+
+    cdef object time_zone(self, bytes packed, ClassCodec codec, state):
+        """Make each time zone once, and now, so that the dates around it need no nodes."""
+        self.zones = self.zones or {}
+        if packed not in self.zones:
+            allow_python(&self.source)
+            try:
+                self.zones[packed] = codec.join(state)
+            except (FormatError, UnsupportedTypeError):  # which is raised again when the node is built
+                self.zones[packed] = NOT_MADE
+            pause_gc(&self.source)
+        return self.zones[packed]
+
+    cdef object named_node(self, ClassCodec codec, name, state, bint holds_nodes):
+        cdef MarkedNode node = self.marked_node(NAME_MARK, [name, state], holds_nodes)
+        node.codec, self.has_names = codec, True
+        if codec is None and name == PICKLE:
+            self.pickles = self.pickles or []
+            self.pickles.append(node)
+        return node
+
+    cdef object take_shared(self, const char* start, int depth):
         cdef SharedNode node = SharedNode.__new__(SharedNode)
+        cdef Token parts = take_token(&self.source)
+        cdef uint64_t count = parts.number if is_list(parts.code) else 0
+        # It adds no level, so one that is directly inside another would escape the limit on depth.
+        if not 1 <= count <= 2 or not is_integer(next_code(&self.source)) or start == self.shared_start:
+            refuse(&self.source, frame_errors.MALFORMED_SHARED)
         if self.shared is None:
             self.shared, self.references = {}, []
-        if type(parts) is not list or not 1 <= len(parts) <= 2 or type(parts[0]) is not int or (
-            len(parts) == 2 and (parts[0] in self.shared or type(parts[1]) is SharedNode)
-        ):
-            raise FormatError(frame_errors.MALFORMED_SHARED)
-        node.number, node.is_definition = parts[0], len(parts) == 2
-        if node.is_definition:
-            node.tree, self.shared[node.number] = parts[1], node
-        else:
+        node.number, node.is_definition = self.take(depth), count == 2
+        self.nodes, self.has_names = self.nodes + 1, True
+        if not node.is_definition:
             self.references.append(node)
-        return node
-
-    def extension(self, int code, bytes data):
-        """msgpack calls this for each extension."""
-        if code != ARRAY_EXTENSION:
-            return extensions.unpack(code, data)
-        cdef ArrayNode node = ArrayNode.__new__(ArrayNode)
-        node.header, node.header_bytes = read_array_header(data, len(data)), data
-        if node.header.code != ARRAY_CODE or node.header.size != <size_t>len(data):
-            raise FormatError(frame_errors.MALFORMED_ARRAY_HEADER)
-        self.arrays.append(node)
+        elif self.shared.setdefault(node.number, node) is node:
+            self.shared_start = self.source.at
+            node.tree = self.take(depth)
+        else:
+            refuse(&self.source, frame_errors.MALFORMED_SHARED)
         return node
 
 
-cdef Py_ssize_t check_tree(node, int depth) except -1:
-    """Refuse what no sender writes, and return the number of arrays below `node`."""
-    cdef Py_ssize_t arrays = 0
-    if type(node) is ArrayNode:
-        return 1
-    if is_scalar(node):
-        return 0
-    if type(node) is SharedNode:
-        return check_tree((<SharedNode>node).tree, depth)
-    if type(node) is MarkedNode and (<MarkedNode>node).mark is not Mark.REGISTERED:
-        return check_bytes(node)
-    if depth >= MAX_DEPTH:
-        raise frame_errors.message_too_deep()
-    if type(node) is dict:
-        for key, item in (<dict>node).items():
-            if type(key) is not str:
-                check_key(key, depth + 1)
-            arrays += check_tree(item, depth + 1)
-    elif type(node) is list or type(node) is tuple:
-        for item in node:
-            arrays += check_tree(item, depth + 1)
-    elif type(node) is MarkedNode and len((<MarkedNode>node).parts) == 2 and (
-        type((<MarkedNode>node).parts[0]) is str
-    ):
-        arrays = check_tree((<MarkedNode>node).parts[1], depth + 1)
-    else:
-        raise FormatError(frame_errors.UNKNOWN_VALUE)
-    return arrays
+cdef bint is_valid_key(key) except -1:
+    if type(key) is not tuple:
+        return is_scalar(key)
+    for part in <tuple>key:
+        if not is_built_in_scalar(part) and not is_valid_key(part):
+            return False
+    return True
 
 
-cdef int check_key(key, int depth) except -1:
-    if type(key) is tuple and depth < MAX_DEPTH:
-        for part in key:
-            check_key(part, depth + 1)
-    elif not is_scalar(key):
-        raise FormatError(frame_errors.MALFORMED_KEY)
-    return 0
-
-
-cdef int check_bytes(MarkedNode node) except -1:
-    cdef list expected = [ArrayNode] if node.mark is Mark.BYTES else [ArrayNode, bool]
-    if [type(part) for part in node.parts] != expected or (
-        (<ArrayNode>node.parts[0]).header.ndim != 1
-        or (<ArrayNode>node.parts[0]).header.wire_type.description != b"\xa6uint:1"
-    ):
-        raise frame_errors.malformed_bytes(node.mark)
-    if node.mark is Mark.BUFFER:
-        (<ArrayNode>node.parts[0]).nested_big = node.parts[1]
-    return 1
+cdef inline bint may_hold_nodes(PyObject* item) noexcept:
+    """Return False for most finished values: the texts and numbers, among others."""
+    return PyType_IS_GC(item.ob_type) or type(<object>item) is ArrayNode
 
 
 cdef uint64_t description_size(const char* section, uint64_t available, bint big) except? 0:
@@ -189,17 +299,17 @@ cdef uint64_t description_size(const char* section, uint64_t available, bint big
     raise FormatError(frame_errors.NO_FIRST_SECTION)
 
 
-cdef ObjectTree read_objects(const char* description, uint64_t size, bint big):
+cdef ObjectTree read_objects(const char* description, uint64_t size, bint big, bint is_locked=False):
     cdef ObjectTree tree = ObjectTree.__new__(ObjectTree)
     cdef uint64_t elements = get_uint(description + 4, 4, big)
     cdef uint64_t arrays = get_uint(description + 16, 8, big)
     if MAX_SECTIONS <= arrays < size:
         check_section_count(arrays + 1)
-    tree.parse(description + OBJECT_BYTES, size - OBJECT_BYTES)
+    tree.parse(description + OBJECT_BYTES, size - OBJECT_BYTES, is_locked)
     if (
         description[1] != (type(tree.root) is not list) or description[2] or description[3]
         or elements != <uint64_t>(1 if description[1] else len(tree.root))
-        or arrays != <uint64_t>len(tree.arrays)
+        or arrays != <uint64_t>(0 if tree.arrays is None else len(tree.arrays))
     ):
-        raise FormatError(frame_errors.WRONG_OBJECT_HEADER)
+        refuse(&tree.source, frame_errors.WRONG_OBJECT_HEADER)
     return tree

@@ -1,93 +1,63 @@
-# The full encoder's walk, which rewrites a payload as a tree that msgpack takes, and lists its arrays.
+# The encoder's walk, which writes the msgpack of a payload and lists its arrays.
 #
-# Each container is copied before its items are visited, since another thread or a registered
-# class's `encode` may change it.
+# A container is read in place only while its items are simple, because no other code can run then.
+# Before any other item is visited, the walk takes references to all that remain, since another thread
+# or a registered class's `encode` may change the container.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, identities.pxi, shared_objects.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, identities.pxi, class_codecs.pxi,
+#   token_writing.pxi, held_items.pxi, shared_objects.pxi
 
 cdef extern from "Python.h":
     bint PyExceptionInstance_Check(object value)
 
 cdef enum:
-    LONG_BYTES = 65536  # from this length on, bytes get a section, so that msgpack does not copy them
     MAX_CYCLE_DEPTH = 1000  # how deep to look for a cycle, which pickle would then take
-    MAX_REUSED_PACKER_BYTES = 1 << 20
     # The weight estimates the work of encoding, to enforce the limit of repeats.py.
-    LONG_TEXT = 256  # from this length on, a text counts in the weight
     SAMPLE_WEIGHT = 8192
     WEIGHT_BEFORE_A_CHECK = 1 << 22
 
 cdef int SECTION_WEIGHT = repeats.SECTION_WEIGHT
-cdef frozenset NAMESPACES = frozenset(["mpjpy.SimpleNamespace", "mpjpy.Namespace"])
-cdef object EXT_TYPE = msgpack.ExtType
-cdef object TupleKey = extensions.TupleKey, ExtensionKey = extensions.ExtensionKey
-cdef list idle_packers = []
+cdef bytes DICT_PREFIX = extensions.name_prefix(DICT), PICKLE_PREFIX = extensions.name_prefix(PICKLE)
+cdef bytes SHARED_PREFIX = extensions.name_prefix(SHARED)
 
 
-cdef bytes pack(tree):
-    packer = idle_packers.pop() if idle_packers else msgpack.Packer(unicode_errors="surrogatepass")
-    try:
-        packed = packer.pack(tree)
-    except ValueError as error:
-        raise frame_errors.msgpack_limit(error) from None
-    if len(packed) < MAX_REUSED_PACKER_BYTES:
-        idle_packers.append(packer)
-    return packed
-
-
-cdef inline bint is_plain(value) noexcept:
-    """Tell whether msgpack takes `value` as it is."""
-    cdef int overflow = 0
-    if type(value) is int:
-        PyLong_AsLongLongAndOverflow(value, &overflow)
-        return not overflow
-    return type(value) is float or type(value) is str or value is None or type(value) is bool
-
-
-cdef inline bint is_small_plain(value) noexcept:
-    return len(<str>value) < LONG_TEXT if type(value) is str else is_plain(value)
-
-
-cdef bint is_scalar_key(key) except -1:
-    return type(key) in (int, complex, bytes) or (
-        isinstance(key, cnp.generic) and not isinstance(key, np.void)
-        and type(key) is key.dtype.type and codec_for(type(key)) is None
+cdef bint is_numpy_key(key) except -1:
+    return isinstance(key, cnp.generic) and codec_of(key).name is None and (
+        codec_of(key).form == NUMPY_NUMBER or not isinstance(key, np.void) and type(key) is key.dtype.type
     )
 
 
-cdef bint all_plain(dict keys) except -1:
-    for key in keys:
-        if not is_plain(key):
-            return False
-    return True
-
-
-cdef bint are_map_keys(keys, int depth) except -1:
-    """Tell whether all `keys` are scalars or tuples of them, as the keys of a map must be."""
-    for key in keys:
-        if not is_plain(key) and not (
-            depth < MAX_DEPTH and are_map_keys(key, depth + 1) if type(key) is tuple
-            else is_scalar_key(key)
-        ):
+cdef bint is_map_key(key, int depth) except -1:
+    """Tell whether `key` is a scalar or a tuple of such keys, as the key of a map must be."""
+    if type(key) is not tuple:
+        return is_built_in_scalar(key) or is_numpy_key(key)
+    if depth >= MAX_DEPTH:
+        return False
+    for part in <tuple>key:
+        if not is_built_in_scalar(part) and not is_map_key(part, depth + 1):
             return False
     return True
 
 
 @cython.final
 @cython.internal
+@cython.no_gc
 @cython.freelist(4)
 cdef class PayloadWalk:
-    """One pass of the encoder over a payload. Each method returns the msgpack tree of a value."""
+    """One pass of the encoder over a payload. Each method writes a value to `output`."""
 
+    cdef Output output
+    cdef Output held  # the items of the open containers: see held_items.pxi
     cdef int order
     cdef bint c_order
     cdef object payload
     cdef SharedObjects sharing  # None unless pickle is on
     cdef const PathStep* path
-    cdef list arrays  # the (header, layout) of each array section
+    cdef list arrays  # the (header, layout) of each array section, or None
     cdef object converted  # what stands for the last foreign value, so that it is made only once
     cdef object pickles, failure  # the message's Pickles, and why pickle refused the last value
-    cdef bint pickles_are_stale  # a failure has made pickle drop its memo
+    cdef bint has_pickled
+    cdef bint pickles_are_stale  # after a failure, the memo named objects that the receiver never gets
     cdef str too_deep  # the error's text, which is raised unless a later pass pickles the cycle
     cdef bint in_exception
     cdef Py_ssize_t stand_ins  # how many it has made: see stand_ins.py
@@ -95,41 +65,55 @@ cdef class PayloadWalk:
     cdef dict samples  # by id, a value for each SAMPLE_WEIGHT of work, among which repeats show
     cdef bint has_checked_repeats
 
-    cdef object visit(self, value, int depth):
-        if is_small_plain(value):
-            return value
+    def __dealloc__(self):
+        close_output(&self.output)
+        close_held(&self.held)
+
+    cdef int visit(self, value, int depth) except -1:
+        return 0 if put_if_simple(&self.output, value) else self.visit_other(value, depth)
+
+    cdef inline int visit_other(self, value, int depth) except -1:
+        """Visit a value that `put_simple` has declined."""
         cdef uint64_t before = self.weight
+        if self.output.stopped:
+            return 0
         if self.sharing is not None and has_identity(value):
-            tree = self.visit_once(value, depth)
+            self.visit_once(value, depth)
         else:
-            tree = self.convert(value, depth)
+            self.convert(value, depth)
         if self.weight // SAMPLE_WEIGHT != before // SAMPLE_WEIGHT and not self.has_checked_repeats:
             self.sample(value, max(self.weight - before, <uint64_t>SAMPLE_WEIGHT))
-        return tree
+        return 0
 
-    cdef object visit_once(self, value, int depth):
+    cdef int visit_once(self, value, int depth) except -1:
         """Like `convert`, for a value that may have appeared before."""
         cdef SharedObjects sharing = self.sharing
         cdef VisitState state = sharing.seen.state_of(value)
-        cdef Py_ssize_t stand_ins = self.stand_ins
+        cdef Py_ssize_t stand_ins = self.stand_ins, start = written(&self.output)
         if state == OPEN or state == ENCODED:
-            return [NAME_MARK, SHARED, [sharing.reference_to(value, state)]]
+            sharing.references += 1
+            if sharing.references == WHOLE_WEIGHT and self.finds_wholes():
+                return 0
+            put_packed(&self.output, SHARED_PREFIX)
+            start_list(&self.output, 1)
+            return put_integer(&self.output, sharing.reference_to(value, state))
         if state == PICKLED and sharing.is_section(value):
             sharing.number_of(value)
         elif sharing.must_pickle and id(value) in sharing.must_pickle:
-            return self.pickled_or_refused(value, depth, frame_errors.CONTAINS_ITSELF)
-        elif state == PICKLED and (tree := self.pickled(value, depth)) is not None:
-            return tree
+            return self.pickle_or_refuse(value, depth, frame_errors.CONTAINS_ITSELF)
+        elif state == PICKLED or sharing.wholes and id(value) in sharing.wholes:
+            if self.pickle(value, depth):
+                return 0
         sharing.seen.set_state(value, OPEN)
-        tree = self.convert(value, depth)
-        if sharing.seen.state_of(value) == PICKLED:
-            return tree
+        self.convert(value, depth)
+        if self.has_pickled and sharing.seen.state_of(value) == PICKLED:
+            return 0
         # A stand-in is valid only inside its exception, so a value that holds one is not shared.
         sharing.seen.set_state(value, ENCODED if self.stand_ins == stand_ins else UNSEEN)
         if not sharing.numbers or id(value) not in sharing.numbers or self.stand_ins != stand_ins:
-            return tree
+            return 0
         sharing.awaited.pop(id(value), None)
-        return [NAME_MARK, SHARED, [sharing.numbers[id(value)], tree]]
+        return insert_packed(&self.output, start, extensions.shared_prefix(sharing.numbers[id(value)]))
 
     cdef int sample(self, value, uint64_t weight) except -1:
         """Estimate the weight of repeated values, and check its limit once it is most of the work."""
@@ -144,167 +128,264 @@ cdef class PayloadWalk:
             repeats.check_repeats(self.payload, "the payload", pickling.SENDS_ONCE)
         return 0
 
-    cdef object convert(self, value, int depth):
-        if type(value) is str:
-            self.weight += len(<str>value)
-            return value
+    cdef int convert(self, value, int depth) except -1:
+        if type(value) is list or type(value) is tuple:
+            return self.visit_sequence(value, depth)
+        if type(value) is dict:
+            return self.visit_dict(value, depth)
         if type(value) is cnp.ndarray:
             return self.visit_array(value, depth)
+        if type(value) is bytes and len(<bytes>value) >= LONG_BYTES:
+            return self.add_bytes(BYTES_MARK, 1, value)
+        if is_built_in_scalar(value):
+            self.weight += len(value) if type(value) is str or type(value) is bytes else 0
+            return put_built_in_scalar(&self.output, value)
+        cdef ClassCodec codec = codec_of(value)
+        if codec.form == NUMPY_NUMBER:
+            return put_numpy_number(&self.output, value)
+        if codec.name is not None and not (codec.is_namespace and has_address(value)):
+            return self.visit_named(codec, value, depth)
+        return 0 if self.stops_at_slow_value() else self.visit_foreign(value, depth)
+
+    cdef inline bint stops_at_slow_value(self) noexcept:
+        """Stop a limited output at a section, and at work that the full pass must not repeat."""
+        self.output.stopped |= self.output.is_limited
+        return self.output.stopped
+
+    cdef inline int enter(self, int depth) except -1:
+        """Count one more container, and check its depth."""
+        self.weight += SECTION_WEIGHT
+        return 0 if depth < MAX_DEPTH else self.note_too_deep(depth)
+
+    cdef int note_too_deep(self, int depth) except -1:
+        self.too_deep = self.too_deep or frame_errors.payload_too_deep(keys_on(self.path))
+        if self.sharing is None or depth >= MAX_CYCLE_DEPTH:
+            raise LimitError(self.too_deep)
+        return 0
+
+    cdef int visit_sequence(self, sequence, int depth) except -1:
+        self.enter(depth)
+        cdef Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence), first = held_count(&self.held), at
+        cdef PyObject** items = PySequence_Fast_ITEMS(sequence)
+        self.weight += count
+        if type(sequence) is tuple:
+            start_marked(&self.output, TUPLE_MARK, count)
+        else:
+            start_list(&self.output, count)
+        cdef Py_ssize_t done = count if self.output.stopped else put_simple(&self.output, items, count)
+        if done == count:
+            return 0
+        for at in range(done, count):
+            hold(&self.held, items[at])
+        cdef PathStep step = PathStep(self.path, NULL, done)
+        self.path, at = &step, first
+        while step.index < count and not self.output.stopped:
+            self.visit_other(<object>held_items(&self.held)[at], depth + 1)
+            done = 1 + put_simple(&self.output, held_items(&self.held) + at + 1, count - step.index - 1)
+            step.index, at = step.index + done, at + done
+        self.path = step.parent
+        return release(&self.held, first)
+
+    cdef int visit_dict(self, dict entries, int depth) except -1:
+        self.enter(depth)
+        cdef Py_ssize_t start = written(&self.output), count = len(entries), first = held_count(&self.held)
+        cdef Py_ssize_t position = 0, done = 0, simple = 2, at
+        cdef PyObject* entry[2]
+        self.weight += 2 * count
+        start_map(&self.output, count)
+        while simple == 2 and not self.output.stopped and PyDict_Next(entries, &position, entry, entry + 1):
+            simple = put_simple(&self.output, entry, 2)
+            done += simple
+        if simple == 2:
+            return 0
+        position = 0
+        for at in range(count):
+            PyDict_Next(entries, &position, entry, entry + 1)
+            hold(&self.held, entry[0])
+            hold(&self.held, entry[1])
+        for at in range(done // 2, count):
+            if not is_map_key(<object>held_items(&self.held)[first + 2 * at], depth + 1):
+                self.output.at, done, depth = self.output.start + start, 0, depth + 2
+                self.enter(depth)
+                put_packed(&self.output, DICT_PREFIX)
+                start_list(&self.output, 1)
+                start_list(&self.output, 2 * count)
+                break
+        self.visit_entries(first, done, 2 * count, depth + 1)
+        return release(&self.held, first)
+
+    cdef int visit_entries(self, Py_ssize_t first, Py_ssize_t done, Py_ssize_t count, int depth) except -1:
+        """Visit the `count` keys and values that are held from `first` on, except the first `done`."""
+        cdef PathStep step = PathStep(self.path, NULL, 0)
+        while done < count and not self.output.stopped:
+            if done % 2:
+                step.key, self.path = held_items(&self.held)[first + done - 1], &step
+                self.visit_other(<object>held_items(&self.held)[first + done], depth)
+                self.path = step.parent
+            else:
+                self.visit_key(<object>held_items(&self.held)[first + done], depth)
+            done += 1 + put_simple(&self.output, held_items(&self.held) + first + done + 1, count - done - 1)
+        return 0
+
+    cdef int visit_set(self, members, int depth) except -1:
+        """Visit a set's members. `c_order` sorts them, since their order differs between processes."""
+        self.enter(depth)
+        self.weight += len(members)
+        if self.c_order:
+            return self.visit_sorted(list(members), depth + 1)
+        if self.output.is_limited and len(members) > PLAIN_FRAME_BYTES:
+            return self.stops_at_slow_value()
+        cdef Py_ssize_t at = held_count(&self.held), first = at
+        if type(members) is set:
+            for member in <set>members:
+                hold(&self.held, <PyObject*>member)
+        else:
+            for member in <frozenset>members:
+                hold(&self.held, <PyObject*>member)
+        cdef Py_ssize_t end = held_count(&self.held)
+        start_list(&self.output, end - first)
+        while at < end and not self.output.stopped:
+            at += put_simple(&self.output, held_items(&self.held) + at, end - at)
+            if at < end:
+                self.visit_key(<object>held_items(&self.held)[at], depth + 1)
+                at += 1
+        return release(&self.held, first)
+
+    cdef int visit_sorted(self, list members, int depth) except -1:
+        start_list(&self.output, len(members))
+        cdef Py_ssize_t start = written(&self.output)
+        cdef list found = [], arrays = self.arrays or []
+        for member in members:
+            self.arrays = None
+            self.visit_key(member, depth)
+            found.append((self.output.start[start:written(&self.output)], len(found), self.arrays))
+            self.output.at = self.output.start + start
+        if not self.has_pickled:  # pickles share a memo, so they must stay in their order
+            found.sort()
+        for packed, _, own_arrays in found:
+            put_packed(&self.output, packed)
+            arrays += own_arrays or ()
+        self.arrays = arrays
+        return 0
+
+    cdef int visit_key(self, key, int depth) except -1:
+        """Like `visit`, for what must arrive hashable."""
+        cdef Py_ssize_t done = 0, count
+        if type(key) is tuple:
+            self.enter(depth)
+            count = len(<tuple>key)
+            start_marked(&self.output, TUPLE_MARK, count)
+            while done < count:
+                done += put_simple(&self.output, PySequence_Fast_ITEMS(key) + done, count - done)
+                if done < count:
+                    self.visit_key((<tuple>key)[done], depth + 1)
+                    done += 1
+            return 0
+        if put_if_simple(&self.output, key):
+            return 0
+        if is_built_in_scalar(key):
+            return put_built_in_scalar(&self.output, key)
+        if codec_of(key).name is not None or is_numpy_key(key):
+            return self.visit_other(key, depth)
+        return self.pickle_or_refuse(key, depth, frame_errors.unsupported_key(key))
+
+    cdef int visit_named(self, ClassCodec codec, value, int depth) except -1:
+        """Visit an instance of a registered class or of a standard type."""
+        self.enter(depth)
+        if codec.constants is not None:
+            return self.visit_constant(codec, value, depth)
+        if codec.form == DATACLASS or codec.form == NAMEDTUPLE:
+            if (state := attributes_of(codec, value)) is not None:
+                put_packed(&self.output, codec.prefix)
+                return self.visit_dict(state, depth + 1)
+        elif codec.form >= SET:
+            put_packed(&self.output, codec.prefix)
+            start_list(&self.output, len(codec.part_types))
+            if codec.form == SET:
+                return self.visit_set(value, depth + 2)
+            return self.visit_date(codec.form, value, depth + 1)
+        self.visit_encoded(codec, value, depth)
+        return 0
+
+    cdef int visit_date(self, Form form, value, int depth) except -1:
+        self.enter(depth)
+        put_date_numbers(&self.output, form, value)
+        if form == TIME:
+            self.visit(dates.time_tzinfo(value), depth + 1)
+            put_integer(&self.output, dates.time_fold(value))
+        elif form == DATETIME:
+            self.visit(dates.datetime_tzinfo(value), depth + 1)
+            put_integer(&self.output, dates.datetime_fold(value))
+        return 0
+
+    cdef int visit_constant(self, ClassCodec codec, value, int depth) except -1:
+        """Visit an Enum member or a time zone. Payloads repeat those, so their msgpack is kept."""
+        cdef Py_ssize_t start = written(&self.output)
+        cdef Py_ssize_t slot = 2 * (spread(<size_t><PyObject*>value) % PACKED_CONSTANTS)
+        if <PyObject*>value == PyList_GET_ITEM(codec.constants, slot) and depth + 1 < MAX_DEPTH:
+            return put_packed(&self.output, <bytes>PyList_GET_ITEM(codec.constants, slot + 1))
+        if self.visit_encoded(codec, value, depth) and not self.has_pickled and not (
+            self.output.stopped or self.stand_ins
+        ):
+            codec.constants[slot:slot + 2] = value, self.output.start[start:written(&self.output)]
+        return 0
+
+    cdef bint visit_encoded(self, ClassCodec codec, value, int depth) except -1:
+        """Visit what the class's `encode` returns. Return False if that has refused the value."""
+        cdef bint was_in_exception = self.in_exception, is_exception = PyExceptionInstance_Check(value)
+        if (codec.form == FUNCTIONS or is_exception) and self.stops_at_slow_value():
+            return False
+        try:
+            encoded = self.encoded(codec, value)
+        except UnsupportedTypeError as error:
+            self.pickle_or_refuse(value, depth, error)
+            return False
+        if is_exception and (codec.is_standard or codec.is_derived):
+            self.in_exception = True
+        if codec.is_standard:
+            self.visit_parts(codec.prefix, encoded, depth)
+        else:
+            put_packed(&self.output, codec.prefix)
+            self.visit(encoded, depth + 1)
+        self.in_exception = was_in_exception
+        return True
+
+    cdef object encoded(self, ClassCodec codec, value):
+        """Call the class's `encode`. Its result is kept, since later passes must see the same objects."""
+        if self.sharing is None or not self.sharing.earlier or codec.is_standard:
+            return codec.split(value)
+        known = self.sharing.encoded.get(id(value))
+        if known is None:
+            self.sharing.encoded[id(value)] = known = value, codec.split(value)
+        return known[1]
+
+    cdef int visit_parts(self, bytes prefix, parts, int depth) except -1:
+        self.enter(depth + 1)
+        put_packed(&self.output, prefix)
+        start_list(&self.output, len(parts))
+        for part in parts:
+            self.visit(part, depth + 2)
+        return 0
+
+    cdef int visit_foreign(self, value, int depth) except -1:
+        """Visit a value without a codec. If pickle does not take it, its memory is sent as an array."""
         if type(value) is INDEXED:
             array, indexes, axis = PARTS_OF(value)
             try:
                 return self.add_array(array, axis, indexes)
             except UnsupportedTypeError:
                 return self.visit_array(array.take(indexes, axis), depth)
-        if type(value) is dict:
-            return self.visit_dict(value, depth)
-        if type(value) is list or type(value) is tuple:
-            self.enter(depth)
-            return self.visit_sequence(value, depth + 1)
-        if type(value) is bytes and len(<bytes>value) >= LONG_BYTES:
-            return self.add_bytes(Mark.BYTES, value)
-        codec = codec_for(type(value))
-        if codec is not None and not (codec.name in NAMESPACES and foreign_values.is_handle(value)):
-            return self.visit_named(codec, value, depth)
         if is_buffer(value):
             memory, big = value._sections(None if self.order == AS_STORED else bool(self.order))
-            return [*self.add_bytes(Mark.BUFFER, memory), big]
-        if type(value) in (int, complex, bytes) or isinstance(value, cnp.generic):
-            return self.visit_scalar(value, depth)
-        return self.visit_foreign(value, depth)
-
-    cdef int enter(self, int depth) except -1:
-        """Count one more container, and check its depth."""
-        self.weight += SECTION_WEIGHT
-        if depth < MAX_DEPTH:
+            self.add_bytes(BUFFER_MARK, 2, memory)
+            return self.visit(bool(big), depth)
+        if isinstance(value, cnp.generic):
+            try:
+                return put_extension(&self.output, SCALAR_EXTENSION, extensions.pack_scalar(value))
+            except UnsupportedTypeError as error:
+                return self.pickle_or_refuse(value, depth, error)
+        if not codec_of(value).is_named_struct and self.pickle(value, depth):
             return 0
-        self.too_deep = self.too_deep or frame_errors.payload_too_deep(keys_on(self.path))
-        if self.sharing is None or depth >= MAX_CYCLE_DEPTH:
-            raise LimitError(self.too_deep)
-        return 0
-
-    cdef list visit_sequence(self, sequence, int depth):
-        cdef Py_ssize_t first = type(sequence) is tuple, at
-        cdef list items = [TUPLE_MARK, *sequence] if first else list(sequence)
-        self.weight += len(items)
-        for at in range(first, len(items)):
-            if not is_small_plain(item := items[at]):
-                items[at] = self.visit_item(at - first, item, depth)
-        return items
-
-    cdef object visit_dict(self, dict entries, int depth):
-        cdef list items
-        entries = entries.copy()
-        self.weight += 2 * len(entries)
-        if all_plain(entries):
-            self.enter(depth)
-            for key, item in entries.items():
-                if not is_small_plain(item):
-                    entries[key] = self.visit_item(key, item, depth + 1)
-            return entries
-        if are_map_keys(entries, depth + 1):
-            self.enter(depth)
-            return {
-                self.visit_key(key, depth + 1): self.visit_item(key, item, depth + 1)
-                for key, item in entries.items()
-            }
-        self.enter(depth + 2)
-        items = []
-        for key, item in entries.items():
-            items.append(self.visit_key(key, depth + 3))
-            items.append(self.visit_item(key, item, depth + 3))
-        return [NAME_MARK, DICT, [items]]
-
-    cdef list visit_set(self, list members, int depth):
-        """Visit a set's members. `c_order` sorts them, since their order differs between processes."""
-        cdef Py_ssize_t first = len(self.arrays), before
-        cdef list found = []
-        self.enter(depth)
-        self.weight += len(members)
-        if not self.c_order:
-            return [self.visit_key(member, depth + 1) for member in members]
-        for member in members:
-            before = len(self.arrays)
-            tree = self.visit_key(member, depth + 1)
-            found.append((pack(tree), len(found), tree, self.arrays[before:]))
-        if self.pickles is None:  # pickles share a memo, so they must stay in their order
-            found.sort()
-            self.arrays[first:] = [array for entry in found for array in entry[3]]
-        return [entry[2] for entry in found]
-
-    cdef object visit_item(self, key, value, int depth):
-        cdef PathStep step = PathStep(self.path, <PyObject*>key)
-        self.path = &step
-        tree = self.visit(value, depth)
-        self.path = step.parent
-        return tree
-
-    cdef object visit_key(self, key, int depth):
-        """Like `visit`, for what must arrive hashable."""
-        if is_plain(key):
-            return key
-        if type(key) is tuple:
-            self.enter(depth)
-            return TupleKey([TUPLE_MARK, *[self.visit_key(part, depth + 1) for part in key]])
-        if is_scalar_key(key):
-            tree = self.visit_scalar(key, depth)
-            return ExtensionKey(*tree) if type(tree) is EXT_TYPE else tree
-        if codec_for(type(key)) is not None:
-            return self.visit(key, depth)
-        return self.pickled_or_refused(key, depth, frame_errors.unsupported_key(key))
-
-    cdef list visit_named(self, codec, value, int depth):
-        """Visit an instance of a registered class or of a standard type."""
-        cdef bint was_in_exception = self.in_exception
-        self.enter(depth)
-        try:
-            encoded = self.encoded(codec, value)
-        except UnsupportedTypeError as error:
-            return self.pickled_or_refused(value, depth, error)
-        if PyExceptionInstance_Check(value) and (codec.is_standard or codec.is_derived):
-            self.in_exception = True
-        if not codec.is_standard:
-            tree = [NAME_MARK, codec.name, self.visit(encoded, depth + 1)]
-        elif type(value) is set or type(value) is frozenset:
-            tree = [NAME_MARK, codec.name, [self.visit_set(list(value), depth + 2)]]
-        else:
-            tree = self.visit_parts(codec.name, encoded, depth)
-        self.in_exception = was_in_exception
-        return tree
-
-    cdef object encoded(self, codec, value):
-        """Call the class's `encode`. Its result is kept, since later passes must see the same objects."""
-        if self.sharing is None or not self.sharing.earlier or codec.is_standard:
-            return codec.encode(value)
-        known = self.sharing.encoded.get(id(value))
-        if known is None:
-            self.sharing.encoded[id(value)] = known = value, codec.encode(value)
-        return known[1]
-
-    cdef list visit_parts(self, str name, parts, int depth):
-        self.enter(depth + 1)
-        return [NAME_MARK, name, [self.visit(part, depth + 2) for part in parts]]
-
-    cdef object visit_scalar(self, value, int depth):
-        if type(value) is bytes:
-            self.weight += len(<bytes>value)
-            return value
-        if type(value) is int and 0 <= value < 2**64:
-            return value
-        if type(value) is int:
-            return extensions.pack_integer(value)
-        if type(value) is complex:
-            return extensions.pack_complex(value)
-        try:
-            return extensions.pack_scalar(value)
-        except UnsupportedTypeError as error:
-            return self.pickled_or_refused(value, depth, error)
-
-    cdef object visit_foreign(self, value, int depth):
-        """Pickle a value of any other class if that is allowed, or else send its memory as an array."""
-        tree = None if struct_encoding.is_named(value) else self.pickled(value, depth)
-        if tree is not None:
-            return tree
         try:
             self.converted = foreign_values.as_payload(value, path_text("payload", self.path))
         except UnsupportedTypeError as error:
@@ -313,64 +394,78 @@ cdef class PayloadWalk:
             return self.visit(self.converted, depth)
         return self.refuse(value, depth, None, reason)
 
-    cdef list pickled(self, value, int depth):
-        """Return None unless pickle is allowed, and takes `value`."""
+    cdef bint finds_wholes(self) except -1:
+        """Look for containers to pickle whole, unless that is done. Tell whether this pass has stopped."""
+        if not self.stops_at_slow_value() and self.sharing.wholes is None:
+            self.output.stopped = self.sharing.find_wholes(self.payload, self.c_order)
+        return self.output.stopped
+
+    cdef bint pickle(self, value, int depth) except -1:
+        """Return False unless pickle is allowed, and takes `value`."""
         cdef SharedObjects sharing = self.sharing
         self.failure = None
-        if sharing is None or foreign_values.is_handle(value):
-            return None
-        if id(value) in sharing.failures:
+        if sharing is None or codec_of(value).is_handle or has_address(value):
+            return False
+        if self.finds_wholes():
+            return True
+        if sharing.failures and id(value) in sharing.failures:
             self.failure = sharing.failures[id(value)][1]
-            return None
-        if self.pickles is None:
-            number_of = None if value is self.payload else sharing.persistent_id
-            self.pickles = pickling.Pickles(number_of)
+            return False
+        cdef bint is_alone = value is self.payload and not self.has_pickled
+        if self.pickles is None and not is_alone:
+            self.pickles = pickling.Pickles(sharing.persistent_id)
+        self.has_pickled = True
         cdef VisitState state = sharing.seen.state_of(value)
         sharing.seen.set_state(value, PICKLED)
         try:
-            parts = self.pickles.parts_of(value)
+            parts = pickling.parts_alone(value) if is_alone else self.pickles.parts_of(value)
         except MemoryError:
             raise
         except Exception as error:
             self.failure = f"{type(error).__name__}: {error}"
             sharing.failures[id(value)] = value, self.failure
             sharing.seen.set_state(value, state)
-            self.pickles_are_stale = True
-            return None
+            self.pickles, self.pickles_are_stale = None, True
+            return False
         sharing.needs_another_pass |= self.pickles_are_stale
-        return self.visit_parts(PICKLE, parts, depth)
+        self.visit_parts(PICKLE_PREFIX, parts, depth)
+        return True
 
-    cdef list pickled_or_refused(self, value, int depth, reason):
-        tree = self.pickled(value, depth)
-        if tree is not None:
-            return tree
+    cdef int pickle_or_refuse(self, value, int depth, reason) except -1:
+        if self.pickle(value, depth):
+            return 0
         return self.refuse(value, depth, path_text("payload", self.path), reason)
 
-    cdef list refuse(self, value, int depth, where, reason):
+    cdef int refuse(self, value, int depth, where, reason) except -1:
         """Raise, unless `value` is part of an exception, whose text matters more than its parts."""
         if not self.in_exception:
             raise frame_errors.cannot_send(where, reason, self.failure) from None
         self.stand_ins += 1
-        return self.visit_parts(STAND_IN, BY_NAME[STAND_IN].encode(value), depth)
+        cdef ClassCodec codec = codec_named(STAND_IN)
+        return self.visit_parts(codec.prefix, codec.split(value), depth)
 
-    cdef list add_bytes(self, mark, memory):
-        return [extensions.MARKS[mark], self.add_array(np.frombuffer(memory, np.uint8), -1, None)]
+    cdef int add_bytes(self, int mark, int items, memory) except -1:
+        if self.stops_at_slow_value():
+            return 0
+        start_marked(&self.output, mark, items)
+        return self.add_array(np.frombuffer(memory, np.uint8), -1, None)
 
-    cdef object visit_array(self, array, int depth):
+    cdef int visit_array(self, array, int depth) except -1:
+        if self.stops_at_slow_value():
+            return 0
         try:
             return self.add_array(array, -1, None)
         except UnsupportedTypeError as error:
             reason = error
         if array.dtype.kind == "T":
-            return self.visit_named(BY_NAME[STRINGS], array, depth)
-        return self.pickled_or_refused(array, depth, reason)
+            return self.visit_named(codec_named(STRINGS), array, depth)
+        return self.pickle_or_refuse(array, depth, reason)
 
-    cdef object add_array(self, cnp.ndarray array, int axis, indexes):
+    cdef int add_array(self, cnp.ndarray array, int axis, indexes) except -1:
         cdef ArrayHeader header = header_of(array, axis, indexes, self.order, self.c_order)
+        self.arrays = self.arrays or []
         if <uint64_t>len(self.arrays) + 1 >= MAX_SECTIONS:
             check_section_count(len(self.arrays) + 2)
         self.weight += SECTION_WEIGHT
-        if header.extension is None:
-            header.extension = EXT_TYPE(ARRAY_EXTENSION, header.to_bytes())
-        self.arrays.append((header.encoded, header.layout(array, axis, indexes)))
-        return header.extension
+        self.arrays.append((header.to_bytes(), header.layout(array, axis, indexes)))
+        return put_extension(&self.output, ARRAY_EXTENSION, header.encoded)

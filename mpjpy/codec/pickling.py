@@ -5,18 +5,20 @@ pickle's memo, so an object that several values hold is sent once, and is still 
 An object that also occurs outside the pickles is named by its number: see shared_objects.pxi.
 """
 
+import copyreg
 import io
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpjpy.errors import FormatError, UnsupportedTypeError
 
 NAME = "mpjpy.pickle"
-SHARED = "mpjpy.shared"
 PARTS = ("stream", "buffers", "fresh")
+_MAX_REUSED_BYTES = 4096
 SENDS_ONCE = "allow pickle at both ends, which sends each of them once, or "
 
 
@@ -27,41 +29,20 @@ def checked_pickle_flag(flag: Any) -> bool:
     return bool(flag)
 
 
-class _ArrayPickler(pickle.Pickler):
-    """A pickler that also keeps views and dates out of the stream, where NumPy would copy them."""
-
-    def __init__(self, file: io.BytesIO, buffers: list[Any]) -> None:
-        arrays: dict[int, Any] = {}
-
-        def take(buffer: pickle.PickleBuffer) -> None:
-            array = arrays.pop(id(buffer), None)
-            buffers.append(np.frombuffer(buffer.raw(), np.uint8) if array is None else array)
-
-        super().__init__(file, 5, buffer_callback=take)
-        self._arrays = arrays
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
-            return NotImplemented
-        if value.flags.forc and value.dtype.kind not in "Mm":
-            return NotImplemented
-        stand_in = pickle.PickleBuffer(bytearray())
-        self._arrays[id(stand_in)] = value.view(f"V{value.itemsize}")
-        return np.ndarray, (value.shape, value.dtype, stand_in)
-
-
-class _SharingPickler(_ArrayPickler):
+class _SharingPickler(pickle.Pickler):
     """A pickler that writes a number for each object to which `number_of` gives one."""
 
+    number_of: Callable[[Any], int | None]
+
     def __init__(
-        self, file: io.BytesIO, buffers: list[Any], number_of: Callable[[Any], int | None]
+        self, file: Any, take: Callable[[Any], None], number_of: Callable[[Any], int | None]
     ) -> None:
-        self._number_of = number_of
-        super().__init__(file, buffers)
+        self.number_of = number_of
+        super().__init__(file, 5, buffer_callback=take)
 
     @property
     def persistent_id(self) -> Any:  # a method would add a Python call for every object
-        return self._number_of
+        return self.number_of
 
 
 class _Unpickler(pickle.Unpickler):
@@ -73,34 +54,82 @@ class _Unpickler(pickle.Unpickler):
         return self.shared(number)
 
 
+class _Stream:
+    """The file of a pickler, and the buffers that it keeps out of that file."""
+
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+        self.buffers: list[Any] = []
+        self.views: dict[int, Any] = {}  # by the id of the buffer that stands for each
+        self.write = self.chunks.append
+
+    def reduce(self, array: NDArray[Any]) -> Any:
+        """Make buffers of views and dates too, which NumPy would copy into the stream."""
+        is_buffer = array.flags.forc and array.dtype.kind not in "Mm"
+        if is_buffer or array.dtype.hasobject or not array.nbytes:
+            return array.__reduce_ex__(5)
+        stand_in = pickle.PickleBuffer(bytearray())
+        self.views[id(stand_in)] = array.view(f"V{array.itemsize}")
+        return np.ndarray, (array.shape, array.dtype, stand_in)
+
+    def take(self, buffer: pickle.PickleBuffer) -> None:
+        view = self.views.pop(id(buffer), None)
+        self.buffers.append(np.frombuffer(buffer.raw(), np.uint8) if view is None else view)
+
+
 class Pickles:
-    """The pickler of one message's values. `number_of` is None if the message is one pickle."""
+    """A pickler whose streams share a memo. It must not be used again after a failure."""
 
     def __init__(self, number_of: Callable[[Any], int | None] | None) -> None:
-        self._number_of = number_of
-        self._file = io.BytesIO()
-        self._buffers: list[Any] = []
-        self._pickler: _ArrayPickler | None = None
+        self._stream = stream = _Stream()
+        self._is_fresh = True
+        if number_of is None:
+            self.pickler = pickle.Pickler(stream, 5, buffer_callback=stream.take)
+        else:
+            self.pickler = _SharingPickler(stream, stream.take, number_of)
+        # Unlike `reducer_override`, a table costs no Python call for the other objects.
+        self.reducers = dict(copyreg.dispatch_table)
+        self.pickler.dispatch_table = self.reducers | {np.ndarray: stream.reduce}
 
     def parts_of(self, value: Any) -> list[Any]:
         """Return the stream, its buffers, and whether it starts with an empty memo."""
-        # After a failure the memo names objects that the receiver never gets.
-        pickler, self._pickler = self._pickler, None
-        fresh = pickler is None
-        pickler = pickler or self._new_pickler()
-        try:
-            pickler.dump(value)
-            self._pickler = pickler
-            return [self._file.getvalue(), self._buffers.copy(), fresh]
-        finally:
-            self._file.seek(0)
-            self._file.truncate()
-            self._buffers.clear()
+        stream = self._stream
+        self.pickler.dump(value)
+        parts = [b"".join(stream.chunks), stream.buffers, self._is_fresh]
+        stream.chunks.clear()
+        stream.buffers, self._is_fresh = [], False
+        return parts
 
-    def _new_pickler(self) -> _ArrayPickler:
-        if self._number_of is None:
-            return _ArrayPickler(self._file, self._buffers)
-        return _SharingPickler(self._file, self._buffers, self._number_of)
+
+_idle: list[Pickles] = []
+
+
+def parts_alone(value: Any) -> list[Any]:
+    """Like `parts_of`, for a message's only pickle. It reuses a pickler, which is slow to make."""
+    try:
+        pickles = _idle.pop()
+    except IndexError:
+        pickles = Pickles(None)
+    if pickles.reducers != copyreg.dispatch_table:
+        pickles = Pickles(None)
+    parts = pickles.parts_of(value)
+    parts[2] = True
+    if (
+        len(parts[0]) < _MAX_REUSED_BYTES
+    ):  # the memo keeps its size, and clearing it takes that long
+        pickles.pickler.clear_memo()
+        _idle.append(pickles)
+    return parts
+
+
+def opened_alone(stream: bytes, buffers: list[Any]) -> Any:
+    """Return the value of a message's only pickle, if that names no shared object."""
+    try:
+        return pickle.loads(stream, buffers=buffers)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise _failure_to_open(error) from error
 
 
 def unpickled(pickles: list[Any], shared: Callable[[int], Any]) -> Iterator[Any]:
@@ -127,7 +156,11 @@ def unpickled(pickles: list[Any], shared: Callable[[int], Any]) -> Iterator[Any]
     except MemoryError:
         raise
     except Exception as error:
-        raise UnsupportedTypeError(
-            f"the message holds a pickle that failed to open here ({type(error).__name__}: "
-            f"{error}); define its classes alike at both ends, or give them to mpjpy.register"
-        ) from error
+        raise _failure_to_open(error) from error
+
+
+def _failure_to_open(cause: Exception) -> UnsupportedTypeError:
+    return UnsupportedTypeError(
+        f"the message holds a pickle that failed to open here ({type(cause).__name__}: "
+        f"{cause}); define its classes alike at both ends, or give them to mpjpy.register"
+    )

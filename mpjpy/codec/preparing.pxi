@@ -102,7 +102,7 @@ cdef object staged_if_any(container, items):
 
 
 cdef object prepare_item(key, out, const PathStep* path, int depth, ItemCount* count):
-    cdef PathStep step = PathStep(path, <PyObject*>key)
+    cdef PathStep step = PathStep(path, <PyObject*>key, 0)
     count.items += 1
     if count.items == ITEMS_BEFORE_A_CHECK:
         repeats.check_repeats(<object>count.out, "out")

@@ -28,8 +28,11 @@ class Codec(NamedTuple):
     is_standard: bool = False
     is_derived: bool = False
     """Whether mpjpy has made the functions from the class's attributes."""
+    fields: classes.Fields | None = None
 
 
+COMPILED: dict[type | str, object] = {}
+"""The compiled codec's cache of what it has learnt here, by class and by name."""
 BY_CLASS: dict[type, Codec] = {}
 BY_BASE: dict[type, Codec] = {}  # the classes that were registered with `subclasses`
 BY_NAME: dict[str, Codec] = {
@@ -78,12 +81,16 @@ def register(
     if not callable(encode) or not callable(decode):
         raise ValueError("encode and decode must be functions of one argument")
     _check_name_is_free(name, BY_NAME[name].cls if name in BY_NAME else None, cls)
-    BY_CLASS[cls] = BY_NAME[name] = codec = Codec(cls, name, encode, decode, False, is_derived)
+    fields = classes.fields_of(cls) if is_derived and not subclasses else None
+    BY_CLASS[cls] = BY_NAME[name] = codec = Codec(
+        cls, name, encode, decode, False, is_derived, fields
+    )
     if subclasses:
         BY_BASE[cls] = codec
     else:
         BY_BASE.pop(cls, None)
     inherited_codec.cache_clear()
+    COMPILED.clear()
     return cls
 
 
@@ -113,6 +120,7 @@ def _register_struct(cls: type, name: str, subclasses: bool) -> None:
     _ = layout_of(ctype).wire_dtype  # which refuses a struct that cannot be sent
     _check_name_is_free(name, STRUCT_CLASSES.get(name), cls)
     STRUCT_CLASSES[name], STRUCT_NAMES[ctype] = cls, name
+    COMPILED.clear()
 
 
 def _check_name_is_free(name: str, holder: type | None, cls: type) -> None:

@@ -8,14 +8,30 @@
 # The encoder learns that an object is shared only at its second occurrence. It then makes another
 # pass over the payload.
 #
-# Uses: constants.pxi, value_kinds.pxi, identities.pxi
+# A pickle for each of many small values would take several times as long as one pickle of them all.
+# So a container with two such values, or with many repeats, is pickled *whole*, unless it also holds
+# something that pickle would send in another way, such as an array or a registered class's instance.
+#
+# Uses: constants.pxi, value_kinds.pxi, identities.pxi, class_codecs.pxi
 
 cdef enum:
+    WHOLE_WEIGHT = 16  # where a repeat weighs 1
+    PICKLE_WEIGHT = 8
     LONGEST_CONSTANT = 16
     LONGEST_CONSTANT_TEXT = 8192
 
-cdef object ENUM = enum.Enum, DTYPE = np.dtype
-cdef frozenset IMMUTABLE = standard.IMMUTABLE
+cdef object DEQUE = deque
+cdef tuple ADDRESS_ATTRIBUTES = foreign_values.ADDRESS_ATTRIBUTES
+
+
+cdef bint has_address(value) except -1:
+    """Tell whether its attributes hold an address, which would mean nothing to another rank."""
+    attributes = getattr(value, "__dict__", None)
+    if attributes is not None:
+        for name in ADDRESS_ATTRIBUTES:
+            if name in attributes:
+                return True
+    return False
 
 
 cdef bint has_identity(value, int depth=0) except -1:
@@ -33,17 +49,21 @@ cdef bint has_identity(value, int depth=0) except -1:
             if has_identity(item, depth + 1):
                 return True
         return False
-    return not (
-        is_scalar(value) or type(value) in IMMUTABLE
-        or PyObject_TypeCheck(value, <PyTypeObject*>ENUM)
-        or PyObject_TypeCheck(value, <PyTypeObject*>DTYPE)
-    )
+    return not (is_built_in_scalar(value) or codec_of(value).is_immutable)
+
+
+cdef inline Py_ssize_t added(Py_ssize_t total, Py_ssize_t weight) noexcept:
+    return -1 if total < 0 or weight < 0 else total + weight
 
 
 @cython.final
 @cython.internal
+@cython.freelist(4)
 cdef class SharedObjects:
-    """The record of which objects one payload shares, kept across passes. Its dicts are keyed by id."""
+    """The record of which objects one payload shares, kept across passes.
+
+    Its dicts are keyed by id. They are None until an object is shared or pickled.
+    """
 
     cdef IdentityTable seen  # in this pass
     cdef bint needs_another_pass
@@ -53,12 +73,62 @@ cdef class SharedObjects:
     cdef dict awaited  # the arrays that a pickle refers to before the frame defines them
     cdef dict failures  # each object that pickle has refused, and why
     cdef dict encoded  # each object of a registered class, and what its `encode` gave
-    cdef Py_ssize_t first_number
+    cdef dict wholes  # the containers that are pickled whole, once `find_wholes` has run
+    cdef Py_ssize_t first_number, references
 
-    def __cinit__(self):
-        self.seen, self.earlier = IdentityTable.__new__(IdentityTable), []
-        self.numbers, self.must_pickle, self.awaited = {}, {}, {}
-        self.failures, self.encoded = {}, {}
+    cdef int start_records(self) except -1:
+        if self.earlier is None:
+            self.earlier, self.numbers, self.must_pickle, self.awaited = [], {}, {}, {}
+            self.failures, self.encoded = {}, {}
+        return 0
+
+    cdef bint find_wholes(self, payload, bint keeps_containers) except -1:
+        """Fill `wholes`, and tell whether the pass must start again."""
+        self.start_records()
+        self.wholes = {}
+        if not keeps_containers:
+            self.weigh(payload, IdentityTable.__new__(IdentityTable), 0)
+        self.needs_another_pass |= len(self.wholes) > 0
+        return len(self.wholes) > 0
+
+    cdef Py_ssize_t weigh(self, value, IdentityTable counted, int depth) except -2:
+        """Weigh the pickles and repeats in `value`. Return -1 if a part must stay out of a pickle."""
+        cdef ClassCodec codec
+        if is_built_in_scalar(value):
+            return -(type(value) is bytes and len(<bytes>value) >= LONG_BYTES)
+        if type(value) is not list and type(value) is not tuple and type(value) is not dict:
+            codec = codec_of(value)
+            if codec.name is None:
+                if type(value) is cnp.ndarray or codec.is_handle or codec.is_named_struct:
+                    return -1
+                if has_address(value):
+                    return -1
+                return 0 if isinstance(value, cnp.generic) else PICKLE_WEIGHT
+            if codec.form == TIME or codec.form == DATETIME:
+                return self.weigh(value.tzinfo, counted, depth)
+            if codec.form != SET and not (codec.is_standard and type(value) is DEQUE):
+                return 0 if codec.is_standard and codec.is_immutable else -1
+        cdef VisitState state = counted.state_of(value)
+        cdef Py_ssize_t total = 0
+        if state != UNSEEN or depth >= MAX_DEPTH:
+            return has_identity(value) if state == OPEN else -1
+        counted.set_state(value, OPEN)
+        if type(value) is dict:
+            for key, item in (<dict>value).items():
+                if type(key) is not str:
+                    total = added(total, self.weigh(key, counted, depth + 1))
+                total = added(total, self.weigh(item, counted, depth + 1))
+        elif type(value) is list:
+            for item in <list>value:
+                total = added(total, self.weigh(item, counted, depth + 1))
+        else:
+            for item in tuple(value):
+                total = added(total, self.weigh(item, counted, depth + 1))
+        if total < 0:
+            counted.set_state(value, ENCODED)
+        elif total >= WHOLE_WEIGHT:
+            self.wholes[id(value)] = value
+        return total
 
     cdef bint start_another_pass(self) except -1:
         """Return False if the last pass has given the right frame."""
@@ -80,6 +150,7 @@ cdef class SharedObjects:
 
     cdef object reference_to(self, value, VisitState state):
         """Return the number of a value that has appeared outside the pickles."""
+        self.start_records()
         if state == ENCODED:
             return self.number_of(value)
         self.must_pickle[id(value)], self.needs_another_pass = value, True
@@ -101,3 +172,9 @@ cdef class SharedObjects:
             self.awaited[id(value)] = value
             return self.numbers[id(value)]
         self.seen.set_state(value, PICKLED)
+
+
+cdef inline SharedObjects new_sharing(Py_ssize_t first_number):
+    cdef SharedObjects sharing = SharedObjects.__new__(SharedObjects)
+    sharing.seen, sharing.first_number = IdentityTable.__new__(IdentityTable), first_number
+    return sharing

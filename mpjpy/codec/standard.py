@@ -27,9 +27,13 @@ from mpjpy import errors
 from mpjpy.codec import classes, numpy_values, stand_ins
 from mpjpy.errors import Error, FormatError, LimitError, UnsupportedTypeError
 
+FAULTS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+"""What a constructor raises for parts that make no value."""
+
 _MOST_BITS = 1 << 18  # dividing two numbers takes the product of their lengths
 _STRICT = decimal.Context(capitals=1, traps=[decimal.InvalidOperation])
 _ZONE = re.compile(r"[\w+-]{1,64}(/[\w+-]{1,64}){0,4}", re.ASCII)
+_SAFETIES = {safety.value: safety for safety in uuid.SafeUUID}
 _EXCEPTIONS = {
     prefix + cls.__name__: cls
     for prefix, module in (("", builtins), ("mpjpy.", errors))
@@ -63,8 +67,12 @@ class StandardType(NamedTuple):
             return self.make(*parts)
         except (Error, MemoryError):
             raise
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
-            raise FormatError(f"the message holds a malformed {name}: {error!s:.200}") from error
+        except FAULTS as error:
+            raise malformed(name, error) from error
+
+
+def malformed(name: str, cause: Exception) -> FormatError:
+    return FormatError(f"the message holds a malformed {name}: {cause!s:.200}")
 
 
 class Whole:
@@ -85,22 +93,38 @@ def _entry(cls: type | None, split: Any, make: Any, /, **parts: Any) -> Standard
     return StandardType(cls, split, make, parts)
 
 
-def _within_division_limit(*numbers: int) -> Sequence[int]:
+def _check_division(*numbers: int) -> None:
     if sum(number.bit_length() > _MOST_BITS for number in numbers) > 1:
         raise LimitError(
             f"only one integer of a Fraction or a range may pass {_MOST_BITS} bits; send a tuple"
         )
-    return numbers
 
 
-def _integers(cls: type, *names: str) -> StandardType:
-    get, parts = attrgetter(*names), dict.fromkeys(names, int)
-    return StandardType(
-        cls,
-        lambda v: _within_division_limit(*map(int, get(v))),
-        lambda *n: cls(*_within_division_limit(*n)),
-        parts,
-    )
+def _range_parts(value: range) -> Sequence[int]:
+    parts = start, stop, _ = value.start, value.stop, value.step
+    if start.bit_length() + stop.bit_length() > _MOST_BITS:
+        _check_division(*parts)
+    return parts
+
+
+def _range(start: int, stop: int, step: int) -> range:
+    if start.bit_length() + stop.bit_length() > _MOST_BITS:
+        _check_division(start, stop, step)
+    return range(start, stop, step)
+
+
+def _fraction_parts(value: Fraction) -> Sequence[int]:
+    numerator, denominator = value.as_integer_ratio()
+    parts = int(numerator), int(denominator)  # which may be NumPy's
+    if parts[1].bit_length() > _MOST_BITS:
+        _check_division(*parts)
+    return parts
+
+
+def _fraction(numerator: int, denominator: int) -> Fraction:
+    if denominator.bit_length() > _MOST_BITS:
+        _check_division(numerator, denominator)
+    return Fraction(numerator, denominator)
 
 
 def _with_length(container: Any, count: int) -> Any:
@@ -175,7 +199,7 @@ def _zone(key: str) -> zoneinfo.ZoneInfo:
 
 
 def _uuid(data: bytes, is_safe: int | None) -> uuid.UUID:
-    return uuid.UUID(bytes=data, is_safe=uuid.SafeUUID(is_safe))
+    return uuid.UUID(bytes=data, is_safe=_SAFETIES[is_safe])
 
 
 def _exception_parts(error: BaseException) -> list[Any]:
@@ -198,7 +222,7 @@ _TABLE = {
     "deque": _entry(deque, lambda v: [list(v), v.maxlen], deque, items=list, maxlen=int | None),
     "SimpleNamespace": _namespace(SimpleNamespace),
     "Namespace": _namespace(argparse.Namespace),
-    "range": _integers(range, "start", "stop", "step"),
+    "range": _entry(range, _range_parts, _range, start=int, stop=int, step=int),
     "slice": _attributes(slice, start=object, stop=object, step=object),
     "Ellipsis": _entry(EllipsisType, lambda _: [], lambda: ...),
     "date": _attributes(date, **_DAY),
@@ -211,9 +235,9 @@ _TABLE = {
         decimal.Decimal, lambda number: [_STRICT.to_sci_string(number)],
         partial(decimal.Decimal, context=_STRICT), text=str,
     ),
-    "Fraction": _integers(Fraction, "numerator", "denominator"),
+    "Fraction": _entry(Fraction, _fraction_parts, _fraction, numerator=int, denominator=int),
     "UUID": _entry(
-        uuid.UUID, attrgetter("bytes", "is_safe.value"), _uuid, bytes=bytes, is_safe=int | None
+        uuid.UUID, attrgetter("bytes", "is_safe._value_"), _uuid, bytes=bytes, is_safe=int | None
     ),
     "PosixPath": _path(PosixPath),
     "PurePosixPath": _path(PurePosixPath),

@@ -46,9 +46,8 @@ def sendable(value: Any, where: str) -> Any:
     return _EncodedStructs(name, records, references) if name or references else records
 
 
-def is_named(value: Any) -> bool:
-    """Tell whether `value` is a ctypes struct of a registered class, or an array of those."""
-    cls: Any = type(value)
+def is_named(cls: Any) -> bool:
+    """Tell whether `cls` is a registered ctypes struct, or an array of those."""
     while issubclass(cls, ctypes.Array):
         cls = cls._type_
     return cls in STRUCT_NAMES

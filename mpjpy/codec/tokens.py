@@ -19,19 +19,26 @@ _LISTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _STR32, _BIN32 = 0xDB, 0xC6
 
+# The compiled reader's tables, indexed by the first byte of a token.
+WIDTHS = bytes([
+    *[0] * 0xC4,
+    1, 2, 4,  1, 2, 4,  4, 8,  # bin, ext, float
+    1, 2, 4, 8,  1, 2, 4, 8,  # uint, int
+    0, 0, 0, 0, 0,  1, 2, 4,  # fixext, str
+    2, 4,  2, 4,  # array, map
+    *[0] * 32,
+])  # fmt: skip
+"""The size of the length or value that follows the first byte."""
+IMPLIED = bytes([
+    *range(128), *range(16), *range(16), *range(32),  # fixint, fixmap, fixarray, fixstr
+    *[0] * 20,  1, 2, 4, 8, 16,  *[0] * 7,  # fixext
+    *range(0xE0, 0x100),  # negative fixint
+])  # fmt: skip
+"""The length or value that the first byte itself holds."""
+
 _READ_SIZE = 1 << 16
 _MAX_NESTING = 1024  # as in msgpack's own unpacker
 _MARK_OF = {extension: mark for mark, extension in MARKS.items()}
-
-
-def check_lengths(packed: memoryview) -> None:
-    """Raise one of MSGPACK_ERRORS if a list or map claims more items than `packed` holds.
-
-    Unpacking would allocate each list by its declared length. Skipping allocates nothing.
-    """
-    unpacker = msgpack.Unpacker(max_buffer_size=len(packed))
-    unpacker.feed(packed)
-    unpacker.skip()
 
 
 class ContainerStart(NamedTuple):

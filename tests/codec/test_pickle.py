@@ -2,6 +2,8 @@
 
 import array
 import collections
+import copyreg
+import datetime
 import io
 import pickle
 from pathlib import Path
@@ -195,3 +197,37 @@ def test_a_models_state_arrives_in_another_model(allowed):
     state = loads(frame, out=other.state_dict(), pickle=allowed)
     assert state._metadata == model.state_dict()._metadata
     assert torch.equal(other.running_mean, model.running_mean)
+
+
+def test_a_container_of_pickled_values_is_one_pickle_beside_the_arrays():
+    boxes, out = [(n, Box(n)) for n in range(50)], np.zeros(2)
+    frame = dumps({"boxes": boxes, "u": np.ones(2), "first": boxes[0][1]}, pickle=True)
+    assert frame.count(b"mpjpy.pickle") == 2
+    arrived = loads(frame, out={"boxes": None, "u": out, "first": None}, pickle=True)
+    assert [(n, box.content) for n, box in arrived["boxes"]] == [(n, n) for n in range(50)]
+    assert arrived["first"] is arrived["boxes"][0][1] and arrived["u"] is out and out.all()
+
+
+def test_a_registered_value_among_pickled_ones_is_not_pickled():
+    class Zone(datetime.tzinfo):
+        def __reduce__(self):
+            return str, ("pickled",)
+
+    mpjpy.register(Zone, "among pickles", lambda _: None, lambda _: datetime.UTC)
+    assert back([Box(1), Box(2), Zone()])[2] is datetime.UTC
+    assert back([Box(1), Box(2), datetime.time(tzinfo=Zone())])[2].tzinfo is datetime.UTC
+
+
+def test_many_repeats_stay_one_object():
+    row = [1]
+    rows = back([{"row": row} for _ in range(40)])
+    assert rows == [{"row": [1]}] * 40 and len({id(each["row"]) for each in rows}) == 1
+
+
+def test_each_message_has_its_own_memo_and_the_current_reducers(monkeypatch):
+    box = Box(1)
+    assert back(box).content == 1
+    box.content = 2
+    assert back(box).content == 2
+    monkeypatch.setitem(copyreg.dispatch_table, Box, lambda _: (str, ("reduced",)))
+    assert back(box) == "reduced"

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from everyday import facts
-from mpjpy import Buffer, UnsupportedTypeError, dumps, loads, register
+from mpjpy import Buffer, FormatError, UnsupportedTypeError, dumps, loads, register
 
 T = TypeVar("T")
 
@@ -147,3 +147,34 @@ def test_a_class_that_differs_at_the_receiver_is_an_error(sent, known, cause):
 def test_any_other_class_needs_functions(cls):
     with pytest.raises(ValueError, match="encode and decode must be given"):
         register(cls)
+
+
+def test_a_class_is_sent_by_its_latest_registration():
+    cls = make_dataclass("Late", ["a"])
+    with pytest.raises(UnsupportedTypeError):
+        dumps(cls(1))
+    register(cls)
+    assert back([cls(1)]) == [cls(1)]
+    register(cls, None, lambda value: value.a, str)
+    assert back([cls(1)]) == ["1"]
+
+
+def test_no_code_of_a_class_runs_for_a_message_that_is_refused():
+    calls = []
+    hashed = make_dataclass(
+        "Hashed", ["a"], eq=False, namespace={"__hash__": lambda _: calls.append(1) or 0}
+    )
+    finalized = make_dataclass("Finalized", ["a"], namespace={"__del__": lambda _: calls.append(2)})
+    value = [{register(hashed)(1)}, register(finalized)(1), None]
+    frame = dumps(value)
+    calls.clear()
+    with pytest.raises(FormatError):
+        loads(frame[:-1] + b"\xc1")
+    assert not calls
+
+
+def test_many_members_and_combinations_of_flags_stay_apart():
+    many = register(enum.Enum("Many", [f"M{n}" for n in range(200)]))
+    bits = register(enum.Flag("Bits", [f"B{n}" for n in range(8)]))
+    values = [*many, *map(bits, range(256))] * 2
+    assert back(values) == back(values) == values

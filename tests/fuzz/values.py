@@ -19,7 +19,7 @@ from fuzz import frames
 from fuzz.choices import Choices
 from fuzz.replay import Message, outcome, replayed
 from mpjpy import Buffer, Error, load, loads, register
-from mpjpy.codec import pickling, registry
+from mpjpy.codec import extensions, pickling, registry
 
 MAX_LENGTH = 128
 MOST_CHANGES = 6
@@ -66,7 +66,7 @@ PLAIN = [
     np.float32(2), np.ones(()), np.ones(2, "?"), np.zeros((0, HUGE)), np.ones(2, "i2,f8"),
 ]  # fmt: skip
 NAMES = [*(name for name in registry.BY_NAME if name.startswith(("mpjpy.", __name__)))]
-NAMES += [pickling.NAME, pickling.SHARED, "mpjpy.struct", "unknown"]
+NAMES += [pickling.NAME, extensions.SHARED, "mpjpy.struct", "unknown"]
 
 
 def name_and_parts(value):
