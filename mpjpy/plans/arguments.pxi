@@ -85,6 +85,44 @@ def plain_rows(indexes):
     return positions, slice(at[0], highest + 1) if is_range else positions, highest + (count > 0)
 
 
+def overlaps_of_rows(list sent not None, list received not None, Py_ssize_t length):
+    """Tell whether any row is both sent and received, and whether two peers fill one row.
+
+    Each peer has a list of one item: a slice, or contiguous intp indexes below `length`.
+    """
+    cdef char* is_written = <char*>PyMem_Calloc(length + 1, 1)
+    cdef bint collides = False, repeats = False
+    if not is_written:
+        raise MemoryError()
+    try:
+        for rows, in received:
+            repeats |= visit_rows(rows, is_written, length, False)
+            visit_rows(rows, is_written, length, True)
+        for rows, in sent:
+            collides |= visit_rows(rows, is_written, length, False)
+    finally:
+        PyMem_Free(is_written)
+    return collides, repeats
+
+
+cdef bint visit_rows(rows, char* flags, Py_ssize_t length, bint sets) except -1:
+    """Either set the flags of `rows`, or tell whether any of them is set."""
+    cdef Py_ssize_t start = 0, stop, step = 0, count, i, row
+    cdef const Py_ssize_t* indexes = NULL
+    cdef char found = 0
+    if type(rows) is slice:
+        PySlice_GetIndicesEx(rows, length, &start, &stop, &step, &count)
+    else:
+        indexes, count = <Py_ssize_t*>(<cnp.ndarray?>rows).data, len(rows)
+    for i in range(count):
+        row = indexes[i] if indexes else start + i * step
+        if sets:
+            flags[row] = True
+        else:
+            found |= flags[row]
+    return found
+
+
 def distance(cnp.ndarray array not None, cnp.ndarray view not None):
     """Return the bytes from the first cell of `array` to that of `view`."""
     return <Py_ssize_t>(<uintptr_t>view.data - <uintptr_t>array.data)

@@ -1,6 +1,6 @@
 """Ghost rows of a mesh or a sparse matrix, and ghost cells of blocks that meet in any way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from mpjpy.plans.selection_lists import (
     is_empty,
     resolve,
     resolve_boxes,
+    resolve_rows,
     selection_items,
 )
 from mpjpy.plans.step import Step
@@ -80,7 +81,14 @@ class Exchange(ExchangeSteps):
         self._sent = tuple(map(sent.__getitem__, self._send_ranks))
         self._received = tuple(map(received.__getitem__, self._recv_ranks))
         kinds = set(map(type, chain(*self._sent, *self._received)))
-        self._only_rows, self._only_boxes = kinds <= {RowSelection}, kinds == {BoxSelection}
+        self._only_rows = kinds <= {RowSelection}
+        self._find: Callable[..., ResolvedSelections] = (
+            resolve_rows
+            if self._only_rows
+            else resolve_boxes
+            if kinds == {BoxSelection}
+            else resolve
+        )
         self._resolved: dict[StridedView | int, ResolvedSelections] = {}
 
     @classmethod
@@ -131,8 +139,9 @@ class Exchange(ExchangeSteps):
 
     def _resolve(self, field: Field) -> ResolvedSelections:
         layout = len(field) if self._only_rows else StridedView.of(field)
-        find = resolve_boxes if self._only_boxes else resolve
-        resolved = self._resolved.pop(layout, None) or find(self._sent, self._received, layout)
+        resolved = self._resolved.pop(layout, None) or self._find(
+            self._sent, self._received, layout
+        )
         if len(self._resolved) >= _CACHED_LAYOUTS:
             del self._resolved[next(iter(self._resolved))]
         self._resolved[layout] = resolved

@@ -36,7 +36,9 @@ class RowSelection:
             self._given, self._fixed, self._needed = rows
             self.extents = (len(rows[0]),)
         else:
-            self._given = np.array(host_indexes(selection, where), subok=True)
+            is_plain = type(selection) is list or type(selection) is np.ndarray
+            given = selection if is_plain else host_indexes(selection, where)
+            self._given = np.array(given, subok=True)
             length = self._given.size if self._given.dtype.kind == "b" else sys.maxsize
             self.extents = (len(self._positions(self._given, length)),)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpjpy.decomposition.fields import Array
+from mpjpy.plans._plans import overlaps_of_rows
 from mpjpy.plans.argument_cache import cached_if_plain
 from mpjpy.plans.row_selections import RowKey, RowSelection
 from mpjpy.plans.view_selections import (
@@ -104,25 +104,26 @@ class ResolvedSelections(NamedTuple):
     received_twice: bool
 
 
-def resolve(send: ItemsByPeer, recv: ItemsByPeer, layout: StridedView | int) -> ResolvedSelections:
-    """Check the items against a field's dtype, shape and strides, and find where they lie.
+def resolve_rows(send: Any, recv: Any, length: int) -> ResolvedSelections:
+    """Like `resolve`, if each peer has one RowSelection. Then only the field's length matters."""
+    sent = [[rows.resolve(length)] for (rows,) in send]
+    received = [[rows.resolve(length)] for (rows,) in recv]
+    return ResolvedSelections(sent, received, *overlaps_of_rows(sent, received, length))
 
-    If all items are rows, the field's length serves as its `layout`.
-    """
-    zeros = None if isinstance(layout, int) else zeros_with_layout(layout)
-    length = layout if isinstance(layout, int) else layout.shape[0]
-    resolved: list[list[ResolvedItem]] = []
-    for items in send + recv:
-        resolved.append([])
-        for item in items:
-            argument: Any = length if isinstance(item, RowSelection) else zeros
-            resolved[-1].append(item.resolve(argument))
-    sent, received = resolved[: len(send)], resolved[len(send) :]
-    reads, writes = [*chain(*sent)], [*chain(*received)]
+
+def resolve(send: ItemsByPeer, recv: ItemsByPeer, layout: StridedView) -> ResolvedSelections:
+    """Check the items against a field's dtype, shape and strides, and find where they lie."""
+    zeros = zeros_with_layout(layout)
+
+    def resolved_item(item: SelectionItem) -> ResolvedItem:
+        return item.resolve(len(zeros)) if isinstance(item, RowSelection) else item.resolve(zeros)
+
+    sent, received = ([list(map(resolved_item, items)) for items in side] for side in (send, recv))
+    reads, writes = ([item for items in side for item in items] for side in (sent, received))
     written, twice = _WrittenCells(layout, reads + writes), False
-    for number, write in enumerate(writes):
-        twice = twice or (number > 0 and written.overlaps(write))
-        written.add(write)
+    for item in writes:
+        twice |= written.overlaps(item)
+        written.add(item)
     return ResolvedSelections(sent, received, any(map(written.overlaps, reads)), twice)
 
 
@@ -133,14 +134,10 @@ resolve_boxes = lru_cache(64)(resolve)
 class _WrittenCells:
     """A map of the parts of a field's memory that receives write.
 
-    It has one flag for each row if only rows are selected. Otherwise it has one for each cell, or
-    for each smaller unit if some view selects parts of cells.
+    It has one flag for each cell, or for each smaller unit if some view selects parts of cells.
     """
 
-    def __init__(self, layout: StridedView | int, items: list[ResolvedItem]) -> None:
-        if isinstance(layout, int):
-            self._rows = self._flags = np.zeros(layout, bool)
-            return
+    def __init__(self, layout: StridedView, items: list[ResolvedItem]) -> None:
         sizes = []
         for view in layout, *items:
             if isinstance(view, StridedView):
