@@ -94,7 +94,7 @@ class Grid(GridPlan):
         if line is None or is_closed(line):
             with collective(self._comm, "Grid.along", timeout) as call:
                 axis = self._axis(axis)
-                call.agree((self._subdomain.signature, "axis=", axis))
+                call.agree((f"{self._subdomain.signature}, axis={axis}",))
             first = self._comm.rank - self.coords[axis] * self._subdomain.strides[axis]
             line = self._comm.split(first, self.coords[axis], timeout=timeout)
             assert line is not None
