@@ -1,7 +1,7 @@
 # Looks for a message without receiving it.
 #
-# Uses: matching.pxi, engine.pxi, context.pxi, operations.pxi, receive_operation.pxi, progress.pxi,
-#       resuming.pxi, deferred_work.pxi, waiting.pxi, destinations.pxi, requests.pxi
+# Uses: transport.pxi, matching.pxi, engine.pxi, context.pxi, operations.pxi, receive_operation.pxi,
+#       progress.pxi, resuming.pxi, deferred_work.pxi, waiting.pxi, destinations.pxi, requests.pxi
 
 
 @cython.final
