@@ -150,7 +150,7 @@ cdef object mismatch_kind(ArrayHeader header, object out):
     else:
         return ShapeMismatchError
     try:
-        header.wire_type.element(<object>cnp.PyArray_DESCR(array), header.big)
+        header.element_for(<object>cnp.PyArray_DESCR(array))
     except TypeMismatchError:
         return TypeMismatchError
     if cnp.PyArray_NDIM(array) != header.ndim:

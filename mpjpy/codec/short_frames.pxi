@@ -23,12 +23,15 @@ cdef object decode_fast(const char* frame, size_t size, object out):
 
 
 cdef object unpack_known(ArrayHeader header, const char* data, object out):
-    """Unpack into `out` or a new array. Return None if that does not fit, or needs Python code."""
+    """Unpack into `out` or a new array, if its dtype is the last that `header` was used with.
+
+    Return None otherwise, since mapping another dtype may run Python code.
+    """
     cdef WireType element = header.wire_type
     if out is None:
-        if element.native is None or not header.nbytes or not is_mapped(header, element.native):
+        if element.native is None or not header.nbytes or element.native is not header.last_dtype:
             return None
-    elif type(out) is not cnp.ndarray or not is_mapped(header, <object>cnp.PyArray_DESCR(out)):
+    elif type(out) is not cnp.ndarray or <void*>cnp.PyArray_DESCR(out) != <void*>header.last_dtype:
         return None
     cdef cnp.ndarray array = allocate(header, element.native) if out is None else <cnp.ndarray>out
     if not header.suits(view_of(array)):

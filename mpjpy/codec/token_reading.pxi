@@ -199,24 +199,15 @@ cdef object scalar_in_extension(Input* source, int kind, const char* data, Py_ss
     return value
 
 
-cdef inline bint is_number_type(dtype) noexcept:
-    return cnp.PyTypeNum_ISNUMBER((<cnp.dtype>dtype).type_num)
-
-
-cdef inline bint is_mapped(ArrayHeader header, dtype) except -1:
-    """Tell whether a section's elements are known to unpack into `dtype` without Python code."""
-    if dtype is header.wire_type.last_dtype and header.big == header.wire_type.last_big:
-        return True
-    return is_number_type(dtype) and (dtype, header.big) in header.wire_type.elements
-
-
 cdef object known_numpy_number(const char* data, size_t size):
     """Return None unless such a scalar has been read before, since a new type needs Python code."""
     cdef ArrayHeader header = cached_header(data, size)
     if header is None or header.ndim or header.size + header.nbytes != size:
         return None
     dtype = header.wire_type.native
-    if dtype is None or not is_number_type(dtype) or not is_mapped(header, dtype):
+    if dtype is None or dtype is not header.last_dtype or (
+        not cnp.PyTypeNum_ISNUMBER((<cnp.dtype>dtype).type_num)
+    ):
         return None
     cdef cnp.ndarray array = cnp.PyArray_ZEROS(0, NULL, (<cnp.dtype>dtype).type_num, 0)
     if <void*>cnp.PyArray_DESCR(array) != <void*>dtype:

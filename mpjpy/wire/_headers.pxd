@@ -86,9 +86,12 @@ cdef class ArrayHeader:
     cdef Py_ssize_t extents[MAX_AXES]
     cdef unsigned char order[MAX_AXES]
     cdef bytes encoded
-    cdef object extension  # the codec caches here the msgpack extension that refers to the array
+    # The last mapping of this header's elements. A rank may send a type in one order and receive the other.
+    cdef object last_dtype
+    cdef Element last_element
 
     cdef int measure(self) except -1
+    cdef Element element_for(self, object dtype)
     cpdef bytes to_bytes(self)
     cpdef Layout layout(self, cnp.ndarray array, int axis=*, object indexes=*)
     cdef Layout layout_of(self, object owner, View view, int axis=*, object indexes=*)

@@ -158,7 +158,7 @@ cpdef WireType wire_type(object dtype):
 cdef class ArrayHeader:
     """The header of an ARRAY or OTHER section. `size` is its length, and `nbytes` the data's.
 
-    Messages share headers, so a header is immutable.
+    Messages share headers, so what a header describes never changes.
     """
 
     def __init__(self, WireType wire_type not None, shape, bint big, int code=ARRAY_CODE):
@@ -222,6 +222,14 @@ cdef class ArrayHeader:
         self.encoded = encoded
         return encoded
 
+    cdef Element element_for(self, object dtype):
+        if dtype is self.last_dtype:
+            return self.last_element
+        cdef Element element = self.wire_type.element(dtype, self.big)
+        if type(self.wire_type.tree) is not dict:  # the fields of a record can be renamed in place
+            self.last_dtype, self.last_element = dtype, element
+        return element
+
     cpdef Layout layout(self, cnp.ndarray array, int axis=-1, object indexes=None):
         """Map the section's data onto `array`, which must have its shape once indexed."""
         return self.layout_of(array, view_of(array), axis, indexes)
@@ -232,7 +240,7 @@ cdef class ArrayHeader:
         cdef int i, indexed = -1
         cdef Element element = EMPTY_ELEMENT
         if self.nbytes:
-            element = self.wire_type.element(<object>view.dtype, self.big)
+            element = self.element_for(<object>view.dtype)
         for i in range(self.ndim):
             shape[i] = self.extents[self.order[i]]
             strides[i] = view.strides[self.order[i]]
@@ -248,10 +256,10 @@ cdef class ArrayHeader:
         for i in range(self.ndim):
             if view.shape[i] != self.extents[i]:
                 return False
-        if view.dtype == <PyObject*>self.wire_type.last_dtype:
+        if view.dtype == <PyObject*>self.last_dtype:
             return True
         try:
-            self.wire_type.element(<object>view.dtype, self.big)
+            self.element_for(<object>view.dtype)
         except TypeMismatchError:
             return False
         return True
@@ -265,7 +273,7 @@ cdef class ArrayHeader:
             return 0
         for i in range(self.ndim):
             shape[i], strides[i] = self.extents[self.order[i]], view.strides[self.order[i]]
-        element = self.wire_type.element(<object>view.dtype, self.big)
+        element = self.element_for(<object>view.dtype)
         return copy_once(view.data, self.ndim, shape, strides, element, stream, unpack)
 
 
