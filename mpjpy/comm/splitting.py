@@ -2,7 +2,7 @@
 
 1. All ranks learn each one's color, key and context number, and the name of its spare.
 2. The ranks of each color have their transport make the new members.
-3. All learn whether the transport has refused on any rank.
+3. All learn whether the transport has refused on any rank, unless all have reused one spare.
 """
 
 import gc
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from mpjpy.collectives import Collective
-from mpjpy.comm.members import Members, Spare
+from mpjpy.comm.members import Members
 from mpjpy.engine import Context, close_context
 from mpjpy.errors import LimitError
 
@@ -29,7 +29,7 @@ def split(
     key: int,
 ) -> _Comm | None:
     """`begin` starts a collective call on `parent`, and `connect` makes the new Comm."""
-    context, comm, spare = Context(parent.engine), None, None
+    context, comm, members, refusal = Context(parent.engine), None, None, ""
     try:
         with begin() as call:
             color = _MPI_UNDEFINED if color is None else operator.index(color)
@@ -38,10 +38,12 @@ def split(
             row = [color, operator.index(key), parent.rank, context.number, name]
             table = call.agree((), row, operator.add)  # a flat list is the cheapest to send
             ranks, numbers, names = _columns(table, color)
-            if spare is not None and names.count(name) < len(ranks):
+            if spare is not None and names.count(name) == len(ranks):
+                members = spare.reuse(everyone, ranks)
+            elif spare is not None:
                 spare.free()
-                spare = None
-            members, refusal = _subset(call, everyone, ranks, numbers, spare)
+            if members is None or len(ranks) < parent.size:
+                members, refusal = _subset(call, everyone, ranks, numbers, members)
         if refusal:
             gc.collect()  # dropped communicators may hold MPI's context ids
             with begin() as call:
@@ -75,13 +77,13 @@ def _subset(
     everyone: Members,
     ranks: Sequence[int],
     numbers: Sequence[int],
-    spare: Spare | None,
+    members: Members | None,
 ) -> tuple[Members | None, str]:
-    """Return the new members, or why the transport has refused them on some rank."""
-    members, refusal = None, ""
+    """Make `members` unless a spare has. Return them, or why some rank's transport has refused."""
+    refusal = ""
     try:
-        if ranks:
-            members = (spare and spare.reuse(everyone, ranks)) or everyone.subset(ranks, numbers[0])
+        if ranks and members is None:
+            members = everyone.subset(ranks, numbers[0])
     except LimitError as error:
         refusal = str(error)
     if not call.on_any_rank(bool(refusal)):

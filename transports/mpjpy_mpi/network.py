@@ -45,7 +45,7 @@ class Network:
     """
 
     def __init__(self, comm: MPI.Intracomm, engine: Engine) -> None:
-        self.engine = engine
+        self.engine, self.rank = engine, comm.rank
         self.eager_comm = private_copy(comm)
         payload_comm, self.route_comm, self.parent = (
             MPI.Intracomm(self.eager_comm.Dup()) for _ in range(3)
@@ -92,7 +92,7 @@ class Network:
             group.Free()
 
     def endpoint(self, rank: int) -> Endpoint:
-        if rank == self.eager_comm.rank:
+        if rank == self.rank:
             return self.engine.local.endpoint(self.engine.local)
         return self.transport.endpoint(rank)
 
