@@ -4,13 +4,20 @@
 # block has its whole frame. A long one has only an array's header, so that its receiver knows what
 # fits before any data lands. long_blocks.pxi then moves the rest.
 #
+# A long frame without arrays is all description, which the executor would copy into one packet. So it
+# goes as plain bytes, and its block has only their number.
+#
 # Uses: views.pxi, call_state.pxi, forms.pxi, handshake.pxi
 
 cdef enum:
     EVERYONE = -1
+    LENGTH_OF_A_FRAME = 4  # bytes, and less than any frame or header
+    LONGEST_AS_BYTES = 1 << 30
     # Besides true and false, for `copies_blocks`:
     UNDECIDED = -1
     UNLESS_IN_PLACE = -2  # joining.pxi decides after the handshake
+
+cdef Element ONE_BYTE = Element([(0, 1, 1)])
 
 
 cdef inline void clear_blocks(Call call, size_t limit) noexcept:
@@ -31,6 +38,11 @@ cdef bint copies_blocks(Call call) except -1:
     if call.copies_blocks == UNDECIDED:
         call.copies_blocks = call.out is not None and overlap(call.payload, call.out)
     return call.copies_blocks > 0
+
+
+cdef Layout layout_of_bytes(owner, char* data, Py_ssize_t size):
+    cdef Py_ssize_t stride = 1
+    return make_layout(owner, data, 1, &size, &stride, ONE_BYTE, -1, None)
 
 
 cdef inline int add_long_block(Call call, int dest, data) except -1:
@@ -56,6 +68,11 @@ cdef int add_block(Call call, payload, int dest) except -1:
             return 0
     cdef Outgoing frame = encode(payload, call.order, False, False, call.context.pickle)
     cdef bint is_whole = frame.remaining <= call.block_limit
+    if not is_whole and frame.has_objects and frame.remaining == frame.parts[0].size <= LONGEST_AS_BYTES:
+        put_uint(room_for_block(call, LENGTH_OF_A_FRAME), frame.remaining, LENGTH_OF_A_FRAME, False)
+        add_long_block(call, dest, layout_of_bytes(frame, <char*>frame.parts[0].constant, frame.remaining))
+        mpj_add_block(&call.held, dest, LENGTH_OF_A_FRAME, False)
+        return 0
     size = frame.remaining if is_whole else 0 if frame.has_objects else frame.parts[0].size
     room = room_for_block(call, size)
     if is_whole:

@@ -168,8 +168,7 @@ cdef Outgoing offer_result(Call call, Turn turn, int dest, bint is_sent):
         if is_sent:
             add_block(call, turn.value, dest)
             if call.long_blocks is not None and dest == EVERYONE and turn.op.takes_payloads:
-                frame = long_frame(call, turn.value, dest)
-                call.long_blocks[dest] = frame.duplicate()
+                frame = long_frame(call, turn.value, dest).duplicate()
         elif turn.sources and turn.op.takes_payloads and not turn.op.is_mpi4pys:
             turn.value = copied(call, turn.value)
     except Exception as error:
@@ -191,6 +190,7 @@ cdef inline Outgoing encoded(Call call, payload):
 
 cdef Outgoing long_frame(Call call, payload, int dest):
     found = call.long_blocks[dest]
+    found = (<Layout>found).owner if type(found) is Layout else found
     return found if type(found) is Outgoing else encoded(call, payload)
 
 

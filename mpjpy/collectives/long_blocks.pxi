@@ -1,7 +1,8 @@
 # Moves the data of long blocks after the handshake, and turns blocks into values.
 #
 # `call.long_blocks` has what this rank sends, by rank: a Layout, or an Outgoing frame. `call.receivers`
-# has where each block goes, by source: a Layout in `out`, or a Receive that decodes it.
+# has where each block goes, by source: a Layout in `out` or over room for a frame's bytes, or a Receive
+# that decodes it.
 #
 # Uses: call_state.pxi, schedules.pxi, forms.pxi, blocks.pxi
 
@@ -34,6 +35,14 @@ cdef bint place_in_out(Call call, mpj_block block) except -1:
 
 cdef int expect_block(Call call, mpj_block block, prepared) except -1:
     """Have a long block go into the prepared `out`."""
+    cdef uint64_t size
+    cdef Block room
+    if block.size == LENGTH_OF_A_FRAME:
+        size = get_uint(block.data, LENGTH_OF_A_FRAME, False)
+        if not FRAME_BYTES < size <= LONGEST_AS_BYTES:
+            raise garbled(block.source)
+        room = arena.take(size)
+        return add_receiver(call, block.source, layout_of_bytes(room, room.data, size))
     cdef Receive receive = new_receive(call, block.source, prepared)
     receive.prefix = block.data[:block.size]
     return add_receiver(call, block.source, receive)
@@ -126,6 +135,11 @@ cdef object filled_out(Call call):
 cdef object value_of(Call call, mpj_block block, prepared):
     """Return the payload of a block, in the prepared `out`. A long one has arrived by now."""
     if block.is_whole:
+        return decoded(call, block, prepared)
+    cdef Layout whole
+    if block.size == LENGTH_OF_A_FRAME:
+        whole = call.receivers.pop(block.source)
+        block.data, block.size = whole.contiguous, whole.nbytes
         return decoded(call, block, prepared)
     cdef Receive receive = call.receivers[block.source]
     if receive.out is prepared:

@@ -181,3 +181,19 @@ def test_redistribute_into_out_makes_no_whole_temporary(comm):
 def test_texts_of_several_widths_join_as_in_numpy(comm, kind):
     parts = [np.array(["x" * (1 + rank % 3)], kind) for rank in range(comm.size)]
     assert_same(comm.allgather(parts[comm.rank], axis=0), np.concatenate(parts))
+
+
+def test_long_values_without_arrays_reach_every_rank(comm):
+    def value(rank):
+        return [str(rank) * 70_000, *range(3000 * rank)]
+
+    ranks, root = range(comm.size), comm.size // 2
+    everyones = list(map(value, ranks))
+    assert comm.bcast(value(comm.rank), root) == value(root)
+    assert comm.allgather(value(comm.rank)) == everyones
+    assert comm.scatter(everyones, root) == value(comm.rank)
+    assert comm.igather(value(comm.rank), root).wait() == (everyones if comm.rank == root else None)
+    assert comm.alltoall(everyones) == [value(comm.rank)] * comm.size
+    with pytest.raises(mpjpy.ShapeMismatchError) as caught:
+        comm.scatter(everyones, root, out=np.zeros(3))
+    assert caught.value.payload == value(comm.rank)
