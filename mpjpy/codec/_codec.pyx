@@ -50,6 +50,7 @@ from mpjpy.codec import (
     extensions, foreign_values, frame_errors, pickling, registry, repeats, staging, standard,
     struct_encoding, tokens, trees,
 )
+from mpjpy.codec.frame_errors import NeedsPython
 from mpjpy.codec.mismatch import Mismatch, summary
 from mpjpy.codec.registry import codec_for
 from mpjpy.codec.section_holder import SectionHolder, new_buffer

@@ -47,6 +47,11 @@ def payload_too_deep(path: list[Any]) -> str:
 
 # Receiving a valid message
 
+
+class NeedsPython(Exception):
+    """The reader's signal that it cannot go on under the engine's lock. Raising it runs no code."""
+
+
 NO_MEMORY_FOR_ARRAY = "this rank cannot make an array of {}: {}"
 PICKLE_NOT_ALLOWED = (
     "the message holds a pickle, which could run any code, and was not opened. If you trust the "

@@ -114,9 +114,8 @@ def parts_alone(value: Any) -> list[Any]:
         pickles = Pickles(None)
     parts = pickles.parts_of(value)
     parts[2] = True
-    if (
-        len(parts[0]) < _MAX_REUSED_BYTES
-    ):  # the memo keeps its size, and clearing it takes that long
+    # The memo keeps its size, so after a long pickle it would be slow to clear.
+    if len(parts[0]) < _MAX_REUSED_BYTES:
         pickles.pickler.clear_memo()
         _idle.append(pickles)
     return parts

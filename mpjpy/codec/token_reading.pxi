@@ -22,10 +22,6 @@ cdef struct Token:
     uint64_t number  # a length, or the bits of a value
 
 
-class NeedsPython(Exception):
-    """The reader's signal that it cannot go on under the engine's lock."""
-
-
 cdef struct Input:
     const char* at
     const char* end
