@@ -3,7 +3,7 @@
 # It runs no Python code, so the engine may call it under its lock. Any other frame, and any
 # damaged one, gives NEEDS_FULL_DECODER.
 #
-# Uses: constants.pxi, token_reading.pxi, parsing.pxi, binding.pxi
+# Uses: constants.pxi, parsing.pxi, binding.pxi
 
 NEEDS_FULL_DECODER = object()
 
