@@ -31,7 +31,6 @@ cdef extern from "mpjpy/kernels/layout.h" nogil:
     void mpj_layout_free(mpj_layout* layout)
     void mpj_pack(const mpj_layout*, ptrdiff_t shift, char* target, uint64_t start, size_t count)
     void mpj_unpack(const mpj_layout*, ptrdiff_t shift, const char* source, uint64_t start, size_t count)
-    void mpj_copy_bytes(char* target, const char* source, size_t count)
     bint mpj_use_simd(bint wanted)
 
 cdef extern from "mpjpy/kernels/shared_writes.h":
@@ -62,6 +61,13 @@ cdef extern from "mpjpy/kernels/exact.h" nogil:
 
 cdef extern from "mpjpy/kernels/indexes.h" nogil:
     bint mpj_read_indexes(Type, const char* source, size_t count, ptrdiff_t length, bint, ptrdiff_t* target)
+
+cdef extern from "mpjpy/kernels/local_copies.h" nogil:
+    void mpj_move_bytes(char* target, const char* source, size_t count)
+    bint mpj_copy_part(
+        char* base, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides, const mpj_element* element,
+        char* stream, uint64_t start, size_t count, bint unpack,
+    )
     void mpj_copy_indexed(char*, ptrdiff_t, const ptrdiff_t*, size_t, const mpj_element*, char*, bint, bint)
 
 cdef bint avx2 = mpj_use_simd(settings.SIMD)

@@ -144,10 +144,11 @@ static TARGET void copy(const mpj_plane *plane) {
              divides_a_lane(width) && columns->extent * width >= 32)
         copy_reversed(plane);
     else if (width >= MPJ_LONG_RUN && plane->unit == 1) copy_plain_runs(plane);
-    else if (width >= MPJ_LONG_RUN) copy_long_runs(plane);
+    else if (width >= MPJ_LONG_RUN && !plane->in_own_cache) copy_long_runs(plane);
     else if (plane->unit == 1 && width >= MEDIUM_RUN && plane->uncached && !columns->indexes)
         copy_long(plane);
     else if (plane->unit == 1) copy_short(plane);
+    else if (plane->unit == width && width <= 8) mpj_portable_loops.copy(plane); /* a scalar swap */
     else copy_converted(plane);
 }
 

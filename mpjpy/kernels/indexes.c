@@ -69,19 +69,3 @@ bool mpj_read_indexes(mpj_type type, const char *source, size_t count, ptrdiff_t
 #endif
     return read_portably(type, source, count, length, from_end, target);
 }
-
-void mpj_copy_indexed(char *base, ptrdiff_t stride, const ptrdiff_t *indexes, size_t count,
-                      const mpj_element *element, char *stream, bool unpack, bool uncached) {
-    const mpj_piece *piece = element->pieces;
-    if (element->count == 1) {
-        const mpj_axis once = {1, 0, NULL, 0}, listed = {count, stride, indexes, piece->length};
-        mpj_chosen_loops->copy(&(mpj_plane){base + piece->offset, stream, once, listed, piece->length,
-                                            piece->unit, unpack, uncached, false});
-        return;
-    }
-    const ptrdiff_t extent = count;
-    mpj_layout layout; /* of one axis, so it allocates nothing */
-    mpj_layout_init(&layout, base, 1, &extent, &stride, element, 0, indexes);
-    if (unpack) mpj_unpack(&layout, 0, stream, 0, layout.nbytes);
-    else mpj_pack(&layout, 0, stream, 0, layout.nbytes);
-}

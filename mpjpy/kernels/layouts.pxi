@@ -167,12 +167,8 @@ cdef Layout make_layout(
 
 
 cdef void move_bytes(char* target, const char* source, size_t count) noexcept nogil:
-    """Like memmove. On AMD's Zen that is 20 times slower if `target` leads by 1-31 bytes of a page."""
-    cdef uintptr_t lead = <uintptr_t>target - <uintptr_t>source
-    if count >= 2048 and (lead - 1) % 4096 < 31 and min(lead, 0 - lead) >= count:
-        mpj_copy_bytes(target, source, count)
-    else:
-        memmove(target, source, count)
+    """See local_copies.h."""
+    mpj_move_bytes(target, source, count)
 
 
 cdef int copy_once(
@@ -206,31 +202,17 @@ cdef bint copy_part(
     char* base, int ndim, const Py_ssize_t* shape, const Py_ssize_t* strides, const mpj_element* element,
     char* stream, uint64_t start, size_t count, bint unpack,
 ) noexcept nogil:
-    """Pack or unpack a range of an array's stream, in memory that no other core uses.
-
-    Return False if there is no memory for the loops.
-    """
-    cdef mpj_layout layout
-    if not mpj_layout_init(
-        &layout, base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, element, -1, NULL
-    ):
-        return False
-    if layout.contiguous:
-        base = layout.contiguous + start
-        move_bytes(base if unpack else stream, stream if unpack else base, count)
-    elif unpack:
-        mpj_unpack(&layout, 0, stream, start, count)
-    else:
-        mpj_pack(&layout, 0, stream, start, count)
-    mpj_layout_free(&layout)
-    return True
+    """See local_copies.h."""
+    return mpj_copy_part(
+        base, ndim, <const ptrdiff_t*>shape, <const ptrdiff_t*>strides, element, stream, start, count, unpack
+    )
 
 
 cdef void copy_indexed(
     char* base, Py_ssize_t stride, const Py_ssize_t* indexes, size_t count, const mpj_element* element,
     char* stream, bint unpack, bint uncached,
 ) noexcept nogil:
-    """See indexes.h."""
+    """See local_copies.h."""
     mpj_copy_indexed(base, stride, <const ptrdiff_t*>indexes, count, element, stream, unpack, uncached)
 
 

@@ -27,6 +27,7 @@ typedef struct {
     bool unpack;
     bool uncached;     /* prefetch; that slows a copy whose data is already in the cache */
     bool non_temporal; /* the destination will not be read from this cache, so stores may bypass it */
+    bool in_own_cache; /* both ends probably lie in this core's cache, where prefetching only costs */
 } mpj_plane;
 
 typedef struct {

@@ -51,7 +51,8 @@ static mpj_plane plane_of(const walk *w, const mpj_axis *rows, const mpj_axis *c
                        layout->item.pieces->unit,
                        w->unpack,
                        is_uncached(layout, columns),
-                       w->unpack && layout->nbytes >= NON_TEMPORAL};
+                       w->unpack && layout->nbytes >= NON_TEMPORAL,
+                       false};
 }
 
 static void copy_pieces(const walk *w, mpj_plane *plane) {
@@ -145,7 +146,7 @@ static void copy_part_of_run(const walk *w, size_t unit, char *memory, char *str
         } else {
             done = unit > 1 ? count - count % unit : count;
             mpj_plane run = {memory + start, stream, ONCE, ONCE, done, unit,
-                             w->unpack, false, w->unpack && w->layout->nbytes >= NON_TEMPORAL};
+                             w->unpack, false, w->unpack && w->layout->nbytes >= NON_TEMPORAL, false};
             mpj_chosen_loops->copy(&run);
         }
         stream += done, start += done, count -= done;
