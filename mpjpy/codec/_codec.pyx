@@ -28,7 +28,7 @@ from libc.string cimport memcmp, memcpy, memmove, memset
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.kernels._kernels cimport (
-    Borrowed, Cursor, FloatMode, Layout, Part, borrow, clamped, copy_between, restore_float_mode,
+    LONG_COPY, Borrowed, Cursor, FloatMode, Layout, Part, borrow, clamped, copy_between, restore_float_mode,
     use_default_float_mode,
 )
 from mpjpy.memory._metadata cimport has_metadata

@@ -83,20 +83,28 @@ cdef Py_ssize_t write_plain(char* target, payload, int order, bint checksum, bin
 
 
 cdef Py_ssize_t write_short(char* target, payload, int order, bint pickle) except -1:
-    """Like `write_plain` without a checksum, but also for a small array of numbers."""
-    if type(payload) is not cnp.ndarray:
+    """Like `write_plain` without a checksum, but also for a small array or Indexed of numbers."""
+    cdef int axis = -1
+    indexes = None
+    if type(payload) is INDEXED:
+        payload, indexes, axis = PARTS_OF(payload)
+    elif type(payload) is not cnp.ndarray:
         return write_plain(target, payload, order, False, pickle)
     if not cnp.PyTypeNum_ISNUMBER(cnp.PyArray_TYPE(payload)) or has_metadata(
         <cnp.dtype>cnp.PyArray_DESCR(payload)
     ):
         return 0
-    cdef ArrayHeader header = header_of(<cnp.ndarray>payload, -1, None, order, False)
+    cdef ArrayHeader header = header_of(<cnp.ndarray>payload, axis, indexes, order, False)
     cdef uint64_t size = FRAME_BYTES + header.size + header.nbytes
     if size > min(<uint64_t>PLAIN_FRAME_BYTES, MAX_MESSAGE):
         return 0
     write_frame(target, Frame(header.big, False, False, size - FRAME_BYTES))
     memcpy(target + FRAME_BYTES, PyBytes_AS_STRING(header.to_bytes()), header.size)
-    header.move(view_of(<cnp.ndarray>payload), target + FRAME_BYTES + header.size, False)
+    target += FRAME_BYTES + header.size
+    if indexes is None:
+        header.move(view_of(<cnp.ndarray>payload), target, False)
+    else:
+        header.layout(<cnp.ndarray>payload, axis, indexes).pack_to(target, 0, header.nbytes, 0)
     return size
 
 

@@ -3,7 +3,7 @@
 # It runs no Python code, so the engine may call it under its lock. Any other frame, and any
 # damaged one, gives NEEDS_FULL_DECODER.
 #
-# Uses: constants.pxi, parsing.pxi, binding.pxi
+# Uses: constants.pxi, preparing.pxi, parsing.pxi, binding.pxi
 
 NEEDS_FULL_DECODER = object()
 
@@ -28,6 +28,8 @@ cdef object unpack_known(ArrayHeader header, const char* data, object out):
     Return None otherwise, since mapping another dtype may run Python code.
     """
     cdef WireType element = header.wire_type
+    if type(out) is OutTarget:
+        return scatter_known(header, data, <OutTarget>out)
     if out is None:
         if element.native is None or not header.nbytes or element.native is not header.last_dtype:
             return None
@@ -38,6 +40,16 @@ cdef object unpack_known(ArrayHeader header, const char* data, object out):
         return None
     header.move(view_of(array), <char*>data, True)
     return array
+
+
+cdef object scatter_known(ArrayHeader header, const char* data, OutTarget target):
+    """Like `unpack_known`, for an Indexed. A long copy would release the GIL under the engine's lock."""
+    if target.axis < 0 or target.deferred is not None or header.nbytes >= LONG_COPY:
+        return None
+    if <void*>cnp.PyArray_DESCR(target.array) != <void*>header.last_dtype or not fits(header, target):
+        return None
+    header.layout(target.array, target.axis, target.indexes).unpack_from(data, 0, header.nbytes, 0)
+    return target.given
 
 
 cdef object unpack_plain(const char* frame, size_t size):

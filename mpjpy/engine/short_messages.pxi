@@ -75,8 +75,8 @@ cdef object receive_short(Context context, int source, int tag, object out):
     context.check_usable()
     cdef Peer peer = peer_of(context, source)
     cdef Endpoint endpoint = peer.endpoint
-    if not endpoint.can_peek or out is not None and (
-        type(out) is not cnp.ndarray or <size_t>cnp.PyArray_NBYTES(out) > endpoint.eager_limit
+    if not endpoint.can_peek or (
+        type(out) is cnp.ndarray and <size_t>cnp.PyArray_NBYTES(out) > endpoint.eager_limit
     ):
         return NEEDS_FULL_DECODER
     engine.lock()

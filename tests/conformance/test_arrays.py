@@ -112,6 +112,17 @@ def test_only_the_selected_field_travels(comm):
     assert comm.stats()[right(comm)].bytes_sent < 1000
 
 
+def test_short_messages_like_earlier_ones_still_check_an_indexed_out(comm):
+    right, left = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
+    for step in range(3):
+        payload, target = mpjpy.Indexed(np.arange(5.0) + step, [4, 0, -2]), np.zeros(4)
+        with pytest.raises(mpjpy.ShapeMismatchError):
+            comm.sendrecv(payload, right, left, out=mpjpy.Indexed(target, [0, 1]))
+        out = mpjpy.Indexed(target, [3, 1, 3])
+        assert comm.sendrecv(payload, right, left, out=out) is out
+        assert target.tolist() == [0, step, 0, 3 + step]
+
+
 @pytest.mark.parametrize("count", COUNTS)
 def test_an_indexed_out_combines_repeated_indexes(comm, count):
     indexes, total = np.arange(count) % 5, np.zeros(5)
