@@ -27,7 +27,7 @@ cdef inline void describe(Elements* elements, cnp.ndarray array) noexcept:
     cdef int axis, last = 0
     elements.data = elements.lowest = cnp.PyArray_BYTES(array)
     elements.span = cnp.PyArray_ITEMSIZE(array)
-    axes.extents[0], axes.strides[0] = 1, 0
+    axes.extents[0], axes.strides[0] = 1, elements.span
     for axis in range(cnp.PyArray_NDIM(array)):
         extent, stride = cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis)
         if extent == 1:

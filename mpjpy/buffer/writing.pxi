@@ -54,10 +54,8 @@ cdef class SectionWriter:
 
     cdef int open(self, described) except -1:
         """Start an empty section of a `Type` or a dtype."""
-        cdef WireType element_type = element_type_of(described)
-        cdef int code = OBJECT_CODE
-        if element_type is not None:
-            code = JAVA_CODES.get(element_type.description, OTHER_CODE)
+        cdef int code
+        cdef WireType element_type = element_type_of(described, &code)
         cdef ObjectSizes sizes = ObjectSizes(0, 0, 0, 0)
         cdef Py_ssize_t size = PLAIN_HEADER_BYTES
         cdef bytes header = None

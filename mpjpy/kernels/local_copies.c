@@ -18,19 +18,18 @@ void mpj_move_bytes(char *to, const char *from, size_t count) {
 
 bool mpj_copy_part(char *base, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides,
                    const mpj_element *element, char *stream, uint64_t start, size_t count, bool unpack) {
+    const mpj_piece *piece = element->pieces;
+    if (ndim == 1 && element->count == 1 && strides[0] == (ptrdiff_t)piece->length) {
+        char *run = base + piece->offset + start;
+        if (piece->unit == 1) mpj_move_bytes(unpack ? run : stream, unpack ? stream : run, count);
+        else mpj_chosen_loops->copy(&(mpj_plane){run, stream, ONCE, ONCE, count, piece->unit, unpack,
+                                                 false, false, count <= CACHED_RUN});
+        return true;
+    }
     mpj_layout layout;
     if (!mpj_layout_init(&layout, base, ndim, shape, strides, element, -1, NULL)) return false;
-    if (layout.contiguous) {
-        char *run = layout.contiguous + start;
-        mpj_move_bytes(unpack ? run : stream, unpack ? stream : run, count);
-    } else if (!layout.ndim && layout.item.count == 1 && count <= CACHED_RUN) {
-        mpj_chosen_loops->copy(&(mpj_plane){layout.base + start, stream, ONCE, ONCE, count,
-                                            layout.item.pieces->unit, unpack, false, false, true});
-    } else if (unpack) {
-        mpj_unpack(&layout, 0, stream, start, count);
-    } else {
-        mpj_pack(&layout, 0, stream, start, count);
-    }
+    if (unpack) mpj_unpack(&layout, 0, stream, start, count);
+    else mpj_pack(&layout, 0, stream, start, count);
     mpj_layout_free(&layout);
     return true;
 }

@@ -113,13 +113,12 @@ def test_only_the_selected_field_travels(comm):
 
 
 def test_short_messages_like_earlier_ones_still_check_an_indexed_out(comm):
-    right, left = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
     for step in range(3):
         payload, target = mpjpy.Indexed(np.arange(5.0) + step, [4, 0, -2]), np.zeros(4)
         with pytest.raises(mpjpy.ShapeMismatchError):
-            comm.sendrecv(payload, right, left, out=mpjpy.Indexed(target, [0, 1]))
+            comm.sendrecv(payload, right(comm), left(comm), out=mpjpy.Indexed(target, [0, 1]))
         out = mpjpy.Indexed(target, [3, 1, 3])
-        assert comm.sendrecv(payload, right, left, out=out) is out
+        assert comm.sendrecv(payload, right(comm), left(comm), out=out) is out
         assert target.tolist() == [0, step, 0, 3 + step]
 
 
