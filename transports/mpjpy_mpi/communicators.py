@@ -48,8 +48,8 @@ class PrivateMpi:
             if made and not MPI.Is_finalized():
                 made.Free()
 
-    def __del__(self) -> None:
-        _dropped.extend(filter(None, (self._group, self.mpi)))
+    def __del__(self, dropped: list[MPI.Intracomm | MPI.Group] = _dropped) -> None:
+        dropped.extend(filter(None, (self._group, self.mpi)))
 
 
 class OwnedMpi:
