@@ -83,7 +83,8 @@ def test_a_message_is_added_once_whenever_its_scatter_is_interrupted(succeeds):
     import itertools
     data = np.arange(5.0)
     for moment in itertools.count():
-        total, events = np.ones(5), itertools.count()
+        # NumPy adds into the other byte order. The kernels' own sum cannot be interrupted.
+        total, events = np.ones(5, data.dtype.newbyteorder()), itertools.count()
 
         def interrupt_at_moment(frame, *_):
             name = frame.f_globals["__name__"]

@@ -41,12 +41,12 @@ def _is_equal(first: Any, second: Any) -> bool:
 
 
 def statement_trial(make_names: Names, ours: str, theirs: str, pair: Pair) -> Trial:
-    """A peer that only fills arrays has no value to compare."""
+    """A peer that only fills arrays gives None, or the True of `Wait`, and no value to compare."""
     resources = ExitStack()
     names = make_names(pair, resources)
     value, written = _outcome(ours, names)
     expected, expected_written = _outcome(theirs, make_names(pair, resources))
-    has_value = expected is not None and expected is not True
+    has_value = expected is not None and (expected is not True or isinstance(value, bool))
     is_right = _is_equal(written, expected_written) and (
         not has_value or _is_equal(value, expected)
     )

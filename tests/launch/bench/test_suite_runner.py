@@ -74,6 +74,13 @@ def test_the_ranks_suite_counts_the_messages_of_a_call(tmp_path):
     assert "barrier" in table
 
 
+@pytest.mark.slow
+def test_every_ordinary_call_has_the_outcome_of_its_peer_on_a_small_input(tmp_path):
+    _, document = results(2, "wide", "-k", "*-10", "-k", "*-4", "-k", "*[!0-9]", cwd=tmp_path)
+    cases = document["suites"]["wide"]["cases"]
+    assert cases.keys() >= {"NIO.gather-10", "bcast-tuples-4", "dup+"}
+
+
 @pytest.mark.heavy
 def test_it_reports_and_draws_the_chosen_cases_of_every_suite(tmp_path):
     cases = ["milc", "wrf-x", "lammps", "*-64KiB", "into-out", "allocating", "dict"]
