@@ -2,50 +2,32 @@
 
 from typing import Any
 
-import numpy as np
-
+from mpjpy.memory._access import compare_bytes, copy_bytes, find_byte, set_bytes
 from mpjpy.memory.pointer import Pointer
-from mpjpy.memory.sizes import checked_byte
-
-# Bounds the temporary arrays of a search, and lets it stop early.
-_CHUNK = 1 << 16
 
 
 def memmove(destination: Any, source: Any, nbytes: int) -> None:
     """Copy `nbytes` bytes, which may overlap."""
-    target = Pointer.to(destination)._bytes(0, nbytes, writing=True)
-    target.data[:] = Pointer.to(source).get_byte_buffer(0, nbytes)
+    copy_bytes(destination, source, nbytes, True)
 
 
 def memcpy(destination: Any, source: Any, nbytes: int) -> None:
     """Copy `nbytes` bytes. An overlap, which C leaves undefined, is a `ValueError`."""
-    target, origin = Pointer.to(destination), Pointer.to(source)
-    if np.may_share_memory(target._bytes(0, nbytes), origin._bytes(0, nbytes)):
+    if not copy_bytes(destination, source, nbytes, False):
         raise ValueError(f"the {nbytes} bytes of source and destination overlap; use memmove")
-    memmove(target, origin, nbytes)
 
 
 def memset(destination: Any, byte: int, nbytes: int) -> None:
     """Set `nbytes` bytes to `byte`."""
-    Pointer.to(destination)._bytes(0, nbytes, writing=True).fill(checked_byte(byte))
+    set_bytes(destination, byte, nbytes)
 
 
 def memcmp(first: Any, second: Any, nbytes: int) -> int:
     """Return -1, 0 or 1 as the unsigned bytes of `first` sort before, with or after `second`."""
-    left, right = (Pointer.to(side).get_byte_buffer(0, nbytes) for side in (first, second))
-    for start in range(0, len(left), _CHUNK):
-        ours, theirs = bytes(left[start : start + _CHUNK]), bytes(right[start : start + _CHUNK])
-        if ours != theirs:
-            return -1 if ours < theirs else 1
-    return 0
+    return compare_bytes(first, second, nbytes)
 
 
 def memchr(source: Any, byte: int, nbytes: int) -> Pointer:
     """Return a pointer to the first `byte` among `nbytes` bytes, or a null one."""
-    wanted, pointer = checked_byte(byte), Pointer.to(source)
-    view = pointer.get_byte_buffer(0, nbytes)
-    for start in range(0, len(view), _CHUNK):
-        found = bytes(view[start : start + _CHUNK]).find(wanted)
-        if found >= 0:
-            return pointer.with_byte_offset(start + found).cast(np.uint8)
-    return Pointer()
+    found = find_byte(source, byte, nbytes)
+    return Pointer() if found is None else found

@@ -5,7 +5,6 @@ All foreign memory enters through `array_over`.
 
 import ctypes
 import functools
-import weakref
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from mpjpy.memory.meaning import (
     is_instance_of,
     is_plain_array,
 )
-from mpjpy.memory.owner import MemoryRange, address_of
 from mpjpy.vocabulary import check_not_mpi4py
 
 _DLPACK_CPU = (1, 0)
@@ -212,24 +210,6 @@ def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeErro
     )
 
 
-def range_and_dtype(source: Any) -> tuple[MemoryRange, np.dtype[Any]]:
-    """Return the memory of `source` and its dtype. It cannot be resized while the range lives."""
-    array = root = array_for_pointer(source, "the memory", in_place=True)
-    dtype = plain_dtype(array.dtype)
-    if not (array.flags.c_contiguous or array.flags.f_contiguous):
-        raise ValueError(
-            f"a pointer needs contiguous memory, but got the strides {array.strides}; "
-            "point at a copy, or at the whole array"
-        )
-    while isinstance(root.base, np.ndarray):
-        root = root.base
-    # Even resize(refcheck=False) refuses an array that has a weak reference.
-    keep_alive = array, weakref.ref(root)
-    return MemoryRange(
-        address_of(array), array.nbytes, keep_alive, not array.flags.writeable
-    ), dtype
-
-
 @functools.lru_cache(64)
 def _pointer_type(dtype: np.dtype[Any]) -> Any:
     if dtype == "S1":
@@ -239,7 +219,7 @@ def _pointer_type(dtype: np.dtype[Any]) -> Any:
     return ctypes.c_void_p
 
 
-def c_argument(memory: MemoryRange, address: int, dtype: np.dtype[Any] | None) -> Any:
+def c_argument(memory: object, address: int, dtype: np.dtype[Any] | None) -> Any:
     """Return a ctypes pointer that keeps `memory` alive for as long as a call uses it."""
     declared = ctypes.c_void_p if dtype is None else _pointer_type(dtype)
     argument: Any = ctypes.cast(address, declared)

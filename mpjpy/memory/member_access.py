@@ -9,18 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.memory import pointer_members
+from mpjpy.memory._access import MemberAttribute
 from mpjpy.memory.c_types import AGGREGATES, is_address, is_string, pointee
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.struct_layouts import StructMember, dtype_of
 
 
-def property_of(member: StructMember) -> property:
+def attribute_for(member: StructMember) -> MemberAttribute:
     """Return the attribute through which a struct's class offers `member`."""
-    return property(
+    is_aggregate = issubclass(member.element, AGGREGATES)
+    attribute = MemberAttribute(
+        member.offset,
+        None if is_aggregate or is_address(member.element) else dtype_of(member.ctype),
+        member.ctype._struct_ if is_aggregate and not member.shape else None,
         lambda struct: read(struct, member),
         lambda struct, value: write(struct, member, value),
-        doc=f"The member at byte {member.offset}.",
     )
+    attribute.__doc__ = f"The member at byte {member.offset}."
+    return attribute
 
 
 def read(struct: Any, member: StructMember) -> Any:
@@ -91,7 +97,8 @@ def _converted(value: Any, dtype: np.dtype[Any], where: str) -> NDArray[Any]:
     if base.kind in "iu":
         # As objects, so that integers on both sides of 2**63 stay exact.
         array = np.asarray(value, object)
-        least, most = np.iinfo(base).min, np.iinfo(base).max
+        limits = np.iinfo(base)
+        least, most = limits.min, limits.max
         for item in array.flat:
             if not hasattr(item, "__index__"):
                 raise TypeError(f"{where} takes integers, not {item!r}")

@@ -8,17 +8,23 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mpjpy.arena import take
 from mpjpy.errors import TypeMismatchError, WrongStateError
-from mpjpy.memory.foreign_memory import array_for_pointer, c_argument, plain_dtype, range_and_dtype
+from mpjpy.memory._access import (
+    MemoryRange,
+    PointerBase,
+    allocated,
+    pointer_over,
+    set_pointer_class,
+)
+from mpjpy.memory.foreign_memory import array_for_pointer, c_argument, plain_dtype
 from mpjpy.memory.meaning import check_assigned
-from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, MemoryRange, Origin, Owner, address_of
+from mpjpy.memory.owner import ADDRESS_LIMIT, Adopted, address_of
 from mpjpy.memory.sizes import checked_byte, checked_size
 
 BYTE = np.dtype(np.uint8)
 
 
-class Pointer:
+class Pointer(PointerBase):
     """A checked pointer to elements of one `dtype` at an `address`. `Pointer()` is null.
 
     Its range is the elements from `position` to `limit`. Indexes, offsets, bulk operations, C
@@ -28,30 +34,7 @@ class Pointer:
     """
 
     def __init__(self) -> None:
-        self._owner = Owner(MemoryRange(0, 0, None), "borrowed")
-        self._references = 1
-        self._closed = self._is_table = self._was_hashed = False
-        self._dtype: np.dtype[Any] = BYTE
-        self._address = self._position = 0
-        # Addresses, so that a cast to wider elements and back loses no byte.
-        self._limit: int | None = 0
-        self._end: int | None = 0
-
-    @staticmethod
-    def _over(memory: MemoryRange, origin: Origin, dtype: np.dtype[Any] = BYTE) -> "Pointer":
-        pointer = Pointer()
-        pointer._owner, pointer._dtype = Owner(memory, origin), dtype
-        pointer._address = memory.start
-        pointer._limit = pointer._end = memory.end
-        return pointer
-
-    @staticmethod
-    def to(source: Any) -> "Pointer":
-        """Point at the first element of a contiguous array or buffer, and keep it in place."""
-        if isinstance(source, Pointer):
-            return source.with_byte_offset(0)
-        memory, dtype = range_and_dtype(source)
-        return Pointer._over(memory, "wrapped", dtype)
+        self._point_at(MemoryRange(0, 0, None), "borrowed", BYTE)
 
     @staticmethod
     def to_pointers(*pointers: "Pointer") -> "Pointer":
@@ -82,23 +65,7 @@ class Pointer:
             return Pointer()
         keep_alive = None if deallocator is None else Adopted(address, size, deallocator)
         memory = MemoryRange(address, None if nbytes is None else size, keep_alive)
-        return Pointer._over(memory, "borrowed" if keep_alive is None else "adopted")
-
-    @staticmethod
-    def allocate(dtype: DTypeLike, count: int) -> "Pointer":
-        """Allocate `count` elements, all zero."""
-        plain = plain_dtype(dtype)
-        return _allocated(checked_size(count, "count") * plain.itemsize, plain, zeroed=True)
-
-    @staticmethod
-    def malloc(nbytes: int) -> "Pointer":
-        """Allocate bytes with undefined contents, aligned to 128."""
-        return _allocated(checked_size(nbytes, "nbytes"), BYTE, zeroed=False)
-
-    @staticmethod
-    def calloc(count: int, size: int = 1) -> "Pointer":
-        """Allocate `count * size` zero bytes."""
-        return Pointer.allocate(BYTE, checked_size(count, "count") * checked_size(size, "size"))
+        return pointer_over(memory, "borrowed" if keep_alive is None else "adopted", BYTE)
 
     def realloc(self, nbytes: int) -> "Pointer":
         """Move an allocation into one of `nbytes`, and close this pointer unless that fails."""
@@ -107,7 +74,7 @@ class Pointer:
             self._owner.origin != "allocated" or self._address != old.start or not self._references
         ):
             raise WrongStateError("realloc needs the pointer that allocate, malloc or calloc gave")
-        moved = _allocated(checked_size(nbytes, "nbytes"), self._dtype, zeroed=False)
+        moved = allocated(checked_size(nbytes, "nbytes"), self._dtype, zeroed=False)
         if not self.is_null:
             new, kept = moved._live(), min(nbytes, (old.end or 0) - old.start)
             new.view(new.start, kept)[:] = old.view(old.start, kept)
@@ -174,17 +141,13 @@ class Pointer:
 
     def with_byte_offset(self, offset: int) -> "Pointer":
         """Return a pointer `offset` bytes further on, or back, in the same memory."""
-        memory, address = self._live(), self._current_address + index(offset)
-        if self.is_null and offset:
+        memory, address, end = self._live(), self._current_address + index(offset), self._end
+        if offset and self.is_null:
             raise ValueError("a null pointer cannot be moved")
-        end = ADDRESS_LIMIT - 1 if self._end is None else self._end
-        if not (1 if memory.end is None else memory.start) <= address <= end:
+        first = 1 if memory.end is None else memory.start
+        if not first <= address <= (ADDRESS_LIMIT - 1 if end is None else end):
             raise IndexError(f"an offset of {offset} bytes leaves the memory of {self!r}")
-        moved = Pointer.__new__(Pointer)
-        vars(moved).update(vars(self), _address=address, _position=0, _references=0)
-        moved._was_hashed = False
-        moved._limit = None if self._limit is None else max(self._limit, address)
-        return moved
+        return self._derived(address)
 
     def get_pointer(self, i: int = 0) -> "Pointer":
         """Return a pointer `i` elements further on, or back, in the same memory."""
@@ -192,8 +155,9 @@ class Pointer:
 
     def cast(self, dtype: DTypeLike) -> "Pointer":
         """Return a pointer to the same bytes as elements of `dtype`."""
-        typed = self.with_byte_offset(0)
-        typed._dtype, typed._is_table = plain_dtype(dtype), False
+        typed = self._derived(self._current_address)
+        typed._retype(dtype)
+        typed._is_table = False
         return typed
 
     def get_byte_buffer(self, offset: int = 0, size: int | None = None) -> memoryview:
@@ -265,42 +229,8 @@ class Pointer:
         references, self._references, self._closed = self._references, 0, True
         self._owner.drop(references)
 
-    def __getitem__(self, key: int | slice) -> Any:
-        if isinstance(key, slice):
-            return self._elements()[key]
-        value = self._element(key)[0]
-        if not self._is_table:
-            return value
-        for pointer, memory in self._live().held.values():
-            if memory.start <= int(value) < (memory.end or 0):
-                found = Pointer._over(memory, "borrowed", pointer.dtype)
-                found._owner, found._references = pointer._owner, 0
-                found._address, found._is_table = int(value), pointer._is_table
-                return found
-        return Pointer.from_address(int(value))
-
-    def __setitem__(self, key: int | slice, value: Any) -> None:
-        if self._is_table:
-            if isinstance(key, slice) or not isinstance(value, Pointer):
-                raise TypeError(f"a void** takes one Pointer at an index, not {value!r} at {key}")
-            slot = self._element(key)
-            slot[0] = int(value)
-            self._live().held[address_of(slot)] = value, value._live()
-            return
-        check_assigned(value, "the value")
-        if isinstance(key, slice):
-            self._elements()[key] = value
-        else:
-            self._element(key)[0] = value
-
-    def __len__(self) -> int:
-        self._live()
-        if self._limit is None:
-            raise ValueError("this pointer's extent is unknown; set its capacity or limit first")
-        return (self._limit - self._current_address) // self.sizeof
-
     def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -318,10 +248,6 @@ class Pointer:
         if self.is_null:
             return None
         return c_argument(memory, self._current_address, None if self._is_table else self._dtype)
-
-    def __int__(self) -> int:
-        self._live()
-        return self._current_address
 
     def __bool__(self) -> bool:
         return not self.is_null
@@ -351,15 +277,35 @@ class Pointer:
         bounds = f"position {self._position}, limit {self.limit}, capacity {self.capacity}"
         return f"<Pointer to {self._dtype} at {self._address:#x}, {bounds}>"
 
-    @property
-    def _current_address(self) -> int:
-        return self._address + self._position * self._dtype.itemsize
+    def _get(self, key: int | slice) -> Any:
+        """Return a slice, or an element that is not a plain number."""
+        if isinstance(key, slice):
+            return self._elements()[key]
+        value = self._element(key)[0]
+        if not self._is_table:
+            return value
+        for pointer, memory in self._live().held.values():
+            if memory.start <= int(value) < (memory.end or 0):
+                found = pointer_over(memory, "borrowed", pointer.dtype)
+                found._owner, found._references = pointer._owner, 0
+                found._address, found._is_table = int(value), pointer._is_table
+                return found
+        return Pointer.from_address(int(value))
 
-    def _live(self) -> MemoryRange:
-        """Return the memory, or raise `WrongStateError` after `close` or its stack frame's end."""
-        if self._closed:
-            raise WrongStateError("this memory has been freed or closed")
-        return self._owner.live()
+    def _set(self, key: int | slice, value: Any) -> None:
+        """Assign anything but a plain number that fits its element, or raise."""
+        if self._is_table:
+            if isinstance(key, slice) or not isinstance(value, Pointer):
+                raise TypeError(f"a void** takes one Pointer at an index, not {value!r} at {key}")
+            slot = self._element(key)
+            slot[0] = int(value)
+            self._live().held[address_of(slot)] = value, value._live()
+            return
+        check_assigned(value, "the value")
+        if isinstance(key, slice):
+            self._elements()[key] = value
+        else:
+            self._element(key)[0] = value
 
     def _checked_bound(self, name: str, value: int, least: int, most: int | None) -> int:
         self._live()
@@ -369,18 +315,6 @@ class Pointer:
             raise IndexError(f"{name} must be {least} to {most}, not {value}")
         return self._address + index(value) * self.sizeof
 
-    def _bytes(self, offset: int, size: int | None, writing: bool = False) -> NDArray[np.uint8]:
-        memory, start = self._live(), self._current_address + index(offset)
-        if self.is_null:
-            raise ValueError("this pointer is null")
-        if writing and memory.readonly:
-            raise ValueError("this pointer's memory is read-only")
-        size = len(self) * self.sizeof - index(offset) if size is None else index(size)
-        limit = ADDRESS_LIMIT - 1 if self._limit is None else self._limit
-        if offset < 0 or not 0 <= size <= limit - start:
-            raise IndexError(f"{size} bytes from byte {offset} are out of bounds for {self!r}")
-        return memory.view(start, size)
-
     def _element(self, i: int) -> NDArray[Any]:
         return self._bytes(index(i) * self.sizeof, self.sizeof).view(self._dtype)
 
@@ -388,6 +322,4 @@ class Pointer:
         return self._bytes(0, None).view(self._dtype)
 
 
-def _allocated(nbytes: int, dtype: np.dtype[Any], zeroed: bool) -> Pointer:
-    block = take(nbytes, zeroed)
-    return Pointer._over(MemoryRange(block.address, nbytes, block), "allocated", dtype)
+set_pointer_class(Pointer)

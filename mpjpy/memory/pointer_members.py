@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from mpjpy.errors import TypeMismatchError
+from mpjpy.memory._access import MemoryRange, pointer_over
 from mpjpy.memory.c_types import is_address, pointee
-from mpjpy.memory.owner import MemoryRange
 from mpjpy.memory.pointer import BYTE, Pointer
 from mpjpy.memory.struct_layouts import dtype_of
 
@@ -96,7 +96,7 @@ def c_pointer(value: Any, ctype: Any, where: str) -> Pointer:
         return Pointer.from_address(value or 0)
     if hasattr(value, "_b_base_") and is_address(type(value)):
         address = ctypes.cast(value, ctypes.c_void_p).value or 0
-        return Pointer._over(MemoryRange(address, None, value), "wrapped")
+        return pointer_over(MemoryRange(address, None, value), "wrapped", BYTE)
     pointer = Pointer.to(value.pointer if hasattr(type(value), "_held") else value)
     element = dtype_of(pointee(ctype))
     if BYTE not in (element, pointer.dtype) and element != pointer.dtype:

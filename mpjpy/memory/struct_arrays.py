@@ -1,28 +1,25 @@
 """`StructArray`: an array of C structs."""
 
 from collections.abc import Iterator
-from operator import index
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.memory._access import StructArrayBase
 from mpjpy.memory.meaning import check_assigned
 from mpjpy.memory.struct_storage import StructStorage
 
 _S = TypeVar("_S", bound=StructStorage)
 
 
-class StructArray(StructStorage, Generic[_S]):
+class StructArray(StructArrayBase, StructStorage, Generic[_S]):
     """An array of structs, from `create(n)`, `malloc(n)` or the like. Items and slices are views.
 
     `np.asarray` gives their records, and `structs["name"]` one member of all, without a copy.
     """
 
-    __slots__ = ("_count", "_step", "_struct")
-    _count: int
-    _step: int
-    _struct: Any  # the class of an item
+    __slots__ = ()
 
     def __init__(self) -> None:
         raise TypeError("make an array of structs with create(n), malloc(n) or calloc(n)")
@@ -65,31 +62,18 @@ class StructArray(StructStorage, Generic[_S]):
         for item in self._items():
             item.validate()
 
-    def __len__(self) -> int:
-        return self._count
-
     def __iter__(self) -> Iterator[_S]:
         return self._items()
 
-    @overload
-    def __getitem__(self, key: int) -> _S: ...
-    @overload
-    def __getitem__(self, key: slice) -> "StructArray[_S]": ...
-    @overload
-    def __getitem__(self, key: str) -> NDArray[Any]: ...
-    def __getitem__(self, key: int | slice | str) -> Any:
-        self._memory._live()
-        if isinstance(key, str):
-            return self._records()[key]
-        if isinstance(key, slice):
-            span = range(self._count)[key]
-            step = self._step * span.step if len(span) > 1 else self._struct.SIZEOF
-            offset = self._offset + (span.start * self._step if span else 0)
-            return self._of(self._struct, len(span), step)._placed(self._memory, offset)
-        if not -self._count <= index(key) < self._count:
-            raise IndexError(f"index {key} is outside an array of {self._count} structs")
-        offset = self._offset + index(key) % self._count * self._step
-        return self._struct._over(self._memory, None, offset)
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, key: int) -> _S: ...
+        @overload
+        def __getitem__(self, key: slice) -> "StructArray[_S]": ...
+        @overload
+        def __getitem__(self, key: str) -> NDArray[Any]: ...
+        def __getitem__(self, key: int | slice | str) -> Any: ...
 
     def __setitem__(self, key: int | slice | str, value: Any) -> None:
         if isinstance(key, str):
@@ -102,8 +86,17 @@ class StructArray(StructStorage, Generic[_S]):
     def __repr__(self) -> str:
         return f"<array of {self._count} {self._struct.__name__}>"
 
+    def _select(self, key: slice | str) -> Any:
+        """Return some of the structs, or one member of all."""
+        if isinstance(key, str):
+            return self._records()[key]
+        span = range(self._count)[key]
+        step = self._step * span.step if len(span) > 1 else self._struct.SIZEOF
+        offset = self._offset + (span.start * self._step if span else 0)
+        return self._of(self._struct, len(span), step)._placed(self._memory, offset)
+
     def _items(self) -> Iterator[Any]:
-        return (self[i] for i in range(self._count))
+        return map(self.__getitem__, range(self._count))
 
     def _records(self) -> NDArray[Any]:
         memory = self._memory._bytes(0, None)

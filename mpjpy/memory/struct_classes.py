@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.errors import WrongStateError
-from mpjpy.memory import pointer_members
+from mpjpy.memory import access_errors, pointer_members
 from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.declarations import declared
-from mpjpy.memory.member_access import property_of, read
+from mpjpy.memory.member_access import attribute_for, read
 from mpjpy.memory.pointer import Pointer
 from mpjpy.memory.sizes import checked_size
 from mpjpy.memory.stack import MemoryStack
@@ -63,14 +63,10 @@ class Struct(StructStorage, metaclass=_StructType):
         for name, member in cls._layout.members.items():
             if hasattr(Struct, name) or name in Struct.__annotations__:
                 raise TypeError(f"the member {cls.__name__}.{name} hides Struct.{name}; rename it")
-            setattr(cls, name, property_of(member))
+            setattr(cls, name, attribute_for(member))
 
     def __init__(self, **members: Any) -> None:
-        self._placed(Pointer.calloc(self._size(None)), 0)
-        for name, value in members.items():
-            if name not in self._layout.members:
-                raise TypeError(f"{type(self).__name__} has no member {name!r}")
-            setattr(self, name, value)
+        self._allocate(members)
 
     @classmethod
     def offsetof(cls, name: str) -> int:
@@ -213,7 +209,7 @@ class Struct(StructStorage, metaclass=_StructType):
     @classmethod
     def _size(cls, n: int | None) -> int:
         if not cls._layout.members:
-            raise TypeError(f"{cls.__name__} has no members; declare some in a subclass")
+            raise access_errors.no_members(cls)
         return cls.SIZEOF * (1 if n is None else checked_size(n, "n"))
 
     @classmethod

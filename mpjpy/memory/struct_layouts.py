@@ -181,6 +181,7 @@ class StructLayout:
 layout_of = functools.lru_cache(1024)(StructLayout)
 
 
+@functools.lru_cache(1024)
 def dtype_of(ctype: Any) -> np.dtype[Any]:
     """Return the dtype with the layout of `ctype`. Addresses are unsigned integers."""
     element, shape = unwrapped(ctype)

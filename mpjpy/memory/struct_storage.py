@@ -6,20 +6,14 @@ from numpy.typing import NDArray
 
 from mpjpy.errors import WrongStateError
 from mpjpy.memory import pointer_members
+from mpjpy.memory._access import StructBase
 from mpjpy.memory.pointer import Pointer
 
 
-class StructStorage:
+class StructStorage(StructBase):
     """The base class of a struct and of an array of structs: a place in memory, maybe owned."""
 
-    __slots__ = ("__weakref__", "_memory", "_offset", "_owns")
-    _memory: Pointer
-    _offset: int
-    _owns: bool
-
-    def _placed(self, memory: Pointer, offset: int, owns: bool = False) -> Self:
-        self._memory, self._offset, self._owns = memory, offset, owns
-        return self
+    __slots__ = ()
 
     def _records(self) -> NDArray[Any]:
         raise NotImplementedError

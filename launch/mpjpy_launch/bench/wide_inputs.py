@@ -1,5 +1,6 @@
 """The inputs of the suite `wide`, as the global names of its statements."""
 
+import ctypes
 import datetime
 import math
 import pickle
@@ -15,6 +16,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 import mpjpy
+from mpjpy.memory import Pointer, Struct, memcpy
 from mpjpy_launch.bench.statements import Names
 from mpjpy_launch.bench.trials import Pair
 
@@ -35,6 +37,19 @@ class Sample:
 
     label: str
     value: float
+
+
+class Particle(Struct):
+    """A C struct."""
+
+    x: ctypes.c_double
+    key: ctypes.c_int32
+
+
+class CParticle(ctypes.Structure):
+    """The same struct in ctypes."""
+
+    _fields_ = (("x", ctypes.c_double), ("key", ctypes.c_int32))
 
 
 def _start(message: mpjpy.Buffer) -> mpjpy.Buffer:
@@ -113,9 +128,31 @@ def _arrays(n: int, pair: Pair, _: ExitStack) -> dict[str, Any]:
     }
 
 
+def _native_memory(source: NDArray[Any], out: NDArray[Any]) -> dict[str, Any]:
+    doubles = ctypes.POINTER(ctypes.c_double)
+    return {
+        "ctypes": ctypes,
+        "memcpy": memcpy,
+        "Pointer": Pointer,
+        "DOUBLES": doubles,
+        "pointer": Pointer.to(out),
+        "c_pointer": out.ctypes.data_as(doubles),
+        "source": Pointer.to(source),
+        "c_source": source.ctypes.data_as(doubles),
+        "Particle": Particle,
+        "CParticle": CParticle,
+        "particle": Particle(x=0.5),
+        "c_particle": CParticle(x=0.5),
+        "particles": Particle.create(10),
+        "c_particles": (CParticle * 10)(),
+    }
+
+
 def _once(pair: Pair, resources: ExitStack) -> dict[str, Any]:
     forms = [np.full((10, 1 + width), pair.mpi.rank + 0.5) for width in range(200)]
-    return _arrays(10, pair, resources) | {
+    names = _arrays(10, pair, resources)
+    names |= _native_memory(names["a"], names["out"])
+    return names | {
         "floats": [0.5 * i for i in range(1000)],
         "forms": forms[:40],
         "more_forms": forms,

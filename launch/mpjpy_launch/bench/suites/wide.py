@@ -118,6 +118,16 @@ Exchange+        | Exchange(comm, {peer: [1, 2]}, {peer: [0, 9]}).run(out)
                  | [MPI.DOUBLE.Pack(a, room, 80 * i, mpi) for i in range(100)]; None
 NIO.put_int      | nio.put_int(7, 4); nio.get_int(4)
                  | INT.pack_into(raw, 4, 7); INT.unpack_from(raw, 4)[0]
+Struct-read      | particle.x                             | c_particle.x
+Struct-write     | particle.key = 7; particle.key         | c_particle.key = 7; c_particle.key
+Struct-new       | Particle(x=0.5, key=7).x               | CParticle(x=0.5, key=7).x
+StructArray-item | particles[3].x                         | c_particles[3].x
+Pointer-read     | pointer[3]                             | c_pointer[3]
+Pointer-write    | pointer[3] = 0.5                       | c_pointer[3] = 0.5
+Pointer.to       | Pointer.to(a)[3]                       | a.ctypes.data_as(DOUBLES)[3]
+Pointer.allocate | Pointer.allocate(np.float64, 10)[3]    | np.zeros(10, np.float64)[3]
+memcpy           | memcpy(pointer, source, 80)
+                 | ctypes.memmove(c_pointer, c_source, 80); None
 """
 
 
