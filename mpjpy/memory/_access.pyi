@@ -78,6 +78,9 @@ class StructBase:
     _memory: Pointer
     _offset: int
     _owns: bool
+    @property
+    def address(self) -> int:
+        """The address of the first byte."""
     def _placed(self, memory: Pointer, offset: int, owns: bool = False) -> Self: ...
     def _allocate(self, members: dict[str, Any]) -> None: ...
 

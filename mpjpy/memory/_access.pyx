@@ -30,9 +30,9 @@ from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.memory._metadata cimport has_metadata
 
-cdef object np, current_thread, message_arena, take, access_errors
+cdef object np, current_thread, local, message_arena, take, access_errors
 cdef object array_for_pointer, plain_dtype, checked_byte, checked_size
-from threading import current_thread
+from threading import current_thread, local
 
 import numpy as np
 

@@ -211,17 +211,22 @@ def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeErro
 
 
 @functools.lru_cache(64)
-def _pointer_type(dtype: np.dtype[Any]) -> Any:
+def _element_ctype(dtype: np.dtype[Any]) -> Any:
+    """Return the type that a pointer to `dtype` points at in a C call, or None for `void`."""
     if dtype == "S1":
-        return ctypes.POINTER(ctypes.c_char)
+        return ctypes.c_char
     if dtype.isnative and dtype.char in "?bBhHiIlLqQfd":
-        return ctypes.POINTER(np.ctypeslib.as_ctypes_type(dtype))
-    return ctypes.c_void_p
+        return np.ctypeslib.as_ctypes_type(dtype)
+    return None
 
 
 def c_argument(memory: object, address: int, dtype: np.dtype[Any] | None) -> Any:
     """Return a ctypes pointer that keeps `memory` alive for as long as a call uses it."""
-    declared = ctypes.c_void_p if dtype is None else _pointer_type(dtype)
-    argument: Any = ctypes.cast(address, declared)
+    element = None if dtype is None else _element_ctype(dtype)
+    argument: Any = (
+        ctypes.c_void_p(address)
+        if element is None
+        else ctypes.POINTER(element)(element.from_address(address))
+    )
     argument.memory = memory
     return argument

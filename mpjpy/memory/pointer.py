@@ -136,8 +136,8 @@ class Pointer(PointerBase):
 
     @capacity.setter
     def capacity(self, capacity: int) -> None:
-        self._end = self._checked_bound("capacity", capacity, self._position, self.capacity)
-        self._limit = self._end if self._limit is None else min(self._limit, self._end)
+        end = self._end = self._checked_bound("capacity", capacity, self._position, self.capacity)
+        self._limit = end if self._limit is None else min(self._limit, end)
 
     def with_byte_offset(self, offset: int) -> "Pointer":
         """Return a pointer `offset` bytes further on, or back, in the same memory."""
@@ -157,7 +157,6 @@ class Pointer(PointerBase):
         """Return a pointer to the same bytes as elements of `dtype`."""
         typed = self._derived(self._current_address)
         typed._retype(dtype)
-        typed._is_table = False
         return typed
 
     def get_byte_buffer(self, offset: int = 0, size: int | None = None) -> memoryview:
@@ -245,7 +244,7 @@ class Pointer(PointerBase):
     @property
     def _as_parameter_(self) -> Any:
         memory = self._live()
-        if self.is_null:
+        if not self._address:
             return None
         return c_argument(memory, self._current_address, None if self._is_table else self._dtype)
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from mpjpy.errors import TypeMismatchError
 from mpjpy.memory._access import MemoryRange, pointer_over
-from mpjpy.memory.c_types import is_address, pointee
+from mpjpy.memory.c_types import is_address
 from mpjpy.memory.pointer import BYTE, Pointer
-from mpjpy.memory.struct_layouts import dtype_of
 
 Held = dict[int, tuple[Any, MemoryRange]]
 """By the address of a member: the pointer that Python put there, and its memory."""
@@ -45,13 +44,16 @@ def pointer_at(held: Held, slot: int, dtype: np.dtype[Any] = BYTE) -> Pointer:
     address = ctypes.c_void_p.from_address(slot).value or 0
     if not address:
         return Pointer()
-    if slot in held:
-        pointer: Pointer = held[slot][0]
-        if pointer._current_address == address or pointer._current_address < address < (
-            pointer._limit or 0
-        ):
-            return pointer.with_byte_offset(address - pointer._current_address).cast(dtype)
-    return Pointer.from_address(address).cast(dtype)
+    pointer: Pointer | None = held[slot][0] if slot in held else None
+    if pointer is not None and (
+        pointer._current_address == address
+        or pointer._current_address < address < (pointer._limit or 0)
+    ):
+        pointer = pointer._derived(address)
+    else:
+        pointer = Pointer.from_address(address)
+    pointer._retype(dtype)
+    return pointer
 
 
 def counted(pointer: Pointer, length: int, where: str) -> Pointer:
@@ -67,12 +69,12 @@ def counted(pointer: Pointer, length: int, where: str) -> Pointer:
 def text_at(held: Held, slot: int) -> str | None:
     """Return the C string member at the address `slot`. Bytes that are not UTF-8 are escaped."""
     pointer = pointer_at(held, slot)
-    if not pointer:
+    if not pointer._address:
         return None
-    if pointer.limit is None:
+    if pointer._limit is None:
         data = ctypes.string_at(int(pointer))
     else:
-        data, end, _ = bytes(pointer.get_byte_buffer()).partition(b"\0")
+        data, end, _ = pointer._bytes(0, None).tobytes().partition(b"\0")
         if not end:
             raise IndexError(f"the C string in {pointer!r} has no NUL at its end")
     return data.decode(errors="surrogateescape")
@@ -90,15 +92,14 @@ def c_string(value: Any, where: str) -> Pointer:
     return Pointer.to(bytearray(data + b"\0"))
 
 
-def c_pointer(value: Any, ctype: Any, where: str) -> Pointer:
-    """Return what a member of the pointer type `ctype` holds once `value` is assigned to it."""
+def c_pointer(value: Any, element: np.dtype[Any], where: str) -> Pointer:
+    """Return what a member that points at `element` holds once `value` is assigned to it."""
     if value is None or isinstance(value, int):
         return Pointer.from_address(value or 0)
     if hasattr(value, "_b_base_") and is_address(type(value)):
         address = ctypes.cast(value, ctypes.c_void_p).value or 0
         return pointer_over(MemoryRange(address, None, value), "wrapped", BYTE)
     pointer = Pointer.to(value.pointer if hasattr(type(value), "_held") else value)
-    element = dtype_of(pointee(ctype))
-    if BYTE not in (element, pointer.dtype) and element != pointer.dtype:
+    if element != pointer._dtype and BYTE not in (element, pointer._dtype):
         raise TypeMismatchError(f"{where} points at {element}, but the value has {pointer.dtype}")
     return pointer

@@ -135,6 +135,7 @@ cdef class PointerBase:
     def _retype(self, dtype):
         """Change the type of the elements. The position must be 0."""
         self.set_dtype(element_dtype(dtype))
+        self._is_table = False
 
     def _live(self):
         """Return the memory, or raise `WrongStateError` after `close` or its stack frame's end."""

@@ -8,12 +8,15 @@ cdef class StackBase:
     cdef readonly Block _block
     cdef readonly Py_ssize_t _used
     cdef object thread
+    cdef object in_thread  # a threading.local, which is quicker to ask than current_thread()
     cdef list frames
     cdef list ended  # weak references to the ranges of the frames that have ended
 
     def __init__(self, size):
         self._block, self._used = take(size, False), 0
         self.thread, self.frames, self.ended = current_thread(), [], []
+        self.in_thread = local()
+        self.in_thread.is_own = True
 
     def malloc(self, nbytes, alignment=16):
         """Allocate bytes with undefined contents, until the end of the innermost frame."""
@@ -44,7 +47,7 @@ cdef class StackBase:
         return pointer
 
     cdef int check_thread(self) except -1:
-        if current_thread() is not self.thread:
+        if not hasattr(self.in_thread, "is_own"):
             raise access_errors.other_thread(self.thread)
         return 0
 

@@ -11,8 +11,9 @@ from mpjpy.errors import WrongStateError
 from mpjpy.memory import access_errors, pointer_members
 from mpjpy.memory.c_types import AGGREGATES
 from mpjpy.memory.declarations import declared
-from mpjpy.memory.member_access import attribute_for, read
-from mpjpy.memory.pointer import Pointer
+from mpjpy.memory.foreign_memory import c_argument
+from mpjpy.memory.member_access import attribute_for
+from mpjpy.memory.pointer import BYTE, Pointer
 from mpjpy.memory.sizes import checked_size
 from mpjpy.memory.stack import MemoryStack
 from mpjpy.memory.struct_arrays import StructArray
@@ -129,11 +130,11 @@ class Struct(StructStorage, metaclass=_StructType):
     def from_buffer(cls, memory: Any, n: int | None = None) -> Any:
         """Return the struct, or `n`, at the start of a buffer or a pointer's range, uncopied."""
         size = cls._size(n)
-        pointer = Pointer.to(memory.pointer if isinstance(memory, StructStorage) else memory).cast(
-            "u1"
-        )
-        if not pointer or (pointer.limit is not None and pointer.limit < size):
-            raise ValueError(f"{cls.__name__} needs {size} bytes, but memory has {pointer.limit}")
+        pointer = Pointer.to(memory.pointer if isinstance(memory, StructStorage) else memory)
+        pointer._retype(BYTE)
+        limit = pointer.limit
+        if pointer.is_null or (limit is not None and limit < size):
+            raise ValueError(f"{cls.__name__} needs {size} bytes, but memory has {limit}")
         pointer.capacity = size
         return cls._over(pointer, n)
 
@@ -172,8 +173,7 @@ class Struct(StructStorage, metaclass=_StructType):
         """Copy all members of `other`, and keep alive what its pointers keep."""
         if not isinstance(other, Struct) or not issubclass(other.ctype, self.ctype):
             raise TypeError(f"expected a {type(self).__name__}, not {type(other).__name__}")
-        source, held = other.address, other._held
-        moved = {at: held.get(source + at) for at in self._layout.address_offsets}
+        moved = {at: other._held.get(other.address + at) for at in self._layout.address_offsets}
         self._bytes(0, self.SIZEOF, True)[:] = other._bytes(0, self.SIZEOF)
         for at, entry in moved.items():
             self._held.pop(self.address + at, None)
@@ -196,15 +196,19 @@ class Struct(StructStorage, metaclass=_StructType):
             if member.non_null and not pointer_members.pointer_at(self._held, slot):
                 raise ValueError(f"{type(self).__name__}.{member.path[0]} must not be null")
             if member.length:
-                read(self, member)
+                getattr(self, member.path[0])
             for start in member.starts if member.inner else ():
-                read(self, member._replace(ctype=member.element, offset=start)).validate()
+                member.element._struct_._over(self._memory, None, self._offset + start).validate()
 
     def __repr__(self) -> str:
         try:
             return f"<{type(self).__name__} at {self.address:#x}: {self._records()}>"
         except WrongStateError:
             return f"<{type(self).__name__}, freed>"
+
+    @property
+    def _as_parameter_(self) -> Any:
+        return c_argument(self._memory._live(), self.address, None)
 
     @classmethod
     def _size(cls, n: int | None) -> int:

@@ -26,17 +26,13 @@ class StructStorage(StructBase):
         return pointer_members.held_in(self._memory)
 
     @property
-    def address(self) -> int:
-        """The address of the first byte."""
-        return int(self._memory) + self._offset
-
-    @property
     def pointer(self) -> Pointer:
         """A pointer to these structs, for C calls. A struct also passes into ctypes as it is."""
         records = self._records()
         if not records.flags.c_contiguous:
             raise ValueError("a pointer needs contiguous structs, but this slice has a step")
-        pointer = self._memory.with_byte_offset(self._offset).cast(records.dtype)
+        pointer = self._memory._derived(self.address)
+        pointer._retype(records.dtype)
         pointer.capacity = records.size
         return pointer
 

@@ -10,6 +10,12 @@ cdef class StructBase:
     cdef readonly bint _owns
     cdef object __weakref__
 
+    @property
+    def address(self):
+        """The address of the first byte."""
+        self._memory.live()
+        return self._memory.current() + self._offset
+
     def _placed(self, PointerBase memory not None, Py_ssize_t offset, bint owns=False):
         self._memory, self._offset, self._owns = memory, offset, owns
         return self
@@ -25,6 +31,12 @@ cdef class StructBase:
             if name not in declared:
                 raise access_errors.no_such_member(cls, name)
             setattr(self, name, value)
+
+    @cython.final
+    cdef inline char* reach(
+        self, MemoryRange memory, Py_ssize_t offset, Py_ssize_t size, bint writing
+    ) except? NULL:
+        return self._memory.reach(memory, self._offset + offset, size, writing)
 
 
 cdef StructBase struct_within(StructBase outer, cls, Py_ssize_t offset):
@@ -57,14 +69,16 @@ cdef class StructArrayBase(StructBase):
 cdef class MemberAttribute:
     """The attribute through which a struct's class offers a member.
 
-    A member that is a number or an array of scalars has a `dtype`, and a nested struct has the
-    class `nested`. `read(struct)` and `write(struct, value)` serve all other cases, and refuse.
+    A member that holds no address has a `dtype`, and a nested struct has the class `nested`.
+    `read(struct)` and `write(struct, value)` serve the other members, and convert or refuse values.
     """
 
     cdef Py_ssize_t offset, size
     cdef cnp.dtype dtype
     cdef NumberType number_type
-    cdef bint is_array
+    cdef bint is_array, is_chars
+    cdef NumberType item_type  # of an array with one axis
+    cdef Py_ssize_t item_size
     cdef object nested, read, write
     cdef dict __dict__  # for its own __doc__
 
@@ -74,31 +88,66 @@ cdef class MemberAttribute:
         if dtype is not None:
             self.size, self.number_type = dtype.itemsize, number_type_of(dtype)
             self.is_array = dtype.subdtype is not None
+            self.is_chars = dtype.type_num == cnp.NPY_STRING
+            if dtype.ndim == 1:
+                self.item_type, self.item_size = number_type_of(dtype.base), dtype.base.itemsize
 
     def __get__(self, instance, owner):
-        cdef char* data
         if instance is None:
             return self
         cdef StructBase outer = instance
+        cdef Py_ssize_t size = self.size
         memory = outer._memory.live()
         if self.nested is not None:
             return struct_within(outer, self.nested, self.offset)
-        data = outer._memory.reach(memory, outer._offset + self.offset, self.size, False)
+        cdef char* data = outer.reach(memory, self.offset, size, False)
         if data and self.number_type != OTHER_TYPE:
             return load_number(data, self.number_type)
         if data and self.is_array:
             return memory.array(data, self.dtype, 0, NULL)
+        if data and self.is_chars:
+            while size and not data[size - 1]:
+                size -= 1
+            return data[:size]
         return self.read(instance)
 
     def __set__(self, instance, value):
         cdef StructBase outer = instance
-        cdef char* data
-        if self.number_type != OTHER_TYPE:
-            memory = outer._memory.live()
-            data = outer._memory.reach(memory, outer._offset + self.offset, self.size, True)
-            if data and store_number(data, self.number_type, value):
-                return
-        self.write(instance, value)
+        memory = outer._memory.live()
+        cdef char* data = outer.reach(memory, self.offset, self.size, True)
+        if not data or self.dtype is None or not self.store(data, value):
+            self.write(instance, value)
 
     def __delete__(self, instance):
         raise access_errors.undeletable()
+
+    cdef inline int store(self, char* data, value) except -1:
+        """Store a value that needs no conversion by NumPy. Otherwise change nothing and return 0."""
+        cdef char* source
+        if self.number_type != OTHER_TYPE:
+            return store_number(data, self.number_type, value)
+        if self.item_type != OTHER_TYPE and (type(value) is tuple or type(value) is list):
+            return self.store_items(data, tuple(value))
+        if self.is_chars and type(value) is bytes and len(<bytes>value) <= self.size:
+            memmove(data, <char*><bytes>value, len(<bytes>value))
+            memset(data + len(<bytes>value), 0, self.size - len(<bytes>value))
+            return True
+        if type(value) is not self.nested:
+            return False
+        memory = (<StructBase>value)._memory.live()
+        source = (<StructBase>value).reach(memory, 0, self.size, False)
+        if source:
+            memmove(data, source, self.size)
+        return source != NULL
+
+    cdef int store_items(self, char* data, tuple items) except -1:
+        cdef Number unused
+        cdef Py_ssize_t i
+        if len(items) * self.item_size != self.size:
+            return False
+        for item in items:
+            if not store_number(<char*>&unused, self.item_type, item):
+                return False
+        for i in range(len(items)):
+            store_number(data + i * self.item_size, self.item_type, items[i])
+        return True

@@ -115,3 +115,48 @@ def test_a_frame_as_a_decorator_opens_for_each_call():
         return stack.used
 
     assert (used_after(32), used_after(16), stack.used) == (32, 16, 0)
+
+
+class Point(Struct):
+    x: np.int16
+    y: np.int16
+
+
+class Site(Struct):
+    label: ctypes.c_char * 4
+    counts: ctypes.c_int8 * 3
+    place: Point
+
+
+@pytest.mark.parametrize("label", [b"", b"a", b"a\0b", b"a\0", b"\0\0\0d", b"abcd"])
+def test_characters_are_padded_and_read_as_numpy_does(label):
+    site, expected = Site(label=b"wxyz", counts=[1, 2, 3]), np.array(label, "S4")
+    site.label = label
+    assert site.label == expected.item()
+    assert np.asarray(site).tobytes()[:7] == expected.tobytes() + b"\1\2\3"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("label", b"abcde", ValueError),
+        ("counts", (7, 8, 128), OverflowError),
+        ("counts", [7, 8, 9.0], TypeError),
+        ("counts", (7, 8), ValueError),
+        ("counts", (7, 8, 9, 10), ValueError),
+        ("place", Site(), TypeError),
+        ("place", None, TypeError),
+    ],
+)
+def test_a_refused_value_changes_no_member(name, value, error):
+    site = Site(label=b"ab", counts=(1, np.int64(2), 3), place=Point(x=4, y=5))
+    with pytest.raises(error):
+        setattr(site, name, value)
+    assert (site.label, site.counts.tolist(), site.place.y) == (b"ab", [1, 2, 3], 5)
+
+
+def test_a_freed_struct_cannot_be_assigned_to_a_member():
+    site, point = Site(), Point.calloc()
+    point.free()
+    with pytest.raises(WrongStateError, match="freed"):
+        site.place = point
