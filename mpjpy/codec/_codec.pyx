@@ -74,6 +74,7 @@ include "value_kinds.pxi"
 include "key_paths.pxi"
 include "identities.pxi"
 include "aliasing.pxi"
+include "packed_constants.pxi"
 include "class_codecs.pxi"
 
 # Sending
@@ -81,6 +82,7 @@ include "outgoing.pxi"
 include "token_writing.pxi"
 include "held_items.pxi"
 include "shared_objects.pxi"
+include "picklers.pxi"
 include "payload_walk.pxi"
 include "encoding.pxi"
 

@@ -4,6 +4,8 @@
 #
 # Uses: class_codecs.pxi, deferred_writes.pxi, parsing.pxi
 
+cdef object unpickle = pickling.loads
+
 
 cdef inline bint is_deferred(ArrayNode node) noexcept:
     return node.target is not None and node.target.deferred is not None
@@ -118,5 +120,10 @@ cdef object opened(list pickles, dict definitions):
     if definitions is None and len(pickles) == 1 and type(parts) is list and len(<list>parts) == 3 and (
         type(parts[0]) is bytes and type(parts[1]) is list and parts[2] is True
     ):
-        return iter((pickling.opened_alone(parts[0], parts[1]),))
+        try:
+            return iter((unpickle(parts[0], buffers=parts[1]) if parts[1] else unpickle(parts[0]),))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise pickling.failure_to_open(error) from error
     return pickling.unpickled(pickles, partial(shared_value, definitions))

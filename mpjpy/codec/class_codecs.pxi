@@ -4,7 +4,7 @@
 # and Enums, a call of those for each instance would be several times slower than pickle. So the usual
 # instance is taken apart and made here, and the functions serve all others and word the errors.
 #
-# Uses: constants.pxi
+# Uses: constants.pxi, packed_constants.pxi
 
 cdef extern from "Python.h":
     object PyObject_GenericGetDict(object instance, void* unused)
@@ -28,7 +28,6 @@ cdef enum Form:
 cdef enum:
     MAX_CLASS_CODECS = 1024
     MAX_MEMBERS = 1024
-    PACKED_CONSTANTS = 64
 
 cdef dict CLASS_CODECS = registry.COMPILED
 cdef dict FORMS = {
@@ -56,7 +55,6 @@ cdef class ClassCodec:
     cdef tuple names
     cdef dict slots, members
     cdef bint has_dict
-    cdef list constants  # Enum members or time zones, each with its msgpack, indexed by address
 
 
 cdef ClassCodec last_codec = None
@@ -82,13 +80,13 @@ cdef ClassCodec compiled(key, cls, codec):
         elif codec.fields is not None and cls is codec.cls:
             form, self.names, self.slots, self.members, self.has_dict = codec.fields
             self.form = FORMS[form]
-        if self.form == ENUMERATION or self.form == TIME_ZONE:
-            self.constants = [None] * (2 * PACKED_CONSTANTS)
     self.is_immutable = cls is not None and (
         cls in standard.IMMUTABLE or issubclass(cls, (enum.Enum, np.dtype, np.generic))
     )
     if len(CLASS_CODECS) >= MAX_CLASS_CODECS:
         CLASS_CODECS.clear()
+    if not CLASS_CODECS:  # a class may have been registered in another way
+        forget_constants()
     CLASS_CODECS[key], last_codec = self, None
     return self
 
@@ -117,8 +115,10 @@ cdef ClassCodec codec_named(str name):
 
 cdef dict attributes_of(ClassCodec codec, value):
     """Return what `encode` would for a dataclass or a namedtuple, perhaps without a copy, or None."""
-    cdef dict own = PyObject_GenericGetDict(value, NULL) if codec.has_dict else None
-    cdef dict state
+    found = PyObject_GenericGetDict(value, NULL) if codec.has_dict else None
+    if found is not None and type(found) is not dict:
+        return None
+    cdef dict own = found, state
     cdef Py_ssize_t i
     if own and "__orig_class__" in own:
         return None

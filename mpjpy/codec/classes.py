@@ -20,6 +20,7 @@ Functions = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
 # The last three belong to built-in exceptions: `obj` is whatever lacked an attribute.
 _NOT_SENT = ("__dict__", "__weakref__", "__suppress_context__", "obj", "message", "exceptions")
+_CHARACTERS_WRITTEN = vars(OSError)["characters_written"]  # a slot in all but its type
 _UNICODE_ERRORS = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError)
 
 
@@ -139,7 +140,7 @@ def _slots(cls: type) -> dict[str, Any]:
         name: member
         for base in reversed(cls.__mro__)
         for name, member in vars(base).items()
-        if (type(member) is MemberDescriptorType or name == "characters_written")
+        if (type(member) is MemberDescriptorType or member is _CHARACTERS_WRITTEN)
         and not (base.__module__ == "builtins" and name in _NOT_SENT)
     }
 

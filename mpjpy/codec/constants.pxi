@@ -43,5 +43,12 @@ cdef inline uint32_t spread(uint64_t word) noexcept:
     return word * 0x9E3779B97F4A7C15ULL >> 48
 
 
+cdef inline void invert(char* target, const char* data, Py_ssize_t size) noexcept:
+    """Turn the bytes of an integer n into those of ~n, which has the other sign."""
+    cdef Py_ssize_t at
+    for at in range(size):
+        target[at] = ~data[at]
+
+
 cdef inline bint pickle_flag(flag) except -1:
     return flag is True or flag is not False and pickling.checked_pickle_flag(flag)

@@ -51,6 +51,8 @@ cdef PayloadWalk walk_over(payload, int order, bint c_order, SharedObjects shari
     open_output(&walk.output, limit)
     walk.order, walk.c_order, walk.payload, walk.sharing = order, c_order, payload, sharing
     walk.visit(payload, 0)
+    if walk.pickler is not None:
+        walk.pickler.finish()
     return walk
 
 

@@ -127,7 +127,7 @@ cdef class ObjectTree:
         raise frame_errors.message_too_deep()
 
     cdef object take_list(self, const char* start, Py_ssize_t count, int depth):
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at = 0
         cdef int mark = take_mark(&self.source) if count else -1
         if mark == NAME_MARK:
             return self.take_named(start, count - 1, depth)
@@ -137,11 +137,40 @@ cdef class ObjectTree:
         count -= mark == TUPLE_MARK
         sequence = <object>PyTuple_New(count) if mark == TUPLE_MARK else <object>PyList_New(count)
         cdef PyObject** items = PySequence_Fast_ITEMS(sequence)
-        for at in range(count):
+        while at < count:
             item = self.take(depth + 1)
             Py_INCREF(item)
             items[at] = <PyObject*>item
+            at += 1
+            if self.instances and self.last_codec is not None and self.last_codec.form == ENUMERATION and (
+                type(item) is self.last_codec.cls
+            ):
+                at += self.take_members(self.last_codec, items + at, count - at)
         return sequence
+
+    cdef Py_ssize_t take_members(self, ClassCodec codec, PyObject** items, Py_ssize_t count) except -1:
+        """Take the next items while they are known members of one Enum. Return how many those are."""
+        cdef const char* start
+        cdef Py_ssize_t done
+        for done in range(count):
+            start, member = self.source.at, NOT_MADE
+            if self.skips_prefix(codec, start):
+                if is_text(next_code(&self.source)) or is_integer(next_code(&self.source)):
+                    member = codec.members.get(self.take(0), NOT_MADE)
+            if member is NOT_MADE:
+                self.source.at = start
+                return done
+            Py_INCREF(member)
+            items[done] = <PyObject*>member
+        return count
+
+    cdef inline bint skips_prefix(self, ClassCodec codec, const char* start) noexcept:
+        """If the value at `start` is under the name of `codec`, move to its encoded value."""
+        cdef Py_ssize_t size = PyBytes_GET_SIZE(codec.prefix)
+        if size > self.source.end - start or memcmp(start, PyBytes_AS_STRING(codec.prefix), size):
+            return False
+        self.source.at = start + size
+        return True
 
     cdef object take_dict(self, Py_ssize_t count, int depth):
         cdef dict entries = {}
@@ -198,10 +227,8 @@ cdef class ObjectTree:
     cdef object take_named(self, const char* start, Py_ssize_t count, int depth):
         """Take a value under a name. It is finished now if it needs no array and no Python code."""
         cdef ClassCodec codec = self.last_codec
-        if codec is not None and PyBytes_GET_SIZE(codec.prefix) <= self.source.end - start and (
-            not memcmp(start, PyBytes_AS_STRING(codec.prefix), PyBytes_GET_SIZE(codec.prefix))
-        ):
-            name, self.source.at = codec.name, start + PyBytes_GET_SIZE(codec.prefix)
+        if codec is not None and self.skips_prefix(codec, start):
+            name = codec.name
         else:
             if count != 2 or not is_text(next_code(&self.source)):
                 refuse(&self.source, frame_errors.UNKNOWN_VALUE)

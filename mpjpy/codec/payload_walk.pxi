@@ -4,8 +4,8 @@
 # Before any other item is visited, the walk takes references to all that remain, since another thread
 # or a registered class's `encode` may change the container.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, identities.pxi, class_codecs.pxi,
-#   token_writing.pxi, held_items.pxi, shared_objects.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, identities.pxi, packed_constants.pxi,
+#   class_codecs.pxi, token_writing.pxi, held_items.pxi, shared_objects.pxi, picklers.pxi
 
 cdef extern from "Python.h":
     bint PyExceptionInstance_Check(object value)
@@ -55,7 +55,8 @@ cdef class PayloadWalk:
     cdef const PathStep* path
     cdef list arrays  # the (header, layout) of each array section, or None
     cdef object converted  # what stands for the last foreign value, so that it is made only once
-    cdef object pickles, failure  # the message's Pickles, and why pickle refused the last value
+    cdef MessagePickler pickler
+    cdef object failure  # why pickle refused the last value
     cdef bint has_pickled
     cdef bint pickles_are_stale  # after a failure, the memo named objects that the receiver never gets
     cdef str too_deep  # the error's text, which is raised unless a later pass pickles the cycle
@@ -172,7 +173,9 @@ cdef class PayloadWalk:
             start_marked(&self.output, TUPLE_MARK, count)
         else:
             start_list(&self.output, count)
-        cdef Py_ssize_t done = count if self.output.stopped else put_simple(&self.output, items, count)
+        if self.output.stopped:
+            return 0
+        cdef Py_ssize_t done = put_leaves(&self.output, items, count, depth + 1)
         if done == count:
             return 0
         for at in range(done, count):
@@ -291,9 +294,11 @@ cdef class PayloadWalk:
 
     cdef int visit_named(self, ClassCodec codec, value, int depth) except -1:
         """Visit an instance of a registered class or of a standard type."""
-        self.enter(depth)
-        if codec.constants is not None:
+        if codec.form == ENUMERATION or codec.form == TIME_ZONE:
+            if put_if_constant(&self.output, <PyObject*>value, depth):
+                return 0
             return self.visit_constant(codec, value, depth)
+        self.enter(depth)
         if codec.form == DATACLASS or codec.form == NAMEDTUPLE:
             if (state := attributes_of(codec, value)) is not None:
                 put_packed(&self.output, codec.prefix)
@@ -319,15 +324,18 @@ cdef class PayloadWalk:
         return 0
 
     cdef int visit_constant(self, ClassCodec codec, value, int depth) except -1:
-        """Visit an Enum member or a time zone. Payloads repeat those, so their msgpack is kept."""
-        cdef Py_ssize_t start = written(&self.output)
-        cdef Py_ssize_t slot = 2 * (spread(<size_t><PyObject*>value) % PACKED_CONSTANTS)
-        if <PyObject*>value == PyList_GET_ITEM(codec.constants, slot) and depth + 1 < MAX_DEPTH:
-            return put_packed(&self.output, <bytes>PyList_GET_ITEM(codec.constants, slot + 1))
-        if self.visit_encoded(codec, value, depth) and not self.has_pickled and not (
-            self.output.stopped or self.stand_ins
-        ):
-            codec.constants[slot:slot + 2] = value, self.output.start[start:written(&self.output)]
+        """Visit an Enum member or a time zone, and keep its msgpack if that suits any message."""
+        cdef Py_ssize_t start = written(&self.output), stand_ins = self.stand_ins
+        cdef Py_ssize_t references = 0 if self.sharing is None else self.sharing.references
+        cdef bint had_pickled = self.has_pickled
+        self.has_pickled = False
+        self.enter(depth)
+        if self.visit_encoded(codec, value, depth) and not (
+            self.has_pickled or self.output.stopped or self.stand_ins != stand_ins
+            or self.sharing is not None and self.sharing.references != references
+        ) and written(&self.output) - start <= MAX_CONSTANT_BYTES and CLASS_CODECS.get(codec.cls) is codec:
+            keep_constant(value, self.output.start[start:written(&self.output)])
+        self.has_pickled |= had_pickled
         return 0
 
     cdef bint visit_encoded(self, ClassCodec codec, value, int depth) except -1:
@@ -406,26 +414,27 @@ cdef class PayloadWalk:
         self.failure = None
         if sharing is None or codec_of(value).is_handle or has_address(value):
             return False
-        if self.finds_wholes():
+        cdef bint is_alone = value is self.payload and self.pickler is None
+        if self.stops_at_slow_value() or not is_alone and self.finds_wholes():
             return True
         if sharing.failures and id(value) in sharing.failures:
             self.failure = sharing.failures[id(value)][1]
             return False
-        cdef bint is_alone = value is self.payload and not self.has_pickled
-        if self.pickles is None and not is_alone:
-            self.pickles = pickling.Pickles(sharing.persistent_id)
+        if self.pickler is None:
+            self.pickler = start_pickler(None if is_alone else sharing)
         self.has_pickled = True
         cdef VisitState state = sharing.seen.state_of(value)
         sharing.seen.set_state(value, PICKLED)
         try:
-            parts = pickling.parts_alone(value) if is_alone else self.pickles.parts_of(value)
+            parts = self.pickler.parts_of(value)
         except MemoryError:
             raise
         except Exception as error:
             self.failure = f"{type(error).__name__}: {error}"
+            sharing.start_records()
             sharing.failures[id(value)] = value, self.failure
             sharing.seen.set_state(value, state)
-            self.pickles, self.pickles_are_stale = None, True
+            self.pickler, self.pickles_are_stale = None, True
             return False
         sharing.needs_another_pass |= self.pickles_are_stale
         self.visit_parts(PICKLE_PREFIX, parts, depth)

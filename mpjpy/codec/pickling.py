@@ -5,7 +5,6 @@ pickle's memo, so an object that several values hold is sent once, and is still 
 An object that also occurs outside the pickles is named by its number: see shared_objects.pxi.
 """
 
-import copyreg
 import io
 import pickle
 from collections.abc import Callable, Iterator
@@ -18,7 +17,7 @@ from mpjpy.errors import FormatError, UnsupportedTypeError
 
 NAME = "mpjpy.pickle"
 PARTS = ("stream", "buffers", "fresh")
-_MAX_REUSED_BYTES = 4096
+loads = pickle.loads
 SENDS_ONCE = "allow pickle at both ends, which sends each of them once, or "
 
 
@@ -27,22 +26,6 @@ def checked_pickle_flag(flag: Any) -> bool:
     if flag is not False and flag is not True and not isinstance(flag, np.bool_):
         raise ValueError(f"pickle must be True or False, not {flag!r}")
     return bool(flag)
-
-
-class _SharingPickler(pickle.Pickler):
-    """A pickler that writes a number for each object to which `number_of` gives one."""
-
-    number_of: Callable[[Any], int | None]
-
-    def __init__(
-        self, file: Any, take: Callable[[Any], None], number_of: Callable[[Any], int | None]
-    ) -> None:
-        self.number_of = number_of
-        super().__init__(file, 5, buffer_callback=take)
-
-    @property
-    def persistent_id(self) -> Any:  # a method would add a Python call for every object
-        return self.number_of
 
 
 class _Unpickler(pickle.Unpickler):
@@ -54,7 +37,7 @@ class _Unpickler(pickle.Unpickler):
         return self.shared(number)
 
 
-class _Stream:
+class Stream:
     """The file of a pickler, and the buffers that it keeps out of that file."""
 
     def __init__(self) -> None:
@@ -77,62 +60,25 @@ class _Stream:
         self.buffers.append(np.frombuffer(buffer.raw(), np.uint8) if view is None else view)
 
 
-class Pickles:
-    """A pickler whose streams share a memo. It must not be used again after a failure."""
+class Pickler(pickle.Pickler):
+    """A pickler that writes to `stream`, and calls the compiled `hooks` of picklers.pxi."""
 
-    def __init__(self, number_of: Callable[[Any], int | None] | None) -> None:
-        self._stream = stream = _Stream()
-        self._is_fresh = True
-        if number_of is None:
-            self.pickler = pickle.Pickler(stream, 5, buffer_callback=stream.take)
-        else:
-            self.pickler = _SharingPickler(stream, stream.take, number_of)
-        # Unlike `reducer_override`, a table costs no Python call for the other objects.
-        self.reducers = dict(copyreg.dispatch_table)
-        self.pickler.dispatch_table = self.reducers | {np.ndarray: stream.reduce}
-
-    def parts_of(self, value: Any) -> list[Any]:
-        """Return the stream, its buffers, and whether it starts with an empty memo."""
-        stream = self._stream
-        self.pickler.dump(value)
-        parts = [b"".join(stream.chunks), stream.buffers, self._is_fresh]
-        stream.chunks.clear()
-        stream.buffers, self._is_fresh = [], False
-        return parts
+    def __init__(self, stream: Stream, hooks: Any) -> None:
+        self.hooks = hooks
+        self.reducer_override = hooks.reducer_override  # type: ignore[method-assign]
+        super().__init__(stream, 5, buffer_callback=stream.take)
 
 
-_idle: list[Pickles] = []
+class SharingPickler(Pickler):
+    """A pickler that writes a number for each object to which the hooks give one."""
 
-
-def parts_alone(value: Any) -> list[Any]:
-    """Like `parts_of`, for a message's only pickle. It reuses a pickler, which is slow to make."""
-    try:
-        pickles = _idle.pop()
-    except IndexError:
-        pickles = Pickles(None)
-    if pickles.reducers != copyreg.dispatch_table:
-        pickles = Pickles(None)
-    parts = pickles.parts_of(value)
-    parts[2] = True
-    # The memo keeps its size, so after a long pickle it would be slow to clear.
-    if len(parts[0]) < _MAX_REUSED_BYTES:
-        pickles.pickler.clear_memo()
-        _idle.append(pickles)
-    return parts
-
-
-def opened_alone(stream: bytes, buffers: list[Any]) -> Any:
-    """Return the value of a message's only pickle, if that names no shared object."""
-    try:
-        return pickle.loads(stream, buffers=buffers)
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise _failure_to_open(error) from error
+    @property
+    def persistent_id(self) -> Any:  # a method would add a Python call for every object
+        return self.hooks.persistent_id
 
 
 def unpickled(pickles: list[Any], shared: Callable[[int], Any]) -> Iterator[Any]:
-    """Yield the values of one message, from all that `parts_of` gave, in the same order.
+    """Yield the values of one message, from the PARTS of each, in the same order.
 
     Each is opened only when it is asked for, since it may name `shared` objects that come before.
     """
@@ -155,10 +101,10 @@ def unpickled(pickles: list[Any], shared: Callable[[int], Any]) -> Iterator[Any]
     except MemoryError:
         raise
     except Exception as error:
-        raise _failure_to_open(error) from error
+        raise failure_to_open(error) from error
 
 
-def _failure_to_open(cause: Exception) -> UnsupportedTypeError:
+def failure_to_open(cause: Exception) -> UnsupportedTypeError:
     return UnsupportedTypeError(
         f"the message holds a pickle that failed to open here ({type(cause).__name__}: "
         f"{cause}); define its classes alike at both ends, or give them to mpjpy.register"

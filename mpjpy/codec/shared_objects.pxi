@@ -26,7 +26,7 @@ cdef tuple ADDRESS_ATTRIBUTES = foreign_values.ADDRESS_ATTRIBUTES
 
 cdef bint has_address(value) except -1:
     """Tell whether its attributes hold an address, which would mean nothing to another rank."""
-    attributes = getattr(value, "__dict__", None)
+    attributes = None if isinstance(value, type) else getattr(value, "__dict__", None)
     if attributes is not None:
         for name in ADDRESS_ATTRIBUTES:
             if name in attributes:
@@ -161,7 +161,7 @@ cdef class SharedObjects:
             id(value) not in self.must_pickle
         )
 
-    def persistent_id(self, value):
+    cdef object persistent_id(self, value):
         """Pickle calls this for every object. None lets it pickle the object."""
         cdef VisitState state = self.seen.state_of(value) if has_identity(value) else PICKLED
         if state == PICKLED:

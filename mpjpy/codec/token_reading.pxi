@@ -182,9 +182,12 @@ cdef object scalar_in_extension(Input* source, int kind, const char* data, Py_ss
         return PyComplex_FromDoubles(
             as_double(get_uint(data, 8, True)), as_double(get_uint(data + 8, 8, True))
         )
-    if kind == INTEGER_EXTENSION:  # a keyword would double the time of the call
-        is_negative = size and data[0] & 0x80
-        return int_from_bytes(data[:size], signed=True) if is_negative else int_from_bytes(data[:size])
+    if kind == INTEGER_EXTENSION:
+        if not size or not data[0] & 0x80:
+            return int_from_bytes(data[:size])
+        inverse = PyBytes_FromStringAndSize(NULL, size)  # `signed=True` would double the time
+        invert(PyBytes_AS_STRING(inverse), data, size)
+        return ~int_from_bytes(inverse)
     if kind == SCALAR_EXTENSION and size >= 8 and (value := known_numpy_number(data, size)) is not None:
         return value
     allow_python(source)

@@ -1,6 +1,6 @@
 # Writes the tokens of msgpack, each in its shortest form, to memory that grows.
 #
-# Uses: constants.pxi, class_codecs.pxi
+# Uses: constants.pxi, packed_constants.pxi, class_codecs.pxi
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
@@ -246,6 +246,25 @@ cdef inline bint put_if_simple(Output* output, value) except -1:
     return put_simple(output, &item, 1)
 
 
+cdef inline bint put_if_constant(Output* output, PyObject* item, int depth) except -1:
+    """Write a value of packed_constants.pxi. Those are stale while CLASS_CODECS is empty."""
+    cdef PyObject* packed = constant_slot(item).packed if kept_constants else NULL
+    if not packed or not CLASS_CODECS or depth + 1 >= MAX_DEPTH:
+        return False
+    put_packed(output, <bytes>packed)
+    return True
+
+
+cdef inline Py_ssize_t put_leaves(Output* output, PyObject** items, Py_ssize_t count, int depth) except -1:
+    """Like `put_simple`, but also for constants, which cannot be the keys of a map."""
+    cdef Py_ssize_t done = put_simple(output, items, count)
+    while done < count and put_if_constant(output, items[done], depth):
+        done += 1
+        if done < count and items[done].ob_type != items[done - 1].ob_type:
+            done += put_simple(output, items + done, count - done)
+    return done
+
+
 cdef int put_text(Output* output, str text) except -1:
     cdef Py_ssize_t size
     cdef const char* data = NULL
@@ -261,9 +280,23 @@ cdef int put_text(Output* output, str text) except -1:
     return put_bytes(output, data, size)
 
 
+cdef int put_long_integer(Output* output, value) except -1:
+    """Write an int that no `long long` holds. `signed=True` would double the time of `to_bytes`."""
+    cdef Py_ssize_t bits = bit_length(value), size = bits // 8 + 1
+    cdef int sign
+    PyLong_AsLongLongAndOverflow(value, &sign)
+    if sign > 0 and bits <= 64:
+        reserve(output, TOKEN_BYTES)
+        put_token(output, 0xcf, value, 8)
+        return 0
+    put_extension(output, INTEGER_EXTENSION, int_to_bytes(value if sign > 0 else ~value, size))
+    if sign < 0:
+        invert(output.at - size, output.at - size, size)
+    return 0
+
+
 cdef int put_built_in_scalar(Output* output, value) except -1:
     """Write a str, bytes, complex or int that `put_simple` has declined."""
-    cdef Py_ssize_t bits
     if type(value) is complex:
         start_extension(output, COMPLEX_EXTENSION, 16)
         reserve(output, 16)
@@ -271,13 +304,7 @@ cdef int put_built_in_scalar(Output* output, value) except -1:
         put_uint(output.at + 8, bits_of(PyComplex_ImagAsDouble(value)), 8, True)
         output.at += 16
     elif type(value) is int:
-        bits = bit_length(value)
-        if value < 0:
-            return put_extension(output, INTEGER_EXTENSION, int_to_bytes(value, bits // 8 + 1, signed=True))
-        if bits > 64:
-            return put_extension(output, INTEGER_EXTENSION, int_to_bytes(value, bits // 8 + 1))
-        reserve(output, TOKEN_BYTES)
-        put_token(output, 0xcf, value, 8)
+        put_long_integer(output, value)
     elif output.is_limited and len(value) > output.end - output.at:
         output.stopped = True
     elif type(value) is str:
