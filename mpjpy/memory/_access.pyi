@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -73,8 +73,17 @@ def set_bytes(destination: Any, byte: int, nbytes: int) -> None: ...
 def compare_bytes(first: Any, second: Any, nbytes: int) -> int: ...
 def find_byte(source: Any, byte: int, nbytes: int) -> Pointer | None: ...
 
+_Held: TypeAlias = dict[int, tuple[Any, MemoryRange]]
+HELD_BY_BORROWED: _Held
+
+def held_in(pointer: Pointer) -> _Held: ...
+def hold(held: _Held, slot: int, pointer: Pointer) -> None: ...
+def pointer_at(held: _Held, slot: int, dtype: np.dtype[Any] | None = None) -> Pointer: ...
+def text_at(held: _Held, slot: int) -> str | None: ...
+
 @disjoint_base
 class StructBase:
+    _held: _Held
     _memory: Pointer
     _offset: int
     _owns: bool

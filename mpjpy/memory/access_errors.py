@@ -35,6 +35,10 @@ def not_contiguous(array: Any) -> Exception:
     )
 
 
+def no_nul(pointer: Any) -> Exception:
+    return IndexError(f"the C string in {pointer!r} has no NUL at its end")
+
+
 def no_members(struct: type) -> Exception:
     return TypeError(f"{struct.__name__} has no members; declare some in a subclass")
 

@@ -22,10 +22,6 @@ class StructStorage(StructBase):
         raise NotImplementedError
 
     @property
-    def _held(self) -> pointer_members.Held:
-        return pointer_members.held_in(self._memory)
-
-    @property
     def pointer(self) -> Pointer:
         """A pointer to these structs, for C calls. A struct also passes into ctypes as it is."""
         records = self._records()

@@ -1,5 +1,5 @@
 # Where a struct lies, its members as attributes, and the items of an array of structs.
-# Uses: numbers.pxi, ranges.pxi, pointers.pxi
+# Uses: numbers.pxi, ranges.pxi, pointers.pxi, slots.pxi
 
 
 cdef class StructBase:
@@ -15,6 +15,10 @@ cdef class StructBase:
         """The address of the first byte."""
         self._memory.live()
         return self._memory.current() + self._offset
+
+    @property
+    def _held(self):
+        return held_in(self._memory)
 
     def _placed(self, PointerBase memory not None, Py_ssize_t offset, bint owns=False):
         self._memory, self._offset, self._owns = memory, offset, owns
