@@ -83,6 +83,7 @@ def test_integers_refuse_a_mean_that_is_not_whole(comm, dtype, shape):
 @shapes
 def test_one_ranks_large_integers_keep_the_mean_exact(comm, shape):
     value = 2**60 * comm.size // 8 + 1
-    mine, out = np.full(shape, value if comm.rank == 1 else 1), np.zeros(shape, int)
+    mine = np.full(shape, value if comm.rank == 1 else 1, np.int64)
+    out = np.zeros(shape, np.int64)
     comm.allreduce(mine, "mean", out=out)
     assert set(out.ravel().tolist()) == {2**57 + 1}
