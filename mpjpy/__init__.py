@@ -49,7 +49,7 @@ from mpjpy.errors import (
     WrongStateError,
 )
 from mpjpy.files import dump, load
-from mpjpy.plans import Exchange, Grid
+from mpjpy.plans import Domain, Exchange, Ghosts, Grid
 from mpjpy.selections import Indexed
 from mpjpy.vocabulary import no_such_attribute as _no_such_attribute
 from mpjpy.wire import Type
@@ -68,9 +68,11 @@ __all__ = [
     "CollectiveMismatchError",
     "Comm",
     "DeadlockError",
+    "Domain",
     "Error",
     "Exchange",
     "FormatError",
+    "Ghosts",
     "Grid",
     "Indexed",
     "LaunchError",

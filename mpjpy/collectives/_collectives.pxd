@@ -1,4 +1,5 @@
 # A collective call, and the function that opens each kind. calls.pxi explains the fields.
+cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
 from mpjpy.codec._codec cimport Outgoing
@@ -20,7 +21,8 @@ cdef class Placement:
 
 cdef class Collectives(RunQueue):
     cdef object nodes, topology, next_hops, private, find_contest
-    cdef Schedule handshake
+    cdef Schedule handshake, sparse
+    cdef set distances
     cdef dict schedules
     cdef size_t inline_limit
     cdef uint32_t started
@@ -89,6 +91,11 @@ cdef object take_share(Call call, object prepared)
 cdef int gather(Call call, object part, object root, object axis, object out) except -1
 cdef int allgather(Call call, object part, object, object axis, object out) except -1
 cdef int alltoall(Call call, object parts, object, object, object out) except -1
+cdef int exchange(Call call, object payloads, object, object, object) except -1
+cdef dict deliver_bytes(Call call, dict notes)
+cdef list exchange_rows(Call call, list arrays, dict rows)
+cdef cnp.ndarray scratch(cnp.dtype dtype, cnp.npy_intp length)
+cdef cnp.ndarray stretch(cnp.ndarray array, Py_ssize_t start, Py_ssize_t stop)
 cdef int redistribute(Call call, object array, object split, object concat, object out) except -1
 cdef int allreduce(Call call, object array, object op, object, object out) except -1
 cdef int reduce(Call call, object array, object op, object root, object out) except -1

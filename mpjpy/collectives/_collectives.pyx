@@ -32,7 +32,7 @@ from mpjpy.engine._engine cimport (
 from mpjpy.kernels._kernels cimport (
     AND, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
     UNSIGNED, XOR, Cursor, Element, ExactSum, FloatMode, Layout, Op, Part, Term, Type, bound, combine, divide,
-    make_layout, copy_between, restore_float_mode, type_of, use_default_float_mode,
+    clamped, make_layout, copy_between, restore_float_mode, type_of, use_default_float_mode,
 )
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.schedule._schedule cimport (
@@ -45,12 +45,14 @@ from mpjpy.schedule.executor cimport (
     mpj_operand, mpj_reduction, mpj_result, mpj_step, mpj_vector,
 )
 from mpjpy.wire._headers cimport (
-    FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
+    AS_STORED, FRAME_BYTES, HOST_BIG, ArrayHeader, Frame, View, WireType, get_uint, header_for, header_of,
     put_uint, read_frame, view_of, wire_type, write_frame,
 )
 
+import math
 import operator
 import sys
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -66,7 +68,7 @@ from mpjpy.collectives.algorithms import (
     binomial_tree, buffers, pairwise, prefix_doubling, rank_order, recursive_doubling, recursive_halving,
 )
 from mpjpy.collectives.algorithms.topology import Topology
-from mpjpy.engine import unusable
+from mpjpy.engine import PROC_NULL, unusable
 from mpjpy.errors import (
     CollectiveMismatchError, Error, LimitError, PeerError, ShapeMismatchError,
     WrongStateError,
@@ -74,7 +76,8 @@ from mpjpy.errors import (
 from mpjpy.selections import (
     Indexed, Records, add_times, estimates, has_wrapped, kind_of as foreign_kind_of, largest, magnitude,
 )
-from mpjpy.vocabulary import check_not_mpi4py
+from mpjpy.wire import check_message_size
+from mpjpy.vocabulary import check_not_mpi4py, constant_advice
 
 __all__ = ["Collective", "checked_root"]
 
@@ -82,6 +85,7 @@ cnp.import_array()
 
 cdef Arena arena = message_arena
 cdef object INDEXED = Indexed
+cdef uint64_t MESSAGE_LIMIT = settings.MAX_MESSAGE
 cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
 
 # A call, from its handshake to its end.
@@ -105,6 +109,8 @@ include "scatter.pxi"
 include "gather.pxi"
 include "alltoall.pxi"
 include "placed_blocks.pxi"
+include "sparse.pxi"
+include "rows.pxi"
 
 # The reductions.
 include "operators.pxi"

@@ -2,7 +2,7 @@
 #
 # `call.long_blocks` has what this rank sends, by rank: a Layout, or an Outgoing frame. `call.receivers`
 # has where each block goes, by source: a Layout in `out` or over room for a frame's bytes, or a Receive
-# that decodes it.
+# that decodes it. Either may also have a Stream, whose types the ranks have agreed on.
 #
 # Uses: call_state.pxi, schedules.pxi, forms.pxi, blocks.pxi
 
@@ -68,6 +68,8 @@ cdef int start_long_blocks(Call call, Schedule schedule) except -1:
             operand[i].binding = MPJ_ABSENT
         elif type(found) is Layout:
             set_layout(&operand[i], <Layout>found)
+        elif type(found) is Stream:
+            operand[i] = (<Stream>found).c
         elif sends:
             set_frame(call, &operand[i], found, (<Outgoing>found).has_objects)
         else:

@@ -23,6 +23,7 @@ cdef class Collectives(RunQueue):
     """The collectives of one communicator: their channels, their schedules, and the calls under way.
 
     inline_limit   data of up to so many bytes goes inline with the handshake
+    sparse         None, or the schedule for messages to and from the ranks at these `distances`
     private        None, or the PrivateMpi for MPI's own collectives
     started        counts the calls
     blocking       the name of the blocking call that is under way, or None

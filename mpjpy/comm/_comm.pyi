@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 from mpi4py import MPI
@@ -174,6 +174,15 @@ class Comm:
 
     def alltoall(self, parts: Any, *, out: Any = None, timeout: float | None = None) -> Any:
         """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
+
+    def exchange(
+        self, payloads: Mapping[int, Any], *, timeout: float | None = None
+    ) -> dict[int, Any]:
+        """Send `payloads[r]` to each rank r that it names. Return what was sent here, by rank.
+
+        No rank says from whom it expects anything, and one with nothing to send passes `{}`. The
+        result is in rank order. It takes log P rounds, and one message for each long payload.
+        """
 
     def redistribute(
         self,

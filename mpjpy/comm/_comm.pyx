@@ -225,6 +225,14 @@ cdef class Comm:
         """Send `parts[r]` to each rank r, and return the list of what each rank sent here."""
         return blocking(self, "alltoall", openers.alltoall, parts, None, None, out, timeout)
 
+    def exchange(self, payloads, *, timeout=None):
+        """Send `payloads[r]` to each rank r that it names. Return what was sent here, by rank.
+
+        No rank says from whom it expects anything, and one with nothing to send passes `{}`. The
+        result is in rank order. It takes log P rounds, and one message for each long payload.
+        """
+        return blocking(self, "exchange", openers.exchange, payloads, None, None, None, timeout)
+
     def redistribute(self, array, split_axis, concat_axis, *, out=None, timeout=None):
         """Turn an array that is spread along `concat_axis` into one spread along `split_axis`.
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mpjpy.codec import assign
 from mpjpy.comm import Comm
-from mpjpy.errors import Error, ShapeMismatchError, UnsupportedTypeError
+from mpjpy.errors import Error, ShapeMismatchError, TypeMismatchError, UnsupportedTypeError
 from mpjpy.selections import (
     DeviceArray,
     Indexed,
@@ -22,6 +22,8 @@ from mpjpy.selections import (
 
 Array = NDArray[Any]
 Field = Array | DeviceArray
+Keys = tuple[Any, ...] | None
+"""The keys of the fields, if those came as one dict."""
 FIRST_AXES = (
     ". A selection applies to a field's first axes; if components come first, pass "
     "np.moveaxis(field, 0, -1), which is a view and copies nothing"
@@ -34,18 +36,51 @@ def check_comm(comm: object) -> None:
         raise TypeError(f"comm must be an mpjpy.Comm, not {comm!r}; see Comm.of")
 
 
-def checked_fields(fields: Sequence[Any], leading: tuple[int, ...] = ()) -> list[Field]:
+def checked_fields(fields: Sequence[Any], leading: tuple[int, ...], keys: Keys) -> list[Field]:
     """Return `fields` as writable arrays whose shapes start with `leading`."""
     if not fields:
         raise ValueError("expected at least one field, but got none")
-    if len(fields) == 1 and isinstance(only := fields[0], list | tuple | dict):
-        items, spread = (only.values(), ".values()") if isinstance(only, dict) else (only, "")
-        if items and all(hasattr(item, "shape") for item in items):
-            raise UnsupportedTypeError(
-                f"fields[0] is a {type(only).__name__} of arrays; pass each field as an argument "
-                f"of its own, as in *fields{spread}"
+    only = fields[0] if len(fields) == 1 and keys is None else None
+    if isinstance(only, list | tuple) and only and all(hasattr(item, "shape") for item in only):
+        raise UnsupportedTypeError(
+            f"fields[0] is a {type(only).__name__} of arrays; pass each field as an argument "
+            "of its own, as in *fields, or pass one dict"
+        )
+    named = zip(keys or range(len(fields)), fields, strict=True)
+    return [checked_field(field, leading, f"fields[{key!r}]") for key, field in named]
+
+
+def checked_transfer(
+    arrays: Sequence[Any], leading: tuple[int, ...], result: tuple[int, ...], keys: Keys
+) -> list[Field]:
+    """Check the fields that a step only reads, and then the `out` of each.
+
+    A field's shape starts with `leading`, and in that of its `out` the `result` takes their place.
+    """
+    fields, outs = [], []
+    for number, place in enumerate([f"[{key!r}]" for key in keys] if keys else [""]):
+        field = checked_source(arrays[number], leading, f"field{place}")
+        out = checked_field(arrays[len(arrays) // 2 + number], (), f"out{place}")
+        shape = result + field.shape[len(leading) :]
+        if out.shape != shape:
+            cure = reordering(out.shape, shape, "out")
+            raise ShapeMismatchError(f"out{place} has shape {out.shape}; expected {shape}{cure}")
+        if out.dtype.newbyteorder("=") != field.dtype.newbyteorder("="):
+            raise TypeMismatchError(
+                f"out{place} is {out.dtype}; expected the field's {field.dtype}"
             )
-    return [checked_field(field, leading, f"fields[{n}]") for n, field in enumerate(fields)]
+        fields.append(field)
+        outs.append(out)
+    return fields + outs
+
+
+def outs_by_key(fields: dict[Any, Any], out: Any) -> list[Any]:
+    """Return the `out` of each of a dict of `fields`."""
+    if not isinstance(out, dict):
+        raise TypeMismatchError(f"out is a {type(out).__name__}; expected a dict like the fields")
+    if out.keys() != fields.keys():
+        raise ShapeMismatchError(f"out has the keys {list(out)}; expected {list(fields)}")
+    return [out[key] for key in fields]
 
 
 def checked_field(field: Any, leading: tuple[int, ...], where: str) -> Field:

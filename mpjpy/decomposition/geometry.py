@@ -1,5 +1,7 @@
 """The geometry of a grid: its blocks, and where each cell lies in the local arrays that hold it."""
 
+import itertools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -8,6 +10,10 @@ import numpy as np
 
 Box = tuple[slice, ...]
 Widths = tuple[int, int]
+
+NO_BLOCK = -1
+"""On every axis, the `coord` of a rank that a grid with `ranks=k` leaves out. It holds no cells."""
+_NO_CELLS = slice(0, 0)
 
 
 class Span(NamedTuple):
@@ -36,16 +42,25 @@ class Axis(NamedTuple):
         return len(self.edges) - 1
 
     @property
+    def cuts(self) -> tuple[int, ...]:
+        """The cells of each block."""
+        return tuple([high - low for low, high in itertools.pairwise(self.edges)])
+
+    @property
     def length(self) -> int:
         """The number of points in the global array."""
         return self.edges[-1] + (self.staggered and not self.periodic)
 
     def block(self, coord: int) -> slice:
         """Return the global cells that a block holds, with the point that it shares."""
+        if coord == NO_BLOCK:
+            return _NO_CELLS
         return slice(self.edges[coord], self.edges[coord + 1] + self.staggered)
 
     def owned(self, coord: int) -> slice:
         """Return the global cells that a block owns. Every cell has one owner."""
+        if coord == NO_BLOCK:
+            return _NO_CELLS
         is_last = coord == self.block_count - 1
         return slice(self.edges[coord], self.length if is_last else self.edges[coord + 1])
 
@@ -56,8 +71,8 @@ class Axis(NamedTuple):
 
     def interior(self, coord: int) -> slice:
         """Return where a block lies in its local array."""
-        low = self.halo[0]
-        return slice(low, low + self.edges[coord + 1] - self.edges[coord] + self.staggered)
+        low, block = self.halo[0], self.block(coord)
+        return slice(low, low + block.stop - block.start)
 
     def with_filled_halo(self, coord: int) -> slice:
         """Return a block's place in its local array, with the halo that an exchange fills."""
@@ -124,6 +139,8 @@ class Axis(NamedTuple):
         If `padded`, the global array includes an outer halo. The last block's shared point on a
         periodic axis is point 0, so its global cells are an array of indexes.
         """
+        if coord == NO_BLOCK:
+            return _NO_CELLS, _NO_CELLS
         block, (low, high) = self.block(coord), self.halo if padded else (0, 0)
         start, stop = block.start - low, min(block.stop, self.length) + high
         cells = slice(start + low, stop + low)
@@ -133,6 +150,8 @@ class Axis(NamedTuple):
 
     def gather_slices(self, coord: int, padded: bool) -> tuple[slice, slice]:
         """Return the local cells that a gather reads, and their place in the global array."""
+        if coord == NO_BLOCK:
+            return _NO_CELLS, _NO_CELLS
         owned, (low, high) = self.owned(coord), self.halo if padded else (0, 0)
         start = owned.start - low * (coord == 0)
         stop = owned.stop + high * (coord == self.block_count - 1)
@@ -162,6 +181,8 @@ class Decomposition(NamedTuple):
         return strides[::step]
 
     def coords_of(self, rank: int) -> tuple[int, ...]:
+        if rank >= math.prod(self.dims):
+            return (NO_BLOCK,) * len(self.axes)
         pairs = zip(self.axes, self.strides, strict=True)
         return tuple([rank // stride % axis.block_count for axis, stride in pairs])
 

@@ -14,7 +14,7 @@ _WHOLE = int, np.integer
 
 
 def checked_decomposition(
-    shape: Any, dims: Any, periodic: Any, halo: Any, order: Any, size: int
+    shape: Any, dims: Any, periodic: Any, halo: Any, order: Any, ranks: Any, size: int
 ) -> Decomposition:
     """Return the decomposition that the arguments of `Grid` ask for, on `size` ranks."""
     shape = _counts("shape", shape if _is_iterable(shape) else [shape], shape)
@@ -23,11 +23,15 @@ def checked_decomposition(
         raise ValueError("shape is empty; a grid needs at least one axis")
     if not (isinstance(order, str) and order in ("C", "F")):
         raise ValueError(f'order must be "C" or "F", not {order!r}')
-    entries = _choose_dims(shape, size) if dims is None else _checked_dims(dims, ndim)
-    counts = tuple([n if isinstance(n, int) else len(n) for n in entries])
+    if ranks is not None:
+        size = _checked_ranks(ranks, size)
+    entries = _checked_dims(dims, shape, size)
+    counts = tuple(map(_block_count, entries))
     if math.prod(counts) != size:
+        cure = "; to leave the other ranks without cells, pass ranks=" * (ranks is None)
         raise ValueError(
             f"dims {counts} make {math.prod(counts)} blocks, but there are {size} ranks"
+            + (f"{cure}{math.prod(counts)}" if cure and 0 < math.prod(counts) < size else "")
         )
     edges = map(_edges, range(ndim), shape, entries)
     halos = _widths("halo", halo, ndim)
@@ -39,9 +43,7 @@ def signature_of(decomposition: Decomposition) -> tuple[Any, ...]:
     """Return what the ranks must agree on about a grid, in a form that an error can show."""
     shape = decomposition.shape
     dims = tuple(
-        axis.block_count
-        if axis.edges == _edges(0, axis.edges[-1], axis.block_count)
-        else tuple([high - low for low, high in itertools.pairwise(axis.edges)])
+        axis.block_count if axis.edges == _edges(0, axis.edges[-1], axis.block_count) else axis.cuts
         for axis in decomposition.axes
     )
     periodic = tuple(axis.periodic for axis in decomposition.axes)
@@ -111,14 +113,41 @@ def _is_iterable(value: Any) -> bool:
     return not isinstance(value, int) and np.iterable(value)
 
 
-def _checked_dims(dims: Any, ndim: int) -> tuple[Any, ...]:
-    return tuple(
-        _counts("dims", n, dims) if _is_iterable(n) else _counts("dims", [n], dims)[0]
-        for n in _per_axis("dims", dims, ndim)
-    )
+def _checked_ranks(ranks: Any, size: int) -> int:
+    if type(ranks) is bool or not isinstance(ranks, _WHOLE) or not 1 <= ranks <= size:
+        raise ValueError(f"ranks must be a whole number from 1 to {size}, not {ranks!r}")
+    return int(ranks)
 
 
-def _per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
+def _checked_dims(dims: Any, shape: tuple[int, ...], size: int) -> list[Any]:
+    """Return for each axis a number of blocks, or their lengths. Choose those that are None."""
+    if dims is None:
+        return _choose_dims(shape, size)
+    entries: list[Any] = list(per_axis("dims", dims, len(shape)))
+    free, fixed = [], 1
+    for axis, entry in enumerate(entries):
+        if entry is None:
+            free.append(axis)
+            continue
+        has_lengths = _is_iterable(entry)
+        counts = _counts("dims", entry if has_lengths else [entry], dims)
+        entries[axis] = counts if has_lengths else counts[0]
+        fixed *= _block_count(entries[axis])
+    if free:
+        if not fixed or size % fixed:
+            raise ValueError(f"dims {dims!r} fix {fixed} blocks, which do not divide {size} ranks")
+        chosen = _choose_dims([shape[axis] for axis in free], size // fixed)
+        for axis, count in zip(free, chosen, strict=True):
+            entries[axis] = count
+    return entries
+
+
+def _block_count(entry: int | Sequence[int]) -> int:
+    return entry if isinstance(entry, int) else len(entry)
+
+
+def per_axis(name: str, given: Any, ndim: int) -> tuple[Any, ...]:
+    """Return the argument `name`, which is one value for all axes or one for each, as a tuple."""
     values = tuple(given) if _is_iterable(given) else (given,) * ndim
     if len(values) != ndim:
         hint = f"; for one axis, write ({given!r},)" * (ndim == 1 and name != "periodic")
@@ -138,7 +167,7 @@ def _counts(name: str, values: Any, given: Any) -> tuple[int, ...]:
 
 def _widths(name: str, given: Any, ndim: int) -> list[Widths]:
     widths = []
-    for entry in _per_axis(name, given, ndim):
+    for entry in per_axis(name, given, ndim):
         pair = _counts(name, entry if _is_iterable(entry) else (entry, entry), given)
         if len(pair) != 2:
             raise ValueError(f"{name} takes a number or (low, high) for an axis, but is {given!r}")
@@ -147,7 +176,7 @@ def _widths(name: str, given: Any, ndim: int) -> list[Widths]:
 
 
 def _flags(name: str, given: Any, ndim: int) -> tuple[bool, ...]:
-    values = _per_axis(name, given, ndim)
+    values = per_axis(name, given, ndim)
     for value in values:
         if not (type(value) is bool or (np.isscalar(value) and value in (False, True))):
             raise ValueError(f"{name} must hold True or False, but is {given!r}")
@@ -166,7 +195,7 @@ def _edges(number: int, length: int, blocks: int | Sequence[int]) -> tuple[int, 
     return (0, *itertools.accumulate(blocks))
 
 
-def _choose_dims(shape: Sequence[int], size: int) -> tuple[Any, ...]:
+def _choose_dims(shape: Sequence[int], size: int) -> list[int]:
     """Spread `size` ranks evenly over the axes that have room for them, long axes first."""
     factors, factor = [], 2
     while size > 1:
@@ -179,4 +208,4 @@ def _choose_dims(shape: Sequence[int], size: int) -> tuple[Any, ...]:
     for factor in reversed(factors):
         merits = [(n >= d * factor, -d, n) for n, d in zip(shape, dims, strict=True)]
         dims[merits.index(max(merits))] *= factor
-    return tuple(dims)
+    return dims

@@ -66,9 +66,6 @@ class Struct(StructStorage, metaclass=_StructType):
                 raise TypeError(f"the member {cls.__name__}.{name} hides Struct.{name}; rename it")
             setattr(cls, name, attribute_for(member))
 
-    def __init__(self, **members: Any) -> None:
-        self._allocate(members)
-
     @classmethod
     def offsetof(cls, name: str) -> int:
         """Return the offset of a member in bytes; of a nested one with a name like "a.b"."""

@@ -24,7 +24,7 @@ cdef class StructBase:
         self._memory, self._offset, self._owns = memory, offset, owns
         return self
 
-    def _allocate(self, dict members not None):
+    def __init__(self, **members):
         """Place a single struct in new zero bytes, and assign `members`."""
         cdef object cls = type(self)
         cdef dict declared = cls._layout.members

@@ -64,6 +64,8 @@ class GridSteps(Plan):
         cells that lie beside another block are filled, from that block's halo. With
         `corners=False` every cell that is in the halo of two axes is left alone. `width`, written
         like `halo`, fills only that many cells of each halo.
+
+        In every step of a plan, one dict may take the place of the fields. Keys then pair them.
         """
 
     def start_exchange(self, *fields: Any, corners: bool = True, width: _Width = None) -> Request:

@@ -4,6 +4,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE, PyByteArray_Resize
+from cpython.dict cimport PyDict_Check
 from cpython.list cimport PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
@@ -13,12 +15,16 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
-from libc.string cimport memcmp
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY, fabs, floor, nextafter
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
 
 from mpjpy.codec._codec cimport Outgoing, assign, deliver, encode, prepare, share_memory
 from mpjpy.collectives._collectives cimport (
-    Call, Placement, begin, finish_call, gather_views, run_call, scatter_views, share_header, take_share,
+    Call, Placement, begin, deliver_bytes, exchange_rows, finish_call, gather_views, run_call, scatter_views,
+    scratch, share_header, stretch, take_share,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
@@ -37,7 +43,9 @@ from mpjpy.schedule.executor cimport (
     MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_SEND, MPJ_UNBOUND, mpj_channel, mpj_header,
     mpj_operand, mpj_progress,
 )
-from mpjpy.wire._headers cimport AS_STORED, MAX_AXES, ArrayHeader, WireType, header_of, view_of, wire_type
+from mpjpy.wire._headers cimport (
+    AS_STORED, MAX_AXES, ArrayHeader, View, WireType, get_uint, header_of, put_uint, view_of, wire_type,
+)
 
 import zlib
 
@@ -45,17 +53,18 @@ import numpy as np
 
 from mpjpy.codec import stores_for
 from mpjpy.collectives import checked_root
-from mpjpy.decomposition.fields import checked_source, with_halos_of
+from mpjpy.decomposition.fields import checked_source, outs_by_key, with_halos_of
 from mpjpy.decomposition.grid_arguments import checked_cells
 from mpjpy.engine import PAYLOAD_IN_USE, first_of, step_never_waited_for
 from mpjpy.errors import Error, PeerError
-from mpjpy.plans import step_errors, step_schedules
+from mpjpy.plans import particle_arguments, step_errors, step_schedules
 from mpjpy.plans.step import Step
 from mpjpy.selections import already_checked, cell_numbers, parts_of
 
 cnp.import_array()
 
-cdef object EMPTY = np.empty
+cdef object EMPTY = np.empty, FROM_BUFFER = np.frombuffer
+cdef cnp.dtype INTP = np.dtype(np.intp)
 
 include "arguments.pxi"
 include "plan_state.pxi"
@@ -69,9 +78,17 @@ include "steps.pxi"
 include "blocks.pxi"
 include "owners.pxi"
 
+# Particles.
+include "positions.pxi"
+include "migration.pxi"
+include "ghosts.pxi"
+include "ghost_search.pxi"
+
 
 cdef class GridSteps(Plan):
     """A subclass also gives `_narrowed(step, width)`, `_towards(step, to)` and `_blocks(name, halo)`."""
+
+    cdef StepQueue ghost_queue  # None until a Domain on this grid makes its first Ghosts
 
     def empty(self, dtype=np.float64):
         """Return an uninitialised array of `local_shape`."""
@@ -84,12 +101,14 @@ cdef class GridSteps(Plan):
         cells that lie beside another block are filled, from that block's halo. With
         `corners=False` every cell that is in the halo of two axes is left alone. `width`, written
         like `halo`, fills only that many cells of each halo.
+
+        In every step of a plan, one dict may take the place of the fields. Keys then pair them.
         """
         _recording = record_call(self.context.engine, "Grid.exchange")
         cdef Action action = CORNERS if corners else FACES
         if width is not None:
             action = narrowed(self, action, width)
-        step_and_wait(self, action, fields, timeout)
+        step_on_fields(self, action, fields, timeout)
 
     def start_exchange(self, *fields, corners=True, width=None):
         """Start `exchange` and return at once.
@@ -111,7 +130,7 @@ cdef class GridSteps(Plan):
         the cell gets OverflowError, and none of its fields changes.
         """
         _recording = record_call(self.context.engine, "Grid.accumulate")
-        step_and_wait(self, combining(ACCUMULATIONS, op), fields, timeout)
+        step_on_fields(self, combining(ACCUMULATIONS, op), fields, timeout)
 
     def redistribute(self, field, to, *, out=None, timeout=None):
         """Return the local array of `field` on the Grid `to`, which has the same shape and Comm.
@@ -119,15 +138,7 @@ cdef class GridSteps(Plan):
         Only ranks that share cells talk. The result has zeroed halos, and `out` keeps its own.
         """
         _recording = record_call(self.context.engine, "Grid.redistribute")
-        cdef Action action = towards(self, to)
-        try:
-            if out is None and action.refusal is None:
-                if type(field) is not cnp.ndarray:
-                    field = checked_source(field, self.local_shape, "field")
-                out = action.allocate(action.shape + field.shape[len(action.shape):], field.dtype)
-        except Exception as error:
-            action = refused(action, error)
-        return step_and_wait(self, action, (field, out), timeout)
+        return transfer(self, towards(self, to), field, out, timeout)
 
     def scatter(self, array, root=0, *, halo=False, out=None, timeout=None):
         """Return this rank's block of the root's `array`. Collective.
@@ -156,7 +167,7 @@ cdef class ExchangeSteps(Plan):
         highest wins.
         """
         _recording = record_call(self.context.engine, "Exchange.run")
-        step_and_wait(self, FORWARD, fields, timeout)
+        step_on_fields(self, FORWARD, fields, timeout)
 
     def start(self, *fields):
         """Start `run` and return at once. Leave the `recv` cells alone until the request ends."""
@@ -169,4 +180,44 @@ cdef class ExchangeSteps(Plan):
         Sums round and overflow as in `Grid.accumulate`.
         """
         _recording = record_call(self.context.engine, "Exchange.reverse")
-        step_and_wait(self, combining(REVERSALS, op), fields, timeout)
+        step_on_fields(self, combining(REVERSALS, op), fields, timeout)
+
+
+cdef class DomainCalls:
+    """The compiled part of Domain."""
+
+    cdef GridSteps grid
+    cdef Boxes boxes
+
+    def _open(self, GridSteps grid not None, geometry):
+        self.grid, self.boxes = grid, Boxes(geometry)
+
+    def owner(self, x):
+        """Return the rank whose box holds each position, which wraps on a periodic axis.
+
+        One position of shape (ndim,) gives an int.
+        """
+        return find_owners(self.boxes, x)
+
+    def migrate(self, x, *arrays, timeout=None):
+        """Send each row of `x` and of the `arrays` to the owner of its position. Collective.
+
+        Return new arrays, or `x` alone if there are no others. The rows that stay come first, in
+        their order, and then the others by sender. Periodic coordinates are wrapped into the
+        domain. If any rank has a bad argument or no memory, all raise an error.
+        """
+        _recording = record_call(self.grid.context.engine, "Domain.migrate")
+        return migrate(self.grid.comm, self.boxes, x, arrays, timeout)
+
+    def ghosts(self, x, cutoff, *, timeout=None):
+        """Return the plan for the particles around this rank's box. Collective.
+
+        Those are all particles and periodic images outside the box, whose coordinates are at least
+        `low - cutoff` and less than `high + cutoff`. `cutoff` is one number or one for each axis,
+        and may exceed a block or the period. `x` must lie in this rank's box, as after `migrate`.
+        """
+        _recording = record_call(self.grid.context.engine, "Domain.ghosts")
+        cdef GhostRoutes routes = agree_on_ghosts(self.grid.comm, self.boxes, x, cutoff, timeout)
+        if self.grid.ghost_queue is None:
+            self.grid.ghost_queue = new_queue(self.grid.context)
+        return new_ghosts(self.grid.comm, self.grid.ghost_queue, routes)

@@ -21,15 +21,16 @@ cdef Py_ssize_t actions_made = 0
 cdef class Action:
     """One kind of step, with the arguments other than its fields.
 
-    If those were bad, it fails with its `refusal`. A redistribution only `reads` its first field, and
-    fills an array of `shape`.
+    If those were bad, it fails with its `refusal`. A *transfer*, such as a redistribution, only
+    `reads` so many of its fields, whose shapes start with `source_shape`. The others are their results,
+    whose shapes start with `shape`.
     """
 
     cdef object step, refusal, allocate
-    cdef tuple shape
+    cdef tuple source_shape, shape
     cdef int code
-    cdef Py_ssize_t serial
-    cdef bint reads, combines
+    cdef Py_ssize_t serial, reads
+    cdef bint combines, is_shifted
     cdef Op op
 
 
@@ -51,6 +52,7 @@ cdef Action new_kind(step):
 cdef Action FACES = new_kind(Step("exchange(corners=False)"))
 cdef Action CORNERS = new_kind(Step("exchange", corners=True))
 cdef Action FORWARD = new_kind(Step("run")), TRANSFER = new_kind(Step("redistribute"))
+cdef Action POSITIONS = new_kind(Step("positions")), EXTENSION = new_kind(Step("extend"))
 cdef dict REVERSALS = {}, ACCUMULATIONS = {}
 for name in "sum", "min", "max":
     REVERSALS[name] = new_kind(Step(f"reverse(op={name!r})", op=name))
@@ -74,6 +76,20 @@ cdef object kept(Plan plan, key, action):
     if len(plan.actions) >= KEPT_ACTIONS:
         plan.actions.clear()
     return plan.actions.setdefault(key, action)
+
+
+cdef Action keyed(Plan plan, Action plain, dict fields):
+    """Return the action for fields that have come as one dict. Its messages are dicts too."""
+    if plain.refusal is not None:
+        return plain
+    key = tuple(fields), plain.serial
+    cdef Action action = plan.actions.get(key)
+    if action is None:
+        action = action_of(plain.step._replace(keys=key[0]), plain.code)
+        action.reads, action.allocate = plain.reads * len(fields), plain.allocate
+        action.source_shape, action.shape = plain.source_shape, plain.shape
+        kept(plan, key, action)
+    return action
 
 
 cdef Action narrowed(Plan plan, Action full, width):
@@ -103,25 +119,29 @@ cdef Action narrowed(Plan plan, Action full, width):
 cdef Action towards(Plan plan, to):
     cdef Action action = None
     if isinstance(to, Plan) and (<Plan>to).context is plan.context:
-        action = plan.actions.get((<Plan>to).tag)
+        action = plan.actions.get((<Plan>to).queue.tag)
     if action is None:
         try:
             step, shape = plan._towards(TRANSFER.step, to)
         except Exception as error:
             return refused(TRANSFER, error)
-        action = action_of(step, TRANSFER.code | (-(<Plan>to).tag % DETAILS) << DETAIL_SHIFT)
+        action = action_of(step, TRANSFER.code | (-(<Plan>to).queue.tag % DETAILS) << DETAIL_SHIFT)
         # Without halos every cell is filled, but for the shared points of an axis that has no cells.
         action.shape, action.allocate = shape, np.zeros if any(to.halo) or 0 in to.shape else np.empty
-        kept(plan, (<Plan>to).tag, action)
+        action.source_shape = plan._leading_shape
+        kept(plan, (<Plan>to).queue.tag, action)
     return action
 
 
 cdef str other_call(int code, Action ours):
     """Return what a rank has called whose message has `code`."""
     cdef int kind = code & KIND_BITS
-    cdef bint has_detail = (code >> DETAIL_SHIFT) % DETAILS
+    code &= ~MPJ_ON_ANOTHER_THREAD
+    cdef bint has_detail = code >> DETAIL_SHIFT
     if kind >= len(KINDS):
         return "something that this release does not know"
     if kind == TRANSFER.code:
         return "redistribute" + " to another grid" * (kind == ours.code & KIND_BITS)
-    return KINDS[kind] + " with another width" * has_detail
+    if kind in (FACES.code, CORNERS.code):
+        return KINDS[kind] + " with another width" * has_detail
+    return KINDS[kind] + " on other ghosts" * (code >> DETAIL_SHIFT != ours.code >> DETAIL_SHIFT)

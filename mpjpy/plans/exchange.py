@@ -109,7 +109,7 @@ class Exchange(ExchangeSteps):
         return plan
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
-        arrays = checked_fields(fields, self._leading_shape)
+        arrays = checked_fields(fields, self._leading_shape, step.keys)
         if step.op and self._only_rows:
             for array in arrays:
                 check_op(step.op, array.dtype)

@@ -31,7 +31,7 @@ cdef inline bint read_form(Form* form, Action action, int order, tuple fields, l
         field = <object>PyTuple_GET_ITEM(fields, number)
         if type(field) is not cnp.ndarray:
             return False
-        if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>field) and (number or not action.reads):
+        if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>field) and number >= action.reads:
             return False
         dtype, ndim = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>field), (<cnp.ndarray>field).ndim
         if has_metadata(<cnp.dtype>dtype):

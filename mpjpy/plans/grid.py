@@ -13,6 +13,7 @@ from mpjpy.decomposition.grid_arguments import checked_index
 from mpjpy.engine import recorded
 from mpjpy.files.collective_dump import CollectiveDump
 from mpjpy.files.collective_load import CollectiveLoad
+from mpjpy.plans.balancing import balanced_decomposition
 from mpjpy.plans.grid_plan import GridPlan
 from mpjpy.plans.subdomains import Subdomain, block_of, staggered_subdomain, subdomain_for
 
@@ -21,9 +22,10 @@ class Grid(GridPlan):
     """A global array of `shape`, cut into one block for each rank of `comm`. Collective.
 
     `dims` has for each axis the number of blocks, cut as `np.array_split` cuts, or a list of their
-    lengths; by default the ranks spread evenly. They fill `dims` in `order`. `periodic` and `halo`,
-    the ghost cells on each side of a block, take one value or one for each axis, where a halo may
-    be a (low, high) pair.
+    lengths. The ranks spread evenly over the axes that have None, which by default all have. They
+    fill `dims` in `order`. `periodic` and `halo`, the ghost cells on each side of a block, take one
+    value or one for each axis, where a halo may be a (low, high) pair. With `ranks=k`, only the
+    first k ranks hold cells. The others have empty blocks and no neighbours.
     """
 
     shape: tuple[int, ...]
@@ -35,7 +37,7 @@ class Grid(GridPlan):
     halo: tuple[Any, ...]
     """For each axis the ghost cells on either side of a block; (low, high) if those differ."""
     coords: tuple[int, ...]
-    """The position of this rank's block in `dims`."""
+    """The position of this rank's block in `dims`; all -1 on a rank past `ranks`."""
     neighbors: tuple[tuple[int, int], ...]
     """The (low, high) ranks beside this one for each axis; PROC_NULL past a non-periodic edge."""
     slices: Box
@@ -51,15 +53,17 @@ class Grid(GridPlan):
         comm: Comm,
         shape: int | Sequence[int],
         *,
-        dims: Sequence[int | Sequence[int]] | None = None,
+        dims: Sequence[int | Sequence[int] | None] | None = None,
         periodic: bool | Sequence[bool] = False,
         halo: int | Sequence[int | tuple[int, int]] = 0,
         order: Literal["C", "F"] = "C",
+        ranks: int | None = None,
         timeout: float | None = None,
     ) -> None:
         check_comm(comm)
         with collective(comm, "Grid", timeout) as call:
-            subdomain = subdomain_for((shape, dims, periodic, halo, order, comm.size), comm.rank)
+            arguments = shape, dims, periodic, halo, order, ranks, comm.size
+            subdomain = subdomain_for(arguments, comm.rank)
             call.agree((subdomain.signature,))
         self._set_up(comm, subdomain)
 
@@ -72,6 +76,16 @@ class Grid(GridPlan):
         self.local_shape, self.interior = subdomain.local_shape, subdomain.interior
         self._lines: dict[int, Comm] = {}
         self._staggered: dict[tuple[int, ...], Grid] = {}
+
+    @property
+    def comm(self) -> Comm:
+        """The communicator that the grid was made on."""
+        return self._comm
+
+    @property
+    def cuts(self) -> tuple[tuple[int, ...], ...]:
+        """The blocks' lengths in cells along each axis, in the form that `dims` takes."""
+        return self._subdomain.cuts
 
     def slices_of(self, rank: int) -> Box:
         """Return that rank's block of the global array."""
@@ -121,6 +135,19 @@ class Grid(GridPlan):
             call.agree((signature,))
         self._staggered[axes] = grid = Grid.__new__(Grid)
         grid._set_up(self._comm, subdomain)
+        return grid
+
+    @recorded("Grid.balanced")
+    def balanced(self, weights: ArrayLike, *, timeout: float | None = None) -> "Grid":
+        """Return a Grid like this one, with cuts that even out the cost along each axis. Collective.
+
+        `weights` has the cost of each cell of this rank's block, without halos. `dims` stay the
+        same, and every block keeps at least one cell along an axis that has enough.
+        """
+        with collective(self._comm, "Grid.balanced", timeout) as call:
+            decomposition = balanced_decomposition(call, self._subdomain, weights)
+        grid = Grid.__new__(Grid)
+        grid._set_up(self._comm, Subdomain(decomposition, self._comm.rank))
         return grid
 
     @recorded("Grid.dump")

@@ -7,14 +7,14 @@ import numpy as np
 
 from mpjpy.collectives import in_words
 from mpjpy.comm import Comm
-from mpjpy.decomposition.fields import Field, checked_field, checked_fields, checked_source
+from mpjpy.decomposition.fields import Field, checked_fields, checked_transfer
 from mpjpy.decomposition.geometry import Axis, Box, Decomposition
 from mpjpy.decomposition.grid_arguments import checked_width
-from mpjpy.errors import ShapeMismatchError, TypeMismatchError
+from mpjpy.errors import ShapeMismatchError
 from mpjpy.plans._plans import GridSteps, StepViews
 from mpjpy.plans.step import Step
 from mpjpy.plans.subdomains import Subdomain, rounds_of
-from mpjpy.selections import check_op, reordering
+from mpjpy.selections import check_op
 
 # If the target of `redistribute` is invalid, any rank may be waiting for this one. Notifying more
 # ranks than this would delay the error for too long.
@@ -71,20 +71,13 @@ class GridPlan(GridSteps):
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         """Return the arguments of a step as arrays, or refuse them."""
-        if step.to is None:
-            arrays = checked_fields(fields, self.local_shape)
-            for array in arrays if step.op else ():
-                check_op(step.op or "", array.dtype)
-            return arrays
-        field = checked_source(fields[0], self.local_shape, "field")
-        shape = step.to.local_shape(self._comm.rank) + field.shape[len(self.shape) :]
-        out = checked_field(fields[1], (), "out")
-        if out.shape != shape:
-            cure = reordering(out.shape, shape, "out")
-            raise ShapeMismatchError(f"out has shape {out.shape}; expected {shape}{cure}")
-        if out.dtype.newbyteorder("=") != field.dtype.newbyteorder("="):
-            raise TypeMismatchError(f"out is {out.dtype}; expected the field's {field.dtype}")
-        return [field, out]
+        if step.to is not None:
+            result = step.to.local_shape(self._comm.rank)
+            return checked_transfer(fields, self.local_shape, result, step.keys)
+        arrays = checked_fields(fields, self.local_shape, step.keys)
+        for array in arrays if step.op else ():
+            check_op(step.op or "", array.dtype)
+        return arrays
 
     def _peers(self, step: Step) -> tuple[list[int], list[int]]:
         """Return the ranks that this one sends to in a step, and those that it receives from."""
@@ -96,8 +89,7 @@ class GridPlan(GridSteps):
 
     def _describe(self, views: StepViews) -> None:
         """Add the copies and messages of a step."""
-        step, rank, count = views.step, self._subdomain.rank, len(views.fields)
-        given, taken = ([0], [1]) if step.to is not None else (range(count),) * 2
+        step, rank, given, taken = views.step, self._subdomain.rank, views.given, views.taken
         for sends, receives in rounds_of(self._subdomain, step):
             for peer, boxes in sends.items():
                 if peer != rank:

@@ -43,11 +43,11 @@ cdef class Program:
 
 
 cdef Schedule schedule_of(Plan plan, builder):
-    schedule = plan.schedules.get(builder)
+    schedule = plan.queue.schedules.get(builder)
     if schedule is None:
-        if len(plan.schedules) >= KEPT_SCHEDULES:
-            plan.schedules.clear()
-        schedule = plan.schedules[builder] = plan.queue.compile(builder)
+        if len(plan.queue.schedules) >= KEPT_SCHEDULES:
+            plan.queue.schedules.clear()
+        schedule = plan.queue.schedules[builder] = plan.queue.compile(builder)
     return schedule
 
 
@@ -119,12 +119,13 @@ cdef bint has_loops(StepViews views) except -1:
 
 
 cdef tuple streams_of_copy(list sources, list targets):
-    """Each source is an array with the type and the shape of its target."""
+    """Each source is an array or an Indexed, with the type and the shape of its target."""
     cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
     cdef ArrayHeader header
     for source, target in zip(sources, targets):
-        header = header_of(source, -1, None, AS_STORED, False)
-        giving.add_layout(header.layout(source))
+        array, indexes, axis = (source, None, -1) if type(source) is cnp.ndarray else parts_of(source)
+        header = header_of(array, axis, indexes, AS_STORED, False)
+        giving.add_layout(header.layout(array, axis, indexes))
         array, indexes, axis = (target, None, -1) if type(target) is cnp.ndarray else parts_of(target)
         taking.add_layout(header.layout(array, axis, indexes))
     return stream_of(giving, False), stream_of(taking, False)

@@ -68,7 +68,7 @@ cdef class StepRun(Run):
     cdef StepViews built_views(self):
         cdef StepViews views
         if self.views is None:
-            views = new_views(self.action.step, self.arrays, self.fields)
+            views = new_views(self.action.step, self.arrays, self.fields, self.action.reads)
             self.plan._describe(views)
             self.views = views
         return self.views
@@ -134,7 +134,7 @@ cdef class StepRun(Run):
                 met_a_thread = True
         if is_complete and not self.is_stored:
             store_fields(self)
-        if met_a_thread and self.plan.was_contested:
+        if met_a_thread and self.plan.queue.was_contested:
             raise step_errors.contested()
         if self.errors is not None:
             raise first_of([self.errors[step] for step in sorted(self.errors)])
@@ -184,7 +184,7 @@ cdef Stream bind_arrival(StepRun run, int step, const mpj_header* header, bytes 
     if is_same_call(run, header.code):
         arrival.out = prepare(run.built_views().receives[run.schedule.names[operand].rank][1])
     elif header.code & KIND_BITS != FAILED:  # that rank may have other partners than expected
-        run.plan.last_failed_step, run.c.is_cancelled = run.step_number, True
+        run.plan.queue.last_failed_step, run.c.is_cancelled = run.step_number, True
     cdef Stream stream = stream_of(arrival.open(description), False)
     if stream.c.size != header.total:
         raise arrival.incoming.error or garbled(arrival.peer)
@@ -219,7 +219,7 @@ cdef bint finish_arrival(StepRun run, int step) except -1:
         theirs = other_call(progress.code, run.action)
         note_error(run, step, step_errors.other_call(rank, run.action.step.name, peer, theirs, payload))
     else:
-        if 0 < progress.left_over < run.step_number - run.plan.last_failed_step:
+        if 0 < progress.left_over < run.step_number - run.plan.queue.last_failed_step:
             note_error(run, step, step_errors.left_over(rank, peer))
         return True
     return False
@@ -233,5 +233,7 @@ cdef inline int store_fields(StepRun run) except -1:
             program.staging = run.arrays[len(run.fields):]
     if not run.stores_by_loops:
         run.built_views().store()
+    if run.action.is_shifted:
+        run.plan.shift(run.fields[-1])
     run.is_stored = True
     return 0

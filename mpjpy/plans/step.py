@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mpjpy.decomposition.fields import Keys
 from mpjpy.decomposition.geometry import Decomposition, Widths
 from mpjpy.selections import Op
 
@@ -10,7 +11,7 @@ class Step(NamedTuple):
     """The name of a call, and what its arguments ask for.
 
     `op` combines what arrives with what is there. `width` limits the ghost cells that an exchange
-    fills. `to` is the target of a redistribution.
+    fills. `to` is the target of a redistribution. `keys` names fields that came as a dict.
     """
 
     name: str
@@ -18,3 +19,4 @@ class Step(NamedTuple):
     op: Op = None
     width: tuple[Widths, ...] | None = None
     to: Decomposition | None = None
+    keys: Keys = None

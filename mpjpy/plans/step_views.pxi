@@ -12,6 +12,7 @@ cdef class StepViews:
     A store writes or combines a staging array into a field, once all messages have arrived.
 
     operands     the `fields`, followed by the staging arrays, which may be those of an earlier run
+    given        the numbers of the fields that are sent, and `taken` those of the fields that are filled
     origins      by the id of each view, the index of its operand
     staging      by peer, the views of the staging arrays that its message fills
     collides     a receive writes cells that a send reads
@@ -19,7 +20,7 @@ cdef class StepViews:
     nbytes       of the staging arrays and the index lists
     """
 
-    cdef readonly object step
+    cdef readonly object step, given, taken
     cdef readonly tuple fields
     cdef public bint collides, may_collide
     cdef list operands, copies, sends, receives, stores, begun
@@ -47,10 +48,10 @@ cdef class StepViews:
         self.copies.append((sources, targets))
 
     def send(self, peer, list parts not None):
-        self.sends.append((peer, message_of(parts)))
+        self.sends.append((peer, message_of(parts, self.step.keys)))
 
     def receive(self, peer, list parts not None):
-        self.receives.append((peer, message_of(parts)))
+        self.receives.append((peer, message_of(parts, self.step.keys)))
 
     def staged(self, peer, list parts not None):
         """Return staging arrays, which are stored into `parts` at the end of the step."""
@@ -83,14 +84,18 @@ cdef class StepViews:
         return 0
 
 
-cdef StepViews new_views(step, tuple operands, tuple fields):
+cdef StepViews new_views(step, tuple operands, tuple fields, Py_ssize_t reads):
     cdef StepViews views = StepViews.__new__(StepViews)
     views.step, views.fields, views.operands, views.next_staging = step, fields, list(operands), len(fields)
     views.copies, views.sends, views.receives, views.stores = [], [], [], []
     views.origins, views.staging = {}, {}
+    views.given, views.taken = range(reads or len(fields)), range(reads, len(fields))
     return views
 
 
-cdef inline object message_of(list parts):
-    """Return the payload for `parts`. A single array is faster to send than a list of one."""
-    return parts[0] if len(parts) == 1 else parts
+cdef inline object message_of(list parts, tuple keys):
+    """Return the payload for `parts`, of which each field has equally many."""
+    if keys is None:
+        return parts[0] if len(parts) == 1 else parts  # a single array is faster than a list of one
+    cdef Py_ssize_t each = len(parts) // len(keys), number
+    return {key: message_of(parts[number * each:(number + 1) * each], None) for number, key in enumerate(keys)}

@@ -8,6 +8,53 @@ cdef extern from "Python.h":
 cdef Program UNKNOWN_FORM = Program.__new__(Program)  # the result of a search that has found nothing
 
 
+cdef inline object step_on_fields(Plan plan, Action action, tuple fields, timeout):
+    """Take a step in place. The `fields` are the call's arguments, which may be one dict."""
+    if is_one_dict(fields):
+        action, fields = keyed(plan, action, dict(fields[0])), tuple(fields[0].values())
+    return step_and_wait(plan, action, fields, timeout)
+
+
+cdef inline bint is_one_dict(tuple fields) noexcept:
+    return PyTuple_GET_SIZE(fields) == 1 and PyDict_Check(<object>PyTuple_GET_ITEM(fields, 0))
+
+
+cdef object transfer(Plan plan, Action action, field, out, timeout):
+    """Take a step that fills `out`, or else a new array. Both may be dicts."""
+    cdef tuple fields = (field, out)
+    try:
+        if isinstance(field, dict):
+            field = dict(field)
+            if not field:
+                raise ValueError("expected at least one field, but got none")
+            action = keyed(plan, action, field)
+            if out is None:
+                out = {key: new_result(action, each, f"field[{key!r}]") for key, each in field.items()}
+            fields = (*field.values(), *outs_by_key(field, out))
+        elif out is None:
+            out = new_result(action, field, "field")
+            fields = field, out
+    except Exception as error:
+        action = refused(action, error)
+    step_and_wait(plan, action, fields, timeout)
+    return out
+
+
+cdef object new_result(Action action, field, str where):
+    if action.refusal is not None:
+        return None
+    if type(field) is not cnp.ndarray:
+        field = checked_source(field, action.source_shape, where)
+    return action.allocate(action.shape + field.shape[len(action.source_shape):], field.dtype)
+
+
+cdef object result_of(Action action, tuple fields):
+    """Return what the request of an unfinished step gives in the end."""
+    if not action.reads:
+        return None
+    return fields[1] if action.step.keys is None else dict(zip(action.step.keys, fields[action.reads:]))
+
+
 cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout):
     """A warm step that ends at once needs only its program, and the addresses of its fields."""
     if timeout is not None or not may_run_warm(plan, action):
@@ -21,19 +68,19 @@ cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout
     number_step(plan, action, run)
     run.c.is_buffered = False
     run.start_program(program, fields)
-    plan.steps_taken += 1
+    plan.queue.steps_taken += 1
     if run.spin_with_gil() and run.has_come_as_expected():
-        return fields[1] if action.reads else None
+        return plan.shift(fields[-1]) if action.is_shifted else None
     plan.idle_run = None
     run.plan, run.action, run.program, run.fields, run.arrays = plan, action, program, fields, fields
-    run.result = fields[1] if action.reads else None
+    run.result = result_of(action, fields)
     return wait_for_step(plan, action, fields, None, program, run)
 
 
 cdef inline bint may_run_warm(Plan plan, Action action) noexcept:
     """Tell whether no check of `enter` or `start_step` could find anything."""
     return not (
-        plan.idle_run is None or plan.caller or plan.queue.holder or plan.was_contested
+        plan.idle_run is None or plan.queue.caller or plan.queue.holder or plan.queue.was_contested
         or action.refusal is not None or not has_nothing_due(plan.context)
         or PyDict_GET_SIZE(plan.context.dropped_steps) or PyDict_GET_SIZE(plan.context.departed)
     )
@@ -60,7 +107,7 @@ cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, Progr
             leave_to_request(run, error)
         raise
     finally:
-        plan.caller = 0
+        plan.queue.caller = 0
     try:
         result = run.value()
     except BaseException as error:
@@ -77,6 +124,8 @@ cdef object wait_for_step(Plan plan, Action action, tuple fields, timeout, Progr
 cdef Request step_and_return(Plan plan, Action action, tuple fields):
     cdef Request request = new_request(plan.context)
     cdef StepRun run = None
+    if is_one_dict(fields):
+        action, fields = keyed(plan, action, dict(fields[0])), tuple(fields[0].values())
     enter(plan)
     try:
         run = start_step(plan, action, fields, None)
@@ -87,7 +136,7 @@ cdef Request step_and_return(Plan plan, Action action, tuple fields):
             leave_to_request(run, error)
         raise
     finally:
-        plan.caller = 0
+        plan.queue.caller = 0
     bind_request(request, run)
     return return_request(request, plan.comm, None)
 
@@ -106,16 +155,16 @@ cdef inline int enter(Plan plan) except -1:
     plan.context.check_usable()
     if plan.queue.holder:
         plan.queue.check_not_held()
-    if plan.caller:
-        plan.was_contested = True
+    if plan.queue.caller:
+        plan.queue.was_contested = True
         raise step_errors.contested()
-    plan.caller = PyThread_get_thread_ident()
+    plan.queue.caller = PyThread_get_thread_ident()
     return 0
 
 
 cdef inline void number_step(Plan plan, Action action, StepRun run) noexcept:
-    run.c.number = run.step_number = plan.steps_taken + 1
-    run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (PyThread_get_thread_ident() != plan.maker)
+    run.c.number = run.step_number = plan.queue.steps_taken + 1
+    run.c.code = action.code | MPJ_ON_ANOTHER_THREAD * (PyThread_get_thread_ident() != plan.queue.maker)
     run.c.reduction.op = action.op
 
 
@@ -131,18 +180,18 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields, Program p
     try:
         if action.refusal is not None:
             raise action.refusal
-        if plan.was_contested and plan.caller != plan.maker:
+        if plan.queue.was_contested and plan.queue.caller != plan.queue.maker:
             raise step_errors.contested()
-        if plan.context.dropped_steps and plan.context.dropped_steps.pop(plan.tag, None) is not None:
+        if plan.context.dropped_steps and plan.context.dropped_steps.pop(plan.queue.tag, None) is not None:
             raise step_never_waited_for()
-        run.result = fields[1] if action.reads else None
+        run.result = result_of(action, fields)
         find_program(plan, run, fields, program)
         run.c.is_buffered = run.program.collides or run.program.may_collide and share_memory(run.fields)
         run.start_program(run.program, run.arrays)
     except Exception as error:
         give_up_step(plan, action, error)
         raise
-    plan.steps_taken += 1
+    plan.queue.steps_taken += 1
     if len(plan.context.departed):
         note_departed_readers(run)
     return run
@@ -159,7 +208,7 @@ cdef inline int find_program(Plan plan, StepRun run, tuple fields, Program progr
         fields = tuple(plan._checked(run.action.step, fields))
         program = known_program(plan, run.action, fields)
     if run.action.reads and share_memory(fields):
-        fields = fields[0].copy(), fields[1]
+        fields = tuple([field.copy() for field in fields[:run.action.reads]]) + fields[run.action.reads:]
         program = known_program(plan, run.action, fields)
     run.fields = run.arrays = fields
     if program is not None and program.stores is not None:
@@ -177,9 +226,13 @@ cdef inline int find_program(Plan plan, StepRun run, tuple fields, Program progr
 cdef bint are_ordinary(tuple fields, tuple leading, Action action) except -1:
     """Tell quickly that the fields would pass the plan's `_checked` as they are."""
     cdef cnp.ndarray array
+    cdef Py_ssize_t number
     cdef int i
-    for field in fields:
-        if not starts_with(field, leading):
+    for number, field in enumerate(fields):
+        if not action.reads or number < action.reads:
+            if not starts_with(field, action.source_shape if action.reads else leading):
+                return False
+        elif not is_result_for(field, fields[number - action.reads], action):
             return False
         array = field
         if has_metadata(<cnp.dtype>cnp.PyArray_DESCR(array)) or not (
@@ -189,20 +242,29 @@ cdef bint are_ordinary(tuple fields, tuple leading, Action action) except -1:
         for i in range(array.ndim):
             if not array.strides[i]:
                 return False
-    return len(fields) and not action.reads
+    return len(fields) > 0
+
+
+cdef bint is_result_for(out, cnp.ndarray field, Action action) except -1:
+    cdef Py_ssize_t axes = len(action.shape)
+    return starts_with(out, action.shape) and out.dtype is field.dtype and (
+        (<cnp.ndarray>out).ndim == field.ndim and not memcmp(
+            (<cnp.ndarray>out).shape + axes, field.shape + axes, (field.ndim - axes) * sizeof(cnp.npy_intp)
+        )
+    )
 
 
 cdef int give_up_step(Plan plan, Action action, error) except -1:
     """Send the peers a notice in place of the data, and drop their messages as those come."""
     cdef StepRun run = StepRun.__new__(StepRun)
-    plan.steps_taken += 1
-    plan.last_failed_step = plan.steps_taken
+    plan.queue.steps_taken += 1
+    plan.queue.last_failed_step = plan.queue.steps_taken
     dests, sources = plan._peers(action.step)
     notice = stream_to_send(step_errors.notice_of_failure(action.step.name, error), AS_STORED, False)
     run.attach(plan.queue)
     builder = step_schedules.messages(0, tuple(dests), tuple(sources))
     run.program = new_program(plan, builder, [notice] * len(dests), [])
-    run.c.number, run.c.code = plan.steps_taken, FAILED
+    run.c.number, run.c.code = plan.queue.steps_taken, FAILED
     run.start_program(run.program, ())
     run.send_buffered()
     wake_progress_thread(plan.context.engine)

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from mpjpy.collectives import in_words
-from mpjpy.decomposition.geometry import Axis, Box, Decomposition
+from mpjpy.decomposition.geometry import NO_BLOCK, Axis, Box, Decomposition
 from mpjpy.decomposition.grid_arguments import checked_decomposition, halos_of, signature_of
 from mpjpy.decomposition.routes import Round, accumulate_round, halo_rounds, redistribute_round
 from mpjpy.engine import PROC_NULL
@@ -38,11 +38,17 @@ class Subdomain:
         self.local_shape = decomposition.local_shape(rank)
 
     @cached_property
+    def cuts(self) -> tuple[tuple[int, ...], ...]:
+        return tuple([axis.cuts for axis in self.decomposition.axes])
+
+    @cached_property
     def owners(self) -> Owners:
         table = list(zip(self.shape, self.periodic, self.strides, strict=True))
         return Owners([axis.edges[1:-1] for axis in self.decomposition.axes], table)
 
     def _neighbors(self, axis: Axis, coord: int, stride: int) -> tuple[int, int]:
+        if coord == NO_BLOCK:
+            return PROC_NULL, PROC_NULL
         count, first = axis.block_count, self.rank - coord * stride
         low, high = first + (coord - 1) % count * stride, first + (coord + 1) % count * stride
         if axis.periodic:
@@ -51,7 +57,7 @@ class Subdomain:
 
 
 @cached_if_plain
-def subdomain_for(arguments: tuple[Any, Any, Any, Any, Any, int], rank: int) -> Subdomain:
+def subdomain_for(arguments: tuple[Any, Any, Any, Any, Any, Any, int], rank: int) -> Subdomain:
     """Check the `arguments` of `checked_decomposition`, and return the block of `rank`."""
     return Subdomain(checked_decomposition(*arguments), rank)
 
@@ -81,6 +87,8 @@ def rounds_of(subdomain: Subdomain, step: Step) -> list[Round]:
     decomposition, rank = subdomain.decomposition, subdomain.rank
     if step.to is not None:
         return [redistribute_round(decomposition, step.to, rank)]
+    if NO_BLOCK in subdomain.coords:
+        return [Round({}, {})]
     if step.op:
         return [accumulate_round(decomposition, rank)]
     rounds = halo_rounds(decomposition, rank, step.corners)

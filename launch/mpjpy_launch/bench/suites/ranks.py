@@ -48,6 +48,21 @@ def _ring(comm: Comm) -> mpjpy.Exchange:
     return mpjpy.Exchange(comm, {right: [1]}, {left: [0]})
 
 
+def _sparse(nbytes: int, comm: Comm) -> Step:
+    part = np.ones(nbytes // 8)
+    return partial(comm.exchange, {(comm.rank + step) % comm.size: part for step in (-1, 1)})
+
+
+def _on_particles(name: str, comm: Comm) -> Step:
+    """Each rank has a particle near each side and corner of its box: outside it for `migrate`."""
+    domain = mpjpy.Domain(_grid(comm))
+    low, high = domain.bounds
+    offsets = np.indices((3, 3)).reshape(2, -1).T - 1
+    distance = (high - low) / 2 + (1 if name == "migrate" else -1)
+    x = (low + high) / 2 + offsets * distance
+    return partial(domain.migrate, x, -x) if name == "migrate" else partial(domain.ghosts, x, 2.0)
+
+
 def _close(comm: Comm) -> Step:
     comm.barrier()
     return comm.close
@@ -83,6 +98,10 @@ SUITE = CountingSuite(
         "Grid": _with_comm(_grid),
         "Grid.exchange": CountedCall(_halos),
         "Exchange": _with_comm(_ring),
+        "exchange-8B": CountedCall(partial(_sparse, 8)),
+        "exchange-80KB": CountedCall(partial(_sparse, 80_000)),
+        "Domain.migrate": CountedCall(partial(_on_particles, "migrate")),
+        "Domain.ghosts": CountedCall(partial(_on_particles, "ghosts")),
         "close": CountedCall(_close),
         "deadlock-any": _with_comm(partial(_deadlock, lambda _: mpjpy.ANY_SOURCE)),
         "deadlock-ring": _with_comm(partial(_deadlock, lambda comm: (comm.rank + 1) % comm.size)),

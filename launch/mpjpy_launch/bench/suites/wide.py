@@ -43,6 +43,8 @@ allgather-out    | comm.allgather(a, out=outs)            | mpi.Allgather(a, out
 allgather-axis   | comm.allgather(ragged, axis=0)         | np.concatenate(mpi.allgather(ragged))
 alltoall         | comm.alltoall(parts)                   | mpi.alltoall(parts)
 alltoall-out     | comm.alltoall(parts, out=outs)         | mpi.Alltoall(parts, outs)
+exchange         | comm.exchange({peer: a})[peer]
+                 | mpi.alltoall([a if r == peer else None for r in range(size)])[peer]
 redistribute     | comm.redistribute(parts, 0, 1)
                  | r = np.empty_like(parts); mpi.Alltoall(parts, r); r.reshape(1, -1)
 allreduce        | comm.allreduce(a)
@@ -104,6 +106,7 @@ allreduce-list   | comm.allreduce(floats)
 exscan-int       | comm.exscan(rank + 1)                  | mpi.exscan(rank + 1)
 scatter-words    | comm.scatter(["ocean", "ice"])         | mpi.scatter(["ocean", "ice"])
 alltoall-pairs   | comm.alltoall([(rank, 0.5)] * size)    | mpi.alltoall([(rank, 0.5)] * size)
+exchange-word    | comm.exchange({peer: "ice"})[peer]     | mpi.alltoall(["ice"] * size)[peer]
 Grid+            | Grid(comm, (16,), halo=1, periodic=True).exchange(out)
                  | cart = mpi.Create_cart([size], [True]); cart.Shift(0, 1);
                    swap_halos(cart, out); cart.Free()
