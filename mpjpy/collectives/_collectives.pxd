@@ -93,8 +93,9 @@ cdef int allgather(Call call, object part, object, object axis, object out) exce
 cdef int alltoall(Call call, object parts, object, object, object out) except -1
 cdef int exchange(Call call, object payloads, object, object, object) except -1
 cdef dict deliver_bytes(Call call, dict notes)
-cdef list exchange_rows(Call call, list arrays, dict rows)
+cdef list exchange_rows(Call call, list arrays, dict rows, Py_ssize_t room)
 cdef cnp.ndarray scratch(cnp.dtype dtype, cnp.npy_intp length)
+cdef cnp.ndarray new_rows(cnp.ndarray like, Py_ssize_t count)
 cdef cnp.ndarray stretch(cnp.ndarray array, Py_ssize_t start, Py_ssize_t stop)
 cdef int redistribute(Call call, object array, object split, object concat, object out) except -1
 cdef int allreduce(Call call, object array, object op, object, object out) except -1

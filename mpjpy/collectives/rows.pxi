@@ -11,29 +11,29 @@ cdef enum:
     COUNT_BYTES = 8  # a rank's note has the count of its rows, and then a byte that is 1 for big-endian
 
 
-cdef list exchange_rows(Call call, list arrays, dict rows):
-    """Send each rank its `rows`, which are checked indexes. The call's signature must cover the types.
+cdef list exchange_rows(Call call, list arrays, dict rows, Py_ssize_t room):
+    """Send other ranks their `rows`, which are checked indexes. The call's signature must cover the types.
 
-    Return new arrays of this rank's own rows, and then those of the other ranks in order.
+    Return new arrays that start with `room` rows for the caller to fill, and have the rest by sender.
     """
     cdef char note[COUNT_BYTES + 1]
     cdef dict notes = {}
     cdef bint big = HOST_BIG if call.order == AS_STORED else call.order
     cdef list types = [wire_type(dtype_of(array)) for array in arrays]
     cdef Stream stream
+    note[COUNT_BYTES] = big
     for dest, indexes in rows.items():
-        note[COUNT_BYTES] = HOST_BIG if dest == call.rank else big
         put_uint(note, len(indexes), COUNT_BYTES, False)
         notes[dest] = note[:COUNT_BYTES + 1]
-        stream = stream_of_rows(arrays, types, 0, len(indexes), indexes, note[COUNT_BYTES])
-        if dest != call.rank and stream.c.size > MESSAGE_LIMIT:
+        stream = stream_of_rows(arrays, types, 0, len(indexes), indexes, big)
+        if stream.c.size > MESSAGE_LIMIT:
             check_message_size(stream.c.size)
         add_long_block(call, dest, stream)
     notes = deliver_bytes(call, notes)
 
     results = shortage = None
     try:
-        results = expect_rows(call, arrays, types, notes)
+        results = expect_rows(call, arrays, types, notes, room)
     except MemoryError as error:
         shortage = error
         drop_rows(call, arrays, types, notes)
@@ -45,7 +45,8 @@ cdef list exchange_rows(Call call, list arrays, dict rows):
     wait_for(call)
     if not call.c.any:
         return results
-    rank, reason = run_coroutine(call, folded(call, (call.rank if shortage else call.size, str(shortage)), min))
+    own = call.rank if shortage else call.size, str(shortage)
+    rank, reason = run_coroutine(call, folded(call, own, min))
     call.settled = True
     raise LimitError(f"rank {rank} has no memory for its rows, so none have moved: {reason}") from shortage
 
@@ -56,25 +57,14 @@ cdef Py_ssize_t count_in(bytes note, int source) except -1:
     return clamped(get_uint(note, COUNT_BYTES, False))
 
 
-cdef list expect_rows(Call call, list arrays, list types, dict notes):
-    """Allocate the results, and have the rows of each source go there."""
-    cdef cnp.npy_intp shape[MAX_AXES]
-    cdef uint64_t total = 0
-    cdef Py_ssize_t start = 0, count
-    cdef cnp.ndarray array
-    cdef list results = [], sources = sorted(notes)
+cdef list expect_rows(Call call, list arrays, list types, dict notes, Py_ssize_t start):
+    """Allocate the results, and have the rows of each source go there, from row `start` on."""
+    cdef uint64_t total = start
+    cdef Py_ssize_t count
+    cdef list sources = sorted(notes)
     for source in sources:
         total += count_in(notes[source], source)
-    for array in arrays:
-        memcpy(shape, array.shape, array.ndim * sizeof(cnp.npy_intp))
-        shape[0] = clamped(total)
-        try:
-            results.append(array_over(None, NULL, dtype_of(array), array.ndim, shape, NULL, 0))
-        except ValueError as error:  # it exceeds the address space
-            raise MemoryError(error) from None
-    if call.rank in notes:
-        sources.remove(call.rank)
-        sources.insert(0, call.rank)
+    cdef list results = [new_rows(array, clamped(total)) for array in arrays]
     for source in sources:
         count, big = count_in(notes[source], source), (<bytes>notes[source])[COUNT_BYTES] != 0
         add_receiver(call, source, stream_of_rows(results, types, start, count, None, big))
@@ -88,8 +78,7 @@ cdef int drop_rows(Call call, list arrays, list types, dict notes) except -1:
         row_bytes += element.itemsize * math.prod(array.shape[1:])
     call.receivers = None
     for source, note in notes.items():
-        if source != call.rank:
-            add_receiver(call, source, dropped_stream(row_bytes * count_in(note, source)))
+        add_receiver(call, source, dropped_stream(row_bytes * count_in(note, source)))
     return 0
 
 

@@ -12,6 +12,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     MAX_AXES = 64
+    POOLED_BYTES = 1 << 17
 
 
 cdef inline cnp.dtype dtype_of(cnp.ndarray array):
@@ -78,6 +79,24 @@ cdef cnp.ndarray scratch(cnp.dtype dtype, cnp.npy_intp length):
     """Return a vector in pooled memory, whose pages need no first touch."""
     cdef Block block = arena.take(length * dtype.itemsize)
     return array_over(block, block.data, dtype, 1, &length, NULL, cnp.NPY_ARRAY_WRITEABLE)
+
+
+cdef cnp.ndarray new_rows(cnp.ndarray like, Py_ssize_t count):
+    """Return `count` uninitialised rows like those of `like`, for a result that is made at every step.
+
+    Large ones are pooled, since malloc would return their pages to the system each time.
+    """
+    cdef cnp.npy_intp shape[MAX_AXES]
+    memcpy(shape, like.shape, like.ndim * sizeof(cnp.npy_intp))
+    shape[0] = count
+    cdef double nbytes = cnp.PyArray_ITEMSIZE(like)
+    cdef int axis
+    for axis in range(like.ndim):
+        nbytes *= shape[axis]
+    if nbytes < POOLED_BYTES or PyDataType_REFCHK(dtype_of(like)):
+        return array_over(None, NULL, dtype_of(like), like.ndim, shape, NULL, 0)
+    cdef Block block = arena.take(clamped(<uint64_t>min(nbytes, 2.0**63)))
+    return array_over(block, block.data, dtype_of(like), like.ndim, shape, NULL, cnp.NPY_ARRAY_WRITEABLE)
 
 
 cdef cnp.ndarray stretch(cnp.ndarray array, Py_ssize_t start, Py_ssize_t stop):

@@ -33,9 +33,9 @@ UNALIGNED(f8, double);
 typedef bool loop(char *target, const char *lower, const char *higher, size_t width,
                   const mpj_axis *rows);
 
-#define EACH_RUN(type, ...)                                \
+#define EACH_RUN(type, width, ...)                         \
     const mpj_axis axis = *rows;                           \
-    const size_t n = width / sizeof(type);                 \
+    const size_t n = (width) / sizeof(type);               \
     const type *y = (const type *)higher;                  \
     for (size_t row = 0; row < axis.extent; row++, y += n) { \
         const ptrdiff_t at = mpj_offset(&axis, row);       \
@@ -44,17 +44,22 @@ typedef bool loop(char *target, const char *lower, const char *higher, size_t wi
         __VA_ARGS__                                            \
     }
 
-#define LOOP(name, type, expression)                                                           \
-    static bool name(char *target, const char *lower, const char *higher, size_t width,        \
-                     const mpj_axis *rows) {                                                   \
-        if (width == sizeof(type)) {                                                           \
-            EACH_RUN(type, const type a = *x, b = *y; *to = expression;)                       \
-            return false;                                                                      \
-        }                                                                                      \
-        EACH_RUN(type, INDEPENDENT for (size_t i = 0; i < n; i++) {                            \
+#define EACH_ELEMENT(type, expression, width)                                                  \
+    {                                                                                          \
+        EACH_RUN(type, width, INDEPENDENT for (size_t i = 0; i < n; i++) {                     \
             const type a = x[i], b = y[i];                                                     \
             to[i] = expression;                                                                \
         })                                                                                     \
+    }
+
+/* Rows of a few elements, such as vectors in space, are too short for a general loop. */
+#define LOOP(name, type, expression)                                                           \
+    static bool name(char *target, const char *lower, const char *higher, size_t width,        \
+                     const mpj_axis *rows) {                                                   \
+        if (width == sizeof(type)) EACH_ELEMENT(type, expression, sizeof(type))                \
+        else if (width == 2 * sizeof(type)) EACH_ELEMENT(type, expression, 2 * sizeof(type))   \
+        else if (width == 3 * sizeof(type)) EACH_ELEMENT(type, expression, 3 * sizeof(type))   \
+        else EACH_ELEMENT(type, expression, width)                                             \
         return false;                                                                          \
     }
 
@@ -64,9 +69,9 @@ typedef bool loop(char *target, const char *lower, const char *higher, size_t wi
                      const mpj_axis *rows) {                                                   \
         type any = 0;                                                                          \
         if (width == sizeof(type)) {                                                           \
-            EACH_RUN(type, const type a = *x, b = *y, s = a + b; *to = s, any |= wraps;)       \
+            EACH_RUN(type, width, const type a = *x, b = *y, s = a + b; *to = s, any |= wraps;) \
         } else {                                                                               \
-            EACH_RUN(type, INDEPENDENT for (size_t i = 0; i < n; i++) {                        \
+            EACH_RUN(type, width, INDEPENDENT for (size_t i = 0; i < n; i++) {                 \
                 const type a = x[i], b = y[i], s = a + b;                                      \
                 to[i] = s, any |= wraps;                                                       \
             })                                                                                 \
@@ -98,7 +103,7 @@ typedef bool loop(char *target, const char *lower, const char *higher, size_t wi
     LOOP(max_##type, type, EXTREME(>))                                                         \
     static bool prod_##complex(char *target, const char *lower, const char *higher,            \
                                size_t width, const mpj_axis *rows) {                           \
-        EACH_RUN(type, for (size_t i = 0; i < n; i += 2) {                                     \
+        EACH_RUN(type, width, for (size_t i = 0; i < n; i += 2) {                              \
             /* Volatile, since a vectorizer may fuse this pattern whatever it is told. */      \
             volatile type both = x[i + 1] * y[i + 1], mixed = x[i + 1] * y[i];                 \
             volatile type first = x[i] * y[i], other = x[i] * y[i + 1];                        \

@@ -1,11 +1,12 @@
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, Never, TypeAlias, final
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import disjoint_base
 
 from mpjpy.comm import Comm
+from mpjpy.decomposition.boxes import DomainGeometry
 from mpjpy.decomposition.fields import Field
 from mpjpy.decomposition.geometry import Box
 from mpjpy.engine import Request
@@ -38,6 +39,10 @@ class StepViews:
     def step(self) -> Step: ...
     @property
     def fields(self) -> tuple[Field, ...]: ...
+    @property
+    def given(self) -> range: ...
+    @property
+    def taken(self) -> range: ...
     def boxes(self, boxes: list[Box], numbers: Sequence[int]) -> list[Any]: ...
     def rows(self, number: int, rows: slice | NDArray[np.intp]) -> Any: ...
     def noted(self, view: Field, number: int) -> Field: ...
@@ -51,6 +56,7 @@ class Plan:
     _leading_shape: tuple[int, ...]
     def _open(self, comm: Comm, leading_shape: tuple[int, ...]) -> None: ...
 
+@disjoint_base
 class GridSteps(Plan):
     def empty(self, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """Return an uninitialised array of `local_shape`."""
@@ -142,4 +148,59 @@ class ExchangeSteps(Plan):
         """Send the `recv` cells back, and combine them into the `send` cells in rank order.
 
         Sums round and overflow as in `Grid.accumulate`.
+        """
+
+@final
+class Ghosts(Plan):
+    """The plan that `Domain.ghosts` returns. An *extended* array has own rows, then ghost rows.
+
+    The ghosts are in order of their owners' ranks. Only neighbours talk in its steps.
+    """
+
+    def __init__(self, *args: Never) -> None: ...
+    @property
+    def count(self) -> int:
+        """The number of ghosts that this rank has."""
+
+    def positions(self, x: Any, *, out: Any = None, timeout: float | None = None) -> NDArray[Any]:
+        """Return the extended positions, with each ghost shifted by the periods of its image.
+
+        `x` may have moved since the plan was made. It may be the first rows of `out`.
+        """
+
+    def extend(self, q: Any, *, out: Any = None, timeout: float | None = None) -> Any:
+        """Return the extended form of any other array, or of each in a dict. Nothing is shifted."""
+
+    def reverse(
+        self, f: Any, op: Literal["sum", "min", "max"] = "sum", *, timeout: float | None = None
+    ) -> Any:
+        """Combine the ghost rows of the extended `f` into their owners' rows, in place.
+
+        Return a view of the own rows. `op` is "sum", "min" or "max", and applies in a fixed order.
+        Sums round and overflow as in `Grid.accumulate`. `f` may be a dict of arrays.
+        """
+
+@disjoint_base
+class DomainCalls:
+    def _open(self, grid: GridSteps, geometry: DomainGeometry) -> None: ...
+    def owner(self, x: Any) -> Any:
+        """Return the rank whose box holds each position, which wraps on a periodic axis.
+
+        One position of shape (ndim,) gives an int.
+        """
+
+    def migrate(self, x: Any, *arrays: Any, timeout: float | None = None) -> Any:
+        """Send each row of `x` and of the `arrays` to the owner of its position. Collective.
+
+        Return new arrays, or `x` alone if there are no others. The rows that stay come first, in
+        their order, and then the others by sender. Periodic coordinates are wrapped into the
+        domain. If any rank has a bad argument or no memory, all raise an error.
+        """
+
+    def ghosts(self, x: Any, cutoff: ArrayLike, *, timeout: float | None = None) -> Ghosts:
+        """Return the plan for the particles around this rank's box. Collective.
+
+        Those are all particles and periodic images outside the box, whose coordinates are at least
+        `low - cutoff` and less than `high + cutoff`. `cutoff` is one number or one for each axis,
+        and may exceed a block or the period. `x` must lie in this rank's box, as after `migrate`.
         """

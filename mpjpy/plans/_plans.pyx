@@ -23,8 +23,8 @@ from libc.string cimport memcmp, memcpy
 
 from mpjpy.codec._codec cimport Outgoing, assign, deliver, encode, prepare, share_memory
 from mpjpy.collectives._collectives cimport (
-    Call, Placement, begin, deliver_bytes, exchange_rows, finish_call, gather_views, run_call, scatter_views,
-    scratch, share_header, stretch, take_share,
+    Call, Placement, begin, deliver_bytes, exchange_rows, finish_call, gather_views, new_rows, run_call,
+    scatter_views, scratch, share_header, stretch, take_share,
 )
 from mpjpy.comm._comm cimport Comm
 from mpjpy.engine._engine cimport (
@@ -32,8 +32,9 @@ from mpjpy.engine._engine cimport (
     has_nothing_due, interrupt_in, new_destination, new_request, raise_failures, record_call, request_for,
     return_request, timed_out, wake_progress_thread,
 )
-from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, Op, add_halves
-from mpjpy.kernels._kernels cimport restore_float_mode, type_of, use_default_float_mode
+from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, Element, FloatMode, Layout, Op
+from mpjpy.kernels._kernels cimport add_halves, clamped, make_layout, restore_float_mode, type_of
+from mpjpy.kernels._kernels cimport use_default_float_mode
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.schedule._schedule cimport (
     LONG_SCHEDULE, Channel, OperandName, Route, Run, RunQueue, Schedule, Stream, copy_stream, describe,
@@ -43,6 +44,7 @@ from mpjpy.schedule.executor cimport (
     MPJ_ENDED, MPJ_ON_ANOTHER_THREAD, MPJ_RECEIVE, MPJ_SEND, MPJ_UNBOUND, mpj_channel, mpj_header,
     mpj_operand, mpj_progress,
 )
+from mpjpy.selections._indexing cimport CheckedSelection
 from mpjpy.wire._headers cimport (
     AS_STORED, MAX_AXES, ArrayHeader, View, WireType, get_uint, header_of, put_uint, view_of, wire_type,
 )
@@ -59,12 +61,12 @@ from mpjpy.engine import PAYLOAD_IN_USE, first_of, step_never_waited_for
 from mpjpy.errors import Error, PeerError
 from mpjpy.plans import particle_arguments, step_errors, step_schedules
 from mpjpy.plans.step import Step
-from mpjpy.selections import already_checked, cell_numbers, parts_of
+from mpjpy.selections import Indexed, already_checked, cell_numbers
 
 cnp.import_array()
 
-cdef object EMPTY = np.empty, FROM_BUFFER = np.frombuffer
-cdef cnp.dtype INTP = np.dtype(np.intp)
+cdef object EMPTY = np.empty, FROM_BUFFER = np.frombuffer, INDEXED = Indexed
+cdef cnp.dtype INTP = np.dtype(np.intp), UINT64 = np.dtype(np.uint64)
 
 include "arguments.pxi"
 include "plan_state.pxi"

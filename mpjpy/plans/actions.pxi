@@ -23,7 +23,7 @@ cdef class Action:
 
     If those were bad, it fails with its `refusal`. A *transfer*, such as a redistribution, only
     `reads` so many of its fields, whose shapes start with `source_shape`. The others are their results,
-    whose shapes start with `shape`.
+    whose shapes start with `shape`. Those come from `allocate`, or without that are pooled rows.
     """
 
     cdef object step, refusal, allocate

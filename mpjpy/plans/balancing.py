@@ -40,7 +40,9 @@ def balanced_decomposition(call: Collective, subdomain: Subdomain, weights: Any)
         _place_cuts(edges[number], axes[number], subdomain.coords[number], totals[number], costs)
     edges = call.agree((), edges, _added)
 
-    return subdomain.decomposition.with_axis_values("edges", list(map(_spread, axes, edges, totals)))
+    return subdomain.decomposition.with_axis_values(
+        "edges", list(map(_spread, axes, edges, totals))
+    )
 
 
 def _checked_weights(subdomain: Subdomain, weights: Any) -> NDArray[Any]:
@@ -57,7 +59,9 @@ def _checked_weights(subdomain: Subdomain, weights: Any) -> NDArray[Any]:
         raise TypeError(f"weights must be real numbers, but are {array.dtype}")
     if array.size and not 0 <= array.min() <= array.max() < np.inf:
         cell = np.argwhere(~((array >= 0) & np.isfinite(array)))[0].tolist()
-        raise ValueError(f"weights{cell} is {array[tuple(cell)]}; expected a finite cost, 0 or more")
+        raise ValueError(
+            f"weights{cell} is {array[tuple(cell)]}; expected a finite cost, 0 or more"
+        )
     return array
 
 

@@ -1,9 +1,9 @@
 # Finds which of a rank's particles are ghosts of which ranks, and tells those ranks.
 #
 # 1. One pass lists the rows that are near the surface of the rank's box.
-# 2. On the first axis, each block in reach keeps those of the rows that are near it. A periodic axis
-#    repeats its blocks, each with a shift. The same is done with each list on the next axis, and so on.
-# 3. After the last axis a list is a *run* of ghosts, for one rank and one image. Each rank in reach gets
+# 2. On each axis, every block in reach has a *zone*: its coordinates, widened by the cutoff. A periodic
+#    axis repeats its blocks, each with a shift. A bit set tells which of those rows are in each zone.
+# 3. One zone from each axis gives a *run* of ghosts, for one rank and one image. Each rank in reach gets
 #    a note with the length and the shifts of its runs, in the handshake of the collective.
 #
 # Plimpton's "Fast parallel algorithms for short-range molecular dynamics" (J. Comput. Phys., 1995) also
@@ -17,45 +17,84 @@ cdef double MOST_IMAGES = particle_arguments.MOST_IMAGES
 @cython.final
 @cython.internal
 cdef class GhostSearch:
-    """The state of step 2. `rows` and `notes` have a bytearray for each rank in reach."""
+    """The state of one search. `rows` and `notes` have a bytearray for each rank in reach.
+
+    zones    those of an axis start at `first_zones[axis]`, with this rank's own box
+    near     the `near_count` rows of step 1
+    sets     a bit set of so many `words` for each zone, and then one for each axis's intersection
+    """
 
     cdef Boxes boxes
     cdef mpj_positions positions
-    cdef Py_ssize_t room  # of each list. That of an axis follows the list that it selects from
-    cdef ptrdiff_t* lists
     cdef double cutoffs[MAX_AXES]
     cdef double shifts[MAX_AXES]
+    cdef Py_ssize_t first_zones[MAX_AXES + 1]
+    cdef bytearray zones
+    cdef ptrdiff_t* near
+    cdef Py_ssize_t near_count, words
+    cdef uint64_t* sets
     cdef dict rows, notes
 
-    cdef int select(self, int axis, const ptrdiff_t* rows, Py_ssize_t count, int rank, bint is_own) except -1:
-        """`rank` is the sum over the earlier axes, on which all blocks were this rank's if `is_own`."""
-        if axis == self.boxes.ndim:
-            return 0 if is_own else self.add_run(rank, rows, count)
+    cdef int add_zones(self, int axis) except -1:
         cdef const mpj_domain_axis* along = &self.boxes.axes[axis]
-        cdef double low = self.boxes.box[axis].low, last = nextafter(self.boxes.box[axis].high, -INFINITY)
-        cdef ptrdiff_t* found = self.lists + axis * self.room
-        cdef mpj_interval zone
-        cdef Py_ssize_t kept
+        cdef mpj_interval own = self.boxes.box[axis]
+        cdef double last = nextafter(own.high, -INFINITY)
+        cdef mpj_zone zone
         cdef int direction, block, periods
-        cdef double shift
-        self.shifts[axis] = 0
-        self.select(axis + 1, rows, count, rank + self.boxes.coords[axis] * along.stride, is_own)
+        zone.interval = own
+        zone.shift, zone.axis, zone.rank_term = 0, axis, self.boxes.coords[axis] * along.stride
+        memcpy(grown(self.zones, sizeof(zone)), &zone, sizeof(zone))
         for direction in range(-1, 2, 2):
             block, periods = self.boxes.coords[axis] + direction, 0
             while along.period or 0 <= block < along.blocks:
                 if not 0 <= block < along.blocks:
                     block, periods = block - direction * along.blocks, periods - direction
-                shift = self.shifts[axis] = periods * along.period
-                zone.low = along.edges[block] - self.cutoffs[axis]
-                zone.high = along.edges[block + 1] + self.cutoffs[axis]
-                if last + shift < zone.low or low + shift >= zone.high:
+                zone.shift, zone.rank_term = periods * along.period, block * along.stride
+                zone.interval.low = along.edges[block] - self.cutoffs[axis]
+                zone.interval.high = along.edges[block + 1] + self.cutoffs[axis]
+                if last + zone.shift < zone.interval.low or own.low + zone.shift >= zone.interval.high:
                     break
-                kept = mpj_rows_within(&self.positions, axis, shift, zone, rows, count, found)
-                self.select(axis + 1, found, kept, rank + block * along.stride, False)
+                memcpy(grown(self.zones, sizeof(zone)), &zone, sizeof(zone))
                 block += direction
+        self.first_zones[axis + 1] = PyByteArray_GET_SIZE(self.zones) // sizeof(zone)
         return 0
 
-    cdef int add_run(self, int rank, const ptrdiff_t* rows, Py_ssize_t count) except -1:
+    cdef inline uint64_t* set_of(self, Py_ssize_t zone) noexcept:
+        return self.sets + zone * self.words
+
+    cdef Py_ssize_t first_stray(self, int rank) noexcept:
+        """Return the first row that is not this rank's, or -1. Only a wall's rows are outside its box."""
+        cdef uint64_t inside
+        cdef Py_ssize_t word, i
+        cdef int axis
+        for word in range(self.words):
+            inside = ~<uint64_t>0
+            for axis in range(self.boxes.ndim):
+                inside &= self.set_of(self.first_zones[axis])[word]
+            for i in range(64 * word, min(64 * word + 64, self.near_count) if ~inside else 0):
+                if not inside >> i % 64 & 1 and not mpj_is_own(
+                    self.boxes.axes, &self.positions, self.boxes.box, rank, self.near[i]
+                ):
+                    return self.near[i]
+        return -1
+
+    cdef int select(self, int axis, const uint64_t* chosen, Py_ssize_t count, int rank) except -1:
+        """`chosen` and `rank` come from the earlier axes. It is NULL if all their blocks were this rank's."""
+        if axis == self.boxes.ndim:
+            return self.add_run(rank, chosen, count) if chosen else 0
+        cdef const mpj_zone* zones = <mpj_zone*>PyByteArray_AS_STRING(self.zones)
+        cdef uint64_t* both = self.set_of(self.first_zones[self.boxes.ndim] + axis)
+        cdef Py_ssize_t own = self.first_zones[axis], zone, size
+        self.shifts[axis] = 0
+        self.select(axis + 1, chosen, count, rank + zones[own].rank_term)
+        for zone in range(own + 1, self.first_zones[axis + 1]):
+            self.shifts[axis] = zones[zone].shift
+            inside = self.set_of(zone)
+            size = count and mpj_intersect(chosen if chosen else inside, inside, self.words, both)
+            self.select(axis + 1, both, size, rank + zones[zone].rank_term)
+        return 0
+
+    cdef int add_run(self, int rank, const uint64_t* chosen, Py_ssize_t count) except -1:
         """A rank in reach gets a note even without ghosts, so that the schedule stays the same."""
         cdef uint64_t bits
         cdef char* note
@@ -63,7 +102,9 @@ cdef class GhostSearch:
         if rank not in self.rows:
             self.rows[rank], self.notes[rank] = bytearray(), bytearray()
         if count:
-            memcpy(grown(self.rows[rank], count * sizeof(ptrdiff_t)), rows, count * sizeof(ptrdiff_t))
+            mpj_marked_rows(
+                chosen, self.words, self.near, <ptrdiff_t*>grown(self.rows[rank], count * sizeof(ptrdiff_t))
+            )
             note = grown(self.notes[rank], 8 + 8 * self.boxes.ndim)
             put_uint(note, count, 8, False)
             for axis in range(self.boxes.ndim):
@@ -86,7 +127,7 @@ cdef GhostRoutes agree_on_ghosts(Comm comm, Boxes boxes, x, cutoff, timeout):
     cdef GhostRoutes routes = GhostRoutes.__new__(GhostRoutes)
     cdef FloatMode mode = use_default_float_mode()
     try:
-        search.boxes, search.rows, search.notes = boxes, {}, {}
+        search.boxes, search.zones, search.rows, search.notes = boxes, bytearray(), {}, {}
         call.more = f"{boxes.signature}, cutoff={read_cutoff(search, cutoff)}"
         find_ghosts(search, as_positions(x, boxes.ndim))
         routes.own, routes.ndim = search.positions.count, boxes.ndim
@@ -136,20 +177,31 @@ cdef int find_ghosts(GhostSearch search, cnp.ndarray x) except -1:
         particle_arguments.check_room_for_images(search.positions.count * (certain - 1))
 
     cdef cnp.ndarray near = scratch(INTP, search.positions.count)
-    cdef ptrdiff_t* rows = <ptrdiff_t*>near.data
+    search.near = <ptrdiff_t*>near.data
     if search.positions.count < MANY_ROWS:
-        search.room = mpj_rows_outside(&search.positions, inner, rows)
+        search.near_count = mpj_rows_outside(&search.positions, inner, search.near)
     else:
         with nogil:
-            search.room = mpj_rows_outside(&search.positions, inner, rows)
-    cdef Py_ssize_t stray = mpj_first_stray(
-        boxes.axes, &search.positions, boxes.box, -1 if is_empty else rank, rows, search.room
+            search.near_count = mpj_rows_outside(&search.positions, inner, search.near)
+    if is_empty:
+        if search.near_count:
+            raise misplaced(boxes, x, 0)
+        return 0
+
+    for axis in range(boxes.ndim):
+        search.add_zones(axis)
+    cdef Py_ssize_t zone_count = search.first_zones[boxes.ndim]
+    search.words = (search.near_count + 63) // 64
+    cdef cnp.ndarray sets = scratch(UINT64, clamped(<uint64_t>(zone_count + boxes.ndim) * search.words))
+    search.sets = <uint64_t*>sets.data
+    mpj_mark_zones(
+        &search.positions, search.near, search.near_count, <mpj_zone*>PyByteArray_AS_STRING(search.zones),
+        zone_count, search.sets,
     )
-    if stray >= 0 or is_empty and search.room:
-        raise misplaced(boxes, x, max(stray, 0))
-    cdef cnp.ndarray lists = scratch(INTP, boxes.ndim * search.room)
-    search.lists = <ptrdiff_t*>lists.data
-    return 0 if is_empty else search.select(0, rows, search.room, 0, True)
+    cdef Py_ssize_t stray = search.first_stray(rank)
+    if stray >= 0:
+        raise misplaced(boxes, x, stray)
+    return search.select(0, NULL, search.near_count, 0)
 
 
 cdef int read_notes(GhostRoutes routes, dict notes) except -1:

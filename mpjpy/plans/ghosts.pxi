@@ -3,7 +3,7 @@
 # A particle code makes one at every step. So all those of a grid share its channels and schedules, and
 # differ only in their programs.
 #
-# Uses: arguments.pxi, plan_state.pxi, actions.pxi, step_views.pxi, steps.pxi, positions.pxi
+# Uses: plan_state.pxi, actions.pxi, step_views.pxi, steps.pxi, positions.pxi
 
 
 @cython.final
@@ -24,7 +24,7 @@ cdef class GhostRoutes:
 
 @cython.final
 cdef class Ghosts(Plan):
-    """The plan that `Domain.ghosts` returns. An *extended* array has the own rows, then the ghosts'.
+    """The plan that `Domain.ghosts` returns. An *extended* array has own rows, then ghost rows.
 
     The ghosts are in order of their owners' ranks. Only neighbours talk in its steps.
     """
@@ -67,7 +67,9 @@ cdef class Ghosts(Plan):
         """
         _recording = record_call(self.context.engine, "Ghosts.reverse")
         cdef Action action = combining(REVERSALS, op)
-        step_on_fields(self, own_action(self, action, True) if action.refusal is None else action, (f,), timeout)
+        if action.refusal is None:
+            action = own_action(self, action, True)
+        step_on_fields(self, action, (f,), timeout)
         own = slice(self.routes.own)
         return {key: field[own] for key, field in f.items()} if isinstance(f, dict) else f[own]
 
@@ -132,7 +134,7 @@ cdef inline Action own_action(Ghosts ghosts, Action kind, bint is_in_place):
     cdef Action action = ghosts.actions.get(key)
     if action is None:
         action = ghosts.actions[key] = action_of(kind.step, kind.code | ghosts.detail << DETAIL_SHIFT)
-        action.reads, action.is_shifted, action.allocate = not is_in_place, kind is POSITIONS, EMPTY
+        action.reads, action.is_shifted = not is_in_place, kind is POSITIONS
         action.source_shape, action.shape = (ghosts.routes.own,), ghosts._leading_shape
     return action
 

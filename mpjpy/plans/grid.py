@@ -139,7 +139,7 @@ class Grid(GridPlan):
 
     @recorded("Grid.balanced")
     def balanced(self, weights: ArrayLike, *, timeout: float | None = None) -> "Grid":
-        """Return a Grid like this one, with cuts that even out the cost along each axis. Collective.
+        """Return a Grid like this one, whose cuts even out the cost along each axis. Collective.
 
         `weights` has the cost of each cell of this rank's block, without halos. `dims` stay the
         same, and every block keeps at least one cell along an axis that has enough.

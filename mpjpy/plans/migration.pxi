@@ -2,24 +2,31 @@
 #
 # Uses: positions.pxi
 
+cdef dict raw_elements = {}  # by their size
+
 
 cdef object migrate(Comm comm, Boxes boxes, x, tuple others, timeout):
     cdef Call call = begin(comm.collectives, comm.order, "Domain.migrate", timeout)
-    cdef mpj_sorted_rows sorted_rows
+    cdef mpj_sorted_rows rows
     cdef mpj_positions positions
+    cdef Py_ssize_t staying
     cdef list arrays, results
     try:
         arrays = checked_rows(as_positions(x, boxes.ndim), others)
         call.more = migration_signature(boxes, arrays)
-        lists = sort_rows(boxes, arrays[0], call.rank, &sorted_rows)
-        results = exchange_rows(call, arrays, rows_by_owner(lists, &sorted_rows, call.rank, call.size))
+        lists = sort_rows(boxes, arrays[0], call.rank, &rows)
+        staying = len(arrays[0]) - rows.leaving_count
+        results = exchange_rows(call, arrays, rows_by_owner(&rows, call.size), staying)
     except BaseException as error:
         finish_call(call, error)
         raise
     finish_call(call, None)
+    for array, result in zip(arrays, results):
+        copy_staying_rows(array, result, &rows)
     positions = positions_in(results[0])
-    mpj_wrap_rows(boxes.axes, &positions, sorted_rows.wrapped, sorted_rows.wrapped_count)
-    mpj_wrap_rows(boxes.axes, &positions, NULL, positions.count - sorted_rows.staying_count)
+    mpj_wrap_rows(boxes.axes, &positions, rows.wrapped, rows.wrapped_count)
+    mpj_wrap_rows(boxes.axes, &positions, NULL, positions.count - staying)
+    del lists
     return tuple(results) if others else results[0]
 
 
@@ -50,43 +57,65 @@ cdef str migration_signature(Boxes boxes, list arrays):
     return boxes.last_signature
 
 
-cdef cnp.ndarray sort_rows(Boxes boxes, cnp.ndarray x, int rank, mpj_sorted_rows* sorted_rows):
-    """Return the memory of the lists in `sorted_rows`, which starts with the rows that stay."""
+cdef cnp.ndarray sort_rows(Boxes boxes, cnp.ndarray x, int rank, mpj_sorted_rows* rows):
+    """Return the memory of the lists in `rows`."""
     cdef mpj_positions positions = positions_in(x)
     cdef Py_ssize_t count = positions.count, bad
-    cdef cnp.ndarray lists = scratch(INTP, 4 * count)  # of which only a part is touched
-    sorted_rows.staying, sorted_rows.leaving = <ptrdiff_t*>lists.data, <ptrdiff_t*>lists.data + count
-    sorted_rows.wrapped = <ptrdiff_t*>lists.data + 2 * count
-    sorted_rows.dests = <int32_t*>(<ptrdiff_t*>lists.data + 3 * count)
+    cdef cnp.ndarray lists = scratch(INTP, 3 * count)  # of which only a part is touched
+    rows.leaving, rows.wrapped = <ptrdiff_t*>lists.data, <ptrdiff_t*>lists.data + count
+    rows.dests = <int32_t*>(<ptrdiff_t*>lists.data + 2 * count)
     if count < MANY_ROWS:
-        bad = mpj_sort_rows(boxes.axes, &positions, boxes.box, rank, sorted_rows)
+        bad = mpj_sort_rows(boxes.axes, &positions, boxes.box, rank, rows)
     else:
         with nogil:
-            bad = mpj_sort_rows(boxes.axes, &positions, boxes.box, rank, sorted_rows)
+            bad = mpj_sort_rows(boxes.axes, &positions, boxes.box, rank, rows)
     if bad >= 0:
         raise misplaced(boxes, x, bad)
     return lists
 
 
-cdef dict rows_by_owner(cnp.ndarray lists, mpj_sorted_rows* sorted_rows, int rank, int size):
-    """Place the leaving rows behind those that stay, by a counting sort, and return each rank's."""
-    cdef Py_ssize_t start = sorted_rows.staying_count, count, i
-    cdef dict rows = {rank: stretch(lists, 0, start)}
+cdef dict rows_by_owner(const mpj_sorted_rows* rows, int size):
+    """Return the leaving rows of each rank that gets any, by a counting sort."""
+    cdef cnp.ndarray ordered = scratch(INTP, rows.leaving_count)
+    cdef Py_ssize_t start = 0, count, i
+    cdef dict by_owner = {}
     cdef Py_ssize_t* places = <Py_ssize_t*>PyMem_Calloc(size, sizeof(Py_ssize_t))
     cdef int dest
     if not places:
         raise MemoryError()
     try:
-        for i in range(sorted_rows.leaving_count):
-            places[sorted_rows.dests[i]] += 1
+        for i in range(rows.leaving_count):
+            places[rows.dests[i]] += 1
         for dest in range(size):
             count, places[dest] = places[dest], start
             if count:
-                rows[dest] = stretch(lists, start, start + count)
+                by_owner[dest] = stretch(ordered, start, start + count)
                 start += count
-        for i in range(sorted_rows.leaving_count):
-            sorted_rows.staying[places[sorted_rows.dests[i]]] = sorted_rows.leaving[i]
-            places[sorted_rows.dests[i]] += 1
+        for i in range(rows.leaving_count):
+            (<ptrdiff_t*>ordered.data)[places[rows.dests[i]]] = rows.leaving[i]
+            places[rows.dests[i]] += 1
     finally:
         PyMem_Free(places)
-    return rows
+    return by_owner
+
+
+cdef int copy_staying_rows(cnp.ndarray array, cnp.ndarray result, const mpj_sorted_rows* rows) except -1:
+    """Few rows leave in one step, so those between them are copied as runs."""
+    if not cnp.PyArray_NBYTES(array):
+        return 0
+    cdef Py_ssize_t itemsize = cnp.PyArray_ITEMSIZE(array), start = 0, stop, i
+    if itemsize not in raw_elements:
+        raw_elements[itemsize] = Element([(0, itemsize, 1)])
+    cdef View view = view_of(array)
+    cdef Layout layout = make_layout(
+        array, view.data, view.ndim, view.shape, view.strides, raw_elements[itemsize], -1, None
+    )
+    cdef uint64_t row_bytes = layout.nbytes // view.shape[0]
+    for i in range(rows.leaving_count + 1):
+        stop = rows.leaving[i] if i < rows.leaving_count else view.shape[0]
+        if start < stop:
+            layout.pack_to(
+                result.data + (start - i) * row_bytes, start * row_bytes, (stop - start) * row_bytes, 0
+            )
+        start = stop + 1
+    return 0

@@ -33,12 +33,12 @@ int mpj_owner(const mpj_domain_axis *axes, const mpj_positions *x, ptrdiff_t row
 /* Writes the owner of each row. Returns the first row that has none, or -1. */
 ptrdiff_t mpj_find_owners(const mpj_domain_axis *axes, const mpj_positions *x, ptrdiff_t *owners);
 
-/* Rows by their owners. Each list has room for all rows. */
+/* The rows that lie outside a rank's box. Each list has room for all rows. */
 typedef struct {
-    ptrdiff_t *staying, *leaving;
-    ptrdiff_t *wrapped; /* the places in `staying` of rows that stay only because they wrap around */
+    ptrdiff_t *leaving;
+    ptrdiff_t *wrapped; /* those that stay only because they wrap around, by their places among all that stay */
     int32_t *dests;     /* of the leaving rows */
-    ptrdiff_t staying_count, leaving_count, wrapped_count;
+    ptrdiff_t leaving_count, wrapped_count;
 } mpj_sorted_rows;
 
 /* Sorts the rows of `rank`, whose own box is `box`. Returns the first row that has no owner, or -1. */
@@ -51,13 +51,28 @@ void mpj_wrap_rows(const mpj_domain_axis *axes, const mpj_positions *x, const pt
 /* Lists the rows that are not in the box `inner`, and returns their number. */
 ptrdiff_t mpj_rows_outside(const mpj_positions *x, const mpj_interval *inner, ptrdiff_t *rows);
 
-/* Returns the first of `rows` that `rank` does not own as it is, or -1. */
-ptrdiff_t mpj_first_stray(const mpj_domain_axis *axes, const mpj_positions *x, const mpj_interval *box, int rank,
-                          const ptrdiff_t *rows, ptrdiff_t count);
+/* The coordinates on one axis that lie in `interval` once `shift` is added. */
+typedef struct {
+    mpj_interval interval;
+    double shift;
+    int axis;
+    int rank_term; /* what the zone's block adds to the number of a rank */
+} mpj_zone;
 
-/* Lists those of `rows` whose coordinate on `axis`, plus `shift`, is in `zone`. Returns their number. */
-ptrdiff_t mpj_rows_within(const mpj_positions *x, int axis, double shift, mpj_interval zone, const ptrdiff_t *rows,
-                          ptrdiff_t count, ptrdiff_t *found);
+/* Writes a bit set for each zone, of (count + 63) / 64 words, whose bit i tells whether rows[i] is in
+   the zone. The zones are in order of their axes. */
+void mpj_mark_zones(const mpj_positions *x, const ptrdiff_t *rows, ptrdiff_t count, const mpj_zone *zones,
+                    ptrdiff_t zone_count, uint64_t *sets);
+
+/* Writes the intersection of two bit sets, and returns its size. */
+ptrdiff_t mpj_intersect(const uint64_t *one, const uint64_t *other, ptrdiff_t words, uint64_t *both);
+
+/* Lists those of `rows` whose bit is set. */
+void mpj_marked_rows(const uint64_t *set, ptrdiff_t words, const ptrdiff_t *rows, ptrdiff_t *marked);
+
+/* Tells whether `rank` owns a row as it is: without wrapping, though perhaps on a wall. */
+bool mpj_is_own(const mpj_domain_axis *axes, const mpj_positions *x, const mpj_interval *box, int rank,
+                ptrdiff_t row);
 
 /* Adds `shifts`, one for each axis, to `count` rows from `first` on. */
 void mpj_shift_rows(const mpj_positions *x, ptrdiff_t first, ptrdiff_t count, const double *shifts);

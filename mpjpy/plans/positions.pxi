@@ -15,11 +15,14 @@ cdef extern from "mpjpy/plans/positions.h" nogil:
         int blocks, stride
         double period
     ctypedef struct mpj_sorted_rows:
-        ptrdiff_t* staying
         ptrdiff_t* leaving
         ptrdiff_t* wrapped
         int32_t* dests
-        Py_ssize_t staying_count, leaving_count, wrapped_count
+        Py_ssize_t leaving_count, wrapped_count
+    ctypedef struct mpj_zone:
+        mpj_interval interval
+        double shift
+        int axis, rank_term
     int mpj_owner(const mpj_domain_axis*, const mpj_positions*, Py_ssize_t row)
     Py_ssize_t mpj_find_owners(const mpj_domain_axis*, const mpj_positions*, ptrdiff_t* owners)
     Py_ssize_t mpj_sort_rows(
@@ -27,14 +30,12 @@ cdef extern from "mpjpy/plans/positions.h" nogil:
     )
     void mpj_wrap_rows(const mpj_domain_axis*, const mpj_positions*, const ptrdiff_t* rows, Py_ssize_t count)
     Py_ssize_t mpj_rows_outside(const mpj_positions*, const mpj_interval* inner, ptrdiff_t* rows)
-    Py_ssize_t mpj_first_stray(
-        const mpj_domain_axis*, const mpj_positions*, const mpj_interval* box, int rank,
-        const ptrdiff_t* rows, Py_ssize_t count,
+    void mpj_mark_zones(
+        const mpj_positions*, const ptrdiff_t* rows, Py_ssize_t count, const mpj_zone*, Py_ssize_t, uint64_t*
     )
-    Py_ssize_t mpj_rows_within(
-        const mpj_positions*, int axis, double shift, mpj_interval zone, const ptrdiff_t* rows,
-        Py_ssize_t count, ptrdiff_t* found,
-    )
+    Py_ssize_t mpj_intersect(const uint64_t* one, const uint64_t* other, Py_ssize_t words, uint64_t* both)
+    void mpj_marked_rows(const uint64_t* set, Py_ssize_t words, const ptrdiff_t* rows, ptrdiff_t* marked)
+    bint mpj_is_own(const mpj_domain_axis*, const mpj_positions*, const mpj_interval*, int rank, Py_ssize_t)
     void mpj_shift_rows(const mpj_positions*, Py_ssize_t first, Py_ssize_t count, const double* shifts)
 
 cdef enum:

@@ -112,8 +112,8 @@ cdef bint has_loops(StepViews views) except -1:
     """Tell whether the kernels can do the step's arithmetic."""
     cdef cnp.dtype dtype
     for source, _ in views.stores if views.step.op else ():
-        dtype = source.dtype
-        if dtype.isbuiltin == 2 or type_of(dtype.kind, dtype.itemsize) == NO_TYPE:
+        dtype = <cnp.dtype>cnp.PyArray_DESCR(source)
+        if cnp.PyArray_ISUSERDEF(source) or type_of(dtype.kind, dtype.itemsize) == NO_TYPE:
             return False
     return True
 
@@ -123,10 +123,10 @@ cdef tuple streams_of_copy(list sources, list targets):
     cdef Cursor giving = Cursor.__new__(Cursor), taking = Cursor.__new__(Cursor)
     cdef ArrayHeader header
     for source, target in zip(sources, targets):
-        array, indexes, axis = (source, None, -1) if type(source) is cnp.ndarray else parts_of(source)
+        array, indexes, axis = parts_of(source)
         header = header_of(array, axis, indexes, AS_STORED, False)
         giving.add_layout(header.layout(array, axis, indexes))
-        array, indexes, axis = (target, None, -1) if type(target) is cnp.ndarray else parts_of(target)
+        array, indexes, axis = parts_of(target)
         taking.add_layout(header.layout(array, axis, indexes))
     return stream_of(giving, False), stream_of(taking, False)
 
@@ -137,10 +137,12 @@ cdef int compile_stores(Plan plan, Program program, StepViews views, tuple array
     cdef cnp.dtype dtype
     cdef list halves = [], others = [], types = []
     for pair in views.stores:
-        dtype = pair[0].dtype
-        if pair[0].nbytes and views.step.op == "sum" and dtype.kind == b"f" and dtype.itemsize == 2:
+        dtype = <cnp.dtype>cnp.PyArray_DESCR(pair[0])
+        if not cnp.PyArray_NBYTES(pair[0]):
+            continue
+        if views.step.op == "sum" and dtype.kind == b"f" and dtype.itemsize == 2:
             halves.append(pair)
-        elif pair[0].nbytes:
+        else:
             others.append(pair)
             types.append(type_of(dtype.kind, dtype.itemsize))
     source, target = streams_of_copy([pair[0] for pair in others], [pair[1] for pair in others])

@@ -2,7 +2,8 @@
 #
 # Uses: no other file
 
-cdef slice ALL = slice(None)
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_View(cnp.ndarray array, void* dtype, void* subclass)
 
 
 @cython.final
@@ -37,7 +38,16 @@ cdef class StepViews:
         if type(rows) is slice:
             return self.noted(self.operands[number][rows], number)
         self.nbytes += cnp.PyArray_NBYTES(<cnp.ndarray?>rows)
-        return already_checked(self.noted(self.operands[number][ALL], number), rows, 0)
+        whole = self.whole(number)
+        if type(whole) is not cnp.ndarray:
+            return already_checked(whole, rows, 0)
+        cdef CheckedSelection selection = CheckedSelection.__new__(INDEXED)
+        selection._parts = whole, rows, 0
+        return selection
+
+    cdef object whole(self, Py_ssize_t number):
+        array = self.operands[number]
+        return self.noted(PyArray_View(array, NULL, NULL) if type(array) is cnp.ndarray else array[:], number)
 
     cpdef object noted(self, view, number):
         """Return `view`, which must be a new view of operand `number`."""
@@ -58,9 +68,8 @@ cdef class StepViews:
         cdef list arrays = []
         for part in parts:
             if self.next_staging == len(self.operands):
-                dtype = part.dtype if part.dtype.isnative else part.dtype.newbyteorder("=")
-                self.operands.append(np.empty(part.shape, dtype))
-            array = self.rows(self.next_staging, ALL)
+                self.operands.append(staging_for(part))
+            array = self.whole(self.next_staging)
             arrays.append(array)
             self.stores.append((array, part))
             self.nbytes += cnp.PyArray_NBYTES(array)
@@ -84,6 +93,21 @@ cdef class StepViews:
         return 0
 
 
+cdef cnp.ndarray staging_for(part):
+    """Return a new array with the shape of `part`, and its dtype in this processor's byte order."""
+    array, indexes, axis = parts_of(part)
+    if axis == 0 and type(array) is cnp.ndarray and (
+        cnp.PyArray_ISNUMBER(array) and cnp.PyArray_ISNOTSWAPPED(array)
+    ):
+        return new_rows(array, len(indexes))
+    return EMPTY(part.shape, part.dtype if part.dtype.isnative else part.dtype.newbyteorder("="))
+
+
+cdef inline tuple parts_of(part):
+    """Return the array, the indexes and the axis of an Indexed or of any other view."""
+    return (<CheckedSelection>part)._parts if isinstance(part, CheckedSelection) else (part, None, -1)
+
+
 cdef StepViews new_views(step, tuple operands, tuple fields, Py_ssize_t reads):
     cdef StepViews views = StepViews.__new__(StepViews)
     views.step, views.fields, views.operands, views.next_staging = step, fields, list(operands), len(fields)
@@ -97,5 +121,5 @@ cdef inline object message_of(list parts, tuple keys):
     """Return the payload for `parts`, of which each field has equally many."""
     if keys is None:
         return parts[0] if len(parts) == 1 else parts  # a single array is faster than a list of one
-    cdef Py_ssize_t each = len(parts) // len(keys), number
-    return {key: message_of(parts[number * each:(number + 1) * each], None) for number, key in enumerate(keys)}
+    cdef Py_ssize_t each = len(parts) // len(keys), i
+    return {key: message_of(parts[i * each:(i + 1) * each], None) for i, key in enumerate(keys)}

@@ -45,7 +45,9 @@ cdef object new_result(Action action, field, str where):
         return None
     if type(field) is not cnp.ndarray:
         field = checked_source(field, action.source_shape, where)
-    return action.allocate(action.shape + field.shape[len(action.source_shape):], field.dtype)
+    if action.allocate is None and starts_with(field, action.source_shape):
+        return new_rows(field, action.shape[0])
+    return (action.allocate or EMPTY)(action.shape + field.shape[len(action.source_shape):], field.dtype)
 
 
 cdef object result_of(Action action, tuple fields):

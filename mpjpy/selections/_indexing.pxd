@@ -26,4 +26,9 @@ cdef inline Type kernel_type(cnp.ndarray array) noexcept:
     return type_of((<cnp.dtype>cnp.PyArray_DESCR(array)).kind, cnp.PyArray_ITEMSIZE(array))
 
 
+cdef class CheckedSelection:
+    cdef public tuple _parts
+    cdef public object _op
+
+
 cdef cnp.ndarray dense_integers(indexes)

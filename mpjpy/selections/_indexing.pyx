@@ -78,9 +78,6 @@ cdef class CheckedSelection:
     The constructor of `Indexed`, which has the method `_view_of`.
     """
 
-    cdef public tuple _parts
-    cdef public object _op
-
     def __init__(self, array, indexes, axis=0, op=None):
         # A view of our own, so that reshaping the caller's array in place cannot void the check.
         view = PyArray_View(array, NULL, NULL) if is_plain(array) else self._view_of(array)

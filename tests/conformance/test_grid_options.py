@@ -61,7 +61,9 @@ def test_every_call_works_on_a_grid_of_fewer_ranks(comm, ranks):
     assert_array_equal(few.scatter(WHOLE, last), u)
     assert_equal(few.gather(u, last), WHOLE if comm.rank == last else None)
     padded = np.pad(WHOLE, 1, "wrap")
-    assert_equal(few.gather(few.scatter(padded, halo=True), halo=True), None if comm.rank else padded)
+    assert_equal(
+        few.gather(few.scatter(padded, halo=True), halo=True), None if comm.rank else padded
+    )
     few.exchange(u)
     assert_array_equal(u, np.zeros((2, 2)) if is_idle else with_halo(few, WHOLE))
     few.accumulate(ones := np.ones(few.local_shape))

@@ -17,7 +17,7 @@ def random_dims(random, ranks, ndim):
 
 
 class Space:
-    """A domain with uneven cuts, empty blocks, walls and perhaps idle ranks, drawn from `random`."""
+    """A random domain with uneven cuts, empty blocks, walls and perhaps idle ranks."""
 
     def __init__(self, comm, random):
         self.ndim = ndim = int(random.integers(1, 4))

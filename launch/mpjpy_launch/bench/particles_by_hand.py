@@ -1,8 +1,8 @@
 """The peer of the suite `particles`: migration and ghosts in mpi4py, packed by NumPy.
 
-Ghosts are swapped axis by axis, as in Plimpton's "Fast parallel algorithms for short-range molecular
-dynamics" (J. Comput. Phys., 1995). That takes the fewest NumPy calls and messages, and makes the
-positions while it selects. It needs periodic axes, and a cutoff below the width of a block.
+Ghosts are swapped axis by axis, as in Plimpton's "Fast parallel algorithms for short-range
+molecular dynamics" (J. Comput. Phys., 1995). That takes the fewest NumPy calls and messages, and
+makes the positions while it selects. It needs periodic axes, and a cutoff below a block's width.
 """
 
 from typing import Any, NamedTuple
