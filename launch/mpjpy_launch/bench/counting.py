@@ -1,5 +1,6 @@
 """Counts what calls cost on many ranks, which are threads, so that one core is enough."""
 
+import gc
 import sys
 import threading
 import tracemalloc
@@ -74,6 +75,7 @@ def count(call: CountedCall, ranks: int) -> Cost:
             raise
         return counts
 
+    gc.collect()  # an earlier job that was freed during the call would hide the call's memory
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1)  # each thread that waits for the GIL wakes this often
     try:
