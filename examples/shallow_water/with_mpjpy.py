@@ -20,6 +20,7 @@ class Channel:
         self.shape = shape
         self.cells = mpjpy.Grid(comm, shape, periodic=(False, True), halo=1)
         self.grids = self.cells, self.cells.staggered(0), self.cells.staggered(1)
+        self.domain = mpjpy.Domain(self.cells)
         self.origin = self.cells.slices[0].start, self.cells.slices[1].start
         self.walls = [rank == mpjpy.PROC_NULL for rank in self.cells.neighbors[0]]
         self.block = model.Water(*(np.zeros(grid.local_shape) for grid in self.grids))
@@ -57,9 +58,7 @@ class Channel:
             grid.exchange(field, corners=False)
 
     def migrate(self) -> None:
-        owners = self.cells.owner(self.floats["position"].astype(int))
-        leaving = [self.floats[owners == rank] for rank in range(self.comm.size)]
-        self.floats = np.concatenate(self.comm.alltoall(leaving), dtype=model.FLOAT)
+        _, self.floats = self.domain.migrate(self.floats["position"], self.floats)
 
     def step(self) -> float:
         fastest: float = self.comm.allreduce(model.fastest_wave(self.block), "max")

@@ -3,7 +3,9 @@
 
 
 cdef class StructBase:
-    """The compiled part of `StructStorage`."""
+    """StructBase(**members)\n--\n
+    The compiled part of `StructStorage`.
+    """
 
     cdef readonly PointerBase _memory
     cdef readonly Py_ssize_t _offset

@@ -126,6 +126,14 @@ def test_many_rows_travel_in_long_messages(comm):
     assert_array_equal(ghosts.reverse(np.ones(len(x) + ghosts.count)), images)
 
 
+def test_large_results_of_earlier_steps_keep_their_values(comm):
+    domain, x = cloud(comm, 20_000)
+    results = [domain.migrate(x, np.full(len(x), step))[1] for step in range(3)]
+    results += [domain.ghosts(x, 0).extend(np.full(len(x), step)) for step in range(3, 6)]
+    assert_array_equal(results, np.arange(6)[:, None] * np.ones(len(x)))
+    assert all(result.flags.carray for result in results)
+
+
 def test_positions_follow_particles_that_have_moved_also_in_place(comm):
     domain, x = cloud(comm, dtype="f4")
     ghosts = domain.ghosts(x, 1.5)

@@ -81,8 +81,7 @@ def test_a_labelled_array_is_told_of_its_values(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("field", "cure"),
-    [([1.0], r"np\.array"), ([np.ones(1)] * 2, r"\*fields"), ({"u": np.ones(1)}, r"\*fields\.val")],
+    ("field", "cure"), [([1.0], r"np\.array"), ([np.ones(1)] * 2, r"\*fields, or pass one dict")]
 )
 def test_a_container_is_told_to_be_converted_or_spread(field, cure):
     with pytest.raises(mpjpy.UnsupportedTypeError, match=cure):

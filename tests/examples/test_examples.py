@@ -137,30 +137,35 @@ def test_cubed_sphere_job_prints_the_heat_of_one_rank():
     assert_allclose(numbers_printed_by_three_ranks("cubed_sphere"), heat.sum((1, 2)), rtol=1e-9)
 
 
-def straight_flight(example, particles):
-    return (particles["position"] + example.STEPS * example.TIME_STEP * particles["velocity"]) % 1
+def solved_by_fft(source):
+    n = len(source)
+    eigenvalues = (2 * n * np.sin(np.pi * np.arange(n) / n)) ** 2
+    return np.fft.ifft2(np.fft.fft2(source) / (1 + np.add.outer(eigenvalues, eigenvalues))).real
 
 
-@on_threads
-@pytest.mark.parametrize("count", [2, 500])
-def test_each_particle_ends_once_on_the_rank_that_owns_its_position(size, count):
-    example = load("particles")
-    start = example.cloud(count)
-    end = straight_flight(example, start)
-    parts = np.array_split(start.copy(), size)
-    strips = run_threads(lambda comm: example.simulate(comm, parts[comm.rank]), size)
-    for rank, strip in enumerate(strips):
-        inside = (rank / size <= end[:, 0]) & (end[:, 0] < (rank + 1) / size)
-        assert_array_equal(np.sort(strip["id"]), np.flatnonzero(inside))
-        assert_allclose(strip["position"], end[strip["id"]], atol=1e-13)
-        assert_array_equal(strip["velocity"], start["velocity"][strip["id"]])
+@pytest.mark.parametrize("size", [2, 3, 7])
+def test_multigrid_has_the_bits_of_one_rank_while_its_levels_shed_ranks(size):
+    example = load("multigrid")
+    source = example.sources(16)
+
+    def rank(comm):
+        level = example.Level(comm, 16, cells_per_rank=16)
+        coarse = level.coarser.coarser.grid
+        return example.solve(level, source), np.empty(coarse.local_shape)[coarse.interior].size
+
+    (alone, _), (solutions, cells) = (
+        run_threads(rank, 1)[0],
+        zip(*run_threads(rank, size), strict=True),
+    )
+    assert_array_equal(solutions[0], alone)
+    assert_allclose(alone, solved_by_fft(source), rtol=1e-9)
+    assert cells == (16, *[0] * (size - 1))
 
 
 @pytest.mark.job
-def test_particles_job_counts_each_strip():
-    example = load("particles")
-    counts, _ = np.histogram(straight_flight(example, example.cloud())[:, 0], 3, (0, 1))
-    assert numbers_printed_by_three_ranks("particles") == counts.tolist()
+def test_multigrid_job_prints_the_range_of_the_solution():
+    u = solved_by_fft(load("multigrid").sources())
+    assert_allclose(numbers_printed_by_three_ranks("multigrid"), [u.min(), u.max()], rtol=1e-8)
 
 
 @pytest.fixture(scope="module")

@@ -379,3 +379,15 @@ def test_an_out_that_does_not_fit_a_scatter_is_left_alone():
             assert isinstance(out, dict) or not out.any()
 
     on_grid(rank)
+
+
+@pytest.mark.parametrize("name", ["state.mpjf", "state.npy"])
+@pytest.mark.parametrize("root", [None, 2])
+def test_a_grid_of_fewer_ranks_dumps_and_loads(tmp_path, name, root):
+    def program(comm, full):
+        few = Grid(comm, WHOLE.shape, halo=1, ranks=2)
+        few.dump(tmp_path / name, few.scatter(WHOLE), root=root)
+        assert_array_equal(few.load(tmp_path / name, root=root), few.scatter(WHOLE))
+        assert_array_equal(full.load(tmp_path / name), full.scatter(WHOLE))
+
+    on_grid(program)
