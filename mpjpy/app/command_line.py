@@ -28,10 +28,21 @@ def _parser() -> argparse.ArgumentParser:
         nargs="?",
         type=Path,
         metavar="INPUT",
-        help="a 1-D to 4-D array in a .npy, .npz or FITS file (default: a generated field)",
+        help="a 1-D to 4-D array in a .npy, .npz, FITS, HDF5 or netCDF file, or in a frame "
+        "(default: a generated field)",
     )
-    add("-o", "--output", type=Path, metavar="OUT", help="write the result: .npy, .npz or .fits")
-    add("--key", metavar="NAME", help="the array of a .npz file, or the HDU of a FITS file")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help="write the result: .npy, .npz, .fits, .h5, .nc or .mpjf",
+    )
+    add(
+        "--key",
+        metavar="NAME",
+        help="the array in a file that has several, or the HDU of a FITS file",
+    )
     add("--steps", type=_step_count, default=10, metavar="N", help="(default: %(default)s)")
     add(
         "--byteorder",

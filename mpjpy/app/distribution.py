@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy import Comm, Grid
-from mpjpy.app import box_math, smoothing
-from mpjpy.app.box_math import Box
+from mpjpy.app import smoothing
 from mpjpy.app.lazy_arrays import LazyArray
 from mpjpy.app.smoothing import Float64Array
+from mpjpy.decomposition import box_math
+from mpjpy.decomposition.box_math import Box
 
 
 def _is_mostly_halo(shape: tuple[int, ...], dims: tuple[int, ...]) -> bool:

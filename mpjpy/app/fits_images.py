@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpjpy.app import lazy_arrays
-from mpjpy.app.box_math import Box
 from mpjpy.app.lazy_arrays import LazyArray
+from mpjpy.decomposition.box_math import Box
 from mpjpy.files.stored_array import BoxReader, StoredArray
 
 _CHUNK_BYTES = 1 << 22

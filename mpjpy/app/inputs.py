@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.app import fits_images, lazy_arrays, smoothing
-from mpjpy.app.box_math import Box
+from mpjpy.app import fits_images, labels, lazy_arrays, smoothing
+from mpjpy.app.labels import Labels
 from mpjpy.app.lazy_arrays import LazyArray
-from mpjpy.files import npy
+from mpjpy.codec.trees import KeyPath
+from mpjpy.decomposition.box_math import Box
+from mpjpy.files import formats, mpjf, npy
 from mpjpy.files.drafts import current_path, identity
+from mpjpy.files.variables import Variables, name_of
 
 MAX_AXES = 4
 _ZIP, _FITS, _GZIP = (b"PK\x03\x04", b"PK\x05\x06"), b"SIMPLE ", b"\x1f\x8b"
@@ -30,6 +33,10 @@ class JobInput(NamedTuple):
     """The HDUs that the header's coordinates refer to."""
     stays_in_file: bool = False
     """Whether `field` stays in its file, where any rank could read a part of it."""
+    result_labels: Labels = Labels()
+    loaded_as: tuple[list[Any] | None, KeyPath] | None = None
+    """If `Grid.load` can cut `field`: its `names`, and the field's path in its result."""
+    is_npy: bool = False
     identity: tuple[int, ...] = ()
     """What distinguishes the input's file from any other."""
 
@@ -49,7 +56,18 @@ def _read_npy(file: io.BufferedReader, key: str | None) -> JobInput:
     file.seek(array.stored.end)
     if file.read(len(npy.MAGIC)) == npy.MAGIC:
         raise ValueError("it holds several arrays, one after another; save them with np.savez")
-    return JobInput(array, stays_in_file=True)
+    return JobInput(array, stays_in_file=True, loaded_as=(None, ()), is_npy=True)
+
+
+def _read_variable(variables: Variables, is_frame: bool, key: str | None, check: bool) -> JobInput:
+    path = labels.choose(variables, key)
+    variable = variables.entries()[path].open()
+    if check:
+        variable.verify(name_of(path))
+    loaded_as = None
+    if variable.role in ("field", None) and not (is_frame and len(path) > 1):
+        loaded_as = (list(path) if is_frame else [name_of(path)]) if path else None, path
+    return JobInput(variable, result_labels=labels.labels_of(variables, path), loaded_as=loaded_as)
 
 
 def _read_npz(file: io.BufferedReader, key: str | None) -> JobInput:
@@ -81,8 +99,10 @@ def _read_gzip(file: io.BufferedReader, key: str | None) -> JobInput:
         return JobInput(*fits_images.read(unpacked, key))
 
 
-def _load(file: io.BufferedReader, key: str | None, check: bool) -> JobInput:
-    start = file.read(8)
+def _load(
+    file: io.BufferedReader, key: str | None, check: bool, stack: contextlib.ExitStack
+) -> JobInput:
+    file_format, start = formats.format_of_content(file)
     file.seek(0)
     if start.startswith(npy.MAGIC):
         return _read_npy(file, key)
@@ -92,11 +112,14 @@ def _load(file: io.BufferedReader, key: str | None, check: bool) -> JobInput:
         return JobInput(*fits_images.read(file, key, check=check), stays_in_file=True)
     if start.startswith(_GZIP):
         return _read_gzip(file, key)
+    if file_format is not formats.FRAME or start.startswith(mpjf.MAGIC):
+        variables = stack.enter_context(file_format.variables(file))
+        return _read_variable(variables, file_format is formats.FRAME, key, check)
     if not start:
         raise ValueError("it is empty")
     raise ValueError(
-        "it is not a .npy, .npz or FITS file; unpack it if it is compressed, or convert it with "
-        "np.save"
+        "it is not a .npy, .npz, FITS, HDF5 or netCDF file, or a frame; unpack it if it is "
+        "compressed, or convert it with np.save"
     )
 
 
@@ -148,9 +171,9 @@ def opened(path: Path, key: str | None, *, check: bool = True) -> Iterator[JobIn
     with _naming_in_errors(path):
         current_path(path)  # another node may just have written it
         file = path.open("rb")
-    with file:
+    with file, contextlib.ExitStack() as stack:
         with _naming_in_errors(path):
-            loaded = _load(file, key, check)
+            loaded = _load(file, key, check, stack)
         if check:
             _check_suitable(path, loaded.field)
         yield loaded._replace(identity=identity(file.fileno()))

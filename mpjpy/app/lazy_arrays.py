@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.app import box_math
-from mpjpy.app.box_math import Box
+from mpjpy.decomposition import box_math
+from mpjpy.decomposition.box_math import Box
 
 
 class LazyArray(Protocol):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mpjpy.app import box_math, smoothing
+from mpjpy.app import smoothing
 from mpjpy.app.lazy_arrays import LazyArray
 from mpjpy.app.outputs import Writer
 from mpjpy.app.smoothing_job import JobOutcome
+from mpjpy.decomposition import box_math
 
 _SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
 # Near the limit of float64, where marks for missing data lie, matplotlib's scales overflow.

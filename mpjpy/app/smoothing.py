@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.app import box_math
+from mpjpy.decomposition import box_math
 
 Float64Array = NDArray[np.float64]
 _Sum = tuple[Float64Array, Float64Array, Float64Array, Float64Array]

@@ -5,11 +5,10 @@ import math
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from mpjpy import Comm
+from mpjpy import Comm, UnsupportedTypeError
 from mpjpy.app import (
-    box_math,
     distribution,
     inputs,
     job_report,
@@ -20,12 +19,14 @@ from mpjpy.app import (
     terminal,
     verification,
 )
+from mpjpy.app.labels import Labels
 from mpjpy.app.lazy_arrays import LazyArray
 from mpjpy.app.smoothing_job import JobOutcome, SmoothingJob
-from mpjpy.files import formats, npy
+from mpjpy.codec.trees import KeyPath, item_at
+from mpjpy.decomposition import box_math
+from mpjpy.files import formats
 from mpjpy.files.collective_dump import DraftTarget
 from mpjpy.files.drafts import Draft
-from mpjpy.files.stored_array import BoxReader
 
 _SMALLEST_SLAB_CELLS = 1 << 21
 
@@ -40,9 +41,11 @@ class _FilePlan(NamedTuple):
     shape: tuple[int, ...]
     stays_in_file: bool
     """Whether any rank could read its own block of the input."""
-    use_grid_load: bool
-    npy_target: str | None
-    """The absolute path of the output, if that is a .npy file."""
+    loaded_as: tuple[list[Any] | None, KeyPath] | None
+    """As in JobInput."""
+    dump_target: str | None
+    """The absolute path of the output, if `Grid.dump` writes it."""
+    result_name: str
     input_identity: tuple[int, ...]
 
 
@@ -52,7 +55,7 @@ def _failing_on_all_ranks(comm: Comm) -> Iterator[None]:
     problem = None
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, UnsupportedTypeError) as error:
         problem = f"rank {comm.rank}: {error}" if comm.rank else str(error)
     if problem := next(filter(None, comm.allgather(problem)), None):
         raise JobError(problem)
@@ -70,9 +73,14 @@ def _prepare(options: Namespace, stack: contextlib.ExitStack) -> inputs.JobInput
     else:
         raise ValueError("--key names an array in a file, but there is no INPUT")
     if options.output:
-        result_formats.check(options.output, options.input, loaded.fits_header)
+        result_formats.check(
+            options.output,
+            options.input,
+            loaded.fits_header,
+            loaded.result_labels.contents(loaded.field.shape),
+        )
         # Only a .npy file may be replaced by its result. The content tells that, not the name.
-        if not isinstance(loaded.field, BoxReader):
+        if not loaded.is_npy:
             result_formats.check_not_input(options.output, options.input)
     if options.plot:
         result_formats.check_not_input(options.plot, options.input)
@@ -82,18 +90,23 @@ def _prepare(options: Namespace, stack: contextlib.ExitStack) -> inputs.JobInput
 def _file_plan(options: Namespace, loaded: inputs.JobInput, drafts: dict[Path, Draft]) -> _FilePlan:
     field = loaded.field
     # `Grid.load` keeps the file's dtype, and a block of long doubles would pass the memory bound.
-    use_grid_load = isinstance(field, BoxReader) and field.dtype.itemsize <= 8
-    is_npy = options.output and result_formats.is_npy(options.output)
-    npy_target = str(drafts[options.output].target) if is_npy else None
-    return _FilePlan(field.shape, loaded.stays_in_file, use_grid_load, npy_target, loaded.identity)
+    loaded_as = loaded.loaded_as if field.dtype.itemsize <= 8 else None
+    is_dumped = options.output and result_formats.dumped_format(options.output)
+    target, name = (
+        str(drafts[options.output].target) if is_dumped else None,
+        loaded.result_labels.name,
+    )
+    return _FilePlan(field.shape, loaded.stays_in_file, loaded_as, target, name, loaded.identity)
 
 
 def _read(
     job: SmoothingJob, options: Namespace, plan: _FilePlan, field: LazyArray | None
 ) -> smoothing.Float64Array:
-    if plan.use_grid_load:
-        root = None if options.parallel_io else 0
-        return smoothing.as_float64(job.grid.load(options.input, root=root))
+    if plan.loaded_as is not None:
+        (names, path), root = plan.loaded_as, None if options.parallel_io else 0
+        return smoothing.as_float64(
+            item_at(job.grid.load(options.input, names=names, root=root), path)
+        )
     if not (options.parallel_io and plan.stays_in_file):
         return distribution.scatter_from_rank_0(job.comm, job.grid, field)
     if field is not None:
@@ -117,23 +130,35 @@ def _write_result(
     options: Namespace,
     plan: _FilePlan,
     draft: Draft | None,
+    labels: Labels,
     stack: contextlib.ExitStack,
 ) -> LazyArray | None:
-    """Dump the result into rank 0's `draft`, or gather it there if it is not for a .npy file.
+    """Dump the result into rank 0's `draft`, or gather it there if `Grid.dump` lacks its format.
 
     Return it on rank 0, read back from the draft, so that the check covers what was written.
     """
-    if plan.npy_target is None:
+    if plan.dump_target is None:
         return job.grid.gather(job.local) if options.output else None
-    target = DraftTarget(plan.npy_target, formats.NPY, draft)
+    file_format, root = (
+        result_formats.dumped_format(options.output),
+        None if options.parallel_io else 0,
+    )
+    assert file_format is not None
+    target = DraftTarget(plan.dump_target, file_format, draft, labels.dimensions)
+    path = () if file_format is formats.NPY else (plan.result_name,)
     try:
-        job.grid.dump(target, job.local, root=None if options.parallel_io else 0)
+        if path:
+            fields = {plan.result_name: job.local}
+            job.grid.dump(target, fields, shared=labels.coordinates, attrs=labels.attrs, root=root)
+        else:
+            job.grid.dump(target, job.local, root=root)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise OSError(f"cannot write {options.output}: {cause}") from error
     if draft is None:
         return None
-    return npy.box_reader(stack.enter_context(draft.path.open("rb")))
+    written = stack.enter_context(file_format.variables(stack.enter_context(draft.path.open("rb"))))
+    return written.entries()[path].open()
 
 
 def _verify_and_commit(
@@ -153,7 +178,7 @@ def _verify_and_commit(
         mismatches = verification.count_mismatches(field, result, options.steps, max_cells, folder)
     if mismatches:
         return job_report.summarize(options.input, field, options.steps, outcome, mismatches, [])
-    if output and not result_formats.is_npy(output):
+    if output and not result_formats.dumped_format(output):
         whole = result[box_math.whole(result.shape)]
         writer = result_formats.writer(output, whole, loaded.fits_header, loaded.fits_extensions)
         outputs.write(output, drafts[output], writer)
@@ -182,7 +207,8 @@ def run(comm: Comm, options: Namespace) -> job_report.JobReport | None:
         with terminal.progress("smoothing", options.steps, shown=comm.rank == 0) as advance:
             job.smooth(options.steps, advance)
         with job.communicating.running(), _failing_on_all_ranks(comm):
-            written = _write_result(job, options, plan, drafts.get(options.output), stack)
+            labels = loaded.result_labels if loaded else Labels()
+            written = _write_result(job, options, plan, drafts.get(options.output), labels, stack)
         outcome = job.gather_outcome()
 
         with (

@@ -16,10 +16,11 @@ from typing import IO
 
 import numpy as np
 
-from mpjpy.app import box_math, lazy_arrays, smoothing
-from mpjpy.app.box_math import Box
+from mpjpy.app import lazy_arrays, smoothing
 from mpjpy.app.lazy_arrays import LazyArray
 from mpjpy.app.smoothing import Float64Array
+from mpjpy.decomposition import box_math
+from mpjpy.decomposition.box_math import Box
 from mpjpy.files.stored_array import BoxReader, StoredArray
 
 # The margins may multiply the work of a pass by at most this.

@@ -73,6 +73,8 @@ cdef Py_ssize_t bind_marked(MarkedNode node, out, const PathStep* path) except -
             raise NeedsStaging()
         if name == WHOLE and type(parts) is list and len(parts) == 1:
             return bind(parts[0], out, path)
+        if name == CHECKPOINT and type(parts) is list and len(parts) == 5:
+            return bind(parts[0], out, path) + bind(parts[1:], None, path)
         if name in MAPPINGS and type(parts) is list and len(parts) == 2 and type(out) is dict:
             return bind(parts[0], out, path) + bind(parts[1], None, path)
     if out is not None:

@@ -30,7 +30,7 @@ cdef enum:  # extensions.Mark
 # Names that follow NAME_MARK, and that the compiled code treats specially.
 cdef str PICKLE = pickling.NAME, SHARED = extensions.SHARED, STRUCT = struct_encoding.NAME
 cdef str DICT = "mpjpy.dict", STRINGS = "mpjpy.strings", STAND_IN = "mpjpy.StandIn"
-cdef str WHOLE = "mpjpy.whole"
+cdef str WHOLE = "mpjpy.whole", CHECKPOINT = "mpjpy.checkpoint"
 
 
 cdef inline bint is_extension(unsigned char code) noexcept:

@@ -85,6 +85,19 @@ class Whole:
         self.value = value
 
 
+class Checkpoint(NamedTuple):
+    """A checkpoint's dict, with what else `Grid.dump` was given. It is decoded as the dict.
+
+    The items at the positions from `first_rows` up to `first_shared` are rows.
+    """
+
+    items: dict[Any, Any]
+    first_rows: int
+    first_shared: int
+    dimensions: dict[Any, list[str]]
+    attrs: dict[Any, dict[str, Any]]
+
+
 def _attributes(cls: type, make: Any = None, /, **parts: Any) -> StandardType:
     return StandardType(cls, attrgetter(*parts), make or cls, parts)
 
@@ -261,6 +274,10 @@ _TABLE = {
     ),
     "masked": _entry(None, lambda _: [], lambda: np.ma.masked),
     "whole": _entry(Whole, lambda whole: [whole.value], lambda value: value, value=object),
+    "checkpoint": _entry(
+        Checkpoint, list, lambda items, *_: items,
+        items=dict, first_rows=int, first_shared=int, dimensions=dict, attrs=dict,
+    ),
 }  # fmt: skip
 TABLE = {f"mpjpy.{name}": row for name, row in _TABLE.items()}
 _NAMES = {row.cls: name for name, row in TABLE.items()}

@@ -113,6 +113,14 @@ class TokenReader:
         except (IndexError, *MSGPACK_ERRORS):
             raise FormatError("an OBJECT section holds malformed msgpack") from None
 
+    def skip(self) -> None:
+        """Move past the next value, with all its items."""
+        left = 1
+        while left:
+            token, left = self.next(), left - 1
+            if type(token) is ContainerStart:
+                left += token.length * (2 if token.is_map else 1)
+
 
 class ArrayReference(NamedTuple):
     """The token that stands for an array, whose data is in a later section."""

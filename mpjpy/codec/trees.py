@@ -47,6 +47,20 @@ def item_at(out: Any, path: KeyPath) -> Any:
     return out
 
 
+def key_paths(tree: Any, places: Iterable[tuple[int, ...]]) -> list[KeyPath]:
+    """Return the path of each value, given its position in each container around it."""
+    paths, keys_of = [], {}
+    for positions in places:
+        item, keys = tree, []
+        for position in positions:
+            if id(item) not in keys_of:
+                keys_of[id(item)] = list(child_keys(item) or ())
+            keys.append(keys_of[id(item)][position])
+            item = item[keys[-1]]
+        paths.append(tuple(keys))
+    return paths
+
+
 def replaced(tree: Any, items: dict[KeyPath, Any], in_place: bool = False) -> Any:
     """Return `tree` with other items at those paths. A path that leads through None is ignored.
 

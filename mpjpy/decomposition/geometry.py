@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -198,3 +198,8 @@ class Decomposition(NamedTuple):
         """Return a copy in which the attribute `name` of each axis has a new value."""
         pairs = zip(self.axes, values, strict=True)
         return Decomposition(tuple(a._replace(**{name: value}) for a, value in pairs), self.order)
+
+
+def rows_decomposition(counts: Iterable[int]) -> Decomposition:
+    """Return the division of one axis in which each rank has so many rows."""
+    return Decomposition((Axis((0, *itertools.accumulate(counts)), False, (0, 0), (0, 0)),), "C")

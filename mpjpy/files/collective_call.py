@@ -37,10 +37,10 @@ class CollectiveFileCall(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.comm, self.decomposition, self.rank = comm, decomposition, comm.rank
-        self._name, self._timeout = name, timeout
+        self._name, self.timeout = name, timeout
 
     def begin(self) -> Collective:
-        return collective(self.comm, self._name, self._timeout)
+        return collective(self.comm, self._name, self.timeout)
 
     def set_path_and_root(self, path: Any, root: Any) -> tuple[Any, ...]:
         """Check these two arguments, and return the signature that the ranks must agree on."""

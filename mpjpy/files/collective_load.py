@@ -2,8 +2,9 @@
 
 1. The ranks open the file, and check that they all see the same one.
 2. The leader has the format read the metadata tree, and broadcasts it.
-3. If any rank has an `out`, the ranks verify the checksum and check `out`, before they write to it.
-4. The ranks read the distributed arrays in slabs, and verify the checksum if step 3 has not.
+3. If any rank has an `out`, the ranks verify the data and check `out`, before they write to it.
+4. The ranks read the distributed arrays, and verify the checksums if step 3 has not. An array goes
+   in slabs if the file's bytes are its values, and otherwise in pieces of whole chunks.
 5. Every rank decodes the metadata tree, and puts its local arrays into it.
 """
 
@@ -11,65 +12,94 @@ import errno
 import operator
 import os
 import stat
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mpjpy.codec import assign, loads, prepare
-from mpjpy.codec.trees import KeyPath, child_keys, item_at, map_leaves, path_text, replaced
+from mpjpy.codec.trees import KeyPath, item_at, key_paths, map_leaves, path_text, replaced
 from mpjpy.collectives import Collective
 from mpjpy.decomposition.fields import Field, checked_field
-from mpjpy.decomposition.geometry import Axis
+from mpjpy.decomposition.geometry import Axis, Decomposition, rows_decomposition
+from mpjpy.decomposition.grid_arguments import signature_of
 from mpjpy.decomposition.routes import redistribute_round
-from mpjpy.errors import FormatError, ShapeMismatchError, TypeMismatchError
+from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.files import formats
+from mpjpy.files.chunked_reads import ChunkedReads
 from mpjpy.files.collective_call import SAME_FILE_ADVICE, CollectiveFileCall
+from mpjpy.files.crc_share import CrcShare, combined_shares
 from mpjpy.files.drafts import identity, opened
 from mpjpy.files.file_format import ArrayLocation
+from mpjpy.files.load_request import ROWS, UNWANTED, LoadRequest
 from mpjpy.files.shared_file import SharedFile
-from mpjpy.files.slabs import Slabs
+from mpjpy.files.slabs import SLAB_BYTES, Slabs
 from mpjpy.files.stored_array import StoredArray
+from mpjpy.kernels import crc32
 from mpjpy.selections import array_or_device, reordering
 
-_CHECKSUM_CHUNK_BYTES = 1 << 19  # small enough to stay in the cache
+_CHECKSUM_CHUNK_BYTES = 1 << 17  # small enough to stay in the cache
+
+
+class _Array(NamedTuple):
+    """A distributed array, and how it is cut."""
+
+    location: ArrayLocation
+    stored: StoredArray
+    cuts: Decomposition
+    crc: CrcShare
 
 
 class CollectiveLoad(CollectiveFileCall):
     """One call of `Grid.load`."""
 
-    def run(self, path: Any, out: Any, root: Any) -> Any:
+    def run(
+        self,
+        path: Any,
+        out: Any,
+        names: Any,
+        grids: Callable[[], dict[Any, Decomposition]],
+        root: Any,
+    ) -> Any:
+        """`grids` checks and returns that argument."""
         with self.begin() as call:
-            signature = self.set_path_and_root(path, root)
+            signature = self.set_path_and_root(path, root) + self._set_request(names, grids())
             prepare(out)
             any_has_out = call.agree(signature, out is not None, operator.or_)
         if self.root is None:
             self.refresh_lookups()
         self._open_same_file()
+        self._read_metadata()
 
-        self._tree: bytearray | None = None
-        format_name, locations, self._checked_size, self._unverified_crc = self.on_leader(
-            self._read_metadata
-        )
-        self._tree = self.comm.bcast(self._tree, self.leader, timeout=self._timeout)
-        self._locations = [ArrayLocation(*location) for location in locations]
-        self._stored: list[StoredArray] = []
-        stored_array = formats.BY_NAME[format_name].stored_array
-        self.on_all_ranks(lambda: self._stored.extend(map(stored_array, self._locations)))
-
-        if any_has_out and self._unverified_crc is not None:
-            self._verify(self._read_for_checksum())
+        self._is_verified = False
+        if any_has_out:
+            self._add_to_checksums(self._arrays)
+            self._verify()
+            for location, stored, cuts, _ in self._wanted:
+                if location.chunks:
+                    self._chunked.try_out(location, stored, cuts)
         self.on_all_ranks(lambda: self._choose_fields(out))
-
-        file = SharedFile(self._fd, has_checksum=self._unverified_crc is not None)
-        with self.begin() as call:
-            call.agree()
-            for stored, field in zip(self._stored, self._local_arrays, strict=True):
-                Slabs(self.decomposition, self.rank, self.root, stored).read(call, file, field)
-                self._fill_shared_points(call, field)
-        self._verify(file)
+        self._read_arrays()
+        if not any_has_out:
+            self._add_to_checksums(
+                each for each in self._arrays if each.location.placement == UNWANTED
+            )
+        self._verify()
         self.on_all_ranks(self._assemble_result)
         return self._result
+
+    def _set_request(self, names: Any, grids: dict[Any, Decomposition]) -> tuple[Any, ...]:
+        """Return the signature of these two arguments."""
+        if names is not None:
+            names = [names] if isinstance(names, str) else sorted(set(names), key=repr)
+        grids = dict(sorted(grids.items(), key=lambda item: repr(item[0])))
+        self._grids = self.decomposition, *grids.values()
+        shapes = {key: grid.shape for key, grid in grids.items()}
+        self._request = LoadRequest(self.decomposition.shape, shapes, names)
+        signature: tuple[Any, ...] = ("names=", repr(names))
+        for key, grid in grids.items():
+            signature += f"grids[{key!r}]=", *signature_of(grid)
+        return signature
 
     def _open_same_file(self) -> None:
         def open_file() -> dict[tuple[int, ...], int]:
@@ -90,64 +120,114 @@ class CollectiveLoad(CollectiveFileCall):
             text = f"Ranks {ranks} see different files ({SAME_FILE_ADVICE})"
             raise OSError(errno.EINVAL, text, str(self.path))
 
-    def _read_metadata(self) -> tuple[str, list[tuple[Any, ...]], int, int | None]:
-        with open(self._fd, "rb", buffering=0, closefd=False) as file:
-            file_format, start = formats.format_of_content(file)
-            metadata = file_format.read_metadata(file, start, self.decomposition.shape)
-        self._tree = metadata.tree
-        locations = [tuple(location) for location in metadata.arrays]
-        return file_format.name, locations, metadata.checked_size, metadata.data_crc
+    def _read_metadata(self) -> None:
+        def read() -> tuple[str, list[tuple[Any, ...]]]:
+            with open(self._fd, "rb", buffering=0, closefd=False) as file:
+                file_format, start = formats.format_of_content(file)
+                self._metadata = file_format.read_metadata(file, start, self._request)
+            return file_format.name, list(map(tuple, self._metadata.arrays))
 
-    def _read_for_checksum(self) -> SharedFile:
-        """Read an even share of the distributed arrays' data, and keep only its checksum."""
-        file = SharedFile(self._fd, has_checksum=True)
+        def locate() -> None:
+            self._arrays: list[_Array] = []
+            for location in map(ArrayLocation._make, locations):
+                stored = file_format.stored_array(location)
+                self._arrays.append(
+                    _Array(location, stored, self._cuts(location, stored), CrcShare())
+                )
+            self._wanted = [each for each in self._arrays if each.location.placement != UNWANTED]
+
+        name, locations = self.on_leader(read)
+        file_format, self._file = formats.BY_NAME[name], SharedFile(self._fd)
+        self._has_all_entries = file_format is formats.FRAME
+        self._chunked = ChunkedReads(self, file_format, self._fd)
+        tree = self._metadata.tree if self.is_leader else None
+        self._tree = self.comm.bcast(tree, self.leader, timeout=self.timeout)
+        self.on_all_ranks(locate)
+
+    def _cuts(self, location: ArrayLocation, stored: StoredArray) -> Decomposition:
+        if location.placement == ROWS:
+            share, extra = divmod(stored.shape[0], self.comm.size)
+            return rows_decomposition(share + (rank < extra) for rank in range(self.comm.size))
+        return self._grids[0 if location.placement == UNWANTED else location.placement]
+
+    def _read_arrays(self) -> None:
+        pairs = list(zip(self._wanted, self._local_arrays, strict=True))
+        for (location, stored, cuts, _), field in pairs:
+            if location.chunks is not None:
+                self._chunked.read(location, stored, cuts, field)
+        with self.begin() as call:
+            call.agree()
+            for (location, stored, cuts, crc), field in pairs:
+                if location.chunks is None:
+                    own = crc if location.has_checksum and not self._is_verified else None
+                    Slabs(cuts, self.rank, self.root, stored, own).read(call, self._file, field)
+                _fill_shared_points(call, cuts, self.rank, field)
+
+    def _add_to_checksums(self, arrays: Iterable[_Array]) -> None:
+        """Read an even share of each array's data, and keep only its checksum."""
         buffer = memoryview(bytearray(_CHECKSUM_CHUNK_BYTES))
         reader, readers = (self.rank, self.comm.size) if self.root is None else (0, 1)
-        for stored in self._stored if self.opens_file else ():
-            offsets = range(stored.offset, stored.end, _CHECKSUM_CHUNK_BYTES)
+        for location, stored, _, crc in arrays if self.opens_file else ():
+            offsets = range(stored.offset, stored.end if location.has_checksum else 0, SLAB_BYTES)
             first, last = (len(offsets) * n // readers for n in (reader, reader + 1))
             for offset in offsets[first:last]:
-                file.read(offset, buffer[: stored.end - offset])
-        return file
+                end = min(offset + SLAB_BYTES, stored.end)
+                if mapped := self._file.mapped(offset, end - offset):
+                    crc.add(offset, mapped)
+                    continue
+                own = 0
+                for start in range(offset, end, len(buffer)):
+                    self._file.read(start, buffer[: end - start])
+                    own = crc32(buffer[: end - start], own)
+                crc.add_crc(end, own)
 
-    def _verify(self, file: SharedFile) -> None:
-        """Raise on all ranks if any has failed to read, or if the checksum does not match."""
+    def _verify(self) -> None:
+        """Raise on all ranks if any has failed to read, or if a checksum does not match."""
 
-        def own_share() -> int:
-            file.raise_failure()
-            return file.crc.value(self._checked_size)
+        def own_shares() -> list[int]:
+            self._file.raise_failure()
+            return [each.crc.value(each.stored.end) for each in self._arrays]
 
-        def compare() -> None:
-            if self._unverified_crc not in (None, found):
-                raise FormatError("the frame is damaged: its checksum does not match")
-
-        found = self.combined(own_share, operator.xor)
-        self.on_leader(compare)
-        self._unverified_crc = None
+        crcs = self.combined(own_shares, combined_shares)
+        if not self._is_verified:
+            self.on_leader(lambda: self._metadata.verify(crcs))
+        self._is_verified = True
 
     def _decoded_tree(self, out: Any = None) -> Any:
         if self._tree is None:
             return None
         return loads(self._tree, out=out, pickle=self.comm.pickle)
 
+    def _paths_in(self, tree: Any) -> list[KeyPath]:
+        return key_paths(tree, [each.location.positions for each in self._wanted])
+
+    def _unwanted_keys(self, tree: Any) -> list[Any]:
+        """A frame's tree has all its entries, since some may refer to others."""
+        is_whole = self._request.names is not None and self._has_all_entries
+        return [key for key in tree if not self._request.wants((key,))] if is_whole else []
+
     def _choose_fields(self, out: Any) -> None:
         """Find or allocate the local array for each distributed array, and check all of `out`.
 
         Without an `out` the checksum may not be verified yet, so the tree must not be decoded.
         """
-        self._given, self._rest_of_out = [None] * len(self._stored), None
-        paths: list[KeyPath] = [()] * len(self._stored)
+        self._given, self._rest_of_out = [None] * len(self._wanted), None
+        paths: list[KeyPath] = [()] * len(self._wanted)
         if out is not None:
-            paths = _key_paths(self._decoded_tree(), self._locations)
+            paths = self._paths_in(tree := self._decoded_tree())
             self._given = [item_at(out, path) for path in paths]
             self._rest_of_out = replaced(out, dict.fromkeys(paths))
+            if unwanted := self._unwanted_keys(tree):
+                if type(out) is not dict or not out.keys().isdisjoint(unwanted):
+                    raise ShapeMismatchError("out must be a dict that has only the keys of names")
+                self._rest_of_out = self._rest_of_out | dict.fromkeys(unwanted)
             # A trial on new arrays of the same shapes finds any mismatch, and leaves `out` alone.
             self._decoded_tree(map_leaves(_empty_like, self._rest_of_out))
-        self._local_arrays = list(map(self._field, self._stored, self._given, paths))
+        self._local_arrays = list(map(self._field, self._wanted, self._given, paths))
 
-    def _field(self, stored: StoredArray, given: Any, path: KeyPath) -> Field:
-        trailing = stored.shape[len(self.decomposition.axes) :]
-        shape = self.decomposition.local_shape(self.rank) + trailing
+    def _field(self, array: _Array, given: Any, path: KeyPath) -> Field:
+        _, stored, cuts, _ = array
+        shape = cuts.local_shape(self.rank) + stored.shape[len(cuts.axes) :]
         if given is None:
             return np.zeros(shape, stored.dtype)
         where = path_text("out", path)
@@ -162,45 +242,33 @@ class CollectiveLoad(CollectiveFileCall):
             raise TypeMismatchError(text) from None
         return field
 
-    def _fill_shared_points(self, call: Collective, field: Field) -> None:
-        """On a staggered grid, copy each point that two blocks share from its owner."""
-        if not any(axis.staggered for axis in self.decomposition.axes):
-            return
-        sends, receives = redistribute_round(self.decomposition, self.decomposition, self.rank)
-        own = zip(sends.pop(self.rank, ()), receives.pop(self.rank, ()), strict=True)
-        for source, target in own:
-            if source != target:
-                assign(field[source], field[target])
-        call.exchange(
-            [(rank, [field[box] for box in boxes]) for rank, boxes in sends.items()],
-            [(rank, [field[box] for box in boxes]) for rank, boxes in receives.items()],
-        )
-
     def _assemble_result(self) -> None:
         # On an empty periodic axis a staggered block still has one point, which no file holds.
-        if not all(self.decomposition.shape):
-            coords = self.decomposition.coords_of(self.rank)
-            interior = tuple(map(Axis.interior, self.decomposition.axes, coords))
-            for cells in (field[interior] for field in self._local_arrays):
+        for (_, _, cuts, _), field in zip(self._wanted, self._local_arrays, strict=True):
+            if not all(cuts.shape):
+                cells = field[tuple(map(Axis.interior, cuts.axes, cuts.coords_of(self.rank)))]
                 assign(np.broadcast_to(np.zeros((), cells.dtype), cells.shape), cells)
         tree = self._decoded_tree(self._rest_of_out)
-        found = zip(_key_paths(tree, self._locations), self._given, self._local_arrays, strict=True)
-        arrays = {path: field if given is None else given for path, given, field in found}
-        self._result = replaced(tree, arrays)
+        found = zip(self._paths_in(tree), self._given, self._local_arrays, strict=True)
+        self._result = replaced(
+            tree, {path: field if given is None else given for path, given, field in found}
+        )
+        for key in self._unwanted_keys(tree):
+            del self._result[key]
 
 
-def _key_paths(tree: Any, locations: Sequence[ArrayLocation]) -> list[KeyPath]:
-    """Return the keys and indexes that lead to each array in the decoded metadata tree."""
-    paths, keys_of = [], {}
-    for location in locations:
-        item, keys = tree, []
-        for position in location.positions:
-            if id(item) not in keys_of:
-                keys_of[id(item)] = list(child_keys(item) or ())
-            keys.append(keys_of[id(item)][position])
-            item = item[keys[-1]]
-        paths.append(tuple(keys))
-    return paths
+def _fill_shared_points(call: Collective, cuts: Decomposition, rank: int, field: Field) -> None:
+    """On a staggered grid, copy each point that two blocks share from its owner."""
+    if not any(axis.staggered for axis in cuts.axes):
+        return
+    sends, receives = redistribute_round(cuts, cuts, rank)
+    for source, target in zip(sends.pop(rank, ()), receives.pop(rank, ()), strict=True):
+        if source != target:
+            assign(field[source], field[target])
+    call.exchange(
+        [(peer, [field[box] for box in boxes]) for peer, boxes in sends.items()],
+        [(peer, [field[box] for box in boxes]) for peer, boxes in receives.items()],
+    )
 
 
 def _empty_like(out: Any) -> Any:

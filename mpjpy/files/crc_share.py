@@ -19,15 +19,25 @@ class CrcShare:
 
     def add(self, offset: int, data: bytes | bytearray | memoryview) -> None:
         """Include the range at `offset`. Exactly one rank must include each byte of the file."""
-        end = offset + len(data)
-        self._crc, self._end = self.value(end) ^ crc32(data), end
+        self.add_crc(offset + len(data), crc32(data))
+
+    def add_crc(self, end: int, crc: int) -> None:
+        """Include a range by its own CRC-32."""
+        self._crc, self._end = self.value(end) ^ crc, end
 
     def value(self, size: int) -> int:
         """Return the share, for a checksum of the file's first `size` bytes."""
         return _product(self._crc, _power(8 * (size - self._end) % _PERIOD))
 
 
+def combined_shares(one: list[int], other: list[int]) -> list[int]:
+    """Combine two ranks' shares of the same checksums."""
+    return [ours ^ theirs for ours, theirs in zip(one, other, strict=True)]
+
+
 def _product(one: int, other: int) -> int:
+    if not one:
+        return 0
     product = 0
     for bit in reversed(range(32)):
         if one >> bit & 1:

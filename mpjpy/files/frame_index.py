@@ -4,10 +4,11 @@ The *description* is the start of a frame: its header, and then either the heade
 or its whole OBJECT section. See docs/format.md.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from mpjpy.codec import frame_size, read_description_size, size_error
+from mpjpy.codec.extensions import name_prefix
 from mpjpy.codec.tokens import ArrayReference, array_references
 from mpjpy.errors import FormatError
 from mpjpy.files.file_body import FileBody, take_body
@@ -24,6 +25,7 @@ from mpjpy.wire import (
 )
 
 MSGPACK_START = FRAME_HEADER_SIZE + OBJECT_HEADER_SIZE
+CHECKPOINT_PREFIX = name_prefix("mpjpy.checkpoint")
 
 
 class ArraySection(NamedTuple):
@@ -50,11 +52,23 @@ def array_sections(description: bytes) -> list[ArraySection]:
     big = read_frame_header(description[:FRAME_HEADER_SIZE])[1]
     *_, count = read_object_header(description, FRAME_HEADER_SIZE, big)
     sections = []
-    for reference in array_references(memoryview(description)[MSGPACK_START:], count):
+    for reference in _references(description, count):
         offset = aligned(end) + len(reference.header)
         sections.append(_section(reference.header, offset, reference))
         end = sections[-1].end
     return sections
+
+
+def _references(description: bytes, count: int) -> Iterator[ArrayReference]:
+    """Positions count within a checkpoint's dict, as if it had no wrapper."""
+    skipped = len(CHECKPOINT_PREFIX) * description.startswith(CHECKPOINT_PREFIX, MSGPACK_START)
+    for found in array_references(memoryview(description)[MSGPACK_START + skipped :], count):
+        positions = found.positions
+        if skipped:
+            positions = positions[1:] if positions and positions[0] == 0 else None
+        yield found._replace(
+            start=found.start + skipped, end=found.end + skipped, positions=positions
+        )
 
 
 def _section(header: bytes, offset: int, reference: ArrayReference | None) -> ArraySection:

@@ -1,9 +1,11 @@
 """NumPy's .npy format: a header of text, and the data of one array. It has no checksum."""
 
+import contextlib
 import dataclasses
 import io
 import struct
 import tokenize
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -12,40 +14,29 @@ from numpy.typing import NDArray
 
 from mpjpy.codec import Outgoing, assign, deliver, encode
 from mpjpy.errors import FormatError, UnsupportedTypeError
+from mpjpy.files.contents import Contents
 from mpjpy.files.file_body import CHUNK_BYTES, read_up_to, take_body, write_all
-from mpjpy.files.file_format import (
-    ArrayLocation,
-    FileFormat,
-    FileLayout,
-    FileMetadata,
-    fitting_shapes,
-)
+from mpjpy.files.file_format import ArrayLocation, FileLayout, FileMetadata, WritableFormat
+from mpjpy.files.load_request import LoadRequest
 from mpjpy.files.shared_file import SharedFile
 from mpjpy.files.stored_array import BoxReader, StoredArray
+from mpjpy.files.variables import Entry, Variable, Variables
 from mpjpy.wire import wire_order, wire_type
 
 MAGIC = b"\x93NUMPY"
 _PREFIX_BYTES = 12  # the magic string, the version, and the header's length
 
 
-class NpyFormat(FileFormat):
+class NpyFormat(WritableFormat):
     """The format of `np.save` and `np.load`."""
 
     name = "npy"
-    has_checksum = False
 
     def write(self, file: IO[bytes], payload: Any, frame: Outgoing, checksum: bool) -> None:
         array = np.asarray(payload if type(payload) is np.ndarray else assign(payload))
-        write_all(file, header := _header_for(array, frame.big))
-        if not array.nbytes:
-            return
-        dtype, count = parse_header(header).dtype, -(-CHUNK_BYTES // array.itemsize)
-        flags: Any = ["external_loop", "buffered"]
-        chunks: Any = np.nditer(array, flags, order="C", buffersize=count)
-        for chunk in chunks:
-            converted = np.zeros(len(chunk), dtype)  # so that a record's padding is zero
-            converted[:] = chunk
-            write_all(file, converted.tobytes())
+        write_all(file, header := _header_in_order(array, frame.big))
+        for chunk in converted_chunks(array, parse_header(header).dtype):
+            write_all(file, chunk)
 
     def read(self, file: IO[bytes], start: bytes, out: Any, pickle: bool) -> Any:
         header = parse_header(_read_header(file, start))
@@ -65,35 +56,58 @@ class NpyFormat(FileFormat):
         return deliver(array, out)
 
     def lay_out(
-        self,
-        file: SharedFile,
-        fields: Any,
-        shared: dict[Any, Any],
-        byteorder: str | None,
-        pickle: bool,
+        self, file: SharedFile, contents: Contents, byteorder: str | None, pickle: bool
     ) -> FileLayout:
         # The encoder applies the same checks and chooses the same byte order as for a frame.
-        header = _header_for(fields, encode(fields, wire_order(byteorder), True, True, pickle).big)
+        field = contents.fields[None]
+        header = _header_in_order(
+            field, encode(field, wire_order(byteorder), True, True, pickle).big
+        )
         file.write(0, memoryview(header))
-        return FileLayout(parse_header(header).end, [ArrayLocation(header, len(header))])
+        return FileLayout(parse_header(header).end, [ArrayLocation(header, len(header), False)])
 
-    def read_metadata(self, file: IO[bytes], start: bytes, shape: tuple[int, ...]) -> FileMetadata:
+    def read_metadata(self, file: IO[bytes], start: bytes, request: LoadRequest) -> FileMetadata:
         text = _read_header(file, start)
         header = parse_header(text)
         check_size(header, file.seek(0, io.SEEK_END))
-        fitting_shapes([header.shape], shape)
-        return FileMetadata(None, [ArrayLocation(text, header.offset)])
+        request.check_keys(())
+        request.check_grid([header.shape], [header.shape])
+        return FileMetadata(None, [ArrayLocation(text, header.offset, False)])
 
     def stored_array(self, location: ArrayLocation) -> StoredArray:
-        stored = parse_header(location.header)
-        return dataclasses.replace(stored, dtype=wire_type(stored.dtype).dtype)
+        return stored_array(location.header, location.offset)
+
+    @contextlib.contextmanager
+    def variables(self, file: IO[bytes]) -> Iterator[Variables]:
+        reader = box_reader(file)
+        yield Variables(Entry.of(Variable(reader.shape, reader.stored.dtype, reader.__getitem__)))
+
+
+def stored_array(header: bytes, offset: int) -> StoredArray:
+    """Return the array that a header describes, with its data at `offset`."""
+    stored = parse_header(header)
+    return dataclasses.replace(stored, offset=offset, dtype=wire_type(stored.dtype).dtype)
 
 
 def box_reader(file: IO[bytes]) -> BoxReader:
-    """Return a reader of the array in a .npy file that has just been opened."""
-    npy = NpyFormat()
-    (location,) = npy.read_metadata(file, bytes(read_up_to(file, _PREFIX_BYTES)), ()).arrays
-    return BoxReader(file, npy.stored_array(location))
+    """Return a reader of the array in a .npy file."""
+    file.seek(0)
+    start = bytes(read_up_to(file, _PREFIX_BYTES))
+    (location,) = NpyFormat().read_metadata(file, start, LoadRequest(())).arrays
+    return BoxReader(file, stored_array(location.header, location.offset))
+
+
+def converted_chunks(array: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[bytes]:
+    """Yield the bytes that `array` has in C order and in that dtype."""
+    if array.nbytes:
+        flags: Any = ["external_loop", "buffered"]
+        chunks: Any = np.nditer(
+            array, flags, order="C", buffersize=-(-CHUNK_BYTES // array.itemsize)
+        )
+        for chunk in chunks:
+            converted = np.zeros(len(chunk), dtype)  # so that a record's padding is zero
+            converted[:] = chunk
+            yield converted.tobytes()
 
 
 def header_size(start: bytes) -> int:
@@ -130,18 +144,20 @@ def check_size(stored: StoredArray, present: int) -> None:
         raise _size_error(stored.end, present)
 
 
-def _header_for(array: NDArray[Any], big: bool) -> bytes:
-    """Return the start of the file that `np.save` would write in C order and that byte order."""
-    dtype = wire_type(array.dtype).dtype.newbyteorder(">" if big else "<")
+def header_for(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    """Return the start of the file that `np.save` would write in C order."""
     written, descr = io.BytesIO(), numpy_format.dtype_to_descr(dtype)
-    try:
-        numpy_format.write_array_header_1_0(
-            written, {"descr": descr, "fortran_order": False, "shape": array.shape}
-        )
-        if parse_header(written.getvalue()).dtype == dtype:
-            return written.getvalue()
-    except (ValueError, UnsupportedTypeError):
-        pass
+    numpy_format.write_array_header_1_0(
+        written, {"descr": descr, "fortran_order": False, "shape": shape}
+    )
+    return written.getvalue()
+
+
+def _header_in_order(array: NDArray[Any], big: bool) -> bytes:
+    dtype = wire_type(array.dtype).dtype.newbyteorder(">" if big else "<")
+    with contextlib.suppress(ValueError, UnsupportedTypeError):
+        if parse_header(header := header_for(array.shape, dtype)).dtype == dtype:
+            return header
     raise UnsupportedTypeError(f"a .npy file cannot hold {dtype}; use another ending, for a frame")
 
 

@@ -20,15 +20,15 @@ _Fragment = tuple[int, bytes]
 class PageAlignedFile(SharedFile):
     """A SharedFile that holds back fragments of pages until `flush_fragments`."""
 
-    def __init__(self, fd: int, has_checksum: bool) -> None:
-        super().__init__(fd, has_checksum)
+    def __init__(self, fd: int) -> None:
+        super().__init__(fd)
         self._fragments: dict[int, list[_Fragment]] = defaultdict(list)
 
-    def _write_unsummed(self, offset: int, data: memoryview) -> None:
+    def write(self, offset: int, data: memoryview) -> None:
         start = min(-offset % PAGE_BYTES, len(data))
         stop = len(data) - (len(data) - start) % PAGE_BYTES
         self._hold(offset, data[:start])
-        super()._write_unsummed(offset + start, data[start:stop])
+        super().write(offset + start, data[start:stop])
         self._hold(offset + stop, data[stop:])
 
     def _hold(self, offset: int, data: memoryview) -> None:
@@ -38,15 +38,12 @@ class PageAlignedFile(SharedFile):
             if sum(len(part) for _, part in fragments) == PAGE_BYTES:
                 self._write_joined(self._fragments.pop(offset // PAGE_BYTES))
 
-    def flush_fragments(self, call: Collective, ranks: int, size: int) -> None:
-        """Send each fragment to the owner of its page, which writes it. Collective.
-
-        Rank 0 owns the page in which the file's `size` bytes end, so it can append the checksum.
-        """
+    def flush_fragments(self, call: Collective, ranks: int) -> None:
+        """Send each fragment to the owner of its page, which writes it. Collective."""
         by_owner: dict[int, list[_Fragment]] = defaultdict(list)
         for page, fragments in self._fragments.items():
             # Slabs are evenly spaced, so a plain remainder could give all pages to one rank.
-            owner = (size // PAGE_BYTES - page) * _GOLDEN_RATIO % 2**64 * ranks >> 64
+            owner = page * _GOLDEN_RATIO % 2**64 * ranks >> 64
             by_owner[owner] += fragments
         self._fragments.clear()
         self._write_joined(
@@ -57,7 +54,7 @@ class PageAlignedFile(SharedFile):
         start, run = 0, bytearray()
         for offset, data in sorted(fragments):
             if offset != start + len(run):
-                super()._write_unsummed(start, memoryview(run))
+                super().write(start, memoryview(run))
                 start, run = offset, bytearray()
             run += data
-        super()._write_unsummed(start, memoryview(run))
+        super().write(start, memoryview(run))

@@ -28,7 +28,7 @@ def dump(
     """Write the frame of `payload` to a binary file, or replace the file at a path with it.
 
     A path gets the whole frame or stays as it was. Frames may follow one another in a file.
-    An array goes to a path that ends in .npy in NumPy's format, which has no checksum. The ending
+    A path that ends in .npy, .h5, .hdf5 or .nc gets that format, as from `Grid.dump`. The ending
     of another well-known format is a ValueError. `pickle` is as for `dumps`.
     """
     frame = stored_frame(payload, byteorder, checksum, pickle)
@@ -43,7 +43,7 @@ def load(file: str | os.PathLike[str] | IO[bytes], *, out: Any = None, pickle: b
     """Return the next payload of a binary file, or the first of the file at a path.
 
     Past the last frame it raises an error that is both an EOFError and a FormatError.
-    A .npy file gives its array. `pickle` is as for `loads`.
+    A .npy file gives its array, and HDF5 or netCDF a dict. `pickle` is as for `loads`.
     """
     checked_pickle_flag(pickle)
     prepare(out)

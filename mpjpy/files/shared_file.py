@@ -1,50 +1,52 @@
 """One rank's reads and writes of a file that all ranks share."""
 
 import os
+from collections.abc import Callable
 
 import mpjpy_system
 from mpjpy.errors import FormatError
-from mpjpy.files.crc_share import CrcShare
 from mpjpy.files.stored_array import read_into
+
+_SMALLEST_MAPPING = 1 << 20
 
 
 class SharedFile:
-    """One rank's handle of the file, which also computes its share of the checksum.
+    """One rank's handle of the file.
 
     A read or write that fails does not raise, because other ranks still wait for this rank's
     messages. The error is kept for `raise_failure`, and later reads and writes are skipped.
     """
 
-    def __init__(self, fd: int, has_checksum: bool) -> None:
-        self.fd, self._has_checksum = fd, has_checksum
-        self.crc = CrcShare()
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
         self._failure: Exception | None = None
 
-    def read(self, offset: int, buffer: memoryview) -> None:
+    def _attempt(self, work: Callable[[], object]) -> None:
         try:
             if self._failure is None:
-                read_into(self.fd, offset, buffer)
-                if self._has_checksum:
-                    self.crc.add(offset, buffer)
+                work()
         except (OSError, FormatError) as error:
             self._failure = error
 
-    def write(self, offset: int, data: memoryview) -> None:
-        if self._has_checksum:
-            self.crc.add(offset, data)
-        self._write_unsummed(offset, data)
+    def read(self, offset: int, buffer: memoryview) -> None:
+        self._attempt(lambda: read_into(self.fd, offset, buffer))
 
-    def _write_unsummed(self, offset: int, data: memoryview) -> None:
-        """Write bytes that are already in some rank's share of the checksum."""
-        if self._failure is not None or not data:
-            return
-        try:
+    def mapped(self, offset: int, size: int) -> memoryview | None:
+        """Return a range without copying it, or None where it should be `read`."""
+        return mpjpy_system.mapped(self.fd, offset, size) if size >= _SMALLEST_MAPPING else None
+
+    def write(self, offset: int, data: memoryview) -> None:
+        def write_all() -> None:
             done = 0
             while done < len(data):
                 done += os.pwrite(self.fd, data[done:], offset + done)
-        except OSError as error:
-            self._failure = error
-        mpjpy_system.start_writeback(self.fd, offset, len(data))
+            mpjpy_system.start_writeback(self.fd, offset, len(data))
+
+        if data:
+            self._attempt(write_all)
+
+    def resize(self, size: int) -> None:
+        self._attempt(lambda: os.ftruncate(self.fd, size))
 
     def raise_failure(self) -> None:
         if self._failure is not None:

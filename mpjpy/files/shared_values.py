@@ -66,24 +66,26 @@ def check_same(own: Fingerprints, of_rank_0: Fingerprints) -> None:
         found = f"is {form:.200}, but {rank_0_form:.200} on rank 0"
         raise CollectiveMismatchError(
             f"{where} {found if form != rank_0_form else 'has other values than on rank 0'}. Only "
-            "rank 0's shared values are stored: gather there what differs between ranks, such as "
-            "particles, with comm.gather(array, axis=0), and pass None on the other ranks"
+            "rank 0's shared values are stored: pass arrays that differ between ranks, such as "
+            "particles, as rows=, or gather them on rank 0 and pass None on the other ranks"
         )
 
 
-def marked_as_whole(shared: dict[Any, Any], length: int, pickle: bool) -> dict[Any, Any]:
+def marked_as_whole(
+    shared: dict[Any, Any], lengths: set[int] | None, pickle: bool
+) -> dict[Any, Any]:
     """Mark each value that holds an array which `Grid.load` could mistake for a field.
 
-    The fields' first axis has `length` cells. A grid that loads the file has that length too, or
+    The grids' first axes have these `lengths`. A grid that loads the file has such a length too, or
     one more or less if it is staggered. Other values stay unmarked, so that release 2 can read most
-    checkpoints.
+    checkpoints. With None for the lengths, every value that holds an array is marked.
     """
-    lengths = {(length - 1,), (length,), (length + 1,)}
+    starts = {(length + step,) for length in lengths or () for step in (-1, 0, 1)}
     description = encode(shared, wire_order(None), False, False, pickle).description
     positions = {
         section.positions[0]
         for section in array_sections(description)
-        if section.positions and section.shape[:1] in lengths
+        if section.positions and (lengths is None or section.shape[:1] in starts)
     }
     return {
         key: standard.Whole(value) if position in positions else value

@@ -22,10 +22,11 @@ import numpy as np
 from mpjpy.codec import assign
 from mpjpy.collectives import Collective
 from mpjpy.decomposition.fields import Array, Field
-from mpjpy.decomposition.geometry import Axis, Box, Decomposition
+from mpjpy.decomposition.geometry import NO_BLOCK, Axis, Box, Decomposition
+from mpjpy.files.crc_share import CrcShare
 from mpjpy.files.shared_file import SharedFile
 from mpjpy.files.stored_array import StoredArray
-from mpjpy.kernels import Layout
+from mpjpy.kernels import Layout, copy_past_cache
 from mpjpy.wire import ArrayHeader
 
 SLAB_BYTES = 1 << 22
@@ -36,11 +37,20 @@ _Group = dict[int, dict[int, slice]]
 
 
 class Slabs:
-    """The reader and writer of one stored array. A `root` is the only aggregator."""
+    """The reader and writer of one stored array. A `root` is the only aggregator.
+
+    A `crc` gets all the bytes that this rank reads or writes.
+    """
 
     def __init__(
-        self, decomposition: Decomposition, rank: int, root: int | None, stored: StoredArray
+        self,
+        decomposition: Decomposition,
+        rank: int,
+        root: int | None,
+        stored: StoredArray,
+        crc: CrcShare | None,
     ) -> None:
+        self._crc = crc
         self._decomposition = decomposition
         self._rank = rank
         self._root = root
@@ -71,6 +81,7 @@ class Slabs:
                 data = self._bytes_of(cells)
                 if self._stored.file_dtype is None:
                     self._layout(cells).pack(data)
+                self._add_to_crc(slab, data)
                 file.write(self._stored.offset_of(slab), data)
             yield
 
@@ -79,20 +90,38 @@ class Slabs:
             sends = []
             if (slab := assigned.get(self._rank)) is not None:
                 own = self._piece(group, slab, field)
-                cells = self._slab_array(slab, own if len(group) == 1 else None)
-                file.read(self._stored.offset_of(slab), data := self._bytes_of(cells))
-                if self._stored.file_dtype is None:
-                    self._layout(cells).unpack(data)
+                cells = self._read_slab(file, slab, own if len(group) == 1 else None)
                 if own is not None and cells is not own:
                     assign(cells[self._within(group[self._rank])], own)
                 sends = self._others_pieces(group, cells)
             call.exchange(sends, self._own_pieces(group, assigned, field))
 
+    def _read_slab(self, file: SharedFile, slab: Box, own_piece: Any) -> Array:
+        stored, cells = self._stored, self._slab_array(slab, own_piece)
+        data, offset = self._bytes_of(cells), stored.offset_of(slab)
+        mapped = file.mapped(offset, len(data))
+        if mapped is None:
+            file.read(offset, data)
+        self._add_to_crc(slab, mapped or data)
+        if stored.file_dtype is None:
+            self._layout(cells).unpack(mapped or data)
+        elif mapped and cells is own_piece:
+            copy_past_cache(data, mapped)
+        elif mapped:
+            return stored.with_logical_axes(
+                np.ndarray(stored.shape_in_file(slab), stored.file_dtype, mapped)
+            )
+        return cells
+
+    def _add_to_crc(self, slab: Box, data: memoryview) -> None:
+        if self._crc is not None:
+            self._crc.add(self._stored.offset_of(slab), data)
+
     def _rounds(self) -> Iterator[tuple[_Group, dict[int, Box]]]:
         """Yield a group, and the slab that each of its aggregators takes next."""
-        if not self._stored.nbytes:
-            return
         is_root = self._rank == self._root
+        if not self._stored.nbytes or (self._coords[0] == NO_BLOCK and not is_root):
+            return
         choices = [
             range(self._axes[n].block_count) if is_root else [self._coords[n]]
             for n in self._slow_axes

@@ -33,6 +33,8 @@ class StoredArray:
     file_dtype: np.dtype[Any] | None
     """The dtype of the file's bytes. If NumPy has none, this is None and `header` converts them."""
     header: ArrayHeader | None = None
+    first_stride: int | None = None
+    """Given if other data lies between the rows of the first axis. Only a BoxReader takes that."""
 
     @classmethod
     def plain(
@@ -48,7 +50,9 @@ class StoredArray:
 
     @property
     def end(self) -> int:
-        return self.offset + self.nbytes
+        if self.first_stride is None or not self.nbytes:
+            return self.offset + self.nbytes
+        return self.offset + (self.shape[0] - 1) * self.first_stride + self.nbytes // self.shape[0]
 
     @property
     def is_fortran(self) -> bool:
@@ -57,7 +61,8 @@ class StoredArray:
 
     @functools.cached_property
     def strides(self) -> tuple[int, ...]:
-        return packed_strides(self.shape, self.axes, self.itemsize)
+        strides = packed_strides(self.shape, self.axes, self.itemsize)
+        return strides if self.first_stride is None else (self.first_stride, *strides[1:])
 
     def offset_of(self, box: Box) -> int:
         """Return where the first cell of `box` lies in the file."""
@@ -70,7 +75,7 @@ class StoredArray:
 
     def with_logical_axes(self, cells: NDArray[Any]) -> NDArray[Any]:
         """Transpose `cells` from the file's order of axes to the array's."""
-        return cells.transpose(np.argsort(self.axes))
+        return cells.transpose(np.argsort(self.axes).tolist())
 
 
 def read_into(fd: int, offset: int, buffer: memoryview) -> None:

@@ -54,6 +54,8 @@ class StepViews:
 @disjoint_base
 class Plan:
     _leading_shape: tuple[int, ...]
+    @property
+    def _context(self) -> object: ...
     def _open(self, comm: Comm, leading_shape: tuple[int, ...]) -> None: ...
 
 @disjoint_base

@@ -1,18 +1,19 @@
 """An array cut into one block for each rank, with halos."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from mpjpy.comm import Comm, collective, is_closed
 from mpjpy.decomposition.fields import check_comm
-from mpjpy.decomposition.geometry import Box
+from mpjpy.decomposition.geometry import Box, Decomposition
 from mpjpy.decomposition.grid_arguments import checked_index
 from mpjpy.engine import recorded
 from mpjpy.files.collective_dump import CollectiveDump
 from mpjpy.files.collective_load import CollectiveLoad
+from mpjpy.files.datasets import read_block
 from mpjpy.plans.balancing import balanced_decomposition
 from mpjpy.plans.grid_plan import GridPlan
 from mpjpy.plans.subdomains import Subdomain, block_of, staggered_subdomain, subdomain_for
@@ -157,20 +158,31 @@ class Grid(GridPlan):
         fields: Any,
         *,
         shared: Mapping[Any, Any] | None = None,
+        rows: Mapping[Any, Any] | None = None,
+        grids: Mapping[Any, "Grid"] | None = None,
+        axes: Sequence[str] | None = None,
+        attrs: Mapping[Any, Mapping[str, Any]] | None = None,
         byteorder: str | None = None,
         root: int | None = None,
         timeout: float | None = None,
     ) -> None:
         """Replace the file at `path` with the global arrays, all or nothing. Collective.
 
-        `fields` is a local array or a dict of them, and `shared` a dict of other values, taken from
-        rank 0. The other ranks leave those out or pass None; arrays that differ from rank 0's are
-        refused. The file is a frame with its checksum, or NumPy's format for one array and a path
-        that ends in .npy. The ending of another well-known format is a ValueError. With `root`,
-        only that rank touches the file.
+        `fields` is a local array or a dict of them, and `grids` names those that lie on another
+        Grid of this Comm. `rows` has arrays whose first axis differs between ranks, which the file
+        holds joined in rank order. `shared` has other values, taken from rank 0. The other ranks
+        leave those out or pass None; arrays that differ from rank 0's are refused.
+
+        `axes` names the grid's axes, and a 1-D array in `shared` with such a name is that
+        coordinate. `attrs` has rank 0's attributes of each entry, and under "" those of the file.
+
+        The ending chooses the format: .h5 or .hdf5 for HDF5, .nc for netCDF-4, and .npy for one
+        array in NumPy's. That of another well-known format is a ValueError, and any other name
+        gets a frame. With `root`, only that rank touches the file.
         """
         with CollectiveDump(self._comm, self._decomposition, "Grid.dump", timeout) as dump:
-            dump.run(path, fields, shared, byteorder, root)
+            others = {"rows": rows, "shared": shared, "axes": axes, "attrs": attrs}
+            dump.run(path, fields, lambda: self._decompositions(grids), byteorder, root, **others)
 
     @recorded("Grid.load")
     def load(
@@ -178,17 +190,37 @@ class Grid(GridPlan):
         path: str | os.PathLike[str],
         *,
         out: Any = None,
+        names: Iterable[Any] | None = None,
+        grids: Mapping[Any, "Grid"] | None = None,
         root: int | None = None,
         timeout: float | None = None,
     ) -> Any:
-        """Return what a frame or a .npy file holds, in `out` if that is given. Collective.
+        """Return what a frame, or an HDF5, netCDF or .npy file holds, perhaps in `out`. Collective.
 
-        Arrays whose shape starts with the grid's arrive as local arrays, unless they were dumped as
-        `shared`, and all else whole. A new local array has zeroed halos, and `out` keeps its own.
-        With `root`, only that rank touches the file.
+        Arrays whose shape starts with the grid's, or with that of their Grid in `grids`, arrive as
+        local arrays, unless they were dumped as `shared`. `rows` are cut as by `np.array_split`,
+        and all else arrives whole. A new local array has zeroed halos, and `out` keeps its own.
+        `names` loads only those entries. With `root`, only that rank touches the file.
         """
         with CollectiveLoad(self._comm, self._decomposition, "Grid.load", timeout) as load:
-            return load.run(path, out, root)
+            return load.run(path, out, names, lambda: self._decompositions(grids), root)
+
+    def read(self, dataset: Any, *, out: Any = None) -> Any:
+        """Return this rank's block of anything that has a `shape` and can be sliced.
+
+        That may be a dataset of h5py, netCDF4, Zarr or xarray, or a memmap. It sends nothing. A new
+        result has zeroed halos, and `out` keeps its own. Masked cells become NaN, and are an error
+        in a dtype that has none.
+        """
+        return read_block(self._decomposition, self._comm.rank, dataset, out)
+
+    def _decompositions(self, grids: Any) -> dict[Any, Decomposition]:
+        if grids is not None and not isinstance(grids, Mapping):
+            raise TypeError(f"grids must be a dict of Grids, not {type(grids).__name__}")
+        for key, grid in (grids or {}).items():
+            if not isinstance(grid, Grid) or grid._context is not self._context:
+                raise ValueError(f"grids[{key!r}] must be a Grid of the same Comm, not {grid!r}")
+        return {key: grid._decomposition for key, grid in (grids or {}).items()}
 
     def _axis(self, axis: Any) -> int:
         return checked_index("axis", axis, len(self.shape), -len(self.shape))

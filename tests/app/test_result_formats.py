@@ -31,10 +31,10 @@ def test_the_name_chooses_the_format_and_every_bit_is_kept(tmp_path, name, start
 
 @pytest.mark.parametrize("name", ["out.npy", "OUT.NPY", "out"])
 def test_npy_is_also_the_format_of_a_name_with_no_ending(tmp_path, name):
-    assert result_formats.is_npy(tmp_path / name)
+    assert result_formats.dumped_format(tmp_path / name).name == "npy"
 
 
-@pytest.mark.parametrize("name", ["a.csv", ".csv", "a.h5", "a.png", "a.npy.gz", "a.fits.fz"])
+@pytest.mark.parametrize("name", ["a.csv", ".csv", "a.zarr", "a.png", "a.npy.gz", "a.fits.fz"])
 def test_the_name_of_another_format_is_refused(tmp_path, name):
     with pytest.raises(ValueError, match=r"must end in one of \.npy, \.npz, \.fits"):
         result_formats.check(tmp_path / name, None, None)

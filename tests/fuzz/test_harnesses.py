@@ -1,6 +1,7 @@
 """The harnesses on their seeds, and on every input that once broke a reader, without a fuzzer."""
 
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -182,6 +183,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_inline_data_that_no_call_sends_is_an_error_that_names_its_sender(name):
+    if name == "a number of no kind" and sys.byteorder == "big":
+        pytest.skip("a big-endian rank reduces a list leaf by leaf")
     call, change = FAULTS[name]
     *recording, last = recorded(call, 2)[1][1]
     with (

@@ -160,7 +160,7 @@ def test_mpj_express_bytes_show_up_to_their_fault(inspect, tail, words):
     assert "at byte 16: " in errors and words in errors
 
 
-@pytest.mark.parametrize("data", [b"\x89HDF\r\n\x1a\n", b"\ttext\n" * 9, bytes(4096)])
+@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n", b"\ttext\n" * 9, bytes(4096)])
 def test_another_kind_of_file_is_refused(inspect, data):
     status, output, errors = inspect(data)
     assert (status, output) == (1, "")

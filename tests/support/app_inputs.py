@@ -1,6 +1,7 @@
 """Reads the main job's input files whole."""
 
-from mpjpy.app import box_math, inputs
+from mpjpy.app import inputs
+from mpjpy.decomposition import box_math
 
 
 def read(path, key):

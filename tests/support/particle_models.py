@@ -46,7 +46,7 @@ class Space:
         edges = edges[random.integers(len(edges), size=x.shape), np.arange(self.ndim)].astype(dtype)
         beside = np.nextafter(edges, random.choice([-np.inf, np.inf], x.shape).astype(dtype))
         choices = x + jumps * self.lengths, edges, beside, self.origin - 1e-9
-        x = np.choose(random.choice(4, x.shape, p=[0.7, 0.1, 0.1, 0.1]), choices)
+        x = np.choose(random.choice(4, x.shape, p=[0.7, 0.1, 0.1, 0.1]).astype(np.intp), choices)
         return np.where(self.periodic, x, x.clip(self.origin, self.top)).astype(dtype)
 
     def owners(self, x):

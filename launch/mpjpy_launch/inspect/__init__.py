@@ -1,1 +1,1 @@
-"""`mpjpy inspect`: lists what frames and MPJ Express's messages hold, and builds no value."""
+"""`mpjpy inspect`: lists what checkpoints, frames and MPJ Express's messages hold."""

@@ -19,7 +19,7 @@ shows what is whole, names the offset of the fault, and exits with status 1.
 
 examples:
   mpjpy inspect state.mpjf
-  mpjpy inspect --all state.mpjf | less
+  mpjpy inspect --all state.nc | less
   gunzip -c state.mpjf.gz | mpjpy inspect -
   mpjpy inspect --byteorder little from-java.bin"""
 _HEADINGS = ("place", "offset", "section", "type", "shape", "order", "values")

@@ -1,4 +1,4 @@
-"""Divides a file into frames, or recognises a .npy array or MPJ Express's bytes in it."""
+"""Divides a file into frames, or recognises another format or MPJ Express's bytes in it."""
 
 import contextlib
 import mmap
@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from mpjpy import Error, FormatError, Type
-from mpjpy.files import npy
+from mpjpy.files import formats, mpjf, npy
+from mpjpy.files.variable_format import VariableFormat
 from mpjpy.wire import CHECKSUM_SIZE, FRAME_HEADER_SIZE, JAVA_DTYPES, aligned, read_frame_header
 from mpjpy_launch.inspect.outline import (
     SectionData,
@@ -20,8 +21,8 @@ from mpjpy_launch.inspect.outline import (
     outline_section,
 )
 from mpjpy_launch.inspect.outline_rows import DamageError, OutlineRows, npy_row
+from mpjpy_launch.inspect.variable_rows import outline_variables
 
-_MAGIC = b"MPJF"
 _STEP = 1 << 20
 _JAVA_OBJECT_CODES = range(Type.OBJECT, Type.ARRAY)
 # Zeros read as empty BYTE sections, but so many are what a crash leaves of a file.
@@ -29,7 +30,7 @@ _ZEROS = bytes(512)
 
 
 class FilePart(NamedTuple):
-    """A frame, a .npy array or an MPJ Express message. Any other bytes have no title."""
+    """A frame, an array, a file of variables or an MPJ Express message. Others have no title."""
 
     title: str
     rows: OutlineRows
@@ -58,7 +59,11 @@ def parts(file: IO[bytes], most_rows: int | None, byteorder: str | None) -> Iter
         memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except ValueError:
         raise OSError(0, "it is too large for a 32-bit Python; use a 64-bit one") from None
-    if _MAGIC.startswith(memory[: len(_MAGIC)].tobytes()):
+    file.seek(0)
+    file_format, _ = formats.format_of_content(file)
+    if isinstance(file_format, VariableFormat):
+        yield _variables(file, file_format, len(memory), most_rows)
+    elif mpjf.MAGIC.startswith(memory[: len(mpjf.MAGIC)].tobytes()):
         yield from _frames(file, memory, most_rows)
     elif memory[: len(npy.MAGIC)] == npy.MAGIC:
         yield from _npy_arrays(memory)
@@ -109,6 +114,19 @@ def _frames(file: IO[bytes], memory: memoryview, most_rows: int | None) -> Itera
             faults,
         )
         start, number = end, number + 1
+
+
+def _variables(
+    file: IO[bytes], file_format: VariableFormat, size: int, most_rows: int | None
+) -> FilePart:
+    rows, state = OutlineRows(most_rows), "UNREADABLE"
+    faults: list[DamageError] = []
+    try:
+        with file_format.variables(file) as variables:
+            state = outline_variables(variables, rows, faults)
+    except Error as error:
+        faults.append(DamageError(0, str(error)))
+    return FilePart(f"{file_format.name} file: {size} bytes, {state}", rows, faults)
 
 
 def _npy_arrays(memory: memoryview) -> Iterator[FilePart]:

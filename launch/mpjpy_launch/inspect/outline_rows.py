@@ -27,7 +27,7 @@ class OutlineRow(NamedTuple):
     """The row of a section or of a value in one. `offset` counts from the start of the file."""
 
     place: str
-    offset: int
+    offset: int | str
     section: str
     type: str
     shape: str = ""
@@ -92,6 +92,14 @@ def dtype_text(dtype: np.dtype[Any]) -> str:
     return str(dtype).lstrip("<>|")
 
 
+def order_text(dtype: np.dtype[Any]) -> str:
+    """Name the byte order of a type, if it has exactly one."""
+    orders = ["big"] * (dtype == dtype.newbyteorder(">")) + ["little"] * (
+        dtype == dtype.newbyteorder("<")
+    )
+    return orders[0] if len(orders) == 1 else ""
+
+
 def _type_text(wire_type: WireType) -> str:
     try:
         return dtype_text(wire_type.dtype)
@@ -145,17 +153,12 @@ def npy_row(offset: int, memory: memoryview, header: StoredArray) -> OutlineRow:
                 texts.append(value_text(element[0]))
             except (ValueError, OverflowError, SystemError):  # text and dates that Python lacks
                 texts.append(f"0x{element.tobytes()[:SHOWN_CHARACTERS].hex()}")
-    orders = [
-        name
-        for name, swapped in (("big", dtype.newbyteorder(">")), ("little", dtype.newbyteorder("<")))
-        if dtype == swapped
-    ]
     return OutlineRow(
         "array",
         offset + header.offset,
         "",
         dtype_text(dtype.newbyteorder("=")),
         f"{header.shape}{' Fortran' * header.is_fortran}",
-        orders[0] if len(orders) == 1 else "",
+        order_text(dtype),
         listing(texts, count),
     )
