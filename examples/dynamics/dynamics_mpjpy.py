@@ -4,6 +4,7 @@ Run it with `mpiexec -n 4 python examples/dynamics/dynamics_mpjpy.py`.
 """
 
 import argparse
+from pathlib import Path
 
 import lennard_jones as lj
 import numpy as np
@@ -18,9 +19,24 @@ class Atoms:
         self.comm, self.lengths = comm, lj.box_lengths(side)
         self.grid = mpjpy.Grid(comm, (lj.CELLS, 1, 1), dims=(None, 1, 1), periodic=True)
         self.domain = mpjpy.Domain(self.grid, self.lengths)
-        self.x, self.v, self.ids = lj.crystal(side, comm.rank, comm.size)
+        self.start(*lj.crystal(side, comm.rank, comm.size))
+
+    def start(self, x: np.ndarray, v: np.ndarray, ids: np.ndarray) -> None:
+        """Take atoms that lie anywhere in the box."""
+        self.x, self.v, self.ids = x, v, ids
         self.balance()
         self.compute_forces()
+
+    def dump(self, path: Path, step: int) -> None:
+        rows = {"position": self.x, "velocity": self.v, "id": self.ids}
+        self.grid.dump(path, {}, rows=rows, shared={"step": step, "lengths": self.lengths})
+
+    def load(self, path: Path) -> int:
+        state = self.grid.load(path)
+        self.lengths, step = state["lengths"], int(state["step"])
+        self.domain = mpjpy.Domain(self.grid, self.lengths)
+        self.start(state["position"], state["velocity"], state["id"])
+        return step
 
     def balance(self) -> None:
         """Move the cuts, so that all slabs have about as many atoms."""
@@ -66,11 +82,15 @@ class Atoms:
 
 def main(comm: mpjpy.Comm, options: argparse.Namespace) -> None:
     atoms = Atoms(comm, options.side)
-    for step in range(1, options.steps + 1):
+    step = atoms.load(options.resume) if options.resume else 0
+    while step < options.steps:
+        step += 1
         atoms.step(balances=step % options.report_every == 0)
         if step % options.report_every == 0:
             atoms.report(step)
+    if options.checkpoint:
+        atoms.dump(options.checkpoint, step)
 
 
 if __name__ == "__main__":
-    main(mpjpy.world(), lj.parse_options())
+    main(mpjpy.world(), lj.parse_options(restarts=True))

@@ -5,6 +5,7 @@ masses are in the potential's own units. An *extended* array has a rank's atoms 
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
@@ -17,11 +18,14 @@ CELLS = 64
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(restarts: bool = False) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="A Lennard-Jones crystal that evaporates.")
     parser.add_argument("--side", type=int, default=8, help="atoms along the crystal's edge")
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--report-every", type=int, default=50, metavar="STEPS")
+    if restarts:
+        parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="write it at the end")
+        parser.add_argument("--resume", type=Path, metavar="FILE", help="go on from a checkpoint")
     options = parser.parse_args()
     if options.side * SPACING < 2 * REACH:
         parser.error("--side must be 6 or more, or an atom would meet two images of another")

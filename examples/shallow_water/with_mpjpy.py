@@ -38,18 +38,22 @@ class Channel:
         return None if floats is None else (water, floats)
 
     def dump(self, path: Path, step: int, time: float) -> None:
-        """Each cell stores the faces on its low sides, so that one file holds all three fields."""
-        depth, across, along = self.block
-        fields = {"depth": depth, "across": across[:-1], "along": along[:, :-1]}
-        floats = self.comm.gather(self.floats, axis=0)
-        self.cells.dump(path, fields, shared={"floats": floats, "step": step, "time": time})
+        self.cells.dump(
+            path,
+            self.block._asdict(),
+            grids=dict(zip(self.block._fields, self.grids, strict=True)),
+            rows={"floats": self.floats},
+            shared={"step": step, "time": time},
+            axes=("y", "x"),
+        )
 
     def load(self, path: Path) -> tuple[int, float]:
-        depth, across, along = self.block
-        fields = {"depth": depth, "across": across[:-1], "along": along[:, :-1]}
-        state = self.cells.load(path, out=fields | dict.fromkeys(["floats", "step", "time"]))
-        self.cells.exchange(fields["across"], fields["along"])  # which gives the high faces
-        self.floats = state["floats"][: None if self.comm.rank == 0 else 0]
+        state = self.cells.load(
+            path,
+            out=self.block._asdict() | dict.fromkeys(["floats", "step", "time"]),
+            grids=dict(zip(self.block._fields, self.grids, strict=True)),
+        )
+        self.floats = state["floats"]
         self.migrate()
         return state["step"], state["time"]
 

@@ -156,7 +156,8 @@ def _read(dataset: Any, box: Box) -> Array:
     is_text = dataset.dtype.hasobject
     found = (dataset.asstr("utf-8", "surrogateescape") if is_text else dataset)[box[: dataset.ndim]]
     within_items: Any = ..., *box[dataset.ndim :]  # an item of HDF5 may be an array itself
-    cells: Array = np.asarray(found, object if is_text else None)[within_items]
+    # h5py gives a dataset without axes as a scalar, which has lost the file's byte order.
+    cells: Array = np.asarray(found, object if is_text else dataset.dtype.base)[within_items]
     if cells.shape == box_math.shape_of(box):
         return cells
     padded = np.full(box_math.shape_of(box), "" if is_text else dataset.fillvalue, cells.dtype)

@@ -1,6 +1,7 @@
 """The molecular dynamics example, against one rank, all pairs in NumPy, and its mpi4py form."""
 
 import importlib
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,23 @@ def test_both_forms_print_the_energies_of_one_rank_and_conserve_the_total():
     assert_allclose([energies("mpjpy", 3), energies("mpi4py", 3)], [alone, alone], atol=2e-6)
     potential, total = np.ptp(alone, axis=0)
     assert total < potential / 20
+
+
+@pytest.mark.parametrize("name", ["atoms.mpjf", "atoms.nc"])
+def test_stopping_on_three_ranks_and_resuming_on_two_prints_the_same(
+    example, tmp_path, capsys, name
+):
+    if name.endswith(".nc"):
+        pytest.importorskip("h5netcdf")
+
+    def energies(ranks, **given):
+        options = {"side": SIDE, "steps": STEPS, "checkpoint": None, "resume": None} | given
+        run_threads(lambda comm: example.main(comm, Namespace(report_every=10, **options)), ranks)
+        return [[*map(float, line.split()[1:6:2])] for line in capsys.readouterr().out.splitlines()]
+
+    first = energies(3, steps=15, checkpoint=tmp_path / name)
+    rest = energies(2, side=SIDE + 1, resume=tmp_path / name)  # the file has the box
+    assert_allclose(first + rest, energies(1), atol=2e-6)
 
 
 @pytest.mark.job

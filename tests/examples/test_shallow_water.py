@@ -61,8 +61,9 @@ def test_the_comparison_reports_both_versions():
     assert job.stdout.count("mpi4py") == job.stdout.count("mpjpy") == 3
 
 
-def test_stopping_on_four_ranks_and_resuming_on_three_changes_no_bit(run, tmp_path):
-    run("mpjpy", 4, "--checkpoint", tmp_path / "state.mpjf", steps=25)
-    reports, state = run("mpjpy", 3, "--resume", tmp_path / "state.mpjf")
+@pytest.mark.parametrize("name", ["state.nc", pytest.param("state.mpjf", marks=pytest.mark.slow)])
+def test_stopping_on_four_ranks_and_resuming_on_three_changes_no_bit(run, tmp_path, name):
+    run("mpjpy", 4, "--checkpoint", tmp_path / name, steps=25)
+    reports, state = run("mpjpy", 3, "--resume", tmp_path / name)
     assert_equal(state, run("mpjpy", 4)[1])
     assert [line[:12] for line in reports] == [line[:12] for line in run("mpjpy", 4)[0][1:]]

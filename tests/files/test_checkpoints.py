@@ -289,7 +289,7 @@ def test_the_ranks_need_a_few_slabs_beyond_their_blocks(tmp_path, dims, root):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", ["state", "state.npy"])
+@pytest.mark.parametrize("name", ["state", "state.npy", "state.h5", "state.nc"])
 def test_a_file_may_pass_4_gib(tmp_path, name):
     shape = (4200, 1 << 17)
 
@@ -324,6 +324,8 @@ def test_the_lone_face_of_an_empty_periodic_axis_is_zeroed_in_out_too(tmp_path):
         ((500, 1001), (2, 2), 50_000, "state"),
         ((40, 20_001), (1, 3), 100_000, "u.npy"),
         ((2, 3), (5, 1), 1 << 22, "state"),
+        ((500, 1001), (3, 1), 1 << 22, "state.h5"),
+        ((500, 1001), (2, 2), 50_000, "state.nc"),
         *(((cells,), (3,), 1 << 22, "ending") for cells in range(2 * 65_536 - 48, 2 * 65_536 - 38)),
     ],
 )
@@ -332,7 +334,9 @@ def test_no_page_of_64_kib_has_two_writers(tmp_path, monkeypatch, shape, dims, s
     whole = (
         np.random.default_rng(0).integers(1, 99, shape).astype("u1" if name == "ending" else "f8")
     )
-    shared = {"step": 3, "long": np.arange(30_000.0)} if name == "state" else None
+    shared = {"step": 3, "long": np.arange(30_000.0)} if name.startswith("state") else None
+    if name.startswith("state."):
+        pytest.importorskip("h5netcdf")
     writers, pwrite = collections.defaultdict(set), os.pwrite
 
     def recorded(fd, data, offset):

@@ -183,7 +183,7 @@ def test_a_large_compressed_field_loads_in_little_memory(tmp_path):
     def rank(comm):
         grid = Grid(comm, (64, 512, 512), dims=(1, 1, 2))
         grid.load(path, out={"u": fields[comm.rank]})
-        assert (fields[comm.rank].T == np.arange(64)).all()
+        assert (np.arange(64) == fields[comm.rank].T).all()
 
     fields = np.zeros((2, 64, 512, 256))
     message_arena.take_peak()
@@ -193,6 +193,15 @@ def test_a_large_compressed_field_loads_in_little_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] + message_arena.take_peak() < 2 * (64 << 20)
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_scalar_of_either_byte_order_keeps_its_value(tmp_path, order):
+    values = {"i4": 7, "f8": 0.1, "c8": 1 + 2j, "u2,f4": (3, 0.5)}
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for code, value in values.items():
+            file[code] = np.array(value, np.dtype(code).newbyteorder(order))
+    assert {code: value.item() for code, value in mpjpy.load(tmp_path / "a.h5").items()} == values
 
 
 def test_groups_and_unusual_datasets_load_and_those_that_cannot_are_named(tmp_path):

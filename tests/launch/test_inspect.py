@@ -239,3 +239,28 @@ def test_a_npy_file_shows_its_arrays_and_where_it_is_cut_short(inspect):
     for end in 7, 40, -1:
         status, output, errors = inspect(data + data[:end])
         assert status == 1 and "array" in rows(output) and f"at byte {len(data)}" in errors
+
+
+@pytest.mark.parametrize("ending", ["h5", "nc"])
+def test_an_hdf5_checkpoint_shows_its_variables_and_attributes_and_any_damage(inspect, ending):
+    pytest.importorskip("h5netcdf")
+    data = (GOLDEN / "checkpoints" / f"restart.big.{ending}").read_bytes()
+    status, output, errors = inspect(data)
+    assert (status, errors) == (0, "") and "checksums ok" in output
+    offset, *depth, values = rows(output)["depth"]
+    assert depth == ["field", "float64", "(lat: 6, lon: 8)", "big"]
+    assert values.startswith("0.0, 0.25, 0.5")
+    assert struct.unpack_from(">2d", data, int(offset)) == (0, 0.25)
+    assert rows(output)["id"][1] == "rows" and rows(output)["depth:units"] == ["attribute", "'m'"]
+    assert rows(output)["solver/tolerance"][-1] == "1e-09"
+
+    status, output, errors = inspect(data[: int(offset)] + b"!" + data[int(offset) + 1 :])
+    assert status == 1 and "DAMAGED" in output and "'depth' is damaged" in errors
+    status, _, errors = inspect(data[:-9])
+    assert status == 1 and "truncated" in errors
+
+
+def test_a_checkpoint_with_rows_shows_its_entries(inspect):
+    status, output, _ = inspect((GOLDEN / "checkpoints" / "restart.big.mpjf").read_bytes())
+    assert status == 0
+    assert rows(output)["payload.items['position']"][1:5] == ["ARRAY", "float64", "(11, 2)", "big"]

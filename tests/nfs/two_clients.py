@@ -76,6 +76,8 @@ def field(shape, seed=0):
         ((20, 20), (2, 2), "state"),
         ((1000, 1001), (2, 1), "state"),
         ((1000, 1001), (1, 2), "u.npy"),
+        ((20, 20), (2, 2), "state.h5"),
+        ((500, 501), (2, 1), "state.nc"),
     ],
 )
 def test_the_server_gets_the_whole_checkpoint(folder, shape, dims, name):
@@ -83,17 +85,28 @@ def test_the_server_gets_the_whole_checkpoint(folder, shape, dims, name):
 
     def rank(comm):
         grid = Grid(comm, shape, dims=dims)
-        if name == "state":
+        if name.startswith("state"):
             grid.dump(folder / name, {"u": u[grid.slices], "v": -u[grid.slices]}, shared=shared)
         else:
             grid.dump(folder / name, u[grid.slices])
 
     on_clients(rank, dims[0] * dims[1])
-    if name == "state":
+    if name.startswith("state"):
         assert_equal(mpjpy.load(on_server(folder / name)), {"u": u, "v": -u, **shared})
     else:
         assert_array_equal(np.load(on_server(folder / name)), u)
     assert os.listdir(on_server(folder)) == [name]
+
+
+def test_an_hdf5_checkpoint_loads_straight_after_it_is_replaced(folder):
+    def rank(comm):
+        grid = Grid(comm, (20, 20))
+        for step in range(2):
+            state = {"u": field(grid.shape, step)[grid.slices], "ids": np.full(3, comm.rank + step)}
+            grid.dump(folder / "state.h5", {"u": state["u"]}, rows={"ids": state["ids"]})
+            assert_equal(grid.load(folder / "state.h5"), state)
+
+    on_clients(rank)
 
 
 @pytest.mark.parametrize("writer", ["all ranks", "root 1", "numpy on rank 0"])

@@ -1,5 +1,6 @@
 """A checkpoint of 1 GiB in the current folder."""
 
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -32,6 +34,12 @@ def _skip_reason(everyone: Pair) -> str | None:
     return None if all(seen) else "the ranks do not share the current folder"
 
 
+def _parallel_h5py() -> Any:
+    """Return h5py if it was built with MPI, as conda-forge's can be."""
+    h5py = importlib.import_module("h5py")
+    return h5py if h5py.get_config().mpi else None
+
+
 def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
     mpi, resources = everyone.mpi, ExitStack()
     dims = [mpi.size if other == axis else 1 for other in range(3)]
@@ -41,26 +49,44 @@ def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
     field, starts = values.copy(), [part.start for part in grid.slices]
     view = MPI.DOUBLE.Create_subarray(_SHAPE, field.shape, starts).Commit()
     resources.callback(view.Free)
+    h5py = _parallel_h5py() if name.endswith(".h5") else None
+
+    def replace() -> None:
+        """The peers keep the same promise: a new file, synced, takes the old one's place."""
+        mpi.Barrier()
+        if mpi.rank == 0:
+            os.replace(folder / "new", folder / "peer")
+            os.fsync(descriptor := os.open(folder, os.O_RDONLY))
+            os.close(descriptor)
+        mpi.Barrier()
 
     def write_all() -> None:
-        """With the same promises: a new file, synced, takes the old one's place."""
         file = MPI.File.Open(mpi, str(folder / "new"), MPI.MODE_WRONLY | MPI.MODE_CREATE)
         file.Set_view(0, MPI.DOUBLE, view)
         file.Write_all(values)
         file.Sync()
         file.Close()
-        mpi.Barrier()
-        if mpi.rank == 0:
-            os.replace(folder / "new", folder / "raw")
-            os.fsync(descriptor := os.open(folder, os.O_RDONLY))
-            os.close(descriptor)
-        mpi.Barrier()
+        replace()
 
     def read_all() -> None:
-        file = MPI.File.Open(mpi, str(folder / "raw"), MPI.MODE_RDONLY)
+        file = MPI.File.Open(mpi, str(folder / "peer"), MPI.MODE_RDONLY)
         file.Set_view(0, MPI.DOUBLE, view)
         file.Read_all(field)
         file.Close()
+
+    def write_with_h5py() -> None:
+        with h5py.File(folder / "new", "w", driver="mpio", comm=mpi) as file:
+            dataset = file.create_dataset("data", _SHAPE, "f8", fill_time="never")
+            with dataset.collective:
+                dataset[grid.slices] = values
+            file.flush()  # which is MPI_File_sync
+        replace()
+
+    def read_with_h5py() -> None:
+        with h5py.File(folder / "peer", "r", driver="mpio", comm=mpi) as file:
+            dataset = file["data"]
+            with dataset.collective:
+                dataset.read_direct(field, grid.slices)
 
     def is_right(read: Callable[[], object]) -> bool:
         read()
@@ -71,8 +97,11 @@ def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
             lambda: grid.dump(folder / name, values),
             lambda: grid.load(folder / name, out=field),
         ),
-        "MPI-IO": (write_all, read_all),
     }
+    if h5py:
+        pairs["parallel h5py"] = write_with_h5py, read_with_h5py
+    else:
+        pairs["MPI-IO"] = write_all, read_all
     methods = {}
     for method, (write, read) in pairs.items():
         if call == "load":
@@ -83,11 +112,11 @@ def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
 
 
 SUITE = Suite(
-    "Grid.dump and Grid.load of 1 GiB, by format and cut axis; against Write_all and Read_all",
+    "Grid.dump and Grid.load of 1 GiB, by format and cut axis; against MPI-IO or parallel h5py",
     {
         f"{call}-{kind}-cut{axis}": partial(_trial, call, f"state.{kind}", axis)
         for call in ("dump", "load")
-        for kind in ("frame", "npy")
+        for kind in ("frame", "npy", *["h5"] * bool(importlib.util.find_spec("h5netcdf")))
         for axis in range(3)
     },
     uses_all_ranks=True,
