@@ -38,7 +38,7 @@ from mpjpy.files.stored_array import StoredArray
 from mpjpy.kernels import crc32
 from mpjpy.selections import array_or_device, reordering
 
-_CHECKSUM_CHUNK_BYTES = 1 << 17  # small enough to stay in the cache
+_CHECKSUM_CHUNK_BYTES = 1 << 18  # small enough to stay in the cache
 
 
 class _Array(NamedTuple):
@@ -172,9 +172,6 @@ class CollectiveLoad(CollectiveFileCall):
             first, last = (len(offsets) * n // readers for n in (reader, reader + 1))
             for offset in offsets[first:last]:
                 end = min(offset + SLAB_BYTES, stored.end)
-                if mapped := self._file.mapped(offset, end - offset):
-                    crc.add(offset, mapped)
-                    continue
                 own = 0
                 for start in range(offset, end, len(buffer)):
                     self._file.read(start, buffer[: end - start])

@@ -7,8 +7,6 @@ import mpjpy_system
 from mpjpy.errors import FormatError
 from mpjpy.files.stored_array import read_into
 
-_SMALLEST_MAPPING = 1 << 20
-
 
 class SharedFile:
     """One rank's handle of the file.
@@ -30,10 +28,6 @@ class SharedFile:
 
     def read(self, offset: int, buffer: memoryview) -> None:
         self._attempt(lambda: read_into(self.fd, offset, buffer))
-
-    def mapped(self, offset: int, size: int) -> memoryview | None:
-        """Return a range without copying it, or None where it should be `read`."""
-        return mpjpy_system.mapped(self.fd, offset, size) if size >= _SMALLEST_MAPPING else None
 
     def write(self, offset: int, data: memoryview) -> None:
         def write_all() -> None:

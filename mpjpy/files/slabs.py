@@ -26,7 +26,7 @@ from mpjpy.decomposition.geometry import NO_BLOCK, Axis, Box, Decomposition
 from mpjpy.files.crc_share import CrcShare
 from mpjpy.files.shared_file import SharedFile
 from mpjpy.files.stored_array import StoredArray
-from mpjpy.kernels import Layout, copy_past_cache
+from mpjpy.kernels import Layout
 from mpjpy.wire import ArrayHeader
 
 SLAB_BYTES = 1 << 22
@@ -97,20 +97,12 @@ class Slabs:
             call.exchange(sends, self._own_pieces(group, assigned, field))
 
     def _read_slab(self, file: SharedFile, slab: Box, own_piece: Any) -> Array:
-        stored, cells = self._stored, self._slab_array(slab, own_piece)
-        data, offset = self._bytes_of(cells), stored.offset_of(slab)
-        mapped = file.mapped(offset, len(data))
-        if mapped is None:
-            file.read(offset, data)
-        self._add_to_crc(slab, mapped or data)
-        if stored.file_dtype is None:
-            self._layout(cells).unpack(mapped or data)
-        elif mapped and cells is own_piece:
-            copy_past_cache(data, mapped)
-        elif mapped:
-            return stored.with_logical_axes(
-                np.ndarray(stored.shape_in_file(slab), stored.file_dtype, mapped)
-            )
+        cells = self._slab_array(slab, own_piece)
+        data = self._bytes_of(cells)
+        file.read(self._stored.offset_of(slab), data)
+        self._add_to_crc(slab, data)
+        if self._stored.file_dtype is None:
+            self._layout(cells).unpack(data)
         return cells
 
     def _add_to_crc(self, slab: Box, data: memoryview) -> None:

@@ -3,7 +3,7 @@
 Private: it may change in any release.
 """
 
-from mpjpy.kernels._kernels import Cursor, Element, Layout, copy_past_cache, loop_nest, simd_level
+from mpjpy.kernels._kernels import Cursor, Element, Layout, loop_nest, simd_level
 from mpjpy.kernels.checksums import crc32
 
-__all__ = ["Cursor", "Element", "Layout", "copy_past_cache", "crc32", "loop_nest", "simd_level"]
+__all__ = ["Cursor", "Element", "Layout", "crc32", "loop_nest", "simd_level"]

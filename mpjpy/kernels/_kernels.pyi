@@ -6,7 +6,6 @@ from typing_extensions import Buffer, disjoint_base
 
 __pyx_capi__: dict[str, object]
 
-def copy_past_cache(target: memoryview, source: memoryview) -> None: ...
 def simd_level() -> Literal["avx2", "portable"]: ...
 def loop_nest(
     shape: Sequence[int], strides: Sequence[int], itemsize: int, axis: int

@@ -63,7 +63,6 @@ cdef extern from "mpjpy/kernels/indexes.h" nogil:
     bint mpj_read_indexes(Type, const char* source, size_t count, ptrdiff_t length, bint, ptrdiff_t* target)
 
 cdef extern from "mpjpy/kernels/local_copies.h" nogil:
-    void mpj_copy_past_cache(char* target, const char* source, size_t count)
     void mpj_move_bytes(char* target, const char* source, size_t count)
     bint mpj_copy_part(
         char* base, int ndim, const ptrdiff_t* shape, const ptrdiff_t* strides, const mpj_element* element,
@@ -100,15 +99,6 @@ cdef Borrowed borrow(object memory, bint writable=False):
     PyObject_GetBuffer(memory, &borrowed.view, PyBUF_WRITABLE if writable else PyBUF_SIMPLE)
     borrowed.data, borrowed.size = <char*>borrowed.view.buf, borrowed.view.len
     return borrowed
-
-
-def copy_past_cache(target, source):
-    """Copy a part of something that is too large for the cache, without first reading `target`."""
-    cdef Borrowed to = borrow(target, True), data = borrow(source)
-    if to.size != data.size:
-        raise ValueError(f"expected {to.size} bytes to copy, but got {data.size}")
-    with nogil:
-        mpj_copy_past_cache(to.data, data.data, to.size)
 
 
 include "layouts.pxi"

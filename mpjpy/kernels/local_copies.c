@@ -16,11 +16,6 @@ void mpj_move_bytes(char *to, const char *from, size_t count) {
     else memmove(to, from, count);
 }
 
-void mpj_copy_past_cache(char *to, const char *from, size_t count) {
-    mpj_chosen_loops->copy_bytes(to, from, count, true);
-    if (mpj_chosen_loops->flush) mpj_chosen_loops->flush();
-}
-
 bool mpj_copy_part(char *base, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides,
                    const mpj_element *element, char *stream, uint64_t start, size_t count, bool unpack) {
     const mpj_piece *piece = element->pieces;

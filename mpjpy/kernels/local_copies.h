@@ -18,7 +18,4 @@ bool mpj_copy_part(char *base, int ndim, const ptrdiff_t *shape, const ptrdiff_t
 void mpj_copy_indexed(char *base, ptrdiff_t stride, const ptrdiff_t *indexes, size_t count,
                       const mpj_element *element, char *stream, bool unpack, bool uncached);
 
-/* Copies with non-temporal stores, where the processor has them. */
-void mpj_copy_past_cache(char *to, const char *from, size_t count);
-
 #endif

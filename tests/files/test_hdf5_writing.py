@@ -122,7 +122,8 @@ def test_each_dtype_comes_back_and_xarray_reads_its_values(path, dtype, byteorde
 
 def test_shared_values_keep_their_types(path):
     shared = {
-        "flag": True, "z": 1j, "text": "", "bytes": b"a\0", "small": np.float32(2), "names": ["a", "bé"],
+        "flag": True, "z": 1j, "text": "", "bytes": b"a\0", "small": np.float32(2),
+        "names": ["a", "bé"],
         "pair": (1.5, 2.5), "none": [], "zero-d": np.array(3), "words": np.array(["x", "yz"]),
         "day": np.datetime64("2026-01-02"), "groups": {"a": {"b": 1}, "empty": {}}, "2 m wind": 5,
     }  # fmt: skip
@@ -157,7 +158,7 @@ def test_a_copy_that_xarray_has_changed_loads_and_a_change_in_place_is_named(tmp
     assert_equal(state, {"u": 2 * WHOLE[3:], "v": WHOLE})
     with h5py.File(tmp_path / "a.nc", "r+") as file:
         file["u"][0, 0] = 9
-    with pytest.raises(mpjpy.FormatError, match="'u' is damaged.* delete its attribute"):
+    with pytest.raises(mpjpy.FormatError, match=r"'u' is damaged.* delete its attribute"):
         mpjpy.load(tmp_path / "a.nc")
     with h5py.File(tmp_path / "a.nc", "r+") as file:
         del file["u"].attrs["mpjpy"]

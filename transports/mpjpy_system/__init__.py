@@ -8,7 +8,6 @@ import contextlib
 import ctypes
 import errno
 import math
-import mmap
 import os
 import re
 import resource
@@ -19,7 +18,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 LINUX = sys.platform == "linux" and os.environ.get("_MPJPY_POSIX") != "1"
-_PR_SET_PDEATHSIG, _MADV_POPULATE_READ = 1, 22
+_PR_SET_PDEATHSIG = 1
 _LAUNCHERS = "mpiexec", "mpirun", "prterun", "orterun"
 
 
@@ -158,22 +157,6 @@ def start_writeback(descriptor: int, offset: int, nbytes: int) -> None:
     if LINUX:
         with contextlib.suppress(OSError):
             os.posix_fadvise(descriptor, offset, nbytes, os.POSIX_FADV_DONTNEED)
-
-
-def mapped(descriptor: int, offset: int, nbytes: int) -> memoryview | None:
-    """Return a range of a file on a local disk, mapped and read in. Return None if it cannot be.
-
-    A page that fails to be read later would end the process with SIGBUS. So all are read first, and
-    files on a network, whose pages can go stale, are never mapped.
-    """
-    start = offset - offset % mmap.ALLOCATIONGRANULARITY
-    with contextlib.suppress(OSError, ValueError, OverflowError):
-        if LINUX and os.major(os.fstat(descriptor).st_dev):
-            size = offset + nbytes - start
-            pages = mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, offset=start)
-            pages.madvise(_MADV_POPULATE_READ)
-            return memoryview(pages)[offset - start :]
-    return None
 
 
 def extended_attribute(file: Path | int, name: str) -> bytes | None:

@@ -49,7 +49,7 @@ def _trial(call: str, name: str, axis: int, everyone: Pair) -> Trial:
     field, starts = values.copy(), [part.start for part in grid.slices]
     view = MPI.DOUBLE.Create_subarray(_SHAPE, field.shape, starts).Commit()
     resources.callback(view.Free)
-    h5py = _parallel_h5py() if name.endswith(".h5") else None
+    h5py: Any = _parallel_h5py() if name.endswith(".h5") else None
 
     def replace() -> None:
         """The peers keep the same promise: a new file, synced, takes the old one's place."""
