@@ -162,7 +162,12 @@ def test_no_private_attribute_is_used_across_packages():
         defined.setdefault(package, set()).update(*DEFINITION.findall(source))
         code = IMPORT.sub("", DOCSTRING.sub("", source))
         used.setdefault(package, set()).update(filter(is_private, ATTRIBUTE.findall(code)))
-    ours = set().union(*defined.values())
+    ours = set().union(*defined.values()) - {
+        "_asdict",
+        "_fields",
+        "_make",
+        "_replace",
+    }  # a NamedTuple's
     assert {"_live", "_members"} <= ours
     foreign = {package: names & ours - defined[package] for package, names in used.items()}
     assert not {package: names for package, names in foreign.items() if names}

@@ -351,7 +351,7 @@ cdef class Engine:
     # The observers of observers.py, and their notes: the control messages that have come for them.
     cdef public Recorder recorder
     cdef public object detector, collector
-    cdef readonly object detector_notes, collector_notes
+    cdef readonly object detector_notes, collector_notes, checker_notes
     cdef public double deadlock_after  # seconds of waiting before the detector hears of it; 0: never
     cdef double polling_since  # when the program began to call `test` or `iprobe` without any event
     cdef uint64_t events_at_poll  # 1 + the count of events at that time

@@ -23,6 +23,7 @@ cdef class Engine:
         self.late_messages, self.failures, self.buffered_sends = [], [], []
         self.completed.is_weak = self.completed_for_any.is_weak = True
         self.detector_notes, self.collector_notes = deque(maxlen=1 << 16), deque()
+        self.checker_notes = deque(maxlen=1 << 20)
         eventcount_init(&self.progress_thread.wakeups)
 
     @property

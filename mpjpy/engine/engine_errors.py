@@ -233,5 +233,5 @@ def users_frame() -> FrameType:
 
 def is_library(module: str) -> bool:
     """Tell whether a module of that name is part of mpjpy, whose lines no report names."""
-    ours = module.startswith(("mpjpy.", "mpjpy_mpi.", "mpjpy_bridge."))
+    ours = module.startswith(("mpjpy.", "mpjpy_mpi.", "mpjpy_mpi4py", "mpjpy_bridge."))
     return ours and not module.startswith("mpjpy.app")

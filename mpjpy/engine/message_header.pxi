@@ -14,6 +14,7 @@ cdef enum MessageKind:
     NOTICE  # about a communicator that is closed or broken; departures.py reads it
     DETECTOR_NOTE  # from one rank's deadlock detector to another's
     COLLECTOR_NOTE  # likewise for the collectors of profiles and traces
+    CHECKER_NOTE  # likewise for the checkers of mpi4py's calls
     PAYLOAD_STARTED  # for profiles: a receive has opened the message whose serial number is `argument`
     AT_LIMIT  # no credits come until this rank is below its buffering limit again
 

@@ -5,6 +5,7 @@
 
 cdef enum:
     TRANSFERS_PER_STEP = 16
+    MOST_POLLS = 1024
 
 
 @cython.final
@@ -42,6 +43,8 @@ cdef class Dispatcher(MessageHandler):
         elif header.kind == COLLECTOR_NOTE:
             self.engine.collector_notes.append((endpoint, note))
             self.engine.has_deferred_work = True
+        elif header.kind == CHECKER_NOTE:
+            self.engine.checker_notes.append(note)
         else:
             self.engine.detector_notes.append((endpoint, note))
         return 0
@@ -113,3 +116,14 @@ cdef bint progress_step(Engine engine, Operation awaited, bint thorough, bint ma
     if thorough and not moved and engine.has_departures:
         fail_if_peer_left(awaited)
     return moved
+
+
+cdef Operation NO_OPERATION = Operation.__new__(Operation)
+
+
+def poll_transports(Engine engine):
+    """Take in what has arrived. Unlike a wait, this never yields the core or raises a request's error."""
+    cdef int _
+    for _ in range(MOST_POLLS):
+        if not progress_step(engine, NO_OPERATION, True, False):
+            break

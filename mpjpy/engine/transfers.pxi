@@ -131,3 +131,8 @@ def send_detector_note(Engine engine, Endpoint endpoint, bytes note):
 def send_collector_note(Engine engine, Endpoint endpoint, bytes note):
     """Add to the other rank's `collector_notes`."""
     lock_and_send_control(engine, endpoint, COLLECTOR_NOTE, note)
+
+
+def send_checker_note(Engine engine, Endpoint endpoint, bytes note):
+    """Add to the other rank's `checker_notes`. The note stays in order with the detector's."""
+    lock_and_send_control(engine, endpoint, CHECKER_NOTE, note)

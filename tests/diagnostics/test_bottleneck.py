@@ -42,7 +42,7 @@ def test_large_messages_are_named():
 
 def test_a_program_that_mostly_computes_has_no_bottleneck():
     assert last_line("allreduce", 1, 8, 0.5) == (
-        "Nothing stands out: the ranks spend 5% of their time in mpjpy."
+        "Nothing stands out: the ranks spend 5% of their time communicating."
     )
 
 

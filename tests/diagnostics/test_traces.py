@@ -9,8 +9,10 @@ import pytest
 
 from mpjpy import FormatError
 from mpjpy.diagnostics.tracing import read_trace, report
+from mpjpy.diagnostics.tracing.clocks import align
 from mpjpy.diagnostics.tracing.profiles import LineTotals
-from mpjpy.diagnostics.tracing.records import CALL, EVENT, RankRecord, profile_of
+from mpjpy.diagnostics.tracing.records import CALL, EVENT, RankRecord
+from mpjpy.diagnostics.tracing.totals import profile_of
 from mpjpy.diagnostics.tracing.traces import write_trace
 from traces import arrows_of, slices_of
 
@@ -24,15 +26,21 @@ def ring(path, clocks):
             steps = [(rank + 0.1, 1, lap), (rank or size, 0, -lap)]
             for hop, peer, serial in sorted(steps):
                 time = offset + rate * (lap + 20e-6 * hop)
-                calls.append((time - 1e-7, time + 1e-7, 0, 0, 1, 8, 8))
-                events.append((time, peer, serial, 1))
+                calls.append((time - 1e-7, time + 1e-7, 0, 0, 1, 8, 8, -1))
+                events.append((time, peer, abs(serial), 1, serial < 0))
         sites = [LineTotals("ring.py", 3, "step", 60, 480, 480, 1.0, 0.0, ())]
         peers = [((rank - 1) % size, 0), ((rank + 1) % size, 480)]
-        events = np.array(calls, CALL), np.array(events, EVENT)
+        events = (
+            np.array(calls, CALL),
+            np.array(events, EVENT),
+            np.array(calls[:1], CALL),
+            [(1, 30)],
+        )
         records.append(
             RankRecord(rank, rank, f"h{rank}", offset, offset + 31, 0, sites, peers, *events)
         )
-    write_trace(path, profile_of(records, size), records)
+    messages = align(records)
+    write_trace(path, profile_of(records, size), records, messages)
     return json.loads(path.read_text())
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 import traceback
 from types import TracebackType
+from typing import NoReturn
 
 from mpi4py import MPI
 
@@ -50,6 +51,20 @@ def abort_on_exception() -> None:
 
     if size > 1 and earlier.__module__ != __name__:
         sys.excepthook, _hooked = hook, True
+
+
+def end_job(text: str) -> NoReturn:
+    """Print `text` and end every rank, from any thread. Of several ranks, the lowest prints."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    flush_open_files()
+    time.sleep(min(MPI.COMM_WORLD.rank, _TURNS - 1) * 2 * _FORWARDING_SECONDS)
+    os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+    try:
+        tracing.after_failure()
+        time.sleep(_FORWARDING_SECONDS)
+    finally:
+        MPI.COMM_WORLD.Abort(1)
 
 
 def leave_abort_to_caller() -> bool:

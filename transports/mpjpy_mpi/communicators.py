@@ -15,6 +15,8 @@ from mpjpy_mpi.launchers import check_lone_rank
 from mpjpy_mpi.network import Network, covering_network, new_network, process_engine
 from mpjpy_mpi.slow_arrivals import reporting_long_wait
 
+NAME_PREFIX = "mpjpy-"
+"""With a number that is the same on all its ranks, this names the `mpi` of a derived Comm."""
 _keyval: list[int] = []
 _dropped: list[MPI.Intracomm | MPI.Group] = []
 """The MPI communicators of garbage-collected Comms. A finalizer may run on any thread, so it
@@ -63,6 +65,7 @@ class OwnedMpi:
         self.network, self.ranks = network, ranks
         self.name = number * len(network.nodes) + ranks[0]  # that rank never reuses a number
         self.mpi = network.communicator(ranks, number)
+        self.mpi.Set_name(f"{NAME_PREFIX}{self.name}")
 
     def reuse(self, parent: "MpiMembers", ranks: Sequence[int]) -> "MpiMembers | None":
         if self.ranks == [parent.ranks[rank] for rank in ranks]:

@@ -9,7 +9,7 @@ import ctypes
 import itertools
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from mpi4py import MPI
@@ -126,6 +126,8 @@ class Network:
 
 
 _networks: list[Network] = []
+after_all_have_left: list[Callable[[], None]] = []
+"""Called at the end of the job, before the engine stops."""
 
 
 def private_copy(comm: MPI.Intracomm) -> MPI.Intracomm:
@@ -151,13 +153,14 @@ def covering_network(comm: MPI.Intracomm) -> tuple[Network, Sequence[int]] | Non
     return None
 
 
-def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
-    """Collective. Make a network over `comm`, and see that it is shut down at exit."""
+def new_network(comm: MPI.Intracomm, engine: Engine, at_exit: bool = True) -> Network:
+    """Collective. Make a network over `comm`. Unless `at_exit`, the caller calls `shut_down`."""
     if not _networks:
-        atexit.register(_shut_down)
+        if at_exit:
+            atexit.register(shut_down)
         watch_for_abort()
         # MPI deletes the attributes of COMM_SELF first when the user calls Finalize.
-        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: _shut_down()), True)
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: shut_down()), True)
     _networks.append(network := Network(comm, engine))
     has_bridge = len(engine.transports) > 1 + len(_networks)
     if engine.recorder is not None and not has_bridge:
@@ -170,12 +173,17 @@ def new_network(comm: MPI.Intracomm, engine: Engine) -> Network:
 def skip_shutdown() -> None:
     """For `mpjpy run`: keep the exit of this process from waiting for the other ranks."""
     keep_for_ever(_networks[:])
-    atexit.unregister(_shut_down)
+    _networks.clear()
 
 
-def _shut_down() -> None:
+def is_running() -> bool:
+    """Tell whether this process has a network, and is still to shut it down."""
+    return bool(_networks) and not is_forked() and not MPI.Is_finalized()
+
+
+def shut_down() -> None:
     """Send the close notices, finish the transfers, and leave no unreceived message in MPI."""
-    if is_forked() or not _networks or MPI.Is_finalized():
+    if not is_running():
         return
     networks, engine = _networks[:], _networks[0].engine
     _networks.clear()
@@ -192,6 +200,8 @@ def _shut_down() -> None:
         traceback.print_exc()
         MPI.COMM_WORLD.Abort(1)
     finally:
+        for function in after_all_have_left:
+            function()
         stop_engine(engine)
 
 

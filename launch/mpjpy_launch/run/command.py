@@ -18,6 +18,7 @@ from mpjpy_launch.run import allocations, hosts
 from mpjpy_launch.run.bridging import bridge_variables
 from mpjpy_launch.run.placement import JobOptions, place
 from mpjpy_launch.run.planning import plan
+from mpjpy_launch.run.rank_main import DEBUG_VARIABLE
 from mpjpy_launch.run.supervisor import supervise
 
 _EXAMPLES = """\
@@ -25,6 +26,7 @@ Options come before the program. Everything after its name goes to it unchanged.
 
 examples:
   mpjpy run -n 4 program.py --steps 100
+  mpjpy run -n 4 --debug program.py
   mpjpy run -n 4 --label -m mpjpy.app
   mpjpy run --hosts 'node[01-04]:8' program.py
   mpjpy run -n 2 --threads 8 program.py
@@ -77,6 +79,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-m", dest="kind", action="store_const", const=["-m"], help="the program is a module")
     add("-c", dest="kind", action="store_const", const=["-c"], help="the program is Python code")
     add("--label", action="store_true", help="start each line of output with its rank, as in [3]")
+    add(
+        "--debug",
+        action="store_true",
+        help="check mpi4py's calls, and allow breakpoint() on any rank",
+    )
     add("--profile", action="store_true", help="print at the end what each line's calls have cost")
     add(
         "--trace",
@@ -153,6 +160,7 @@ def run(options: argparse.Namespace) -> int:
             bridge = stack.enter_context(variables)
         program = options.kind + words
         recording = {"MPJPY_PROFILE": "1" * options.profile, "MPJPY_TRACE": options.trace}
+        recording[DEBUG_VARIABLE] = "1" * options.debug
         os.environ.update({name: value for name, value in recording.items() if value})
         modes = {"label": options.label, "dry_run": options.dry_run}
         jobs = plan(per_job, placements, allocation, program, bridge=bridge, **modes)

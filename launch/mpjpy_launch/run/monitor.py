@@ -20,7 +20,7 @@ from threading import Thread
 from urllib.parse import quote, unquote_to_bytes
 
 import mpjpy_system
-from mpjpy_launch.run import machine, output, rank_main
+from mpjpy_launch.run import machine, output, rank_main, stack_dumps
 from mpjpy_launch.run.host_file import HostFile
 from mpjpy_launch.run.shares import Shares, local_rank_and_size
 
@@ -85,20 +85,27 @@ class _Monitor:
         self.address = os.environ.pop(SOCKET_VARIABLE, "")
         self.supervisor = socket.socket(socket.AF_UNIX)
         self.local_rank, self.local_size = local_rank_and_size()
-        self.host = HostFile(os.path.dirname(self.address))
+        self.folder, self.is_connected = os.path.dirname(self.address), False
+        self.host = HostFile(self.folder)
 
     def _take_streams(self) -> bytes:
         """Connect to the supervisor, and return the streams of it that are now this process's."""
         try:
             self.supervisor.connect(self.address)
-            numbers, files, *_ = socket.recv_fds(self.supervisor, 3, 3)
+            numbers, files, *_ = socket.recv_fds(self.supervisor, 3, 5)
         except OSError:
             return b""
+        if os.getenv(rank_main.DEBUG_VARIABLE) and len(files) >= 2:
+            *files, keyboard, screen = files
+            os.environ[rank_main.DEBUG_VARIABLE] = f"{keyboard} {screen} {self.folder}"
+            os.set_inheritable(keyboard, True)
+            os.set_inheritable(screen, True)
         for number, file in zip(numbers, files, strict=False):
             if self.number == 0:
                 os.dup(number)  # keeps the launcher's pipe open
                 os.dup2(file, number)
             os.close(file)
+        self.is_connected = True
         return numbers
 
     def start(self, stdin: str, python: bytes, *program: bytes) -> None:
@@ -110,6 +117,9 @@ class _Monitor:
         if self.lacks_input:  # reading must fail, since an empty input would pass for the real one
             os.dup2(os.open(os.devnull, os.O_WRONLY), 0)
         self.reports, rank_end = socket.socketpair()
+        self.stacks, stacks_end = os.pipe()
+        os.set_inheritable(stacks_end, True)
+        os.environ[rank_main.STACKS_VARIABLE] = str(stacks_end)
         with rank_end:
             rank_end.set_inheritable(True)
             self.rank = subprocess.Popen(
@@ -119,6 +129,7 @@ class _Monitor:
                 stderr=subprocess.PIPE,
                 close_fds=False,  # the rank inherits the sockets to this process and the launcher
             )
+        os.close(stacks_end)
         Thread(target=self._deliver_signals, daemon=True).start()
 
     def _deliver_signals(self) -> None:
@@ -133,6 +144,11 @@ class _Monitor:
         except OSError:  # nobody reads the output any more
             self.signals_seen.add(signal.SIGHUP)
             self.rank.kill()
+
+    def _pass_on_stacks(self) -> None:
+        folder = stack_dumps.folder_for(self.folder, self.is_connected)
+        for dump in stack_dumps.read(self.stacks):
+            stack_dumps.hand_over(dump, self.number, folder)
 
     def _is_stopping(self) -> bool:
         return any(number in self.signals_seen for number in ENDING_SIGNALS)
@@ -157,6 +173,9 @@ class _Monitor:
                     waited = self._check_start(waited + 1)
                 elif not (report := self.reports.recv(1)):
                     return
+                elif report[0] == rank_main.INTERRUPTED:
+                    is_in_table = self._is_stopping() and self.number > 0
+                    self.reports.send(rank_main.END_JOB if is_in_table else rank_main.EXIT_AS_USUAL)
                 elif report[0] in _GRACE_SECONDS:
                     return self._watch_exit(report[0], self.reports.recv(1)[0])
                 else:
@@ -211,6 +230,7 @@ class _Monitor:
             Thread(target=self._relay, args=(self.rank.stdout.fileno(), 1, label)),
             Thread(target=self._relay, args=(self.rank.stderr.fileno(), 2, label)),
             Thread(target=self._read_reports),
+            Thread(target=self._pass_on_stacks),
         ]
         for thread in threads:
             thread.start()

@@ -6,7 +6,9 @@ It is run by its path. Until the program has ended, it imports nothing that the 
 module of the same name for.
 """
 
+import atexit
 import builtins
+import faulthandler
 import os
 import sys
 from importlib.machinery import (
@@ -21,12 +23,16 @@ from types import CodeType, ModuleType, TracebackType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
 # The reports to the monitor, of one byte each. The status follows a report of a failure.
 NO_MPI, STARTING_MPI, STARTED_MPI, FINALIZING_MPI, EXITING = range(5)
-FAILED, FAILED_AND_SAID_SO, FAILED_AFTER_PEER = range(5, 8)
-# The monitor's answers to a failure.
+FAILED, FAILED_AND_SAID_SO, FAILED_AFTER_PEER, INTERRUPTED = range(5, 9)
+DEBUG_VARIABLE = "_MPJPY_DEBUG"
+"""Set for `--debug`. A monitor makes it the descriptors of the terminal, for breakpoints."""
+STACKS_VARIABLE = "_MPJPY_RUN_STACKS"
+"""The descriptor of the pipe through which the monitor collects stacks."""
+# The monitor's answers to a failure, and to whether the traceback of Ctrl-C is wanted.
 END_JOB, EXIT_AS_USUAL = b"y", b"n"
 
 
@@ -106,8 +112,11 @@ class _MonitorConnection:
     """The rank's end of the socket to its monitor."""
 
     def __init__(self, descriptor: int) -> None:
-        os.set_inheritable(descriptor, False)
-        self.descriptor, self._stat, self._process = descriptor, os.fstat(descriptor), os.getpid()
+        """A negative `descriptor` means that the rank has no monitor."""
+        self.descriptor, self._process = descriptor, os.getpid()
+        if descriptor >= 0:
+            os.set_inheritable(descriptor, False)
+            self._stat = os.fstat(descriptor)
 
     def is_open(self) -> bool:
         try:  # the program may have closed it, and opened a file in its place
@@ -121,12 +130,100 @@ class _MonitorConnection:
             os.write(self.descriptor, bytes(numbers))
 
 
+class _Diagnostics:
+    """What the rank tells of itself: its stack at a signal, and what `mpjpy_mpi4py` sees."""
+
+    def __init__(self) -> None:
+        self.terminal = os.environ.pop(DEBUG_VARIABLE, None)
+        self.stacks_to, self.has_failed = int(os.environ.pop(STACKS_VARIABLE, 2)), False
+        is_recorded = os.getenv("MPJPY_TRACE") or os.getenv("MPJPY_PROFILE", "0") != "0"
+        self.watches = self.terminal is not None or bool(is_recorded)
+        self._leave: Callable[[bool], None] | None = None
+        faulthandler.enable()
+        if self.stacks_to != 2:
+            os.set_inheritable(self.stacks_to, False)
+            self._dump_stack_at_signals()
+        if self.terminal is not None and "PYTHONBREAKPOINT" not in os.environ:
+            sys.breakpointhook = self._break
+        if self.watches:
+            atexit.register(self._at_exit)  # the first, so that it runs after the program's hooks
+
+    def _dump_stack_at_signals(self) -> None:
+        """A handler that the program sets later replaces the dump."""
+        imported = set(sys.modules)
+        import signal
+
+        for number in signal.SIGINT, signal.SIGTERM:
+            faulthandler.register(number, self.stacks_to, chain=True)
+            signal.siginterrupt(number, True)
+        for name in sys.modules.keys() - imported:
+            del sys.modules[name]
+
+    def forked(self) -> None:
+        """A child's stack is not the rank's."""
+        if self.stacks_to != 2:
+            with open(os.devnull, "w") as nothing:
+                os.dup2(nothing.fileno(), self.stacks_to, inheritable=False)
+
+    def _break(self) -> None:
+        breakpoints = _import_own("mpjpy_launch.run.breakpoints")
+        breakpoints.debugger(self.terminal).set_trace(sys._getframe(1))
+
+    def load_mpi(self, load: "Callable[[], None]") -> None:
+        """Run the import of mpi4py.MPI. The checks need a thread that may call MPI."""
+        name = "MPI4PY_RC_THREAD_LEVEL"
+        asked, rc = os.environ.get(name), sys.modules["mpi4py"].rc
+        if self.terminal is not None:
+            os.environ[name], rc.threads = "multiple", True
+        try:
+            load()
+        finally:
+            os.environ.update({name: asked}) if asked is not None else os.environ.pop(name, None)
+        if _mpi_is_running():
+            self._mpi_has_started()
+        elif self.watches:
+            self._watch_initializing(sys.modules["mpi4py.MPI"])
+
+    def _watch_initializing(self, mpi: ModuleType) -> None:
+        init, init_thread = mpi.Init, mpi.Init_thread
+
+        def initialize(required: int | None) -> int:
+            if self.terminal is not None:
+                required = mpi.THREAD_MULTIPLE
+            init() if required is None else init_thread(required)
+            self._mpi_has_started()
+            return int(mpi.Query_thread())
+
+        def Init() -> None:
+            initialize(None)
+
+        def Init_thread(required: int = mpi.THREAD_MULTIPLE) -> int:
+            return initialize(required)
+
+        vars(mpi).update(Init=Init, Init_thread=Init_thread)
+
+    def _mpi_has_started(self) -> None:
+        if faulthandler.is_enabled():  # MPI may have put its own handlers in front
+            faulthandler.disable()
+            faulthandler.enable(sys.__stderr__ or 2)
+        if self.watches:
+            watcher = _import_own("mpjpy_mpi4py")
+            self._leave = watcher.start(self.terminal is not None, self.stacks_to)
+
+    def _at_exit(self) -> None:
+        if self._leave:
+            self._leave(self.has_failed)
+
+
 class _MpiImportHook:
     """A finder for `sys.meta_path` that reports when mpi4py starts and finalizes MPI."""
 
-    def __init__(self, monitor: _MonitorConnection) -> None:
+    def __init__(self, monitor: _MonitorConnection, diagnostics: _Diagnostics) -> None:
         class ReportingLoader(ExtensionFileLoader):
             def exec_module(self, module: ModuleType) -> None:
+                diagnostics.load_mpi(lambda: self._load(module))
+
+            def _load(self, module: ModuleType) -> None:
                 monitor.report(STARTING_MPI)
                 try:
                     super().exec_module(module)
@@ -181,11 +278,13 @@ class _Program:
 
     def __init__(self, monitor: _MonitorConnection) -> None:
         self.monitor, self.has_parents_mpi = monitor, False
+        self.diagnostics = _Diagnostics()
         os.register_at_fork(after_in_child=self._forked)
-        sys.meta_path.insert(0, _MpiImportHook(monitor))
+        sys.meta_path.insert(0, _MpiImportHook(monitor, self.diagnostics))
 
     def _forked(self) -> None:
         self.has_parents_mpi = _mpi_is_running()
+        self.diagnostics.forked()
 
     def run(self, program: list[str]) -> None:
         main = sys.modules["__main__"] = ModuleType("__main__")
@@ -213,14 +312,23 @@ class _Program:
             failure = FAILED_AFTER_PEER if errors and issubclass(kind, errors.PeerError) else FAILED
         status = 130 if issubclass(kind, KeyboardInterrupt) else 1
         try:
-            self.hook(kind, error, trace)
+            if not (status == 130 and self._is_ctrl_c_reported()):
+                self.hook(kind, error, trace)
         except SystemExit as ending:
             status = _status_of(ending)
             raise
         finally:
             self._end(status, failure, error)
 
+    def _is_ctrl_c_reported(self) -> bool:
+        """Tell whether the table of all ranks' stacks stands for this rank's traceback."""
+        if self.hook is not sys.__excepthook__ or not self.monitor.is_open():
+            return False
+        self.monitor.report(INTERRUPTED)
+        return os.read(self.monitor.descriptor, 1) == END_JOB
+
     def _end(self, status: int, failure: int, error: BaseException | None) -> None:
+        self.diagnostics.has_failed = status != 0
         if _mpi_is_running():  # the exit will finalize it, when no Python code can report that
             self.monitor.report(EXITING)
         if self.has_parents_mpi:
@@ -234,18 +342,25 @@ class _Program:
                 _exit_alone(status, flush=True)
 
 
+def _import_own(name: str) -> ModuleType:
+    """Import a module of mpjpy's. One of the program's may have the name of one that it imports."""
+    search_path, sys.path = sys.path, [*_OWN_SEARCH_PATH, *sys.path]
+    try:
+        __import__(name)
+    finally:
+        sys.path = search_path
+    return sys.modules[name]
+
+
 def _exit_alone(status: int, *, flush: bool) -> None:
     """Let the exit save the program's work as usual, but wait for no other rank."""
     if network := sys.modules.get("mpjpy_mpi.network"):
         network.skip_shutdown()
-    # A module of the program's may have the name of one that these import.
-    search_path, sys.path = sys.path, _OWN_SEARCH_PATH
     try:
-        from mpjpy_system import exit_hooks, flushing
+        exit_hooks = _import_own("mpjpy_system.exit_hooks")
+        flushing = _import_own("mpjpy_system.flushing")
     except Exception:  # the monitor ends a rank whose exit blocks
         return
-    finally:
-        sys.path = search_path
     if _mpi_is_running():
         exit_hooks.exit_without_finalizing(status)
     if flush:

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 import mpjpy_system
 from mpjpy import LaunchError
 from mpjpy_launch.run.monitor import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
+from mpjpy_launch.run.rank_main import DEBUG_VARIABLE
+from mpjpy_launch.run.stack_table import StackTable
 
 _FAILURE_SECONDS = 1  # for the other bridged jobs to print their errors and end by themselves
 _KILL_SECONDS = 5
@@ -75,15 +77,19 @@ class _Supervisor:
                 signal.signal(number, lambda received, _: self.signals.append(received))
         self.events = stack.enter_context(selectors.DefaultSelector())
         self.folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mpjpy-"))
+        self.stacks = StackTable(self.folder, sum(job.ranks for job in jobs))
+        stack.callback(self.stacks.close)
 
     def start(self, number: int) -> None:
         job, address = self.jobs[number], os.path.join(self.folder, str(number))
+
+        terminal = [0, 1] if DEBUG_VARIABLE in os.environ and sys.stdin and sys.stdout else []
 
         def accept(listener: socket.socket) -> None:
             self.monitors[number].append(monitor := self.stack.enter_context(listener.accept()[0]))
             self.events.register(monitor, selectors.EVENT_READ, self._reported)
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(monitor, [bytes(job.streams).ljust(3)], job.streams)
+                socket.send_fds(monitor, [bytes(job.streams).ljust(3)], job.streams + terminal)
 
         listener = self.stack.enter_context(socket.socket(socket.AF_UNIX))
         # Where the path is too long for a socket, the ranks are treated as if on other hosts.
@@ -111,6 +117,7 @@ class _Supervisor:
                 event.data(event.fileobj)
             while self.signals:
                 self._signalled(self.signals.pop(0))
+            self.stacks.show_if_due()
             for number, code in enumerate(codes):
                 if code:
                     self._failed(number, code if code > 0 else 128 - code)
@@ -143,6 +150,9 @@ class _Supervisor:
             self._tell_monitors(signal.SIGKILL)
             self._end(self.next_signal)
         else:
+            if number in (signal.SIGINT, signal.SIGTERM) and not self.interrupted:
+                ranks_here = sum(map(len, self.monitors))
+                self.stacks.expect(signal.Signals(number), ranks_here)
             self.interrupted |= number in ENDING_SIGNALS
             for job in range(len(self.jobs)):
                 self._pass_on(job, number)

@@ -18,6 +18,8 @@ No rank coordinates this, and a rank that computes takes no part.
    with the records that they have, and so may find a deadlock first.
 6. The finder sends the report (wording.py) to the deadlocked waits, and each raises DeadlockError.
 
+Under `--debug`, a wait in one of mpi4py's calls takes part too (outside.py).
+
 A timeout, another thread or a signal handler may end a wait from outside the graph (doubts.py).
 Such a wait is in doubt. A cycle through it is only reported, and its ranks go on waiting.
 
@@ -30,5 +32,6 @@ steps 2 to 4 is mpjpy's own, and follows neither paper.
 """
 
 from mpjpy.diagnostics.deadlock.detector import Detector
+from mpjpy.diagnostics.deadlock.outside import OutsideWait
 
-__all__ = ["Detector"]
+__all__ = ["Detector", "OutsideWait"]

@@ -1,12 +1,13 @@
 """Decides which waits get a `Watch`: long blocking waits, and long loops of `test` or `iprobe`."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import ClassVar
 
+from mpjpy.diagnostics.deadlock.outside import OutsideWait
 from mpjpy.diagnostics.deadlock.watch import GRACE_FACTOR, DetectorState, Watch
 from mpjpy.diagnostics.deadlock.wording import WaitPart
-from mpjpy.engine import Engine, Operation
+from mpjpy.engine import Endpoint, Engine, Operation
 
 _SHORT_TIMEOUT = 1.0  # seconds; a wait with such a timeout is about to end by itself
 _IDLE_LOOP_SECONDS = 150e-6  # of CPU between two tests; a loop that takes more is doing work
@@ -27,6 +28,17 @@ class Detector:
             return None
         doubt = f"its wait has a timeout of {timeout:g} s" if timeout >= 0 else ""
         return Watch(self._state, operation, doubt)
+
+    def watch_outside(self, wait: OutsideWait) -> Watch | None:
+        """Like `watch`, for a caller that takes the steps while another thread waits."""
+        self._end_busy_wait()
+        return (
+            Watch(self._state, wait, "") if self._state.watching.acquire(blocking=False) else None
+        )
+
+    def call_before_answers(self, function: Callable[[Endpoint], None]) -> None:
+        """Have `function` called with each peer that is about to be told that this rank waits."""
+        self._state.before_answer = function
 
     def observe_test(self, operation: Operation) -> None:
         busy_wait = self._busy_wait

@@ -22,13 +22,16 @@ class OtherSenders:
     _waiting_cpu = 0.0
     """The CPU seconds of all long waits so far. Ranks that are threads share one process."""
 
-    def __init__(self, grace: float) -> None:
-        self.grace, self.thread_cpu = grace, time.thread_time()
+    def __init__(self, grace: float, waiter: threading.Thread) -> None:
+        """The `waiter` is the thread that waits. Another may watch in its place."""
+        self.grace, self._waiter = grace, waiter
+        self.thread_cpu = self._cpu_of_wait()
         self._restart_grace([])
 
     def doubt(self) -> str:
         """Return in words who may still send, or "" if nobody is expected to."""
-        threads, cpu = other_threads(), self._cpu_outside_waits()
+        threads = [thread for thread in other_threads() if thread is not self._waiter]
+        cpu = self._cpu_outside_waits()
         for thread in threads:
             if thread.native_id in CALLERS or not (thread.daemon or _is_idle_in_pool(thread)):
                 self._restart_grace([])
@@ -47,8 +50,15 @@ class OtherSenders:
         self.start, self.threads = time.monotonic(), set(threads)
         self.cpu_at_start = self._cpu_outside_waits()
 
+    def _cpu_of_wait(self) -> float:
+        main = threading.main_thread()  # the clock of a thread that may end is not safe to read
+        is_other = self._waiter is main and threading.current_thread() is not main
+        if is_other and main.ident and hasattr(time, "pthread_getcpuclockid"):
+            return time.thread_time() + time.clock_gettime(time.pthread_getcpuclockid(main.ident))
+        return time.thread_time()
+
     def _cpu_outside_waits(self) -> float:
-        earlier, self.thread_cpu = self.thread_cpu, time.thread_time()
+        earlier, self.thread_cpu = self.thread_cpu, self._cpu_of_wait()
         OtherSenders._waiting_cpu += self.thread_cpu - earlier
         return time.process_time() - OtherSenders._waiting_cpu
 

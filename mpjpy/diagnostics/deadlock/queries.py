@@ -7,11 +7,12 @@ waits together ask each member once.
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from mpjpy.diagnostics.deadlock.gathering import GatherTree
 from mpjpy.diagnostics.deadlock.notes import DetectorNote, NoteChannel, NoteKind, WaitId
+from mpjpy.diagnostics.deadlock.outside import OutsideWait
 from mpjpy.diagnostics.deadlock.wait_for_graph import (
     CommunicatorId,
     GraphNode,
@@ -52,11 +53,19 @@ class PeerAnswer(NamedTuple):
 
 
 class QueryProtocol:
-    """The queries and answers of one wait. `queries` has those from peers, and outlasts it."""
+    """The queries and answers of one wait. `queries` has those from peers, and outlasts it.
+
+    `before_answer` may send a peer more, which then arrives before the answer.
+    """
 
     def __init__(
-        self, channel: NoteChannel, tree: GatherTree, queries: dict[Endpoint, PeerQuery]
+        self,
+        channel: NoteChannel,
+        tree: GatherTree,
+        queries: dict[Endpoint, PeerQuery],
+        before_answer: Callable[[Endpoint], None],
     ) -> None:
+        self._before_answer = before_answer
         self._channel, self._tree, self._queries = channel, tree, queries
         self._engine = channel.engine
         self._unanswered = set(queries)
@@ -85,15 +94,18 @@ class QueryProtocol:
             self._unanswered.remove(peer)
             asker, communicators = self._queries[peer].wait, list(self._waits_for_any_in.values())
             self._tree.add_neighbour(asker)
+            self._before_answer(peer)
             self._channel.send_to_peer(peer, asker, NoteKind.ANSWER, communicators)
 
-    def query_peers(self, awaited: Awaited, is_in_doubt: bool, min_age: float) -> WaitFacts:
+    def query_peers(
+        self, awaited: Awaited | OutsideWait, is_in_doubt: bool, min_age: float
+    ) -> WaitFacts:
         """Ask the peers that have not been asked yet, and return what the answers prove so far.
 
         An answer can overtake MPI's notice that a send is complete, so it only counts once it is
         `min_age` seconds old.
         """
-        needed = _needed_partners(self._engine, awaited)
+        needed = _needed_partners(self._engine, awaited, list(self._queries))
         partners = dict.fromkeys(itertools.chain(*needed))
         for_any = {each: _id_of(each) for each in partners if isinstance(each, Context)}
         if for_any != self._waits_for_any_in:  # then this rank's earlier answers are out of date
@@ -156,18 +168,24 @@ class QueryProtocol:
         ]
 
 
-def _needed_partners(engine: Engine, awaited: Awaited) -> list[list[Partner]]:
+def _needed_partners(
+    engine: Engine, awaited: Awaited | OutsideWait, askers: list[Endpoint]
+) -> list[list[Partner]]:
     """Return a list for each need. This rank stays silent until one partner in each list has acted.
 
     A non-blocking collective sends more as soon as one of its own partners acts. So those are in
     every list.
     """
-    partners = list(dict.fromkeys(map(_partner, awaited.unfinished())))
+    needs: Sequence[Sequence[Partner | None]]
+    if isinstance(awaited, OutsideWait):
+        needs = awaited.needs(askers)
+    else:
+        partners = list(dict.fromkeys(map(_partner, awaited.unfinished())))
+        needs = [partners] if awaited.needs_any and partners else [[each] for each in partners]
     others = [
         _partner(part) for queue in engine.busy_queues for part in queue.awaited_before_sending()
     ]
-    needs = [partners] if awaited.needs_any and partners else [[partner] for partner in partners]
-    needs = [list(dict.fromkeys(need + others)) for need in needs]
+    needs = [list(dict.fromkeys([*need, *others])) for need in needs]
     return [list(filter(None, need)) for need in needs if None not in need]
 
 

@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -13,6 +13,7 @@ from mpjpy.diagnostics.deadlock import wording
 from mpjpy.diagnostics.deadlock.doubts import OtherSenders
 from mpjpy.diagnostics.deadlock.gathering import GatherTree, PackedRecord
 from mpjpy.diagnostics.deadlock.notes import DetectorNote, NoteChannel, NoteKind, WaitId
+from mpjpy.diagnostics.deadlock.outside import OutsideWait
 from mpjpy.diagnostics.deadlock.queries import PeerQuery, QueryProtocol
 from mpjpy.diagnostics.deadlock.wait_for_graph import (
     GraphNode,
@@ -41,6 +42,8 @@ class DetectorState:
     watching: threading.Lock = field(default_factory=threading.Lock)
     """Held by the rank's one watch. If several threads wait, each puts the others in doubt."""
     warnings: set[str] = field(default_factory=set)
+    before_answer: Callable[[Endpoint], None] = lambda peer: None
+    """Tells a peer what its OutsideWait must know about this rank."""
 
 
 class Watch:
@@ -51,12 +54,17 @@ class Watch:
     """
 
     def __init__(
-        self, state: DetectorState, awaited: Awaited, lasting_doubt: str, is_busy_wait: bool = False
+        self,
+        state: DetectorState,
+        awaited: Awaited | OutsideWait,
+        lasting_doubt: str,
+        is_busy_wait: bool = False,
     ) -> None:
         self._state, self._engine, self._awaited = state, state.engine, awaited
         self._lasting_doubt, self._is_busy_wait = lasting_doubt, is_busy_wait
         self._interval = state.engine.deadlock_after / _UPDATES
-        self._other_senders = OtherSenders(state.engine.deadlock_after * GRACE_FACTOR)
+        waiter = awaited.thread if isinstance(awaited, OutsideWait) else threading.current_thread()
+        self._other_senders = OtherSenders(state.engine.deadlock_after * GRACE_FACTOR, waiter)
         self._start(self._current_doubt())
 
     def _start(self, doubt: str) -> None:
@@ -68,7 +76,9 @@ class Watch:
         self._id = WaitId(priority, identity, next(self._state.wait_numbers))
         self._channel = NoteChannel(self._engine, self._id)
         self._tree = GatherTree(self._channel)
-        self._protocol = QueryProtocol(self._channel, self._tree, self._state.queries)
+        self._protocol = QueryProtocol(
+            self._channel, self._tree, self._state.queries, self._state.before_answer
+        )
         self._task_moves = self._engine.task_moves
         self._doubt, self._versions = doubt, itertools.count(1)
         self._facts: WaitFacts | None = None
@@ -135,9 +145,12 @@ class Watch:
             self._tree.add(self._packed(WaitRecord(facts, self._description())))
         elif not facts.needs and time.monotonic() > self._stalled_after:
             self._stalled_after = math.inf
-            self._warn_once(wording.stalled_collective(self._engine, self._awaited))
+            if not isinstance(self._awaited, OutsideWait):
+                self._warn_once(wording.stalled_collective(self._engine, self._awaited))
 
     def _description(self) -> wording.WaitDescription:
+        if isinstance(self._awaited, OutsideWait):
+            return wording.describe_lines(self._engine.rank, *self._awaited.describe(), self._doubt)
         verb = "polls for" if self._is_busy_wait else "waits in"
         return wording.describe_long_wait(self._engine, self._awaited, verb, self._doubt)
 

@@ -65,6 +65,12 @@ def describe_long_wait(engine: Engine, awaited: Awaited, verb: str, doubt: str) 
     return WaitDescription(engine.rank, pattern, "\n    ".join(lines))
 
 
+def describe_lines(rank: int, lines: list[str], place: str, doubt: str) -> WaitDescription:
+    """Return the description of a wait in another library, which has put it into words itself."""
+    text = "\n    ".join([f"rank {rank} {lines[0]}{place}", *lines[1:], *filter(None, [doubt])])
+    return WaitDescription(rank, re.sub(r"\d+", "", " ".join(lines[:2])) + place, text)
+
+
 def stalled_collective(engine: Engine, awaited: Awaited) -> str:
     """Return a warning for a wait behind a non-blocking collective, or "" for any other wait."""
     for part in awaited.unfinished():

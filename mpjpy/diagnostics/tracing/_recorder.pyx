@@ -38,10 +38,23 @@ cdef double LATENCY_ON_NODE = 20e-6, LATENCY_OFF_NODE = 100e-6
 
 # These two rows have the layouts of CALL and EVENT in records.py.
 cdef struct CallRow:
-    double start, end, waiting, site, thread, sent, received
+    double start, end, waiting, site, thread, sent, received, late_peer
 
 cdef struct EventRow:
-    double time, peer, serial, thread  # the message's serial number is negated in a receive
+    double time, peer, serial, thread, kind
+
+
+cpdef enum EventKind:
+    SENT
+    RECEIVED
+    # The rest are mpi4py's. Its messages between two ranks are numbered as they start, and at the
+    # receiver as they end.
+    MPI_SENT
+    MPI_RECEIVED
+    MPI_SEND_ENDED  # in a later call
+    MPI_PROBED
+    MPI_ENTERED  # a collective, whose `serial` is the same on all ranks
+    MPI_LEFT  # in a later call
 
 
 @cython.final
@@ -55,7 +68,13 @@ cdef class CallSite:
     cdef readonly int line
     cdef readonly uint64_t calls, sent, received
     cdef readonly double seconds, waiting
-    cdef readonly dict waited_for  # seconds by endpoint
+    cdef readonly dict waited_for  # seconds by the peer's number
+    cdef CallRow first
+    cdef readonly double second_start, last_end
+
+    @property
+    def first_call(self):
+        return (<char*>&self.first)[:sizeof(CallRow)]
 
 
 @cython.final
@@ -64,6 +83,7 @@ cdef class PeerTraffic:
 
     cdef int number
     cdef readonly uint64_t bytes_sent
+    cdef uint64_t mpi_sent, mpi_received
 
 
 @cython.final
@@ -78,6 +98,9 @@ cdef class RecordedCall(ListNode):
     cdef double start, waiting, thread
     cdef double late_since  # 0 unless it now waits for a late peer
     cdef uint64_t sent, received
+    cdef double longest_wait
+    cdef PeerTraffic latest_peer  # the peer of that wait
+    cdef PeerTraffic destination  # of its mpi4py message
 
     def __dealloc__(self):
         global current_call
@@ -94,11 +117,18 @@ cdef class RecordedCall(ListNode):
         site.received += self.received
         site.seconds += clock - self.start
         site.waiting += self.waiting
-        self.recorder.calls[self.recorder.call_count % KEPT_CALLS] = CallRow(
-            self.start, clock, self.waiting, site.number, self.thread, self.sent, self.received
+        cdef CallRow row = CallRow(
+            self.start, clock, self.waiting, site.number, self.thread, self.sent, self.received,
+            -1 if self.latest_peer is None else self.latest_peer.number,
         )
+        if site.calls == 1:
+            site.first = row
+        elif site.calls == 2:
+            site.second_start = self.start
+        site.last_end = clock
+        self.recorder.calls[self.recorder.call_count % KEPT_CALLS] = row
         self.recorder.call_count += 1
-        self.start, self.waiting, self.sent, self.received = clock, 0, 0, 0
+        self.start, self.waiting, self.sent, self.received, self.longest_wait = clock, 0, 0, 0, 0
 
     cdef void end_lateness(self, double clock) noexcept:
         if not self.late_since:
@@ -107,10 +137,15 @@ cdef class RecordedCall(ListNode):
         cdef double latency = LATENCY_OFF_NODE if peer is not None and peer.is_off_node else LATENCY_ON_NODE
         cdef double seconds = clock - self.late_since - latency
         self.late_since, self.late_peer = 0, None
-        if seconds > 0:
-            self.waiting += seconds
-            if peer is not None:
-                self.site.waited_for[peer] = self.site.waited_for.get(peer, 0) + seconds
+        if seconds <= 0:
+            return
+        self.waiting += seconds
+        if peer is None:
+            return
+        cdef PeerTraffic late = self.recorder.traffic_with(peer)
+        self.site.waited_for[late.number] = self.site.waited_for.get(late.number, 0) + seconds
+        if seconds > self.longest_wait:
+            self.longest_wait, self.latest_peer = seconds, late
 
 
 @cython.final
@@ -159,6 +194,37 @@ cdef class CallRecorder(Recorder):
         _recording = self.start_call_from(name, <PyFrameObject*>frame)
         return call()
 
+    def start_mpi_call(self, str name, frame not None):
+        """Like `start_call`, for a call of mpi4py's that `frame` has made."""
+        return self.start_call_from(name, <PyFrameObject*>frame)
+
+    def note_mpi_message(self, int kind, Endpoint endpoint not None, uint64_t serial, uint64_t nbytes):
+        """Return the message's serial number, which only MPI_SEND_ENDED must give."""
+        cdef PeerTraffic peer = self.traffic_with(endpoint)
+        if kind == MPI_SENT:
+            serial = peer.mpi_sent = peer.mpi_sent + 1
+            if current_call:
+                (<RecordedCall>current_call).destination = peer
+            self.note_mpi_bytes(nbytes, 0)
+        elif kind != MPI_SEND_ENDED:
+            serial = peer.mpi_received + 1
+            peer.mpi_received += kind == MPI_RECEIVED
+            self.note_mpi_bytes(0, nbytes)
+        self.add_event(kind, peer.number, serial)
+        return serial
+
+    def note_mpi_collective(self, int kind, uint64_t serial):
+        self.add_event(kind, -1, serial)
+
+    cpdef void note_mpi_bytes(self, uint64_t sent, uint64_t received) noexcept:
+        if not current_call:
+            return
+        cdef RecordedCall call = <RecordedCall>current_call
+        call.sent += sent
+        call.received += received
+        if call.destination is not None:
+            call.destination.bytes_sent += sent
+
     cdef object start_call(self, str name):
         return self.start_call_from(name, PyEval_GetFrame())
 
@@ -205,25 +271,28 @@ cdef class CallRecorder(Recorder):
         return site
 
     cdef void note_send(self, Endpoint endpoint, uint64_t serial, uint64_t nbytes) noexcept:
-        cdef PeerTraffic peer = self.add_event(endpoint, serial)
+        cdef PeerTraffic peer = self.traffic_with(endpoint)
+        self.add_event(SENT, peer.number, serial)
         peer.bytes_sent += nbytes
         if current_call:
             (<RecordedCall>current_call).sent += nbytes
 
     cdef void note_receive(self, Endpoint endpoint, uint64_t serial, uint64_t nbytes) noexcept:
-        self.add_event(endpoint, -<double>serial)
+        self.add_event(RECEIVED, self.traffic_with(endpoint).number, serial)
         if current_call:
             (<RecordedCall>current_call).received += nbytes
 
-    cdef PeerTraffic add_event(self, Endpoint endpoint, double serial):
+    cdef PeerTraffic traffic_with(self, Endpoint endpoint):
         cdef PeerTraffic peer = self.traffic.get(endpoint)
         if peer is None:
             peer = PeerTraffic.__new__(PeerTraffic)
             peer.number = len(self.traffic)
             self.traffic[endpoint] = peer
-        self.events[self.event_count % KEPT_EVENTS] = EventRow(now(), peer.number, serial, this_thread())
-        self.event_count += 1
         return peer
+
+    cdef void add_event(self, int kind, int peer, uint64_t serial) noexcept:
+        self.events[self.event_count % KEPT_EVENTS] = EventRow(now(), peer, serial, this_thread(), kind)
+        self.event_count += 1
 
     cdef void note_waiting(self, Operation operation) noexcept:
         if not current_call:

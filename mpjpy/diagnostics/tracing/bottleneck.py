@@ -49,7 +49,7 @@ class ProfileRow:
 
 def bottleneck(rows: Sequence[ProfileRow], elapsed: float) -> str:
     """Return the sentence. `rows` are sorted by time, and `elapsed` sums the ranks' run times."""
-    if not (rows and elapsed):
+    if not rows or elapsed <= 0:
         return "Nothing stands out: the job made no calls."
     small = [row for row in rows if row.has_many_small_calls]
     others = [row for row in rows if not row.has_many_small_calls]
@@ -58,7 +58,7 @@ def bottleneck(rows: Sequence[ProfileRow], elapsed: float) -> str:
     waiting = sum(sum(row.waiting.values()) for row in others) / elapsed
     moving = inside - in_small_calls - waiting
     if max(in_small_calls, waiting, moving) < _WORTH_NAMING:
-        return f"Nothing stands out: the ranks spend {inside:.0%} of their time in mpjpy."
+        return f"Nothing stands out: the ranks spend {inside:.0%} of their time communicating."
     if in_small_calls >= max(waiting, moving):
         row = small[0]
         return (
@@ -93,6 +93,8 @@ def _waiting_caused(rows: Sequence[ProfileRow]) -> dict[int, float]:
     for row in rows:
         for rank, peer, seconds in row.waited_for:
             waits[rank][peer] += seconds
+    for peers in waits.values():  # the rows may have had a part taken off again
+        peers.update({peer: 0 for peer, seconds in peers.items() if seconds < 0})
     own_waiting = {rank: sum(peers.values()) for rank, peers in waits.items()}
     charges: dict[int, float] = defaultdict(float)
     lateness: dict[int, float] = defaultdict(float)  # the longest that any rank waited for it

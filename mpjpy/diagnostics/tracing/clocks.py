@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.diagnostics.tracing._recorder import EventKind
 from mpjpy.diagnostics.tracing.records import RankRecord
 
 
@@ -19,34 +20,45 @@ class TracedMessage(NamedTuple):
     received: int
 
 
-def messages_of(records: Sequence[RankRecord]) -> list[TracedMessage]:
-    """Return the messages whose send and receive are both still on record."""
+def messages_of(records: Sequence[RankRecord], sending: EventKind) -> list[TracedMessage]:
+    """Return the messages of mpjpy, or of mpi4py, whose two ends are both still on record."""
     sends, receives = {}, {}
     for index, record in enumerate(records):
-        for number, (_, peer, serial, _) in enumerate(record.events.tolist()):
-            ends = record.identity, record.peers[int(peer)][0]
-            if serial > 0:
-                sends[*ends, serial] = index, number
-            else:
-                receives[*ends[::-1], -serial] = index, number
+        for number, (_, peer, serial, _, kind) in enumerate(record.events.tolist()):
+            if kind == sending:
+                sends[record.identity, record.peers[int(peer)][0], serial] = index, number
+            elif kind == sending + 1:
+                receives[record.peers[int(peer)][0], record.identity, serial] = index, number
     return [TracedMessage(*sends[key], *end) for key, end in receives.items() if key in sends]
 
 
-def align(records: Sequence[RankRecord], messages: Sequence[TracedMessage]) -> None:
-    """Change the times of the calls and events, so that the first rank starts at 0."""
-    offsets = _offsets(records, messages)
+def align(records: Sequence[RankRecord]) -> list[TracedMessage]:
+    """Change all times, so that the first rank starts at 0, and return the messages.
+
+    The numbers of mpi4py's messages are wrong once C code has sent or received some. So those never
+    put a clock forward, and are left out if they seem to arrive before they were sent.
+    """
+    messages, of_mpi4py = (messages_of(records, k) for k in (EventKind.SENT, EventKind.MPI_SENT))
+    offsets = _offsets(records, messages or of_mpi4py)
     zero = min(record.start + offsets[record.host] for record in records)
     for record in records:
+        shift = offsets[record.host] - zero
         for times in _times(record):
-            times += offsets[record.host] - zero
+            times += shift
+        record.start, record.end = record.start + shift, record.end + shift
     for record, delays in zip(records, _delays(records, messages), strict=True):
         steps = record.events["time"].copy()
         for times in _times(record):
             times += np.array([0, *delays])[steps.searchsorted(times, "right")]
+    when = [record.events["time"].tolist() for record in records]
+    return messages + [
+        m for m in of_mpi4py if when[m.sender][m.sent] < when[m.receiver][m.received]
+    ]
 
 
 def _times(record: RankRecord) -> list[NDArray[np.float64]]:
-    return [record.calls["start"], record.calls["end"], record.events["time"]]
+    rows = record.calls, record.first_calls
+    return [*(calls[end] for calls in rows for end in ("start", "end")), record.events["time"]]
 
 
 def _offsets(records: Sequence[RankRecord], messages: Sequence[TracedMessage]) -> dict[str, float]:

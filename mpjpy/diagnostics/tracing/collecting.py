@@ -14,9 +14,12 @@ from pathlib import Path
 import msgpack
 
 from mpjpy import settings
+from mpjpy.diagnostics.tracing.clocks import align
 from mpjpy.diagnostics.tracing.profiles import report
-from mpjpy.diagnostics.tracing.records import RankRecord, packed_record, profile_of
+from mpjpy.diagnostics.tracing.records import RankRecord, packed_record
+from mpjpy.diagnostics.tracing.totals import profile_of
 from mpjpy.diagnostics.tracing.traces import write_trace
+from mpjpy.diagnostics.tracing.wait_states import find_waiting
 from mpjpy.engine import (
     Endpoint,
     Engine,
@@ -26,7 +29,7 @@ from mpjpy.engine import (
 )
 from mpjpy_system.exit_hooks import fail_at_exit
 
-_CALLS_IN_A_TRACE, _LEAST_CALLS_OF_A_RANK = 200_000, 200
+_CALLS_IN_A_TRACE, _CALLS_FOR_A_PROFILE, _LEAST_CALLS_OF_A_RANK = 200_000, 20_000, 200
 # Seconds that a failed rank waits for the others' records, or for another rank that collects.
 _WAIT_FOR_RECORDS, _WAIT_FOR_COLLECTOR = 3, 60
 
@@ -177,16 +180,19 @@ def publish_threads(engines: Sequence[Engine]) -> None:
 
 
 def _calls_per_rank(size: int) -> int:
-    return max(_CALLS_IN_A_TRACE // size, _LEAST_CALLS_OF_A_RANK) if settings.TRACE else 0
+    calls = _CALLS_IN_A_TRACE if settings.TRACE else _CALLS_FOR_A_PROFILE
+    return max(calls // size, _LEAST_CALLS_OF_A_RANK)
 
 
 def _publish(packed: Sequence[bytes], size: int, path: Path | None) -> bool:
     """Write the trace and print the profile, as the settings say. Tell whether that worked."""
     records = sorted(map(RankRecord.unpack, filter(None, packed)), key=lambda record: record.rank)
+    messages = align(records)
+    find_waiting(records)
     profile = profile_of(records, size)
     try:
         if path is not None:
-            write_trace(path, profile, records)
+            write_trace(path, profile, records, messages)
     except OSError as error:
         print(f"mpjpy: cannot write the trace: {error}\n{report(profile)}", file=sys.stderr)
         return False

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mpjpy.diagnostics.tracing.bottleneck import ProfileRow, bottleneck
@@ -34,6 +34,25 @@ class RankTotals(NamedTuple):
     kept: int
     lines: list[LineTotals]
     sent_to: list[tuple[int, int]]
+    start_up: float = 0
+    """The seconds of its start-up."""
+    in_start_up: Sequence[LineTotals] = ()
+    """The part of `lines` that lies in those seconds."""
+
+
+class TracedCall(NamedTuple):
+    """One call, in seconds. It has spent the first `waiting` of them mostly on `late_rank`."""
+
+    rank: int
+    file: str
+    line: int
+    call: str
+    start: float
+    seconds: float
+    waiting: float
+    late_rank: int | None
+    sent: int
+    received: int
 
 
 class Profile(NamedTuple):
@@ -48,7 +67,43 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def rows_of(profile: Profile) -> list[ProfileRow]:
+def totals_of(calls: Iterable[TracedCall]) -> list[LineTotals]:
+    """Return the totals of some calls of one rank."""
+    by_line: dict[tuple[str, int, str], list[TracedCall]] = defaultdict(list)
+    for call in calls:
+        by_line[call.file, call.line, call.call].append(call)
+    lines = []
+    for line, own in by_line.items():
+        waited_for: dict[int, float] = defaultdict(float)
+        for call in own:
+            if call.late_rank is not None:
+                waited_for[call.late_rank] += call.waiting
+        sums = map(
+            sum, zip(*((c.sent, c.received, c.seconds, c.waiting) for c in own), strict=True)
+        )
+        sent, received, seconds, waiting = sums
+        lines.append(
+            LineTotals(*line, len(own), sent, received, seconds, waiting, [*waited_for.items()])
+        )
+    return lines
+
+
+def between(profile: Profile, calls: Sequence[TracedCall], start: float, end: float) -> Profile:
+    """Return the totals of a part of a trace. Of a call that lies across an end, a part counts."""
+    inside = defaultdict(list)
+    for call in calls:
+        first, last = max(call.start, start), min(call.start + call.seconds, end)
+        if first <= last:
+            waiting = max(min(call.start + call.waiting, last) - first, 0)
+            inside[call.rank].append(call._replace(seconds=last - first, waiting=waiting))
+    ranks = [
+        RankTotals(rank, host, end - start, len(inside[rank]), totals_of(inside[rank]), sent_to)
+        for rank, host, _, _, _, sent_to, *_ in profile.ranks
+    ]
+    return Profile(profile.size, ranks)
+
+
+def rows_of(profile: Profile, has_start_up: bool = True) -> list[ProfileRow]:
     """Return the lines of all ranks, with those that take most time first."""
     files = {line.file for rank in profile.ranks for line in rank.lines}
     names = defaultdict(list)
@@ -56,12 +111,24 @@ def rows_of(profile: Profile) -> list[ProfileRow]:
         names[os.path.basename(file)].append(file)
     rows: dict[tuple[str, int, str], ProfileRow] = {}
     for rank in profile.ranks:
-        for line in rank.lines:
+        for line in [*rank.lines, *map(_negated, () if has_start_up else rank.in_start_up)]:
             name = os.path.basename(line.file)
             place = printable(name if len(names[name]) == 1 else line.file)
             row = ProfileRow(f"{place}:{line.line}", printable(line.call))
             rows.setdefault(line[:3], row).add(rank.rank, *line[3:])
-    return sorted(rows.values(), key=lambda row: (-sum(row.seconds.values()), row.place, row.call))
+    called = [row for row in rows.values() if row.calls > 0]
+    return sorted(called, key=lambda row: (-sum(row.seconds.values()), row.place, row.call))
+
+
+def _negated(line: LineTotals) -> LineTotals:
+    totals = -line.calls, -line.sent, -line.received, -line.seconds, -line.waiting
+    return LineTotals(
+        line.file,
+        line.line,
+        line.call,
+        *totals,
+        [(peer, -seconds) for peer, seconds in line.waited_for],
+    )
 
 
 def report(profile: Profile, is_traced: bool = True) -> str:
@@ -91,7 +158,14 @@ def report(profile: Profile, is_traced: bool = True) -> str:
     calls = sum(line.calls for rank in ranks for line in rank.lines)
     if is_traced and (kept := sum(rank.kept for rank in ranks)) < calls:
         lines.append(f"The totals are exact; the trace has the latest {kept:,} of {calls:,} calls.")
-    return "\n".join([*lines, bottleneck(rows, sum(rank.seconds for rank in ranks))])
+    if start_up := sum(rank.start_up for rank in ranks):
+        in_calls = sum(line.seconds for rank in ranks for line in rank.in_start_up)
+        lines.append(
+            f"The finding below leaves out start-up: the first {start_up / len(ranks):.3f} s, "
+            f"of which calls took {min(in_calls / start_up, 1):.0%}."
+        )
+    elapsed = sum(rank.seconds for rank in ranks) - start_up
+    return "\n".join([*lines, bottleneck(rows_of(profile, has_start_up=False), elapsed)])
 
 
 def _spread(seconds: Sequence[float]) -> str:

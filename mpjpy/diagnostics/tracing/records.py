@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 import mpjpy_system
 from mpjpy.diagnostics.tracing._recorder import CallRecorder, CallSite
-from mpjpy.diagnostics.tracing.profiles import LineTotals, Profile, RankTotals
-from mpjpy.engine import Endpoint, Engine
+from mpjpy.diagnostics.tracing.profiles import LineTotals, TracedCall
+from mpjpy.engine import Engine
 
 _FILE_NAMES = "surrogatepass"  # a file's name need not be valid Unicode
-CALL = np.dtype(
-    [(name, "f8") for name in ("start", "end", "waiting", "site", "thread", "sent", "received")]
-)
-EVENT = np.dtype([(name, "f8") for name in ("time", "peer", "serial", "thread")])
-"""The send or the receive of one message. A receive has the message's serial number negated."""
+_TIMES = "start", "end", "waiting"
+CALL = np.dtype([(name, "f8") for name in (*_TIMES, "site", "thread", "sent", "received", "late")])
+"""One call. `late` is the number of the peer for which it has waited longest, or -1."""
+EVENT = np.dtype([(name, "f8") for name in ("time", "peer", "serial", "thread", "kind")])
+"""One end of a message or a collective. `kind` is an EventKind."""
 
 
 @dataclass
@@ -42,15 +42,48 @@ class RankRecord:
     """The identity of each peer, and the bytes sent to it."""
     calls: NDArray[np.void]
     events: NDArray[np.void]
+    first_calls: NDArray[np.void]
+    """The first call of each site, which `calls` may have lost."""
+    repeats: Sequence[tuple[float, float]]
+    """For each site, when its second call began and its last ended, in seconds after `start`."""
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         fields = msgpack.unpackb(packed, use_list=False, unicode_errors=_FILE_NAMES)
         order: Literal["<", ">"] = ">" if fields.pop("byteorder") == "big" else "<"
-        for name, row in ("calls", CALL), ("events", EVENT):
+        for name, row in ("calls", CALL), ("events", EVENT), ("first_calls", CALL):
             fields[name] = np.frombuffer(fields[name], row.newbyteorder(order)).astype(row)
         fields["sites"] = [LineTotals(*site) for site in fields["sites"]]
         return cls(**fields)
+
+    @property
+    def complete_from(self) -> float:
+        """The time from which `calls` has all of the rank's calls."""
+        is_cut = 0 < len(self.calls) < sum(site.calls for site in self.sites)
+        return float(self.calls["start"][0]) if is_cut else self.start
+
+    def traced(self, rows: NDArray[np.void], ranks: Mapping[Hashable, int]) -> list[TracedCall]:
+        """Return some of its calls. `ranks` has the rank of each identity."""
+        peers = [*(ranks.get(identity) for identity, _ in self.peers), None]
+        return [
+            TracedCall(
+                self.rank, *self.sites[int(site)][:3], start, end - start, waiting,
+                peers[int(late)], int(sent), int(received),
+            )
+            for start, end, waiting, site, _, sent, received, late in rows.tolist()
+        ]  # fmt: skip
+
+    def calls_around_events(self) -> dict[int, int]:
+        """Return the index of the call in which each event lies, if that is still on record."""
+        found: dict[int, int] = {}
+        times = self.events["time"]
+        for thread in set(self.calls["thread"].tolist()):
+            (own,) = (self.calls["thread"] == thread).nonzero()
+            before = self.calls["start"][own].searchsorted(times, "right") - 1
+            is_inside = (before >= 0) & (times <= self.calls["end"][own[before]])
+            (inside,) = (is_inside & (self.events["thread"] == thread)).nonzero()
+            found.update(zip(inside.tolist(), own[before[inside]].tolist(), strict=True))
+        return found
 
 
 def packed_record(engine: Engine, most: int) -> bytes:
@@ -62,9 +95,6 @@ def packed_record(engine: Engine, most: int) -> bytes:
     # made after the snapshot have all that its rows refer to.
     end, calls, events = recorder.snapshot(most)
     epoch, sites, traffic = time.time() - end, recorder.sites.copy(), recorder.traffic.copy()
-    peers = {endpoint: number for number, endpoint in enumerate(traffic)}
-    totals = [_totals(site, peers) for site in sites]
-    sent = {endpoint: peer.bytes_sent for endpoint, peer in traffic.items()}
     fields = {
         "rank": engine.rank,
         "identity": engine.local.identity,
@@ -72,36 +102,19 @@ def packed_record(engine: Engine, most: int) -> bytes:
         "start": recorder.start,
         "end": end,
         "epoch": epoch,
-        "sites": totals,
-        "peers": [(endpoint.identity, sent.get(endpoint, 0)) for endpoint in peers],
+        "sites": list(map(_totals, sites)),
+        "peers": [(endpoint.identity, peer.bytes_sent) for endpoint, peer in traffic.items()],
         "calls": calls,
         "events": events,
+        "first_calls": b"".join(site.first_call for site in sites),
+        "repeats": [(s.second_start - recorder.start, s.last_end - recorder.start) for s in sites],
         "byteorder": sys.byteorder,
     }
     return bytes(msgpack.packb(fields, unicode_errors=_FILE_NAMES))
 
 
-def _totals(site: CallSite, peers: dict[Endpoint, int]) -> LineTotals:
-    """`peers` has the number of each peer. One that was only waited for is added to it."""
-    waited_for = [
-        (peers.setdefault(endpoint, len(peers)), seconds)
-        for endpoint, seconds in site.waited_for.copy().items()
-    ]
+def _totals(site: CallSite) -> LineTotals:
     totals = site.calls, site.sent, site.received, site.seconds, site.waiting
-    return LineTotals(site.file, site.line, site.name, *totals, waited_for)
-
-
-def profile_of(records: Sequence[RankRecord], size: int) -> Profile:
-    """Return the totals of a job of `size` ranks."""
-    ranks, totals = {record.identity: record.rank for record in records}, []
-    for record in records:
-        peer_ranks = {n: ranks[peer] for n, (peer, _) in enumerate(record.peers) if peer in ranks}
-        lines = []
-        for site in record.sites:
-            if site.calls:
-                waited_for = [(peer_ranks[n], s) for n, s in site.waited_for if n in peer_ranks]
-                lines.append(site._replace(waited_for=waited_for))
-        sent_to = [(ranks[peer], nbytes) for peer, nbytes in record.peers if peer in ranks]
-        host, seconds = record.host.partition(" ")[0], record.end - record.start
-        totals.append(RankTotals(record.rank, host, seconds, len(record.calls), lines, sent_to))
-    return Profile(size, totals)
+    return LineTotals(
+        site.file, site.line, site.name, *totals, list(site.waited_for.copy().items())
+    )

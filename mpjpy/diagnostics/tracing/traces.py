@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from mpjpy.diagnostics.tracing.clocks import align, messages_of
-from mpjpy.diagnostics.tracing.profiles import LineTotals, Profile, RankTotals
+from mpjpy.diagnostics.tracing.clocks import TracedMessage
+from mpjpy.diagnostics.tracing.profiles import LineTotals, Profile, RankTotals, TracedCall
 from mpjpy.diagnostics.tracing.records import RankRecord
 from mpjpy.errors import FormatError
 from mpjpy.files.drafts import replace_file
@@ -14,72 +14,55 @@ from mpjpy.files.drafts import replace_file
 _VERSION = 1
 
 
-class TracedCall(NamedTuple):
-    """One call, in seconds."""
-
-    rank: int
-    start: float
-    seconds: float
-    waiting: float
-
-
-def write_trace(path: Path, profile: Profile, records: Sequence[RankRecord]) -> None:
+def write_trace(
+    path: Path, profile: Profile, records: Sequence[RankRecord], messages: Sequence[TracedMessage]
+) -> None:
     """Replace the file at `path`."""
     ranks = [
-        rank._asdict() | {"lines": [line._asdict() for line in rank.lines]}
+        rank._asdict()
+        | {"lines": [line._asdict() for line in rank.lines]}
+        | {"in_start_up": [line._asdict() for line in rank.in_start_up]}
         for rank in profile.ranks
     ]
     totals = {"version": _VERSION, "size": profile.size, "ranks": ranks}
-    trace = {"displayTimeUnit": "ns", "mpjpy": totals, "traceEvents": list(_trace_events(records))}
+    events = list(_trace_events(records, messages))
+    trace = {"displayTimeUnit": "ns", "mpjpy": totals, "traceEvents": events}
     text = json.dumps(trace, separators=(",", ":")).encode("ascii")
     replace_file(path, lambda file: file.write(text))
 
 
-def _trace_events(records: Sequence[RankRecord]) -> Iterator[dict[str, Any]]:
-    messages = messages_of(records)
-    align(records, messages)
+def _trace_events(
+    records: Sequence[RankRecord], messages: Sequence[TracedMessage]
+) -> Iterator[dict[str, Any]]:
     tracks: list[dict[float, dict[str, int]]] = []
+    ranks = {record.identity: record.rank for record in records}
     for record in records:
-        rank, lines = record.rank, record.sites
-        track: dict[float, dict[str, int]] = {}
+        rank, threads = record.rank, record.calls["thread"].tolist()
         for name, value in ("name", f"rank {rank}"), ("sort_index", rank):
             yield {"ph": "M", "name": f"process_{name}", "pid": rank, "args": {name: value}}
-        for start, end, waiting, site, thread, sent, received in record.calls.tolist():
-            if thread not in track:
-                track[thread] = {"pid": rank, "tid": rank + len(track) * (records[-1].rank + 1)}
-            line, start = lines[int(site)], _microseconds(start)
-            facts = {"file": line.file, "line": line.line, "waiting_us": _microseconds(waiting)}
-            facts |= {"bytes_sent": int(sent), "bytes_received": int(received)}
-            times = {"ts": start, "dur": round(_microseconds(end) - start, 3)}
-            yield {
-                "ph": "X",
-                "name": line.call,
-                "cat": "call",
-                **track[thread],
-                **times,
-                "args": facts,
-            }
+        track = {
+            thread: {"pid": rank, "tid": rank + number * (records[-1].rank + 1)}
+            for number, thread in enumerate(dict.fromkeys(threads))
+        }
+        for thread, call in zip(threads, record.traced(record.calls, ranks), strict=True):
+            yield {"ph": "X", "name": call.call, "cat": "call"} | track[thread] | _slice(call)
         tracks.append(track)
-    in_calls = list(map(_events_in_calls, records))
+    in_calls = [record.calls_around_events() for record in records]
     for number, (sender, sent, receiver, received) in enumerate(messages):
         if sent in in_calls[sender] and received in in_calls[receiver]:
             for phase, index, event in ("s", sender, sent), ("f", receiver, received):
-                time, thread = in_calls[index][event]
+                time, _, _, thread, _ = records[index].events[event].item()
                 flow = {"ph": phase, "name": "message", "cat": "message", "id": number, "bp": "e"}
                 yield flow | tracks[index][thread] | {"ts": _microseconds(time)}
 
 
-def _events_in_calls(record: RankRecord) -> dict[int, tuple[float, float]]:
-    """Return the time and the thread of each event that lies in a call which is still on record."""
-    found: dict[int, tuple[float, float]] = {}
-    for thread in set(record.calls["thread"].tolist()):
-        calls, times = record.calls[record.calls["thread"] == thread], record.events["time"]
-        around = calls["start"].searchsorted(times, "right") - 1
-        inside = (
-            (record.events["thread"] == thread) & (around >= 0) & (times <= calls["end"][around])
-        )
-        found |= {n: (times[n].item(), thread) for n in inside.nonzero()[0].tolist()}
-    return found
+def _slice(call: TracedCall) -> dict[str, Any]:
+    facts = {"file": call.file, "line": call.line, "waiting_us": _microseconds(call.waiting)}
+    facts |= {"bytes_sent": call.sent, "bytes_received": call.received}
+    if call.late_rank is not None:
+        facts["late_rank"] = call.late_rank
+    start, end = _microseconds(call.start), _microseconds(call.start + call.seconds)
+    return {"ts": start, "dur": round(end - start, 3), "args": facts}
 
 
 def _microseconds(seconds: float) -> float:
@@ -118,28 +101,45 @@ def _pairs(entries: Any, kind: type, size: int) -> list[tuple[int, Any]]:
     return [(_number(pair, 0, int, size), _number(pair, 1, kind)) for pair in entries]
 
 
+def _line(line: Any, size: int) -> LineTotals:
+    return LineTotals(
+        str(line["file"]),
+        _number(line, "line", int),
+        str(line["call"]),
+        _number(line, "calls", int),
+        _number(line, "sent", int),
+        _number(line, "received", int),
+        _number(line, "seconds", float),
+        _number(line, "waiting", float),
+        _pairs(line["waited_for"], float, size),
+    )
+
+
 def _rank(entry: Any, size: int) -> RankTotals:
-    lines = [
-        LineTotals(
-            str(line["file"]),
-            _number(line, "line", int),
-            str(line["call"]),
-            _number(line, "calls", int),
-            _number(line, "sent", int),
-            _number(line, "received", int),
-            _number(line, "seconds", float),
-            _number(line, "waiting", float),
-            _pairs(line["waited_for"], float, size),
-        )
-        for line in entry["lines"]
-    ]
-    seconds, kept = _number(entry, "seconds", float), _number(entry, "kept", int)
-    sent = _pairs(entry["sent_to"], int, size)
+    entry = {"start_up": 0, "in_start_up": []} | entry  # which release 2 did not write
     return RankTotals(
-        _number(entry, "rank", int, size), str(entry["host"]), seconds, kept, lines, sent
+        _number(entry, "rank", int, size),
+        str(entry["host"]),
+        _number(entry, "seconds", float),
+        _number(entry, "kept", int),
+        [_line(line, size) for line in entry["lines"]],
+        _pairs(entry["sent_to"], int, size),
+        _number(entry, "start_up", float),
+        [_line(line, size) for line in entry["in_start_up"]],
     )
 
 
 def _traced_call(call: Any, size: int) -> TracedCall:
-    times = (call, "ts"), (call, "dur"), (call["args"], "waiting_us")
-    return TracedCall(_number(call, "pid", int, size), *(_number(*at, float) / 1e6 for at in times))
+    facts = call["args"]
+    return TracedCall(
+        _number(call, "pid", int, size),
+        str(facts["file"]),
+        _number(facts, "line", int),
+        str(call["name"]),
+        _number(call, "ts", float) / 1e6,
+        _number(call, "dur", float) / 1e6,
+        _number(facts, "waiting_us", float) / 1e6,
+        _number(facts, "late_rank", int, size) if "late_rank" in facts else None,
+        _number(facts, "bytes_sent", int),
+        _number(facts, "bytes_received", int),
+    )

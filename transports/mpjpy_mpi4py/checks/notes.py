@@ -1,0 +1,95 @@
+"""Sends and reads the notes with which ranks describe their calls to each other."""
+
+import functools
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, NoReturn
+
+import msgpack
+
+from mpjpy.engine import Endpoint, poll_transports, send_checker_note
+from mpjpy_mpi.aborts import end_job
+from mpjpy_mpi.network import Network
+from mpjpy_mpi4py.checks.c_callers import is_called_from_c
+
+_TEXT = "surrogatepass"  # a file's name need not be valid Unicode
+_SECONDS_FOR_ANSWER = 1.0
+
+Place = tuple[str, int]
+
+
+class NoteKind(IntEnum):
+    """A note is a list of its kind, its sender's rank in the world, and what is given here."""
+
+    MESSAGE = 0  # a SentMessage of messages.py
+    COLLECTIVE = 1  # a Call of collectives.py
+    STATE = 2  # a PeerState of waits.py
+    QUESTION = 3  # its number, and MPI functions: "has C code of yours perhaps called one?"
+    ANSWER = 4  # the same number, and yes or no
+
+
+def fail(finding: str) -> NoReturn:
+    end_job(f"mpjpy --debug: {finding}")
+
+
+def at(place: Sequence[Any]) -> str:
+    return f"at {place[0]}:{place[1]}"
+
+
+class Notes:
+    """One rank's notes. Its `lock` guards the state of all checks."""
+
+    def __init__(self, world: Network) -> None:
+        self.engine, self.rank, self.lock = world.engine, world.rank, threading.RLock()
+        self.endpoint, self._nodes = functools.cache(world.endpoint), world.nodes
+        self.readers: dict[int, Callable[..., None]] = {
+            NoteKind.QUESTION: self._answer,
+            NoteKind.ANSWER: lambda _, number, answer: self._answers.update({number: answer}),
+        }
+        self._pack = msgpack.Packer(unicode_errors=_TEXT).pack
+        self._answers: dict[int, bool] = {}
+        self._questions = itertools.count()
+
+    def is_off_node(self, rank: int) -> bool:
+        return bool(self._nodes[rank] != self._nodes[self.rank])
+
+    def rank_at(self, endpoint: Endpoint) -> int | None:
+        """Return the peer's rank in MPI's world, or None if it belongs to a bridged job."""
+        rank = endpoint.identity[0] if isinstance(endpoint.identity, tuple) else None
+        return rank if rank in range(len(self._nodes)) and self.endpoint(rank) is endpoint else None
+
+    def send(self, ranks: Sequence[int], kind: NoteKind, *content: Any) -> None:
+        note = self._pack((kind, self.rank, *content))
+        for rank in ranks:
+            send_checker_note(self.engine, self.endpoint(rank), note)
+
+    def read(self) -> None:
+        """Pass each note that has arrived to its reader."""
+        arrived = self.engine.checker_notes
+        with self.lock:
+            poll_transports(self.engine)
+            while arrived:
+                note = msgpack.unpackb(arrived.popleft(), use_list=False, unicode_errors=_TEXT)
+                self.readers[note[0]](*note[1:])
+
+    def read_until(self, is_over: Callable[[], object], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self.read()
+        while not is_over() and time.monotonic() < deadline:
+            time.sleep(1e-3)
+            self.read()
+
+    def may_call_from_c(self, peer: int, functions: Sequence[str]) -> bool:
+        """Tell whether C code here or on `peer` may have called one of those MPI functions."""
+        if is_called_from_c(functions):
+            return True
+        number = next(self._questions)
+        self.send([peer], NoteKind.QUESTION, number, functions)
+        self.read_until(lambda: number in self._answers, _SECONDS_FOR_ANSWER)
+        return self._answers.pop(number, False)
+
+    def _answer(self, asker: int, number: int, functions: Sequence[str]) -> None:
+        self.send([asker], NoteKind.ANSWER, number, is_called_from_c(functions))
