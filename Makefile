@@ -63,7 +63,7 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help format soak run bench testable test test-slow test-all test-serial test-jobs test-mpi lint clean
-.PHONY: sanitized test-sanitized fuzz test-cross test-slurm test-nfs test-petsc test-library test-posix macos
+.PHONY: sanitized test-sanitized fuzz test-cross test-slurm test-nfs test-petsc test-mpi4py test-library test-posix macos
 .PHONY: coverage coverage-build coverage-test coverage-report
 .PHONY: cluster cluster-base cluster-test-image test-cluster bare-image test-bare
 ifndef SIDE_BY_SIDE
@@ -117,7 +117,7 @@ test-slow: test-serial test-mpi
 ## test-all: every test, on every MPI, guest and cluster
 test-all: DEPTH = --heavy
 test-all: test-serial test-mpi
-	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-petsc macos
+	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-petsc test-mpi4py macos
 	+$(SIDE_BY_SIDE_MAKE) --keep-going --output-sync=target test-cross test-cluster test-slurm test-nfs \
 		PYTEST_ARGS="--heavy $(subst ",\",$(PYTEST_ARGS))"
 
@@ -204,13 +204,26 @@ test-nfs: $(BUILT) $(VENV)/installed-test
 # It has the same version of Python, so it can load the extensions that are built in place.
 build/petsc:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge \
-		python=$(call sysconfig,get_python_version()) petsc4py mpi4py mpich msgpack-python
+		python=$(call sysconfig,get_python_version()) petsc4py mpi4py mpich msgpack-python 'h5py=*=mpi_mpich*'
 
 # Without micromamba, the tests skip and say so.
 ## test-petsc: beside the real petsc4py; needs micromamba
 test-petsc: $(BUILT) $(VENV)/installed-test
 	-@$(MAKE) --silent build/petsc
 	$(BIN)/python -m pytest -q -rfEs tests/petsc/test_*.py $(PYTEST_ARGS)
+
+build/mpi4py: | $(VENV)/installed-test
+	rm -rf $@.part
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary mpi4py --no-build-isolation --dest $@.part \
+		mpi4py==$$($(BIN)/python -c "import mpi4py; print(mpi4py.__version__)")
+	tar -x --strip-components 1 -f $@.part/*.tar.gz -C $@.part
+	mv $@.part $@
+
+# Its tests of spawning need a launcher's help, and those of the ABI fail on the wheels' MPIs.
+## test-mpi4py: mpi4py's own tests, under --debug and --profile
+test-mpi4py: $(BUILT) build/mpi4py
+	cd build/mpi4py && MPIEXEC_TIMEOUT=$(JOB_SECONDS) $(abspath $(BIN))/python -m mpjpy_launch run -n 2 \
+		--debug --profile test/main.py --no-builddir --quiet -e spawn -e dynproc -e mpiabi
 
 # Needs no registry, and no virtual environment, so it can run beside other targets.
 cluster-test-image: cluster-base

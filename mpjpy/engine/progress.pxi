@@ -121,9 +121,9 @@ cdef bint progress_step(Engine engine, Operation awaited, bint thorough, bint ma
 cdef Operation NO_OPERATION = Operation.__new__(Operation)
 
 
-def poll_transports(Engine engine):
+def poll_transports(Engine engine, bint thorough):
     """Take in what has arrived. Unlike a wait, this never yields the core or raises a request's error."""
     cdef int _
     for _ in range(MOST_POLLS):
-        if not progress_step(engine, NO_OPERATION, True, False):
+        if not progress_step(engine, NO_OPERATION, thorough, False):
             break

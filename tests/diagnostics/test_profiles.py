@@ -73,7 +73,7 @@ def test_a_loop_of_small_calls_is_one_row_with_all_its_calls(tmp_path):
         for _ in range(2000):
             comm.sendrecv(1.0, 1 - comm.rank)
     """
-    _, _, row, _ = profile(tmp_path, source, 2).splitlines()
+    _, _, row, *_ = profile(tmp_path, source, 2).splitlines()
     assert row.split()[:4] == ["job.py:3", "sendrecv", "2", "4,000"]
 
 

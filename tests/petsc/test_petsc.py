@@ -47,3 +47,26 @@ def test_a_receive_that_is_posted_before_a_dot_product_completes(level, window):
         env={"PYTHONPATH": path, "MPJPY_WINDOW": window},
     )
     assert (job.returncode, job.stdout.strip()) == (0, level), job.stderr
+
+
+HANDED_OVER = """
+import h5py, numpy as np
+from mpi4py import MPI
+comm = MPI.COMM_WORLD.Dup()
+x = PETSc.Vec().createMPI((4, None), comm=comm)
+x.set(1)
+assert x.getComm().tompi4py().allreduce(x.dot(x)) == 16
+with h5py.File("x.h5", "w", driver="mpio", comm=comm) as file:
+    file.create_dataset("x", 8, "f8")[4 * comm.rank :][:4] = x.array
+comm.Bcast(np.ones(3))
+"""
+
+
+@pytest.mark.skipif(not BIN.exists(), reason="needs micromamba, to install petsc4py")
+@pytest.mark.parametrize("level", IMPORTS)
+def test_debug_raises_no_alarm_over_petsc_or_parallel_hdf5(tmp_path, level):
+    path = os.pathsep.join(str(ROOT / name) for name in (".", "transports", "launch"))
+    program = "-m", "mpjpy.debug", "-c", IMPORTS[level] + HANDED_OVER
+    command = [BIN / "mpiexec", "-n", 2, BIN / "python", *program]
+    job = run_command(command, env={"PYTHONPATH": path}, cwd=tmp_path)
+    assert (job.returncode, job.stderr) == (0, "")

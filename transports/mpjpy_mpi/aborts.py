@@ -35,8 +35,8 @@ def abort_on_exception() -> None:
             flush_open_files()  # an abort runs no clean-up, here or on ranks that fail too
             # When many ranks fail together, the lowest prints first and ends the others. A
             # PeerError comes last, since the peer may have left because of its own exception.
-            turn = min(rank, _TURNS - 1) + _TURNS * issubclass(kind, PeerError)
-            time.sleep(turn * 2 * _FORWARDING_SECONDS)
+            delay = _TURNS * 2 * _FORWARDING_SECONDS * issubclass(kind, PeerError)
+            time.sleep(seconds_until_turn() + delay)
             text = f"mpjpy: rank {rank} of {size} failed, which ends the job.\n"
             if earlier is sys.__excepthook__:
                 text += "".join(traceback.format_exception(kind, error, trace))
@@ -53,12 +53,13 @@ def abort_on_exception() -> None:
         sys.excepthook, _hooked = hook, True
 
 
+def seconds_until_turn() -> float:
+    """Return how long this rank waits to print, so that a lower one that fails too goes first."""
+    return min(MPI.COMM_WORLD.rank, _TURNS - 1) * 2 * _FORWARDING_SECONDS
+
+
 def end_job(text: str) -> NoReturn:
-    """Print `text` and end every rank, from any thread. Of several ranks, the lowest prints."""
-    with contextlib.suppress(OSError, ValueError):
-        sys.stdout.flush()
-    flush_open_files()
-    time.sleep(min(MPI.COMM_WORLD.rank, _TURNS - 1) * 2 * _FORWARDING_SECONDS)
+    """Print `text` and end every rank, from any thread."""
     os.write(2, f"{text}\n".encode(errors="backslashreplace"))
     try:
         tracing.after_failure()

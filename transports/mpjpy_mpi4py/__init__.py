@@ -1,6 +1,6 @@
 """Watches a program's own mpi4py calls, for `--profile`, `--trace` and `--debug`.
 
-Every call still goes to MPI with the program's arguments, so its messages are unchanged.
+Every call still goes to MPI, and its messages carry nothing extra.
 
 1. `mpjpy run` calls `start` as soon as MPI runs. That gives the rank an engine, as `world()` would.
 2. wrappers.py makes a wrapper for each of mpi4py's methods, and patching.py puts those in place.

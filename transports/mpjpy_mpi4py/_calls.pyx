@@ -15,7 +15,7 @@ from mpi4py import MPI
 
 from mpjpy.diagnostics.tracing import EventKind
 from mpjpy.engine import is_library
-from mpjpy_mpi4py.buffers import size_of
+from mpjpy_mpi4py.buffers import as_bytes, size_of
 
 cdef extern from "Python.h":
     PyObject* current_frame "(PyObject*)PyEval_GetFrame"()

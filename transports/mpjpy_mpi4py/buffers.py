@@ -4,11 +4,14 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
 from mpi4py import MPI
 
 # What mpi4py will refuse too, or what only it can read, such as a GPU's memory.
 UNREADABLE = TypeError, ValueError, BufferError, KeyError, RuntimeError, ZeroDivisionError
 
+
+_PLAIN = frozenset(map(np.dtype, "hilqHILQfdFD"))
 
 Specification = tuple[Any, Any, Any, MPI.Datatype | None]
 """The memory, the counts, the displacements and the datatype. What is left out is None."""
@@ -46,8 +49,30 @@ def size_of(given: Any) -> int:
         memory, counts, _, datatype = parts_of(given, is_vector=True)
         if counts is None:
             nbytes: int = getattr(memory, "nbytes", None) or memoryview(memory).nbytes
-            return nbytes if datatype is None else nbytes // datatype.extent * datatype.size
+            return nbytes if datatype is None else max(nbytes // datatype.extent, 0) * datatype.size
         count = operator.index(sum(counts) if hasattr(counts, "__len__") else counts)
         return max(count, 0) * (memoryview(memory).itemsize if datatype is None else datatype.size)
     except UNREADABLE:
         return 0
+
+
+def as_bytes(given: Any) -> Any:
+    """Return a specification of the same memory as MPI.BYTE, if `given` is of plain numbers."""
+    if type(given) is np.ndarray:
+        return [given, MPI.BYTE] if _is_plain(given) else given
+    try:
+        memory, count, displacement, datatype = parts_of(given)
+    except UNREADABLE:
+        return given
+    if type(memory) is not np.ndarray or displacement is not None or not _is_plain(memory):
+        return given
+    if datatype is not None and not (datatype.is_predefined and datatype.extent == datatype.size):
+        return given
+    size = memory.itemsize if datatype is None else datatype.size
+    if isinstance(count, int | np.integer) and 0 <= int(count) * size < 1 << 31:
+        return [memory, int(count) * size, MPI.BYTE]
+    return [memory, MPI.BYTE] if count is None and size == memory.itemsize else given
+
+
+def _is_plain(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype in _PLAIN and array.nbytes < 1 << 31

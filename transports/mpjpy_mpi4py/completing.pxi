@@ -28,16 +28,20 @@ cdef class Completer:
         for request in requests:
             each = find_request(request)
             found.append(each if each is not None and each.is_active else None)
-        if status is None:
-            status = [] if has_list else Status()
-            values = values[:-1] + (status,)
-        if self.observers.checker is None:
-            result = self.call(owner, *values)
-        else:
-            parts = [part for each in found if each is not None for part in each.parts]
-            # mpi4py lets go of a buffer as its request completes, which is before it is checked.
-            _buffers = [part.buffer.hold() for part in parts if part.buffer is not None]
-            result = self.checked(partial(self.call, owner, *values), frame, requests, found, parts, status)
+        given, status = status, [] if has_list else Status() if status is None else status
+        values = values[:-1] + (status,)
+        try:
+            if self.observers.checker is None:
+                result = self.call(owner, *values)
+            else:
+                parts = [part for each in found if each is not None for part in each.parts]
+                # mpi4py lets go of a buffer as its request completes, which is before it is checked.
+                _buffers = [part.buffer.hold() for part in parts if part.buffer is not None]
+                call = partial(self.call, owner, *values)
+                result = self.checked(call, frame, requests, found, parts, status)
+        finally:
+            if has_list and given is not None:
+                copy_statuses(status, given)
         for position, index in enumerate(self.completed(result, len(found))):
             each = found[index]
             if each is not None:
@@ -70,6 +74,16 @@ cdef class Completer:
             for each in filter(None, found):
                 each.deactivate()
             raise
+
+
+cdef int copy_statuses(list own, given) except -1:
+    """Fill the program's statuses as mpi4py would. They may be too few, or one object many times."""
+    if isinstance(given, list):
+        given.extend([Status() for _ in range(len(given), len(own))])
+    for source, target in zip(own, given):
+        if target is not None:
+            target.tomemory()[:] = source.tomemory()
+    return 0
 
 
 def poll_in_turn(call, requests, list found):

@@ -1,5 +1,8 @@
 """Starts and stops the observers of mpi4py's calls."""
 
+import os
+import threading
+
 from mpi4py import MPI
 
 from mpjpy.diagnostics.tracing import CallRecorder
@@ -9,6 +12,11 @@ from mpjpy_mpi4py._calls import Observers, Profiler
 from mpjpy_mpi4py.checks import Checker
 from mpjpy_mpi4py.wrappers import wrappers
 
+_SECONDS_FOR_OTHERS = 20
+_REMINDER = (
+    b"mpjpy: this rank still waits for the others to import mpi4py.MPI. With --debug, --profile or "
+    b"--trace, every rank of the job must be a Python program that does so.\n"
+)
 _observers: Observers | None = None
 
 
@@ -18,7 +26,13 @@ def start(checks: bool, stacks_to: int) -> None:
     engine = network.process_engine()
     if not checks and engine.recorder is None:
         return
-    world = network.new_network(MPI.COMM_WORLD, engine, at_exit=False)
+    reminder = threading.Timer(_SECONDS_FOR_OTHERS, os.write, [2, _REMINDER])
+    reminder.start()
+    try:
+        world = network.new_network(MPI.COMM_WORLD, engine, at_exit=False)
+    finally:
+        reminder.cancel()
+        reminder.join()
     recorder = engine.recorder
     profiler = Profiler(recorder, world.endpoint) if isinstance(recorder, CallRecorder) else None
     checker = Checker(world, stacks_to) if checks else None

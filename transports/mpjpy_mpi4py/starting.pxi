@@ -46,11 +46,16 @@ cdef class MessageStarter(Starter):
     """The handler of a send, a receive, or both. A tag always follows its rank."""
 
     cdef Py_ssize_t dest_at, source_at, target_at
+    cdef bint receives_bytes
 
     def __init__(self, Observers observers, method):
         Starter.__init__(self, observers, method)
         self.dest_at, self.source_at = method.position("dest"), method.position("source")
         self.target_at = max(method.position("recvbuf"), 0)
+        # MPICH aborts if a message ends within an item, before any check could name the two dtypes. It
+        # never converts what it receives, so bytes do as well.
+        self.receives_bytes = observers.checker is not None and MPI.get_vendor()[0] != "Open MPI"
+        self.receives_bytes &= not (self.is_pickled or self.name.endswith("replace"))
 
     def __call__(self, comm, values, frame):
         cdef Communicator on = self.observers.communicator_of(comm)
@@ -69,6 +74,8 @@ cdef class MessageStarter(Starter):
                 if 0 <= rank < on.size or rank == ANY_SOURCE:
                     data = PICKLED if self.is_pickled else values[self.target_at]
                     parts.append(Operation.__new__(Operation, <int>RECEIVE, self.name, on, data, rank, tag))
+                    if self.receives_bytes:
+                        values = values[:self.target_at] + (as_bytes(data),) + values[self.target_at + 1:]
         except (TypeError, OverflowError):  # mpi4py will say what is wrong
             parts = []
         return self.run(comm, values, frame, parts)

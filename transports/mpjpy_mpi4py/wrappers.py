@@ -10,6 +10,7 @@ from mpi4py import MPI
 from mpjpy.diagnostics.tracing import MPI4PY_PREFIX
 from mpjpy_mpi4py import _calls
 from mpjpy_mpi4py._calls import PICKLED, PROBE, RECEIVE, Observers, Operation
+from mpjpy_mpi4py.checks import Checker
 from mpjpy_mpi4py.communicators import SELF, WORLD, communicator_of, name_child
 from mpjpy_mpi4py.methods import Method, methods
 from mpjpy_mpi4py.patching import Replacements
@@ -59,6 +60,8 @@ def wrappers(observers: Observers) -> Replacements:
     for method in methods("(?i)free|cancel|py2f|toint", MPI.Request):
         is_freed = method.name.lower() == "free"
         made[MPI.Request, method.name] = _forgetting(observers, method.call, is_freed)
+    if observers.checker:
+        vars(MPI)["Free_mem"] = _guarded_free(observers.checker)
     handle = vars(MPI.Request)["handle"]
     getter = _forgetting(observers, handle.__get__, False)
     return made | {(MPI.Request, "handle"): property(getter, doc=handle.__doc__)}
@@ -74,6 +77,17 @@ def _forgetting(observers: Observers, function: Any, is_freed: bool) -> Callable
         return function(request)
 
     return forget
+
+
+def _guarded_free(checker: Checker) -> Callable[..., None]:
+    original = MPI.Free_mem
+
+    @functools.wraps(original)
+    def free_mem(mem: Any) -> None:
+        checker.freeing_memory(mem)
+        original(mem)
+
+    return free_mem
 
 
 def _timed(observers: Observers, method: Method) -> Handler:

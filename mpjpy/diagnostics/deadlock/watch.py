@@ -140,13 +140,22 @@ class Watch:
         self._next_update = time.monotonic() + self._interval
         self._tree.rejoin()
         facts = self._protocol.query_peers(self._awaited, bool(doubt), min_age=self._interval)
+        if (
+            doubt
+            and isinstance(self._awaited, OutsideWait)
+            and time.monotonic() < self._stalled_after
+        ):
+            return  # a program that was not written for mpjpy gets no early warnings
         if (facts.needs or facts.sent_by_departed) and facts != self._facts:
             self._facts = facts
             self._tree.add(self._packed(WaitRecord(facts, self._description())))
         elif not facts.needs and time.monotonic() > self._stalled_after:
+            self._warn_of_stall()
+
+    def _warn_of_stall(self) -> None:
+        if not isinstance(self._awaited, OutsideWait):
             self._stalled_after = math.inf
-            if not isinstance(self._awaited, OutsideWait):
-                self._warn_once(wording.stalled_collective(self._engine, self._awaited))
+            self._warn_once(wording.stalled_collective(self._engine, self._awaited))
 
     def _description(self) -> wording.WaitDescription:
         if isinstance(self._awaited, OutsideWait):

@@ -30,7 +30,7 @@ from mpjpy_mpi4py._calls import COLLECTIVE, RECEIVE, SEND, Communicator, Operati
 from mpjpy_mpi4py.checks.collectives import CollectiveChecks
 from mpjpy_mpi4py.checks.long_calls import LongCalls
 from mpjpy_mpi4py.checks.messages import MessageChecks
-from mpjpy_mpi4py.checks.notes import Notes, at, fail
+from mpjpy_mpi4py.checks.notes import Notes, at
 from mpjpy_mpi4py.checks.waits import Waits
 
 _PAUSE, _PAUSE_IN_LONG_WAIT = 0.05, 0.002
@@ -125,6 +125,12 @@ class Checker:
         with self._notes.lock:
             self._collectives.ended_with(on, "Free", (frame.f_code.co_filename, frame.f_lineno))
 
+    def freeing_memory(self, memory: Any) -> None:
+        for each in active_requests():
+            for part in each.parts:
+                if part.buffer is not None and part.buffer.lies_in(memory):
+                    self._messages.was_freed(part)
+
     def leave(self) -> None:
         """Make the checks that are due at the end of the program."""
         if self._has_left:
@@ -133,7 +139,7 @@ class Checker:
         for each in active_requests():
             for part in each.parts:
                 how = "is still pending" if each.request() else "was dropped without a wait"
-                fail(
+                self._notes.fail(
                     f"a request is never completed: that of rank {self._notes.rank}'s {part.name} "
                     f"{at(part.place)} {how}. Keep it, and call its Wait"
                 )

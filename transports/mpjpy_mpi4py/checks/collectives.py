@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from mpjpy_mpi4py._calls import Communicator, Operation
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at, fail
+from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at
 from mpjpy_mpi4py.checks.signatures import ArgumentFault, Piece, signature_of
 from mpjpy_mpi4py.checks.typed_buffers import amount, elements_differ, is_scrambled, order_text
 
@@ -52,7 +52,9 @@ class CollectiveChecks:
         try:
             signature = signature_of(operation)
         except ArgumentFault as fault:
-            fail(f"rank {self._notes.rank}'s {operation.name} {at(operation.place)} {fault}")
+            self._notes.fail(
+                f"rank {self._notes.rank}'s {operation.name} {at(operation.place)} {fault}"
+            )
         buffer, on, number = operation.buffer, operation.on, operation.number
         is_pending = buffer is not None and operation.name[0] == "I"
         operation.checksum = buffer.checksum(buffer.nbytes) if is_pending else None
@@ -65,7 +67,7 @@ class CollectiveChecks:
                 pieces = gives.get(rank), takes.get(rank)
                 call = *signature[:4], *pieces, operation.name, operation.place
                 self._tell(on, number, (rank,), call)
-        self._notes.read()
+        self._notes.read(is_thorough=False)
 
     def ended_with(self, on: Communicator, kind: str, place: Place) -> None:
         """Say that this rank makes no more collectives on a communicator."""
@@ -118,7 +120,7 @@ class CollectiveChecks:
             return
         what, *details = difference
         lines = sorted(zip((self._notes.rank, partner), (ours, theirs), details, strict=True))
-        fail(
+        self._notes.fail(
             f"{what}, in collective number {key[1] + 1} of a communicator of {on.size} ranks:\n"
             + "\n".join(_line(*line) for line in lines)
         )

@@ -33,6 +33,8 @@ class LongCalls:
         # lost.
         self._unanswered: dict[int, int] = {}
         self._answer = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_ssize_t)(self._unanswered.pop)
+        if self._seconds:
+            faulthandler.dump_traceback_later(self._seconds + 1, file=stacks_to)
 
     def step(self, is_watched: bool) -> None:
         """Call this often. `is_watched`: the deadlock detector knows what the main thread does."""

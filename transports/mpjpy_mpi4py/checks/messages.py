@@ -16,7 +16,7 @@ from mpi4py import MPI
 from mpjpy.kernels import crc32
 from mpjpy_mpi4py._calls import PICKLED, RECEIVE, Operation
 from mpjpy_mpi4py.checks import typed_buffers
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at, fail
+from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at
 from mpjpy_mpi4py.checks.typed_buffers import PICKLE, RAW, Order, TypedBuffer, amount, typed
 
 _MOST_KEYS, _MOST_OF_A_KEY = 1 << 16, 1 << 10
@@ -97,7 +97,7 @@ class MessageChecks:
     def received(self, receive: Operation, status: MPI.Status, is_later: bool) -> None:
         self.receives.pop(receive, None)
         source, buffer = status.source, receive.buffer
-        self._notes.read()
+        self._notes.read(is_thorough=buffer is None)
         # Some MPIs give Isendrecv no status.
         if receive.name.startswith("Isendrecv") or not 0 <= source < receive.on.size:
             self._drop_first(next(self.keys_for(receive), None))
@@ -108,6 +108,9 @@ class MessageChecks:
             return
         nbytes = status.count
         checksum = buffer.checksum(nbytes)
+        if self._take_agreeing(key, buffer, nbytes, checksum):
+            return
+        self._notes.read()
         if self._take_agreeing(key, buffer, nbytes, checksum) or key not in self.unreceived:
             return
         self._notes.read_until(lambda: False, _SECONDS_FOR_NOTE * self._notes.is_off_node(key[1]))
@@ -115,13 +118,16 @@ class MessageChecks:
             return
         for note in list(self.unreceived.get(key, ())):
             if _is_same_data(note, buffer, nbytes, checksum):
-                fail(self._disagreement(receive, key, note))
+                self._notes.fail(self._disagreement(receive, key, note))
         self._check_not_overwritten(receive, key, nbytes, is_later)
 
     def _take_agreeing(self, key: Key, buffer: TypedBuffer, nbytes: int, crc: int | None) -> bool:
         waiting = self.unreceived.get(key, ())
+        same = nbytes, buffer.element, buffer.order, crc
         for index, note in enumerate(waiting):
-            if _is_same_data(note, buffer, nbytes, crc) and _agrees(note, buffer):
+            if note[3:7] == same or (
+                _is_same_data(note, buffer, nbytes, crc) and _agrees(note, buffer)
+            ):
                 del self.unreceived[key][index]
                 if not waiting:
                     del self.unreceived[key]
@@ -144,7 +150,7 @@ class MessageChecks:
         if self._notes.may_call_from_c(key[1], _P2P_FUNCTIONS):
             return
         if is_later or alike[0].name[0] == "I" or alike[0].name.endswith("_init"):
-            fail(
+            self._notes.fail(
                 "a buffer has changed while its request was pending, since the data that was "
                 f"received is not what was sent:\n{self._ends(receive, key, alike[0], '', '')}"
             )
@@ -173,7 +179,7 @@ class MessageChecks:
             if (is_pickled and note.element not in (PICKLE, RAW)) or (
                 buffer and (is_longer or note.element == PICKLE) and not _agrees(note, buffer)
             ):
-                fail(self._disagreement(receive, keys[0], note))
+                self._notes.fail(self._disagreement(receive, keys[0], note))
             if is_longer:
                 sent = amount(note.nbytes, note.element)
                 error.add_note(self._ends(receive, keys[0], note, f" {sent}", f" into {buffer}"))
@@ -207,14 +213,14 @@ class MessageChecks:
         if operation.buffer is not None:
             if operation.name == "Isendrecv_replace":
                 operation.checksum = None
-            who = f"rank {self._notes.rank}'s {operation.name} {at(operation.place)}"
-            operation.buffer.release(lambda _: self._was_freed(who))
+            operation.buffer.release(lambda _: self.was_freed(operation))
 
-    def _was_freed(self, who: str) -> None:
+    def was_freed(self, operation: Operation) -> None:
         if self._is_running:
-            fail(
-                f"a buffer is freed while its request is pending: that of {who}. Keep the "
-                "request, which keeps the buffer, until its Wait"
+            self._notes.fail(
+                "a buffer is freed while its request is pending: that of rank "
+                f"{self._notes.rank}'s {operation.name} {at(operation.place)}. Keep the request "
+                "and the buffer until the request's Wait"
             )
 
     def check_unchanged(self, operation: Operation) -> None:
@@ -223,7 +229,7 @@ class MessageChecks:
             buffer.unguard()
             is_read = operation.kind != RECEIVE and operation.checksum is not None
             if is_read and buffer.checksum(buffer.nbytes) not in (None, operation.checksum):
-                fail(
+                self._notes.fail(
                     f"a buffer has changed while its request was pending: that of rank "
                     f"{self._notes.rank}'s {operation.name} {at(operation.place)}. Wait for the "
                     "request first, or send a copy"

@@ -11,12 +11,13 @@ from typing import Any, NoReturn
 import msgpack
 
 from mpjpy.engine import Endpoint, poll_transports, send_checker_note
-from mpjpy_mpi.aborts import end_job
+from mpjpy_mpi.aborts import end_job, seconds_until_turn
 from mpjpy_mpi.network import Network
 from mpjpy_mpi4py.checks.c_callers import is_called_from_c
+from mpjpy_system.flushing import flush_open_files
 
 _TEXT = "surrogatepass"  # a file's name need not be valid Unicode
-_SECONDS_FOR_ANSWER = 1.0
+_SECONDS_FOR_ANSWER, _SECONDS_FOR_ABORT = 1.0, 10.0
 
 Place = tuple[str, int]
 
@@ -29,10 +30,7 @@ class NoteKind(IntEnum):
     STATE = 2  # a PeerState of waits.py
     QUESTION = 3  # its number, and MPI functions: "has C code of yours perhaps called one?"
     ANSWER = 4  # the same number, and yes or no
-
-
-def fail(finding: str) -> NoReturn:
-    end_job(f"mpjpy --debug: {finding}")
+    FAILED = 5  # the sender prints a finding, so nobody else need
 
 
 def at(place: Sequence[Any]) -> str:
@@ -48,7 +46,10 @@ class Notes:
         self.readers: dict[int, Callable[..., None]] = {
             NoteKind.QUESTION: self._answer,
             NoteKind.ANSWER: lambda _, number, answer: self._answers.update({number: answer}),
+            NoteKind.FAILED: lambda _: self._has_other_failed.set(),
         }
+        self._has_other_failed = threading.Event()
+        self._is_spread = not world.shares_memory or len(set(world.nodes)) > 1
         self._pack = msgpack.Packer(unicode_errors=_TEXT).pack
         self._answers: dict[int, bool] = {}
         self._questions = itertools.count()
@@ -66,11 +67,11 @@ class Notes:
         for rank in ranks:
             send_checker_note(self.engine, self.endpoint(rank), note)
 
-    def read(self) -> None:
-        """Pass each note that has arrived to its reader."""
+    def read(self, is_thorough: bool = True) -> None:
+        """Pass the notes to their readers. Unless it `is_thorough`, it may miss a few."""
         arrived = self.engine.checker_notes
         with self.lock:
-            poll_transports(self.engine)
+            poll_transports(self.engine, is_thorough or self._is_spread)
             while arrived:
                 note = msgpack.unpackb(arrived.popleft(), use_list=False, unicode_errors=_TEXT)
                 self.readers[note[0]](*note[1:])
@@ -81,6 +82,19 @@ class Notes:
         while not is_over() and time.monotonic() < deadline:
             time.sleep(1e-3)
             self.read()
+
+    def fail(self, finding: str) -> NoReturn:
+        """End the job. Of several ranks that find a fault, the lowest prints."""
+        with self.lock:  # which this thread keeps, so that no other checks any more
+            failed = self.readers[NoteKind.FAILED]
+            self.readers.update(dict.fromkeys(NoteKind, lambda *_: None))
+            self.readers[NoteKind.FAILED] = failed
+            flush_open_files()
+            self.read_until(self._has_other_failed.is_set, seconds_until_turn())
+            if self._has_other_failed.is_set():
+                self.read_until(lambda: False, _SECONDS_FOR_ABORT)
+            self.send(range(len(self._nodes)), NoteKind.FAILED)
+            end_job(f"mpjpy --debug: {finding}")
 
     def may_call_from_c(self, peer: int, functions: Sequence[str]) -> bool:
         """Tell whether C code here or on `peer` may have called one of those MPI functions."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from typing import Any
 
 from mpi4py import MPI
@@ -69,7 +70,7 @@ def signature_of(operation: Operation) -> Signature:
         op = _OP_NAMES.get(op.handle) if isinstance(op, MPI.Op) else None
         op = op or ("an op of the program's" if base else None)
     try:
-        root = None if root is None else int(root)
+        root = None if root is None else operator.index(root)
         is_root = root is None or root == on.rank
         if base == "bcast":
             buffer = typed(arguments.buf)
@@ -86,7 +87,7 @@ def signature_of(operation: Operation) -> Signature:
     except UNREADABLE:
         return kind, None, None, None, None, None
     counts = arguments.recvcounts if base == "reduce_scatter" else None
-    counts = hash(tuple(map(int, counts))) if isinstance(counts, list | tuple) else None
+    counts = hash(tuple(map(operator.index, counts))) if isinstance(counts, list | tuple) else None
     return kind, root, op, counts, piece, piece
 
 
@@ -201,13 +202,17 @@ def _pieces(given: Any, size: int, is_written: bool) -> tuple[TypedBuffer | None
         return None, dict.fromkeys(range(size))
     if counts is None:
         counts = [whole.count // size + (whole.count % size > rank) for rank in range(size)]
-    counts = [*map(int, counts)] if hasattr(counts, "__len__") else [int(counts)] * size
+    counts = (
+        [*map(operator.index, counts)]
+        if hasattr(counts, "__len__")
+        else [operator.index(counts)] * size
+    )
     if displacements is None:
         starts = list(itertools.accumulate(counts[:-1], initial=0))
     elif hasattr(displacements, "__len__"):
-        starts = [*map(int, displacements)]
+        starts = [*map(operator.index, displacements)]
     else:
-        starts = [int(displacements) * rank for rank in range(size)]
+        starts = [operator.index(displacements) * rank for rank in range(size)]
     ranges = sorted(
         (s, s + n, rank) for s, n, rank in zip(starts, counts, range(size), strict=True) if n > 0
     )

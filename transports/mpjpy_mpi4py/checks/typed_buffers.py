@@ -60,12 +60,16 @@ class TypedBuffer:
 
     def _read_memory(self) -> tuple[np.dtype[Any] | None, int]:
         """Return the dtype and the size of what is no plain array. Only an array has a dtype."""
-        if hasattr(self.memory, "__dlpack__") and not isinstance(self.memory, np.ndarray):
-            if self.memory.__dlpack_device__()[0] != _DLPACK_CPU:
-                raise TypeError("not the host's memory")
-            self.memory = np.from_dlpack(self.memory)
+        if self.memory is MPI.IN_PLACE or self.memory is MPI.BOTTOM:
+            raise TypeError("a constant in place of memory")
         if isinstance(self.memory, np.ndarray):
             return self.memory.dtype, self.memory.nbytes
+        if hasattr(self.memory, "__dlpack__"):  # such as a tensor of dtype torch.float32
+            if self.memory.__dlpack_device__()[0] != _DLPACK_CPU:
+                raise TypeError("not the host's memory")
+            name = str(getattr(self.memory, "dtype", "")).rpartition(".")[2]
+            self.datatype = self.datatype or datatype_of(np.dtype(name).char)
+            return None, len(MPI.buffer(self.memory))
         with memoryview(self.memory) as view:
             if self.datatype is None:
                 self.datatype = MPI.BYTE if view.itemsize == 1 else datatype_of(view.format)
@@ -73,8 +77,12 @@ class TypedBuffer:
 
     def checksum(self, nbytes: int) -> int | None:
         """Return the CRC-32 of the first `nbytes` of the data, if those can be read."""
+        memory: Any = self._reference() if self.memory is None else self.memory
         try:
-            whole = MPI.buffer(self.hold() if self.memory is None else self.memory)
+            is_flat = type(memory) is np.ndarray and memory.ndim == 1
+            if is_flat and self.is_dense and nbytes == memory.nbytes and not self.offset:
+                return crc32(memory)
+            whole = MPI.buffer(memory)
             if self.is_dense:
                 data = whole[self.offset : self.offset + nbytes]
                 return crc32(data) if len(data) == nbytes else None
@@ -108,6 +116,13 @@ class TypedBuffer:
     def hold(self) -> Any:
         """Return the memory, or None if it is gone."""
         return self._reference() if self.memory is None else self.memory
+
+    def lies_in(self, memory: Any) -> bool:
+        try:
+            outer = MPI.buffer(memory)
+            return 0 <= MPI.buffer(self.hold()).address - outer.address < len(outer)
+        except UNREADABLE:
+            return False
 
     def unguard(self) -> None:
         self._guard = None  # type: ignore[assignment]

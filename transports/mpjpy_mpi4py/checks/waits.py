@@ -26,7 +26,7 @@ from mpjpy_mpi4py import communicators
 from mpjpy_mpi4py._calls import COLLECTIVE, PROBE, RECEIVE, SEND, Operation
 from mpjpy_mpi4py.checks.collectives import CollectiveChecks
 from mpjpy_mpi4py.checks.messages import Key, MessageChecks
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, at, fail
+from mpjpy_mpi4py.checks.notes import NoteKind, Notes, at
 
 _MOST_LISTED, _MOST_UNMATCHED = 3, 400
 
@@ -80,7 +80,7 @@ class Waits:
             try:
                 self._watch.step(is_quiet=True)
             except DeadlockError as error:
-                fail(f"deadlock: {error}")
+                self.notes.fail(f"deadlock: {error}")
         elif 0 < after < time.monotonic() - since:
             threads = [each for each in threading.enumerate() if each.ident == ident]
             if threads:
