@@ -64,7 +64,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help format soak run bench testable test test-slow test-all test-serial test-jobs test-mpi lint clean
 .PHONY: sanitized test-sanitized fuzz test-cross test-slurm test-nfs test-petsc test-mpi4py test-library test-posix macos
-.PHONY: coverage coverage-build coverage-test coverage-report
+.PHONY: test-compiled test-in-compilers coverage coverage-build coverage-test coverage-report
 .PHONY: cluster cluster-base cluster-test-image test-cluster bare-image test-bare
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -117,7 +117,7 @@ test-slow: test-serial test-mpi
 ## test-all: every test, on every MPI, guest and cluster
 test-all: DEPTH = --heavy
 test-all: test-serial test-mpi
-	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-petsc test-mpi4py macos
+	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-compiled test-petsc test-mpi4py macos
 	+$(SIDE_BY_SIDE_MAKE) --keep-going --output-sync=target test-cross test-cluster test-slurm test-nfs \
 		PYTEST_ARGS="--heavy $(subst ",\",$(PYTEST_ARGS))"
 
@@ -211,6 +211,19 @@ build/petsc:
 test-petsc: $(BUILT) $(VENV)/installed-test
 	-@$(MAKE) --silent build/petsc
 	$(BIN)/python -m pytest -q -rfEs tests/petsc/test_*.py $(PYTEST_ARGS)
+
+COMPILER_TESTS = tests/compiled tests/device/test_array_api.py tests/selections/test_meaning.py \
+	tests/files/test_foreign_files.py
+
+# numba and JAX are large, so they get an environment of their own. The tests skip without them.
+## test-compiled: inside numba and JAX
+test-compiled: $(BUILT)
+	+$(MAKE) --no-print-directory VENV=$(VENV)-compiled test-in-compilers
+
+test-in-compilers: $(VENV)/installed-test-compiled
+	$(PYTEST) $(WORKERS) --hypothesis-profile=few -m "not mpi" $(COMPILER_TESTS) $(PYTEST_ARGS)
+	MPIEXEC_TIMEOUT=$(JOB_SECONDS) OMPI_MCA_mpi_yield_when_idle=1 $(MPIEXEC) -n 2 \
+		$(PYTEST) --with-mpi -m mpi tests/compiled $(PYTEST_ARGS)
 
 build/mpi4py: | $(VENV)/installed-test
 	rm -rf $@.part
@@ -383,6 +396,6 @@ endef
 $(VENV)/installed: $(VENV)/installed-build
 	$(call install)
 
-$(VENV)/installed-test $(VENV)/installed-dev $(VENV)/installed-fuzz: \
+$(addprefix $(VENV)/installed-,test test-compiled dev fuzz): \
 		$(VENV)/installed-%: $(VENV)/installed-build
 	$(call install,[$*])

@@ -39,7 +39,7 @@ def compiler_flags(source: Path) -> list[str]:
     chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
     # Elsewhere Cython's output is mostly calls into Python, which gain little from twice the time.
     is_hot = source.parent.name in ("kernels", "schedule", "plans", "collectives", "comm")
-    is_hot |= source.parent.name in ("buffer", "codec", "selections", "mpjpy_mpi4py")
+    is_hot |= source.parent.name in ("buffer", "codec", "selections", "compiled", "mpjpy_mpi4py")
     level = ["-O2"] if is_hot else ["-O1", "-fno-inline-functions-called-once"]
     return ["-fvisibility=hidden", *level * ("-O" not in chosen), *["-g0"] * ("-g" not in chosen)]
 

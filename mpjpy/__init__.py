@@ -102,5 +102,7 @@ __all__ = [
 
 if not _typing.TYPE_CHECKING:  # which would take any name for an attribute
 
-    def __getattr__(name: str) -> None:
+    def __getattr__(name: str) -> object:
+        if name == "jax":
+            return __import__("mpjpy.jax").jax
         raise _no_such_attribute("mpjpy", name)

@@ -16,6 +16,9 @@ from mpjpy_system import cpu_quota, cpus, forbids_cma
 if forbids_cma():
     os.environ["MPICH_CH4_CMA_ENABLE"] = "0"
 
+# XLA needs a thread for each thread rank that calls mpjpy.jax.
+os.environ["PJRT_NPROC"] = "4"
+
 # Derandomized, so that every run and every rank of a job draws the same examples.
 # Choose a profile with --hypothesis-profile.
 for name, examples in {"few": 10, "default": 100, "many": 2000}.items():

@@ -22,7 +22,8 @@ import operator
 
 from mpjpy.codec import pickling
 from mpjpy.comm import argument_errors, sharing, splitting, state
-from mpjpy.engine import ANY_SOURCE, ANY_TAG, Status
+from mpjpy.comm.numba_hook import numba_type
+from mpjpy.engine import ANY_SOURCE, ANY_TAG, Status, runs_for_xla, wait_for_compiled_calls
 from mpjpy.vocabulary import no_such_attribute
 
 cdef enum:
@@ -356,7 +357,15 @@ cdef class Comm:
 
         It raises the error of any request that has failed unseen.
         """
-        state.close(self._context, self._members)
+        try:
+            if not runs_for_xla():
+                wait_for_compiled_calls()
+        finally:
+            state.close(self._context, self._members)
+
+    @property
+    def _numba_type_(self):
+        return numba_type("Comm")
 
     def __enter__(self):
         return self

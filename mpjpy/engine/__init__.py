@@ -24,6 +24,7 @@ from mpjpy.engine._engine import (
     has_ended,
     is_receiving,
     poll_transports,
+    runs_for_xla,
     send_checker_note,
     send_collector_note,
     send_detector_note,
@@ -31,6 +32,7 @@ from mpjpy.engine._engine import (
     wait_any,
     wait_until,
 )
+from mpjpy.engine.beside_jax import wait_for_compiled_calls
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.engine_errors import (
     PAYLOAD_IN_USE,
@@ -99,6 +101,7 @@ __all__ = [
     "received_counts",
     "recorded",
     "report_at_exit",
+    "runs_for_xla",
     "send_checker_note",
     "send_collector_note",
     "send_detector_note",
@@ -110,5 +113,6 @@ __all__ = [
     "users_frame",
     "wait_all",
     "wait_any",
+    "wait_for_compiled_calls",
     "wait_until",
 ]

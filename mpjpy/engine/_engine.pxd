@@ -361,9 +361,20 @@ cdef class Engine:
     cdef void unlock(self) noexcept
 
 
+cdef struct JaxWatch:
+    Py_ssize_t modules_seen  # the length of sys.modules when it last lacked jax
+    PyObject* modules
+
+cdef JaxWatch jax_watch
+cdef int check_jax(str name) except -1
+cdef void set_in_xla(bint is_inside) noexcept
+
+
 cdef inline object record_call(Engine engine, str name):
     # A public method starts with `_recording = record_call(...)`. The recorded call ends when that
     # variable is released, which Cython does as the method returns or raises.
+    if len(<dict>jax_watch.modules) != jax_watch.modules_seen:
+        check_jax(name)
     return None if engine.recorder is None else engine.recorder.start_call(name)
 
 

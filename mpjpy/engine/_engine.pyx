@@ -43,7 +43,7 @@ from weakref import ref
 from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec import dumps, targets_of
-from mpjpy.engine import engine_errors, interrupts
+from mpjpy.engine import beside_jax, engine_errors, interrupts
 from mpjpy.engine.other_threads import CALLERS
 from mpjpy.engine.same_destination import is_same_destination
 from mpjpy.engine.status import Status
@@ -88,6 +88,7 @@ include "context.pxi"
 include "operations.pxi"
 include "tasks.pxi"
 include "recorder.pxi"
+include "beside_jax.pxi"
 
 # The protocol.
 include "transfers.pxi"

@@ -4,6 +4,7 @@ At the end of a rank its transport calls `leave`, waits until nothing is on its 
 then calls `report_at_exit` or `last_failures`, and `stop_engine`.
 """
 
+import contextlib
 import sys
 import threading
 import traceback
@@ -24,6 +25,7 @@ from mpjpy.engine._engine import (
     unseen_failures,
     wait_until,
 )
+from mpjpy.engine.beside_jax import wait_for_compiled_calls
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.departures import Departures
 from mpjpy.engine.engine_errors import first_of, warn_of_leftovers
@@ -58,6 +60,9 @@ def take_arrived_messages(engine: Engine) -> None:
 
 def leave(engine: Engine) -> None:
     """Close every communicator of a rank that is about to end."""
+    if not hasattr(sys, "last_value"):  # after an uncaught exception they may never end
+        with contextlib.suppress(Exception):  # JAX prints their errors at exit
+            wait_for_compiled_calls()
     engine.is_leaving = True
     take_arrived_messages(engine)
     for context in list(engine.contexts.values()):

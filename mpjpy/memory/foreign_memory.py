@@ -202,8 +202,8 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 def _no_memory(source: Any, where: str, cause: Exception) -> UnsupportedTypeError:
     if is_instance_of(source, "jax.core", "Tracer"):
         return UnsupportedTypeError(
-            f"{where} is a JAX tracer, which has no values yet; call mpjpy outside jax.jit, "
-            "jax.grad and the like, on a NumPy copy of their result, np.array(value)"
+            f"{where} is a JAX tracer, which has no values yet; under jax.jit, jax.grad and "
+            "the like, use the functions of mpjpy.jax"
         )
     return UnsupportedTypeError(
         f"{where} is a {type(source).__name__} that gave NumPy no memory: {cause}"

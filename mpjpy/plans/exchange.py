@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpjpy.comm import Comm, collective
+from mpjpy.comm import Comm, collective, numba_type
 from mpjpy.decomposition.fields import Field, check_comm, checked_fields
 from mpjpy.engine import PROC_NULL, recorded
 from mpjpy.errors import CollectiveMismatchError
@@ -107,6 +107,10 @@ class Exchange(ExchangeSteps):
         plan = cls(comm, send, recv, timeout=timeout)
         plan._leading_shape = (length,)
         return plan
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba_type("Exchange")
 
     def _checked(self, step: Step, fields: Sequence[Any]) -> list[Field]:
         arrays = checked_fields(fields, self._leading_shape, step.keys)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from mpjpy.comm import Comm, collective, is_closed
+from mpjpy.comm import Comm, collective, is_closed, numba_type
 from mpjpy.decomposition.fields import check_comm
 from mpjpy.decomposition.geometry import Box, Decomposition
 from mpjpy.decomposition.grid_arguments import checked_index
@@ -221,6 +221,10 @@ class Grid(GridPlan):
             if not isinstance(grid, Grid) or grid._context is not self._context:
                 raise ValueError(f"grids[{key!r}] must be a Grid of the same Comm, not {grid!r}")
         return {key: grid._decomposition for key, grid in (grids or {}).items()}
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba_type("Grid")
 
     def _axis(self, axis: Any) -> int:
         return checked_index("axis", axis, len(self.shape), -len(self.shape))

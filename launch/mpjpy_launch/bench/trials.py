@@ -67,12 +67,24 @@ def method_of_steps(
         for step in steps * count:
             step()
 
+    return method_of_loop(repeat, reset, right, len(steps), sources)
+
+
+def method_of_loop(
+    repeat: Callable[[int], object],
+    reset: Callable[[], object],
+    right: Callable[[], bool],
+    operations: int = 1,
+    sources: Sequence[Selection] = (),
+) -> Method:
+    """Like `method_of_step`, for a function that takes the step so many times."""
+
     def verify() -> bool:
         reset()
         repeat(1)
         return right()
 
-    return Method(verify, repeat, len(steps), sources=sources)
+    return Method(verify, repeat, operations, sources=sources)
 
 
 def persistent(requests: list[MPI.Prequest], resources: ExitStack) -> Callable[[], None]:

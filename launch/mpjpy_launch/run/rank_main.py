@@ -154,7 +154,8 @@ class _Diagnostics:
         import signal
 
         for number in signal.SIGINT, signal.SIGTERM:
-            faulthandler.register(number, self.stacks_to, chain=True)
+            # Reading the frames of other threads, which go on running, could crash the rank.
+            faulthandler.register(number, self.stacks_to, all_threads=False, chain=True)
             signal.siginterrupt(number, True)
         for name in sys.modules.keys() - imported:
             del sys.modules[name]

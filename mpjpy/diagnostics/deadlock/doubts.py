@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 
-from mpjpy.engine import CALLERS, RANK_THREADS, other_threads
+from mpjpy.engine import CALLERS, RANK_THREADS, other_threads, runs_for_xla
 
 _BUSY_SHARE = 0.02  # of a core; a thread that wakes now and then, like tqdm's, takes far less
 _HANDLERS_THAT_NEVER_SEND = ("mpjpy_launch.", "pytest_timeout")  # by their modules
@@ -25,12 +25,14 @@ class OtherSenders:
     def __init__(self, grace: float, waiter: threading.Thread) -> None:
         """The `waiter` is the thread that waits. Another may watch in its place."""
         self.grace, self._waiter = grace, waiter
+        # A plain call of the main thread's would first wait for this call of XLA's.
+        self._silent = {waiter, threading.main_thread()} if runs_for_xla() else {waiter}
         self.thread_cpu = self._cpu_of_wait()
         self._restart_grace([])
 
     def doubt(self) -> str:
         """Return in words who may still send, or "" if nobody is expected to."""
-        threads = [thread for thread in other_threads() if thread is not self._waiter]
+        threads = [thread for thread in other_threads() if thread not in self._silent]
         cpu = self._cpu_outside_waits()
         for thread in threads:
             if thread.native_id in CALLERS or not (thread.daemon or _is_idle_in_pool(thread)):

@@ -1,0 +1,119 @@
+"""mpjpy's calls as JAX functions, for `jit`, `lax.scan`, `vmap`, `grad` and `jvp` on the CPU.
+
+They return new arrays, take no tokens, and keep their order. They need the extra `jax`.
+"""
+
+import operator
+from typing import Any
+
+try:
+    import jax
+except ImportError as _error:
+    raise ImportError(f'mpjpy.jax needs JAX ({_error}): pip install "mpjpy[jax]"') from None
+
+import jax.numpy as jnp
+
+from mpjpy.comm import Comm
+from mpjpy.engine import users_frame
+from mpjpy.errors import ShapeMismatchError
+from mpjpy.jax import operations
+from mpjpy.jax.primitive import Place, communicate
+from mpjpy.plans import Grid
+
+__all__ = ["accumulate", "allgather", "allreduce", "bcast", "exchange", "redistribute", "sendrecv"]
+
+_OPS = "sum", "mean", "prod", "min", "max", "land", "lor", "lxor", "band", "bor", "bxor"
+
+
+def _call(name: str, operation: operations.Operation, tree: Any) -> Any:
+    """Apply the operation to all leaves at once."""
+    leaves, structure = jax.tree.flatten(tree)
+    if not leaves:
+        raise ValueError("expected at least one array, but got none")
+    frame = users_frame()
+    place = Place(f"jax.{name}", frame.f_code.co_filename, frame.f_lineno)
+    results = communicate.bind(*map(jnp.asarray, leaves), operation=operation, place=place)
+    return jax.tree.unflatten(structure, results)
+
+
+def _checked(given: Any, kind: type, name: str) -> Any:
+    if not isinstance(given, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type(given).__name__}")
+    return given
+
+
+def _rank(given: Any, name: str) -> int:
+    if isinstance(given, jax.core.Tracer):
+        raise TypeError(f"{name} must be a Python int, but is traced; make it a static argument")
+    return operator.index(given)
+
+
+def _check_fields(grid: Grid, fields: Any) -> None:
+    for field in jax.tree.leaves(fields):
+        if jnp.shape(field)[: len(grid.shape)] != grid.local_shape:
+            raise ShapeMismatchError(
+                f"a field has shape {jnp.shape(field)}; expected it to start with this rank's "
+                f"local_shape, {grid.local_shape}"
+            )
+
+
+def _step(name: str, grid: Grid, fields: tuple[Any, ...]) -> Any:
+    _check_fields(_checked(grid, Grid, "grid"), fields)
+    results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate"), fields)
+    return results[0] if len(fields) == 1 else results
+
+
+def exchange(grid: Grid, *fields: Any) -> Any:
+    """Return the fields with their halos filled, as by `Grid.exchange`. Several give a tuple."""
+    return _step("exchange", grid, fields)
+
+
+def accumulate(grid: Grid, *fields: Any) -> Any:
+    """Return the fields with each halo cell added to its owner's, as by `Grid.accumulate`."""
+    return _step("accumulate", grid, fields)
+
+
+def redistribute(grid: Grid, field: Any, to: Grid) -> Any:
+    """Return the local array of `field` on the Grid `to`, with zeroed halos."""
+    field = jnp.asarray(field)
+    _check_fields(_checked(grid, Grid, "grid"), field)
+    return _call("redistribute", operations.Redistribute(grid.comm, grid, _checked(to, Grid, "to")), field)
+
+
+def allreduce(comm: Comm, x: Any, op: str = "sum") -> Any:
+    """Combine every rank's array, or pytree of arrays, element by element. `op` is a name.
+
+    With "sum" and "mean" it has a gradient: that of the sum of all ranks' results.
+    """
+    if not isinstance(op, str) or op not in _OPS:
+        raise ValueError(f"op must be one of {', '.join(map(repr, _OPS))}, not {op!r}")
+
+    def widened(leaf: Any) -> Any:
+        leaf = jnp.asarray(leaf)
+        if op == "mean" and not jnp.issubdtype(leaf.dtype, jnp.inexact):
+            return leaf.astype(float)
+        return leaf.astype(int) if op == "sum" and leaf.dtype == bool else leaf
+
+    return _call("allreduce", operations.Allreduce(_checked(comm, Comm, "comm"), op), jax.tree.map(widened, x))
+
+
+def allgather(comm: Comm, x: Any) -> Any:
+    """Return every rank's `x`, stacked along a new first axis. All have one shape."""
+    return _call("allgather", operations.Allgather(_checked(comm, Comm, "comm")), jnp.asarray(x))
+
+
+def bcast(comm: Comm, x: Any, root: int = 0) -> Any:
+    """Return the root's array, or pytree of arrays. Elsewhere `x` gives the shapes and dtypes."""
+    return _call("bcast", operations.Bcast(_checked(comm, Comm, "comm"), _rank(root, "root")), x)
+
+
+def sendrecv(comm: Comm, x: Any, dest: int, source: int, like: Any = None) -> Any:
+    """Send `x` to `dest`, and return what `source` sends, or zeros if that is PROC_NULL.
+
+    `like` has the shape and the dtype of what arrives, which by default are those of `x`.
+    """
+    x = jnp.asarray(x)
+    like = x if like is None else like if hasattr(like, "dtype") else jnp.asarray(like)
+    arrives = tuple(like.shape), jax.dtypes.canonicalize_dtype(like.dtype)
+    ranks = _rank(dest, "dest"), _rank(source, "source")
+    return _call("sendrecv", operations.Sendrecv(_checked(comm, Comm, "comm"), *ranks, arrives), x)

@@ -1,0 +1,91 @@
+"""What needs a process of its own: numba's cache, reports, signals and the end of a program."""
+
+import sys
+import textwrap
+
+import pytest
+
+from jobs import run_command
+
+pytest.importorskip("numba")
+pytest.importorskip("jax")
+pytestmark = pytest.mark.job
+
+START = """\
+import os, signal, threading
+import numpy as np
+import mpjpy
+comm = mpjpy.world()
+"""
+# Each defines step(), a compiled allreduce, and receive(), which waits for the other rank.
+COMPILED = {
+    "numba": """
+        import numba
+        total = numba.njit(nogil=True)(lambda comm: comm.allreduce(1.0))
+        wait = numba.njit(nogil=True)(lambda comm: comm.recv(1 - comm.rank, out=np.zeros(1)))
+        step = lambda: total(comm)
+        receive = lambda: wait(comm)  # the line
+        """,
+    "jax": """
+        import jax
+        step = jax.jit(lambda: mpjpy.jax.allreduce(comm, (np.eye(300) @ jax.numpy.eye(300))[0, 0]))
+        wait = jax.jit(lambda x: mpjpy.jax.sendrecv(comm, x @ x, mpjpy.PROC_NULL, 1 - comm.rank))  # the line
+        receive = lambda: wait(np.eye(300)).block_until_ready()
+        """,
+}  # noqa: E501
+both = pytest.mark.parametrize("library", COMPILED)
+
+
+def run(folder, *parts, options=()):
+    (folder / "job.py").write_text(START + "".join(map(textwrap.dedent, parts)))
+    command = sys.executable, "-m", "mpjpy_launch", "run", "-n", 2, *options, "job.py"
+    return run_command(command, cwd=folder)
+
+
+def test_numba_loads_a_cached_function_in_a_later_job(tmp_path):
+    program = """
+        import numba
+        @numba.njit(cache=True, nogil=True)
+        def step(comm, grid, u):
+            grid.exchange(u)
+            return comm.allreduce(u.sum(), "max")
+        grid = mpjpy.Grid(comm, (4,), periodic=True, halo=1)
+        assert step(comm, grid, np.array([0.0, 1, 1, 0])) == 4
+        print(len(step.stats.cache_hits))
+        """
+    first, second = run(tmp_path, program), run(tmp_path, program)
+    assert (first.returncode, first.stderr, second.stderr) == (0, "", "")
+    assert second.stdout.split() == ["1", "1"]
+
+
+def test_numba_takes_a_global_communicator(tmp_path):
+    job = run(tmp_path, "import numba; print(numba.njit(lambda: comm.allreduce(comm.rank + 1))())")
+    assert job.stdout.split() == ["3", "3"], job.stderr
+
+
+@both
+def test_a_deadlock_names_the_programs_line(library, tmp_path):
+    job = run(tmp_path, COMPILED[library], "receive()")
+    lines = (tmp_path / "job.py").read_text().splitlines()
+    number = next(n for n, line in enumerate(lines, 1) if line.endswith("# the line"))
+    assert job.returncode and "DeadlockError" in job.stderr and f"job.py:{number}" in job.stderr
+
+
+@both
+def test_ctrl_c_ends_a_wait(library, tmp_path):
+    program = """
+        if comm.rank == 0:
+            threading.Timer(3, os.kill, [os.getpid(), signal.SIGINT]).start()
+            receive()
+        threading.Event().wait(50)
+        """
+    job = run(tmp_path, COMPILED[library], program)
+    assert job.returncode and "KeyboardInterrupt" in job.stderr
+
+
+@both
+def test_the_profile_counts_compiled_calls_and_none_is_lost_at_exit(library, tmp_path):
+    job = run(tmp_path, COMPILED[library], "for _ in range(37): step()", options=["--profile"])
+    assert job.returncode == 0, job.stderr
+    row = next(line for line in (job.stdout + job.stderr).splitlines() if "allreduce" in line)
+    assert "74" in row.split()
