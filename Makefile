@@ -213,7 +213,8 @@ test-petsc: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -rfEs tests/petsc/test_*.py $(PYTEST_ARGS)
 
 COMPILER_TESTS = tests/compiled tests/device/test_array_api.py tests/selections/test_meaning.py \
-	tests/files/test_foreign_files.py
+	tests/files/test_foreign_files.py \
+	'tests/test_manual.py::test_a_page_runs_as_one_program_on_two_ranks[compiled.md]'
 
 # numba and JAX are large, so they get an environment of their own. The tests skip without them.
 ## test-compiled: inside numba and JAX
@@ -326,7 +327,7 @@ format: $(VENV)/installed-dev
 lint: $(BUILT) $(VENV)/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter-out %.c %.h,$(COMPILED))
+	@PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter-out %.c %.h,$(COMPILED))
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist $(STUBBED)

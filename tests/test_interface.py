@@ -27,11 +27,11 @@ NAMES = {**vars(builtins), **vars(mpjpy), "np": np, "IntEnum": enum.IntEnum, "St
 FLAGS = {
     "": "--version",
     "run": "-m -c -n -np --label --dry-run --job --hosts --hostfile --python --launcher "
-    "--launcher-args --threads --profile --trace",
+    "--launcher-args --threads --debug --profile --trace",
     "doctor": "--timeout",
     "check": "--json --timeout",
     "inspect": "--all --byteorder",
-    "report": "--plot",
+    "report": "--plot --from --to",
     "bench": "-k --case --quick --json --combine --plot",
     "keygen": "",
 }

@@ -20,7 +20,7 @@ import weakref
 import numpy as np
 
 cdef extern from "Python.h":
-    object PyObject_VectorcallMethod(object name, PyObject** arguments, size_t count, PyObject* keywords)
+    object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
     PyObject** PySequence_Fast_ITEMS(object items)
 
 cdef extern from "numpy/arrayobject.h":

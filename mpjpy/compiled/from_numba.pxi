@@ -17,7 +17,16 @@ cdef struct Argument:
     cnp.npy_intp* strides
 
 
-# Each method's name, and the keywords of its last arguments.
+cdef list subsets_of(str text):
+    """Return each subset of the words, at the index that has a bit for each of its members."""
+    words = text.split()
+    return [
+        tuple([sys.intern(word) for bit, word in enumerate(words) if members >> bit & 1])
+        for members in range(1 << len(words))
+    ]
+
+
+# Each method's name, and the keywords of its last arguments. One that is None is left to its default.
 METHODS = {
     "barrier": "timeout",
     "allreduce": "out timeout",
@@ -33,7 +42,7 @@ METHODS = {
 }
 cdef tuple names = tuple(METHODS)
 cdef str last_text = "sum"
-cdef tuple keywords = tuple([tuple(map(sys.intern, each.split())) for each in METHODS.values()])
+cdef tuple keywords = tuple([subsets_of(each) for each in METHODS.values()])
 cdef tuple dtypes = tuple([cnp.PyArray_DescrFromType(number) for number in range(cnp.NPY_CLONGDOUBLE + 1)])
 
 
@@ -43,15 +52,24 @@ cdef int call_from_numba(
     PyObject* target, int64_t method, int64_t count, int64_t results, Argument* arguments
 ) except -1 with gil:
     """Call a method with `count` arguments. What it returns goes into the `results` that follow them."""
-    cdef tuple values = PyTuple_New(1 + count), last = <tuple>keywords[method]
-    cdef Py_ssize_t index
-    for index in range(1 + count):
-        value = value_of(&arguments[index - 1]) if index else <object>target
+    cdef list subsets = <list>keywords[method]
+    cdef Py_ssize_t index, used = 1, given = 0, positional = count - len(<tuple>subsets[len(subsets) - 1])
+    cdef tuple values = PyTuple_New(1 + count)
+    Py_INCREF(<object>target)
+    PyTuple_SET_ITEM(values, 0, <object>target)
+    for index in range(count):
+        if index >= positional:
+            if arguments[index].kind == NONE:
+                continue
+            given |= 1 << index - positional
+        value = value_of(&arguments[index])
         Py_INCREF(value)
-        PyTuple_SET_ITEM(values, index, value)
+        PyTuple_SET_ITEM(values, used, value)
+        used += 1
     PyErr_CheckSignals()  # as the interpreter would between two calls
-    result = PyObject_VectorcallMethod(
-        names[method], PySequence_Fast_ITEMS(values), 1 + count - len(last), <PyObject*>last
+    function = getattr(type(<object>target), names[method])
+    result = PyObject_Vectorcall(
+        function, PySequence_Fast_ITEMS(values), 1 + positional, <PyObject*>subsets[given] if given else NULL
     )
     for index in range(results):
         store(result if results == 1 else result[index], &arguments[count + index])

@@ -8,6 +8,7 @@ from numba.core import errors
 from numba.core.registry import cpu_target
 from numba.extending import overload_method
 
+from mpjpy.compiled._entries import METHODS
 from mpjpy.compiled.numba_calls import caller
 from mpjpy.compiled.numba_types import CommType, ExchangeType, GridType
 from mpjpy.engine import ANY_SOURCE, ANY_TAG
@@ -15,7 +16,9 @@ from mpjpy.engine import ANY_SOURCE, ANY_TAG
 TYPES = {"Comm": CommType(), "Grid": GridType(), "Exchange": ExchangeType()}
 _MOST_FIELDS = 32
 _LOCATED = "minloc", "maxloc"
-_NEEDS_CONSTANT = "this op changes the type of the result, so in compiled code it must be a constant"
+_NEEDS_CONSTANT = (
+    "this op changes the type of the result, so in compiled code it must be a constant"
+)
 _barrier, _allreduce, _exact_sum = caller("barrier"), caller("allreduce"), caller("exact_sum")
 _bcast, _send, _recv, _sendrecv = map(caller, ["bcast", "send", "recv", "sendrecv"])
 
@@ -120,10 +123,10 @@ def _bcast_method(
 
 @overload_method(CommType, "send")
 def _send_method(
-    comm: Any, payload: Any, dest: Any, tag: Any = 0, sync: Any = False, timeout: Any = None
+    comm: Any, payload: Any, dest: Any, tag: Any = 0, sync: Any = None, timeout: Any = None
 ) -> Any:
     def send(
-        comm: Any, payload: Any, dest: Any, tag: Any = 0, sync: Any = False, timeout: Any = None
+        comm: Any, payload: Any, dest: Any, tag: Any = 0, sync: Any = None, timeout: Any = None
     ) -> None:
         _send(comm, (payload, dest, tag, sync, timeout), ())
 
@@ -166,16 +169,15 @@ def _sendrecv_method(
     return sendrecv
 
 
-def _add_step(kind: type, method: str, options: dict[str, Any]) -> None:
-    """Overload a step of a plan, whose `options` follow any number of fields.
+def _add_step(kind: type, method: str) -> None:
+    """Overload a step of a plan, whose keywords follow any number of fields.
 
     numba cannot compile a function that has keywords after *fields. So this writes one that has a
     parameter for each of the most fields, as `namedtuple` writes its constructor.
     """
     fields = [f"field_{number}" for number in range(_MOST_FIELDS)]
-    defaults = dict.fromkeys(fields) | options | {"timeout": None}
-    head = f"def {method}(plan, {', '.join(f'{k}={v!r}' for k, v in defaults.items())}):"
-    last = [*options, "timeout"]
+    last = METHODS[method].split()
+    head = f"def {method}(plan, {', '.join(f'{name}=None' for name in fields + last)}):"
     call = caller(method)
 
     def written(body: str, **names: Any) -> Any:
@@ -195,10 +197,10 @@ def _add_step(kind: type, method: str, options: dict[str, Any]) -> None:
     overload_method(kind, method, prefer_literal=True)(chooser)
 
 
-_add_step(GridType, "exchange", {"corners": True, "width": None})
-_add_step(GridType, "accumulate", {"op": "sum"})
-_add_step(ExchangeType, "run", {})
-_add_step(ExchangeType, "reverse", {"op": "sum"})
+_add_step(GridType, "exchange")
+_add_step(GridType, "accumulate")
+_add_step(ExchangeType, "run")
+_add_step(ExchangeType, "reverse")
 
 # If numba has met the object as a global, it is compiling now, and has not seen the methods above.
 cpu_target.typing_context.refresh()

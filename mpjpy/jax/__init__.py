@@ -77,7 +77,9 @@ def redistribute(grid: Grid, field: Any, to: Grid) -> Any:
     """Return the local array of `field` on the Grid `to`, with zeroed halos."""
     field = jnp.asarray(field)
     _check_fields(_checked(grid, Grid, "grid"), field)
-    return _call("redistribute", operations.Redistribute(grid.comm, grid, _checked(to, Grid, "to")), field)
+    return _call(
+        "redistribute", operations.Redistribute(grid.comm, grid, _checked(to, Grid, "to")), field
+    )
 
 
 def allreduce(comm: Comm, x: Any, op: str = "sum") -> Any:
@@ -94,7 +96,11 @@ def allreduce(comm: Comm, x: Any, op: str = "sum") -> Any:
             return leaf.astype(float)
         return leaf.astype(int) if op == "sum" and leaf.dtype == bool else leaf
 
-    return _call("allreduce", operations.Allreduce(_checked(comm, Comm, "comm"), op), jax.tree.map(widened, x))
+    return _call(
+        "allreduce",
+        operations.Allreduce(_checked(comm, Comm, "comm"), op),
+        jax.tree.map(widened, x),
+    )
 
 
 def allgather(comm: Comm, x: Any) -> Any:

@@ -106,7 +106,10 @@ class Allreduce(Operation):
     op: str
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
-        self.comm.allreduce(_payload(inputs), self.op, out=_payload(outputs))
+        if len(inputs) == 1:  # as `_payload` would, but without the time of two more calls
+            self.comm.allreduce(inputs[0], self.op, out=outputs[0])
+        else:
+            self.comm.allreduce(inputs, self.op, out=outputs)
 
     def adjoint(self, inputs: Sequence[Form]) -> Operation:
         return self

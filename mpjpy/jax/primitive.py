@@ -54,7 +54,7 @@ def _refuse_platform(platform: str) -> None:
 
 def _runner(operation: Operation, place: Place) -> Callable[[Arrays, Arrays], object]:
     """Return `operation.run` behind a frame at the program's line, which XLA's threads lack."""
-    recorder = engine_and_members(operation.comm)[0].recorder
+    recorder: Any = engine_and_members(operation.comm)[0].recorder
 
     def recorded(inputs: Arrays, outputs: Arrays) -> object:
         return recorder.record(place.name, users_frame(), lambda: operation.run(inputs, outputs))

@@ -1,5 +1,7 @@
 """mpjpy.jax under JAX's transformations, on threads and on MPI ranks."""
 
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,9 +12,15 @@ from mpjpy import PROC_NULL, Grid
 
 jax = pytest.importorskip("jax")
 jnp, calls = jax.numpy, mpjpy.jax
-jax.config.update("jax_enable_x64", True)
 pytestmark = pytest.mark.ranks(2, 3)
 eager_and_compiled = pytest.mark.parametrize("jit", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def double_precision():
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
 
 
 def values(rank, dtype="f8"):
@@ -70,7 +78,9 @@ def test_scan_communicates_at_every_step(comm):
     def step(x, _):
         return calls.sendrecv(comm, x, *ring(comm)), calls.allreduce(comm, x * comm.rank, "max")
 
-    last, largest = jax.jit(lambda x: jax.lax.scan(step, x, length=4))(comm.rank)
+    program = jax.jit(lambda x: jax.lax.scan(step, x, length=4)).lower(0).compile()
+    jax.clear_caches(), gc.collect()  # the program alone keeps its calls
+    last, largest = program(comm.rank)
     ranks = np.arange(comm.size)
     assert last == (comm.rank - 4) % comm.size
     assert largest.tolist() == [max(np.roll(ranks, n) * ranks) for n in range(4)]

@@ -29,10 +29,11 @@ COMPILED = {
     "jax": """
         import jax
         step = jax.jit(lambda: mpjpy.jax.allreduce(comm, (np.eye(300) @ jax.numpy.eye(300))[0, 0]))
-        wait = jax.jit(lambda x: mpjpy.jax.sendrecv(comm, x @ x, mpjpy.PROC_NULL, 1 - comm.rank))  # the line
+        ends = mpjpy.PROC_NULL, 1 - comm.rank
+        wait = jax.jit(lambda x: mpjpy.jax.sendrecv(comm, x @ x, *ends))  # the line
         receive = lambda: wait(np.eye(300)).block_until_ready()
         """,
-}  # noqa: E501
+}
 both = pytest.mark.parametrize("library", COMPILED)
 
 

@@ -41,7 +41,9 @@ def passed_on(comm, x, out):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_is_summed_and_sent(comm, dtype):
     mine = values(comm.rank, dtype)
-    expected = np.sum([values(r, dtype) for r in range(comm.size)], 0, None if dtype == "?" else dtype)
+    expected = np.sum(
+        [values(r, dtype) for r in range(comm.size)], 0, None if dtype == "?" else dtype
+    )
     assert_array_equal(summed(comm, mine), expected, strict=True)
     assert summed(comm, mine[1, 1]) == expected[1, 1]
     arrived = passed_on(comm, mine, np.empty_like(mine))
@@ -151,7 +153,7 @@ def test_errors_arrive_as_from_python(comm):
     with pytest.raises(mpjpy.TypeMismatchError, match="float64") as caught:
         passed_on(comm, values(comm.rank), np.empty((2, 3), "i8"))
     assert_array_equal(caught.value.payload, values((comm.rank - 1) % comm.size))
-    with pytest.raises(ValueError, match="op must be .* not .average"):
+    with pytest.raises(ValueError, match=r"op must be .* not .average"):
         reduced(comm, values(0), "average")
 
 
@@ -187,3 +189,19 @@ def test_calls_keep_no_reference(comm):
     for _ in range(10):
         summed(comm, x), passed_on(comm, x, x.copy())
     assert (sys.getrefcount(comm), sys.getrefcount(x)) == before
+
+
+@numba.njit(parallel=True)
+def between_parallel_loops(comm, x):
+    total = 0.0
+    for index in numba.prange(len(x)):
+        total += x[index]
+    total = comm.allreduce(total)
+    for index in numba.prange(len(x)):
+        x[index] /= total
+
+
+@pytest.mark.ranks(1)
+def test_a_call_may_stand_between_parallel_loops(comm):
+    between_parallel_loops(comm, x := np.ones(4))
+    assert x.tolist() == [0.25] * 4

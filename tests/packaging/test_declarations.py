@@ -21,7 +21,9 @@ def versions(lines):
 def test_the_oldest_versions_are_the_floors_that_users_are_promised():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    floors = versions(project["dependencies"] + extras["bridge"] + extras["opencl"])
+    floors = versions(
+        project["dependencies"] + extras["bridge"] + extras["hdf5"] + extras["opencl"]
+    )
     oldest = versions(Path(__file__).with_name("oldest.txt").read_text().splitlines())
     del oldest["pyarrow"]
     assert oldest == floors

@@ -17,12 +17,14 @@ from collections.abc import Callable
 
 from mpi4py import MPI
 
-from mpjpy import LaunchError
+from mpjpy import LaunchError, settings
 from mpjpy_mpi4py import patching
 
 
 def start(checks: bool, stacks_to: int) -> Callable[[bool], None] | None:
     """Start to watch, and return the function for the exit. lifecycle.py describes both."""
+    if not (checks or settings.PROFILE or settings.TRACE):
+        return None
     if not (problem := patching.problem()):
         lifecycle = importlib.import_module("mpjpy_mpi4py.lifecycle")
         lifecycle.start(checks, stacks_to)

@@ -1,6 +1,6 @@
 # The handler of the calls that complete requests: Wait, Test and Get_status, in all their forms.
 #
-# Uses: operations.pxi, observers.pxi, requests.pxi
+# Uses: observers.pxi, requests.pxi
 
 cdef object is_complete = MPI.Request.Get_status
 

@@ -24,8 +24,6 @@ def start(checks: bool, stacks_to: int) -> None:
     """Start to watch. Collective. `stacks_to` is the descriptor for the stacks of long calls."""
     global _observers
     engine = network.process_engine()
-    if not checks and engine.recorder is None:
-        return
     reminder = threading.Timer(_SECONDS_FOR_OTHERS, os.write, [2, _REMINDER])
     reminder.start()
     try:

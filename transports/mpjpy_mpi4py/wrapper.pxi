@@ -1,6 +1,6 @@
 # The part that all wrappers share: whose call it is, its arguments, and its time.
 #
-# Uses: profiler.pxi, observers.pxi
+# Uses: observers.pxi
 
 cdef object new_tuple = tuple.__new__
 cdef set program_modules = set()

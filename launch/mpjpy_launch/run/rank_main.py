@@ -136,8 +136,8 @@ class _Diagnostics:
     def __init__(self) -> None:
         self.terminal = os.environ.pop(DEBUG_VARIABLE, None)
         self.stacks_to, self.has_failed = int(os.environ.pop(STACKS_VARIABLE, 2)), False
-        is_recorded = os.getenv("MPJPY_TRACE") or os.getenv("MPJPY_PROFILE", "0") != "0"
-        self.watches = self.terminal is not None or bool(is_recorded)
+        may_record = "MPJPY_TRACE" in os.environ or "MPJPY_PROFILE" in os.environ
+        self.watches = self.terminal is not None or may_record
         self._leave: Callable[[bool], None] | None = None
         faulthandler.enable()
         if self.stacks_to != 2:

@@ -1,4 +1,4 @@
-"""Each method's loop is one numba function. numba-mpi sends the rows, and a loop wraps the columns."""
+"""Each method's loop is one numba function. The peers send rows, and wrap columns in a loop."""
 
 from collections.abc import Callable
 from functools import partial
