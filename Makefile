@@ -213,7 +213,7 @@ test-petsc: $(BUILT) $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -rfEs tests/petsc/test_*.py $(PYTEST_ARGS)
 
 COMPILER_TESTS = tests/compiled tests/device/test_array_api.py tests/selections/test_meaning.py \
-	tests/files/test_foreign_files.py \
+	tests/files/test_foreign_files.py tests/test_interface.py \
 	'tests/test_manual.py::test_a_page_runs_as_one_program_on_two_ranks[compiled.md]'
 
 # numba and JAX are large, so they get an environment of their own. The tests skip without them.
@@ -333,6 +333,16 @@ lint: $(BUILT) $(VENV)/installed-dev
 		--allowlist .ci/stubtest-allowlist $(STUBBED)
 	$(BIN)/lint-imports
 
+.PHONY: docs
+
+# The reference is read from the sources and the stubs, so this compiles nothing.
+## docs: the manual as a site, into build/site
+docs: $(VENV)/installed-docs
+	rm -rf build/pages
+	mkdir -p build/pages
+	tar -c --exclude __pycache__ *.md docs examples tests/buffer/*.java | tar -x -C build/pages
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
+
 .PHONY: extensions wheels test-oldest test-newest
 
 ## extensions: compile in place
@@ -397,6 +407,6 @@ endef
 $(VENV)/installed: $(VENV)/installed-build
 	$(call install)
 
-$(addprefix $(VENV)/installed-,test test-compiled dev fuzz): \
+$(addprefix $(VENV)/installed-,test test-compiled dev docs fuzz): \
 		$(VENV)/installed-%: $(VENV)/installed-build
 	$(call install,[$*])

@@ -54,7 +54,7 @@ from mpjpy.selections import Indexed
 from mpjpy.vocabulary import no_such_attribute as _no_such_attribute
 from mpjpy.wire import Type
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 """The release of mpjpy."""
 
 __all__ = [

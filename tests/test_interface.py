@@ -7,7 +7,6 @@ import importlib
 import inspect
 import pydoc
 import re
-import runpy
 import sys
 import tomllib
 from pathlib import Path
@@ -68,6 +67,8 @@ PINS = read_pins()
 def module(request):
     if request.param == "mpjpy.device.opencl":
         pytest.importorskip("pyopencl")
+    if request.param == "mpjpy.jax":
+        pytest.importorskip("jax")
     return importlib.import_module(request.param)
 
 
@@ -179,20 +180,18 @@ def test_only_the_settings_module_reads_a_variable():
 
 
 @pytest.fixture(scope="module")
-def reference():
-    pytest.importorskip("griffe")
-    return runpy.run_path(str(ROOT / "docs" / "generate_reference.py"))
+def declared():
+    """Each public module, as editors and the reference see it: from its sources and stubs."""
+    package = pytest.importorskip("griffe").load(
+        "mpjpy", search_paths=[ROOT], allow_inspection=False
+    )
+    return {name: package.modules_collection[name] for name in PINS}
 
 
-@pytest.fixture(scope="module")
-def declared(reference):
-    """Each public module, as editors see it: from its sources and stubs."""
-    return {each.path: each for each in reference["public_modules"]()}
-
-
-def test_the_reference_is_up_to_date(reference, declared):
-    expected = reference["page"](list(declared.values()))
-    assert reference["PAGE"].read_text("utf-8") == expected, "run docs/generate_reference.py"
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: (.*)", (ROOT / "docs" / "reference.md").read_text(), re.MULTILINE)
+    expected = {f"mpjpy.{name}" for name in mpjpy.__all__ if name != "memory"}
+    assert set(listed) == expected | PINS.keys() - {"mpjpy"}
 
 
 def test_editors_see_the_pinned_names_with_the_docstrings_that_help_shows(module, declared):

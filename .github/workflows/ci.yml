@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [lint, tests, slow, sanitizers, mpich4, openmpi, posix, macos, nfs, slurm, cross]
+        stage: [lint, tests, slow, sanitizers, mpich4, openmpi, posix, compiled, macos, nfs, slurm, cross]
     steps:
       - uses: actions/checkout@v4
         with:

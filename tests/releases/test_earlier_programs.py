@@ -1,4 +1,4 @@
-"""Release 1.0's manual, examples, commands and frames, taken from git, on today's code."""
+"""Each earlier release's manual, examples, commands and frames, from git, on today's code."""
 
 import ast
 import ctypes.util
@@ -23,11 +23,9 @@ from system import require, require_pocl
 from test_manual import program
 
 ROOT = Path(__file__).parents[2]
-COMMIT = "cd84760"
-# Its library stays out, so that nothing can import that in the place of today's.
+COMMITS = {"1.0": "cd84760", "2.0": "f06c3a8"}
+# A release's library stays out, so that nothing can import that in the place of today's.
 TAKEN = ["README.md", "docs", "examples", "tests", "launch/mpjpy_launch/bench/suites/*.py"]
-PAGES = """README bridge buffers collectives devices format memory messages migrating plans pytest
-    troubleshooting"""
 # CHANGELOG.md has an upgrade step for each of these. The default is the one that `to_mpjbuf` reads.
 RENAMED_SUITES = {"grid": "halos", "redistribute": "transposes"}
 CHANGED_DEFAULTS = {(mpjpy.Buffer, "byteorder"): None}
@@ -39,14 +37,15 @@ def succeed(*command, **options):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=COMMITS)
+def release(request, tmp_path_factory):
+    commit = COMMITS[request.param]
     require(shutil.which("git"), "git")
-    if run_command(["git", "cat-file", "-e", COMMIT], cwd=ROOT).returncode:
-        pytest.skip(f"needs git's history back to {COMMIT}, which is release 1.0")
+    if run_command(["git", "cat-file", "-e", commit], cwd=ROOT).returncode:
+        pytest.skip(f"needs git's history back to {commit}, which is release {request.param}")
     folder = tmp_path_factory.mktemp("release")
     top = succeed("git", "rev-parse", "--show-toplevel", cwd=ROOT).strip()
-    succeed("git", "archive", "--output", folder / "files.tar", COMMIT, *TAKEN, cwd=top)
+    succeed("git", "archive", "--output", folder / "files.tar", commit, *TAKEN, cwd=top)
     succeed("tar", "-xf", "files.tar", cwd=folder)
     return folder
 
@@ -70,10 +69,13 @@ def pinned(release, name):
 
 
 def test_its_golden_frames_are_those_that_the_codecs_tests_open(release):
-    frames = list(release.glob("tests/buffer/golden/*.mpjf"))
-    assert len(frames) == 16
-    for frame in frames:
-        assert frame.read_bytes() == (ROOT / "tests/codec/golden" / frame.name).read_bytes(), frame
+    (golden,) = release.glob("tests/*/golden")
+    files = [file.relative_to(golden) for file in golden.rglob("[a-z]*.*")]
+    assert len(files) >= 16
+    for file in files:
+        assert (golden / file).read_bytes() == (ROOT / "tests/codec/golden" / file).read_bytes(), (
+            file
+        )
 
 
 def test_its_names_remain_and_take_its_arguments(release):
@@ -126,7 +128,7 @@ def test_its_settings_are_still_read(release):
 
 def test_its_benchmarks_keep_their_names_or_have_the_announced_ones(release):
     names = [file.stem for file in release.glob("launch/mpjpy_launch/bench/suites/[a-z]*.py")]
-    assert len(names) == 12
+    assert len(names) >= 12
     assert set(suites.names()) >= {RENAMED_SUITES.get(name, name) for name in names}
 
 
@@ -136,19 +138,17 @@ def test_the_make_targets_of_its_manual_remain(manual):
     assert {"run", "test", "cluster"} <= targets <= set(" ".join(rules).split())
 
 
-def test_no_page_with_a_program_is_left_out_here(pages):
-    assert {name for name, page in pages.items() if program(page)} == set(PAGES.split())
-
-
 @pytest.mark.job
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", PAGES.split())
-def test_a_page_of_its_manual_runs_unchanged_on_two_ranks(pages, name, tmp_path):
-    if "pyopencl" in (source := program(pages[name])):
-        require_pocl()
-    (tmp_path / "page.py").write_text(source, "utf-8")
-    job = run_job(2, "page.py", cwd=tmp_path)
-    assert job.returncode == 0, job.stdout + job.stderr
+def test_the_pages_of_its_manual_run_unchanged_on_two_ranks(pages, tmp_path_factory):
+    require_pocl()
+    programs = {name: program(page) for name, page in pages.items() if program(page)}
+    assert len(programs) > 10
+    for name, source in programs.items():
+        folder = tmp_path_factory.mktemp(name)
+        (folder / "page.py").write_text(source, "utf-8")
+        job = run_job(2, "page.py", cwd=folder)
+        assert job.returncode == 0, name + job.stdout + job.stderr
 
 
 @pytest.mark.job
@@ -159,7 +159,8 @@ def test_its_examples_pass_its_own_tests_of_them(release, tests):
     if "opencl" in tests:
         require_pocl()
         require(ctypes.util.find_library("OpenCL"), "ocl-icd-opencl-dev")
-    options = "--import-mode=importlib", "-o", "pythonpath=tests", "--rootdir", release, "-q"
+    # Its conftest.py imports private names.
+    options = "--noconftest", "--import-mode=importlib", "-o", "pythonpath=tests", "-q"
     report = succeed(
         sys.executable, "-m", "pytest", *options, f"tests/{tests}", cwd=release, timeout=800
     )
@@ -189,6 +190,16 @@ COMMANDS = {
         "speed-up",
     ),
     "mpirun -n 4 mpjpy bench crowd": ({"crowd": "crowd --quick"}, "speed-up"),
+    "mpjpy run -n 4 --label program.py --steps 100": ({}, "[3] 4 ranks"),
+    "mpjpy run -n 4 --profile solver.py": ({"solver.py": "program.py 2>&1"}, "allreduce"),
+    "mpjpy run -n 4 --trace run.json solver.py": (
+        {"solver.py": "program.py && mpjpy report run.json --plot run.png"},
+        "allreduce",
+    ),
+    "mpirun -n 4 python -m mpjpy.app sky.fits -o smooth.fits --plot smooth.png": (
+        {},
+        "smooth.fits",
+    ),
     "mpirun -n 4 pytest --with-mpi --timeout 60 --junitxml report.xml": ({}, "2 passed"),
 }
 PROGRAM = "import sys, mpjpy; print(mpjpy.world().allreduce(1), 'ranks', sys.argv[1:])"
@@ -221,7 +232,8 @@ def shell(pages, tmp_path):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_of_its_manual_works(manual, shell, command):
-    assert command in manual
+    if command not in manual:
+        pytest.skip("it is from the other release's manual")
     changes, expected = COMMANDS[command]
     for old, new in changes.items():
         command = command.replace(old, new, 1)
