@@ -26,18 +26,18 @@ fail()
 """
 
 
-def both(folder, *program, env=None):
+def both(folder, *program, env=None, answers=rank_main.END_JOB):
     """Return the status and output under plain Python and here, and what the monitor is told."""
     monitor, rank = socket.socketpair()
     with monitor, rank:
-        monitor.send(rank_main.END_JOB)
+        monitor.send(answers)
         options = {"cwd": folder, "capture_output": True, "text": True, "timeout": 60, "env": env}
         plain, watched = (
             subprocess.run([sys.executable, *words, *program], pass_fds=[rank.fileno()], **options)
             for words in ([], [rank_main.__file__, str(rank.fileno())])
         )
         rank.shutdown(socket.SHUT_WR)
-        told = monitor.recv(2)[1:]
+        told = monitor.recv(3)[len(answers) :]
     return outcome(plain), outcome(watched), list(told)
 
 
@@ -108,5 +108,6 @@ def test_the_monitor_is_told_of_the_ranks_own_failure_only(tmp_path, code, statu
 
 
 def test_the_monitor_is_told_the_status_that_a_shell_gives_for_an_interrupt(tmp_path):
-    plain, watched, told = both(tmp_path, "-c", "raise KeyboardInterrupt")
+    answers = rank_main.EXIT_AS_USUAL + rank_main.END_JOB  # print the traceback, and end the job
+    plain, watched, told = both(tmp_path, "-c", "raise KeyboardInterrupt", answers=answers)
     assert (watched[1:], told) == (plain[1:], [128 + signal.SIGINT])
