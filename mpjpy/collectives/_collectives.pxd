@@ -1,4 +1,4 @@
-# A collective call, and the function that opens each kind. calls.pxi explains the fields.
+# A collective call, and the function that opens each kind. call_state.pxi explains the fields.
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
@@ -20,7 +20,7 @@ cdef class Placement:
 
 
 cdef class Collectives(RunQueue):
-    cdef object nodes, topology, next_hops, private, find_contest
+    cdef object nodes, topology, next_hops, private, find_tuning
     cdef Schedule handshake, sparse
     cdef set distances
     cdef dict schedules
@@ -76,7 +76,6 @@ cdef class Call(Run):
 
 
 cdef Call begin(Collectives owner, int order, str name, object timeout)
-cdef object complete(Call call, Opener opener, object, object, object, object)
 cdef int finish_call(Call call, object error) except -1
 cdef object run_call(Collectives, int order, str name, timeout, Opener opener, object, object, object, object)
 cdef Request start_call(Collectives, int order, str name, comm, Opener opener, object, object, object, object)

@@ -86,7 +86,7 @@ cnp.import_array()
 cdef Arena arena = message_arena
 cdef object INDEXED = Indexed
 cdef uint64_t MESSAGE_LIMIT = settings.MAX_MESSAGE
-cdef size_t MAX_MESSAGE = min(settings.MAX_MESSAGE, 1 << 30)
+cdef size_t LONGEST_PACKET = min(settings.MAX_MESSAGE, 1 << 30)
 
 # A call, from its handshake to its end.
 include "views.pxi"
@@ -121,7 +121,7 @@ include "located.pxi"
 include "arrays.pxi"
 include "slabs.pxi"
 include "scan.pxi"
-include "in_turn.pxi"
+include "in_order.pxi"
 include "totals.pxi"
 include "leaves.pxi"
 include "batches.pxi"

@@ -22,7 +22,7 @@ cdef Element ONE_BYTE = Element([(0, 1, 1)])
 
 cdef inline void clear_blocks(Call call, size_t limit) noexcept:
     """Start anew, with blocks that are whole up to `limit` bytes."""
-    call.held.size, call.block_limit = 0, min(limit, MAX_MESSAGE // 2)
+    call.held.size, call.block_limit = 0, min(limit, LONGEST_PACKET // 2)
     call.copies_blocks = UNDECIDED if call.is_blocking else True
 
 
@@ -92,7 +92,7 @@ cdef inline bint add_view(Call call, owner, View view, int dest) except -1:
         return False
     cdef ArrayHeader header = header_for(view, call.order, False)
     cdef bint is_whole = header.nbytes <= call.block_limit
-    if not is_whole and (header.nbytes > MAX_MESSAGE // 2 or copies_blocks(call)):
+    if not is_whole and (header.nbytes > LONGEST_PACKET // 2 or copies_blocks(call)):
         return False
     cdef size_t size = FRAME_BYTES + header.size + header.nbytes * is_whole
     cdef char* frame = room_for_block(call, size)

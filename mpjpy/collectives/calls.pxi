@@ -34,7 +34,7 @@ cdef class Collective(Call):
 
     def deliver(self, dict values, tuple signature=()):
         """Like `agree`. Take each small value to its rank, and return those for this one by source."""
-        clear_blocks(self, MAX_MESSAGE)
+        clear_blocks(self, LONGEST_PACKET)
         for dest, value in values.items():
             add_block(self, value, dest)
         self.more = signatures.in_words(signature)

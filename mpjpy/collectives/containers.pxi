@@ -4,7 +4,7 @@
 # do the large batches stream into `out`: so it is written whole or not at all.
 #
 # Uses: views.pxi, call_state.pxi, signatures.pxi, handshake.pxi, operators.pxi, operands.pxi,
-#       arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi, leaves.pxi, batches.pxi, trees.pxi,
+#       arrays.pxi, slabs.pxi, scan.pxi, in_order.pxi, leaves.pxi, batches.pxi, trees.pxi,
 #       number_vectors.pxi
 
 
@@ -38,18 +38,18 @@ cdef object container_result(Call call):
 async def reduce_container(Call call, Tree tree):
     cdef Leaf leaf
     cdef Batch batch
-    cdef list numbers = [], in_turn = []
+    cdef list numbers = [], in_order = []
     for batch in tree.batches:
         batch.array.is_in_doubt = batch.array.may_overflow and call.c.any
     for leaf in tree.leaves:
         if leaf.number is not None:
             if leaf.number.has_clashed():
                 await raise_disagreement(call, leaf.number.clash(call, f" at {paths.in_words(leaf.path)}"))
-            leaf.in_turn = depends_on_order(call, tree.op, KINDS[class_of(leaf.number.total)])
-        if leaf.in_turn or leaf.number is not None:
-            (in_turn if leaf.in_turn else numbers).append(leaf)
-    if in_turn:
-        await reduce_leaves_in_turn(call, tree.op, in_turn)
+            leaf.in_order = depends_on_order(call, tree.op, KINDS[class_of(leaf.number.total)])
+        if leaf.in_order or leaf.number is not None:
+            (in_order if leaf.in_order else numbers).append(leaf)
+    if in_order:
+        await reduce_leaves_in_order(call, tree.op, in_order)
     await find_totals(call, tree, numbers)
     await check_overflow(call, tree, numbers)
     if not gets_nothing(call):
@@ -95,11 +95,11 @@ async def raise_difference(Call call):
     await raise_disagreement(call, in_words(call, f"{contents.get(path, 'nothing')} at {path or 'the top'}"))
 
 
-async def reduce_leaves_in_turn(Call call, Operator op, list leaves):
+async def reduce_leaves_in_order(Call call, Operator op, list leaves):
     cdef Leaf leaf
-    cdef Turn turn = new_turn(call, op, [leaf.given for leaf in leaves])
-    turn.paths = [leaf.path for leaf in leaves]
-    values = await result_in_turn(call, turn)
+    cdef OrderedReduction ordered = new_ordered(call, op, [leaf.given for leaf in leaves])
+    ordered.paths = [leaf.path for leaf in leaves]
+    values = await result_in_order(call, ordered)
     call.settled = False
     if not gets_nothing(call):
         for leaf, value in zip(leaves, values):
@@ -247,7 +247,7 @@ cdef object stored(Tree tree):
 cdef object handed_over(Leaf leaf):
     """Return a leaf's result with memory of its own, and as a scalar if its input was one."""
     value = leaf.value
-    if leaf.is_scalar and leaf.number is None and not leaf.in_turn:
+    if leaf.is_scalar and leaf.number is None and not leaf.in_order:
         return as_scalars(value)
     if type(value) is cnp.ndarray and not cnp.PyArray_CHKFLAGS(value, cnp.NPY_ARRAY_OWNDATA):
         return cnp.PyArray_NewCopy(value, cnp.NPY_CORDER)

@@ -17,7 +17,7 @@ cdef class Leaf:
     cdef object path, given, slot, out, value
     cdef Number number
     cdef Py_ssize_t index
-    cdef bint is_scalar, in_turn
+    cdef bint is_scalar, in_order
 
 
 cdef int protect_inputs(list leaves) except -1:

@@ -33,13 +33,13 @@ cdef tuple proposal_for(Call call, str method, sent, target):
     for array in sent, target:
         if array is not ... and not (
             type(array) is cnp.ndarray and cnp.PyArray_IS_C_CONTIGUOUS(array)
-            and <size_t>cnp.PyArray_NBYTES(array) <= MAX_MESSAGE // 2 and not has_metadata(dtype_of(array))
+            and <size_t>cnp.PyArray_NBYTES(array) <= LONGEST_PACKET // 2 and not has_metadata(dtype_of(array))
         ):
             return None
         forms.append(None if array is ... else (dtype_of(array), array.shape))
         if array is not ... or method != "Bcast":
             arguments.append(None if array is ... else (array, call.owner.private.byte))
-    found = call.owner.find_contest(method, *forms)
+    found = call.owner.find_tuning(method, *forms)
     if found is None or found[1].is_decided and not found[1].uses_mpi:
         return None
     if sent is not ... and target is not ... and arrays_overlap(sent, target):
@@ -52,8 +52,8 @@ cdef object after_proposals(Call call):
         return call.otherwise(call)
     stop_recording(call)
     private, interrupts = call.owner.private, []
-    signature, contest, method, arguments = call.data or (DISAGREED, None, None, None)
-    cdef bint uses_mpi = contest is not None and contest.uses_mpi
+    signature, tuning, method, arguments = call.data or (DISAGREED, None, None, None)
+    cdef bint uses_mpi = tuning is not None and tuning.uses_mpi
     make = private.maker(call.context.connect(0)[1]) if uses_mpi and private.mpi is None else None
     cdef bint has_agreed = vote(call, signature, interrupts)
     if has_agreed and make is not None:
@@ -68,8 +68,8 @@ cdef object after_proposals(Call call):
     call.settled = False
     if interrupts:
         raise interrupts[0]
-    if has_agreed and not contest.is_decided and contest.add_call(now() - start):
-        contest.decide(*run_coroutine(call, folded(call, contest.seconds, mpi_collectives.slowest)))
+    if has_agreed and not tuning.is_decided and tuning.add_call(now() - start):
+        tuning.decide(*run_coroutine(call, folded(call, tuning.seconds, mpi_collectives.slowest)))
     call.settled = True
     return result
 

@@ -33,7 +33,7 @@ _Form: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]] | None
 
 
 @dataclass
-class Contest:
+class Tuning:
     """The calls of one kind and about one size. Every rank counts the same calls."""
 
     calls: int = 0
@@ -57,15 +57,15 @@ def slowest(lower: list[float], higher: list[float]) -> list[float]:
     return list(map(max, lower, higher))
 
 
-def contest_finder(size: int) -> Callable[[str, _Form, _Form], tuple[int, Contest] | None]:
+def tuning_finder(size: int) -> Callable[[str, _Form, _Form], tuple[int, Tuning] | None]:
     """Return `_find` for one communicator. It takes a method, the input's form and `out`'s."""
     return functools.lru_cache(64)(functools.partial(_find, {}, size))
 
 
 def _find(
-    contests: dict[tuple[str, int], Contest], size: int, method: str, *forms: _Form
-) -> tuple[int, Contest] | None:
-    """Return the signature of matching calls and their contest, or None if MPI cannot serve."""
+    tunings: dict[tuple[str, int], Tuning], size: int, method: str, *forms: _Form
+) -> tuple[int, Tuning] | None:
+    """Return the signature of matching calls and their tuning, or None if MPI cannot serve."""
     parts = set()
     for form, has_parts in zip(forms, _HAS_A_PART_FOR_EACH[method], strict=True):
         if form is not None:
@@ -77,4 +77,4 @@ def _find(
     if len(parts) != 1 or not LEAST_BYTES <= nbytes <= _MOST_BYTES // size:
         return None
     digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
-    return int.from_bytes(digest) | 1, contests.setdefault((method, nbytes.bit_length()), Contest())
+    return int.from_bytes(digest) | 1, tunings.setdefault((method, nbytes.bit_length()), Tuning())

@@ -1,24 +1,24 @@
 # Reductions whose op is a function of whole payloads, which may differ in type and shape.
 #
-# Uses: call_state.pxi, operators.pxi, operands.pxi, in_turn.pxi, trees.pxi, containers.pxi
+# Uses: call_state.pxi, operators.pxi, operands.pxi, in_order.pxi, trees.pxi, containers.pxi
 
 
 cdef int open_payloads(Call call, given, Operator op, out) except -1:
     if out is not None:
         tree_for_out(call, out, out)  # a bad `out` is refused before any rank computes
     call.more = f"op={op.name} on whole payloads"
-    return open_turn(call, op, without_tensor(given), payloads_result)
+    return open_ordered(call, op, without_tensor(given), payloads_result)
 
 
 cdef object payloads_result(Call call):
     if call.out is None and call.dest != EACH_A_SHARE:
-        call.coroutine = result_in_turn(call, call.data)
+        call.coroutine = result_in_order(call, call.data)
     else:
         call.coroutine = reduce_payloads(call, call.data, call.out)
 
 
-async def reduce_payloads(Call call, Turn turn, out):
-    value = await result_in_turn(call, turn)
+async def reduce_payloads(Call call, OrderedReduction ordered, out):
+    value = await result_in_order(call, ordered)
     if gets_nothing(call):
         return None
     if call.dest == EACH_A_SHARE:

@@ -65,11 +65,6 @@ cdef object run_coroutine(Call call, coroutine):
     return call.result if proceed(call) else wait_for_result(call)
 
 
-cdef object complete(Call call, Opener opener, object first, object second, object third, object out):
-    opener(call, first, second, third, out)
-    return wait_for_result(call)
-
-
 cdef int finish_call(Call call, error) except -1:
     """End a blocking call, which is about to raise `error` unless that is None."""
     try:

@@ -1,7 +1,7 @@
 # The five reductions, which differ in who gets the result; and their way for one number or array.
 #
 # Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
-#       operators.pxi, operands.pxi, means.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_turn.pxi,
+#       operators.pxi, operands.pxi, means.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_order.pxi,
 #       totals.pxi, leaves.pxi, batches.pxi, trees.pxi, containers.pxi, payloads.pxi
 
 
@@ -44,15 +44,15 @@ cdef int open_reduction(Call call, item, name, int dest, out) except -1:
     call.form = given
     if op.has_loop and not depends_on_order(call, op, dtype_of(given).kind):
         return open_array(call, given, op, is_scalar(item))
-    return open_turn(call, op, given, scalar_in_turn if is_scalar(item) else array_in_turn)
+    return open_ordered(call, op, given, scalar_in_order if is_scalar(item) else array_in_order)
 
 
-cdef object scalar_in_turn(Call call):
-    call.coroutine = reduce_in_turn(call, call.data, True)
+cdef object scalar_in_order(Call call):
+    call.coroutine = reduce_in_order(call, call.data, True)
 
 
-cdef object array_in_turn(Call call):
-    call.coroutine = reduce_in_turn(call, call.data, False)
+cdef object array_in_order(Call call):
+    call.coroutine = reduce_in_order(call, call.data, False)
 
 
 # Numbers
@@ -61,7 +61,7 @@ cdef inline int open_number(Call call, Number number) except -1:
     number.count = ranks_in_result(call)
     if number.op.has_loop:
         return open_handshake(call, hooks_of(call, number), number_result)
-    return open_turn(call, number.op, call.payload, array_in_turn if number.is_array else scalar_in_turn)
+    return open_ordered(call, number.op, call.payload, array_in_order if number.is_array else scalar_in_order)
 
 
 cdef object number_result(Call call):
@@ -69,7 +69,8 @@ cdef object number_result(Call call):
     if number.has_clashed():
         call.coroutine = raise_disagreement(call, number.clash(call, ""))
     elif depends_on_order(call, number.op, KINDS[class_of(number.total)]):
-        call.coroutine = reduce_in_turn(call, new_turn(call, number.op, call.payload), not number.is_array)
+        ordered = new_ordered(call, number.op, call.payload)
+        call.coroutine = reduce_in_order(call, ordered, not number.is_array)
     elif call.dest < EVERYONE:
         call.coroutine = scan_number(call, number)
     else:

@@ -35,7 +35,7 @@ cdef class Collectives(RunQueue):
         RunQueue.__init__(self, context, COLLECTIVE_TAG)
         self.nodes, self.schedules, self.warm_calls = nodes, {}, [None] * (1 << FORM_BITS)
         if private is not None:
-            self.private, self.find_contest = private, mpi_collectives.contest_finder(context.size)
+            self.private, self.find_tuning = private, mpi_collectives.tuning_finder(context.size)
 
 
 @lru_cache(64)

@@ -127,17 +127,17 @@ cdef class Tree:
         dtype = number_type(given)
         cdef Operator op = suited_to(given, self.op)
         cdef int i
-        leaf.in_turn = not op.has_loop or dtype is None and (
+        leaf.in_order = not op.has_loop or dtype is None and (
             depends_on_order(self.call, op, dtype_of(given).kind)
         )
-        self.digest = mixed(self.digest, leaf.in_turn)
+        self.digest = mixed(self.digest, leaf.in_order)
         if dtype is None:
             for i in range((<cnp.ndarray>given).ndim):
                 self.digest = mixed(self.digest, (<cnp.ndarray>given).shape[i] + 1)
             self.digest = mixed(self.digest, wire_type(dtype_of(given)).digest)
-        if dtype is None and not leaf.in_turn:
+        if dtype is None and not leaf.in_order:
             join_batch(self.batches, leaf, op, self.call)
-        elif not leaf.in_turn:
+        elif not leaf.in_order:
             leaf.number = number_for(given, dtype, op, self.call.rank)
             leaf.number.count = ranks_in_result(self.call)
         return 0

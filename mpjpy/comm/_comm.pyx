@@ -411,4 +411,6 @@ def connect(Context context not None, members, int rank, numbers):
 
 def collective(Comm comm not None, str name, timeout=None):
     """Begin a collective that is written in Python, as a `with` block."""
+    if not runs_for_xla():
+        wait_for_compiled_calls()
     return begin(comm.collectives, comm.order, name, timeout)

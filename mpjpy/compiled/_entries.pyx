@@ -15,7 +15,6 @@ from mpjpy.engine._engine cimport set_in_xla
 
 import sys
 import traceback
-import weakref
 
 import numpy as np
 

@@ -21,13 +21,13 @@ cdef extern from *:
     "static _Thread_local int mpj_keeps_thread_state;"
     bint keeps_thread_state "mpj_keeps_thread_state"
 
-cdef dict xla_calls = {}  # weak references, by number
+cdef dict xla_calls = {}  # by number
 cdef int64_t xla_calls_made = 0
 
 
 @cython.final
 cdef class XlaCall:
-    """One call in a compiled program, which lives as long as that program.
+    """One call in a compiled program, which lives until `release`.
 
     `function` gets a list of the inputs and a list of the outputs. Each of `inputs` and `outputs` has an
     array of that shape and dtype. If it fails, `on_error` gets the exception.
@@ -36,13 +36,15 @@ cdef class XlaCall:
     cdef readonly int64_t number
     cdef object function, on_error
     cdef list inputs, outputs
-    cdef object __weakref__
 
     def __init__(self, function, list inputs, list outputs, on_error):
         global xla_calls_made
         self.function, self.inputs, self.outputs, self.on_error = function, inputs, outputs, on_error
-        self.number = number = xla_calls_made = xla_calls_made + 1
-        xla_calls[number] = weakref.ref(self, lambda _: xla_calls.pop(number))
+        self.number = xla_calls_made = xla_calls_made + 1
+        xla_calls[self.number] = self
+
+    def release(self):
+        del xla_calls[self.number]
 
 
 cdef list views_of(list models, mpj_xla_buffer** buffers, bint is_writable):
@@ -63,16 +65,20 @@ cdef void* run_for_xla(const mpj_xla_frame* frame) noexcept with gil:
         keeps_thread_state = True
     set_in_xla(True)
     try:
-        call = xla_calls[(<int64_t*>frame.attributes.scalars[0].value)[0]]()
+        call = xla_calls[(<int64_t*>frame.attributes.scalars[0].value)[0]]
         call.function(
             views_of(call.inputs, frame.operands.buffers, False),
             views_of(call.outputs, frame.results.buffers, True),
         )
         return NULL
     except BaseException as error:
-        if call is not None:
-            call.on_error(error)
-        text = "".join(traceback.format_exception_only(error)).strip().encode(errors="backslashreplace")
+        lines = traceback.format_exception_only(error)
+        try:
+            if call is not None:
+                call.on_error(error)
+        except BaseException as later:
+            lines += traceback.format_exception_only(later)
+        text = "".join(lines).strip().encode(errors="backslashreplace")
         return mpj_xla_fail(frame, text)
     finally:
         set_in_xla(False)

@@ -86,7 +86,7 @@ typedef struct {
 static inline int mpj_xla_answer_query(const mpj_xla_frame *frame) {
     const mpj_xla_extension *query = frame->extension;
     if (!query || query->type != MPJ_XLA_METADATA) return 0;
-    const int theirs = frame->api->version.minor;
+    const int theirs = frame->api ? frame->api->version.minor : 1; /* 0.1 asks without its API */
     query->metadata->version = (mpj_xla_version){
         .size = sizeof(mpj_xla_version),
         .major = MPJ_XLA_MAJOR,

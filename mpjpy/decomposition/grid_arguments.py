@@ -131,6 +131,8 @@ def _checked_dims(dims: Any, shape: tuple[int, ...], size: int) -> list[Any]:
             continue
         has_lengths = _is_iterable(entry)
         counts = _counts("dims", entry if has_lengths else [entry], dims)
+        if not has_lengths and not counts[0]:
+            raise ValueError(f"dims {dims!r} make 0 blocks; pass None for an axis to be chosen")
         entries[axis] = counts if has_lengths else counts[0]
         fixed *= _block_count(entries[axis])
     if free:

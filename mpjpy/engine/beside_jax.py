@@ -7,16 +7,28 @@ before a compiled function has run, so a plain call must first wait for those of
 import functools
 import importlib
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from mpjpy.errors import WrongStateError
 
+_reported = threading.local()
+
 
 def wait_for_compiled_calls() -> None:
-    """Return once the calls of `mpjpy.jax` that this thread has started have ended."""
-    if "mpjpy.jax" in sys.modules:
+    """Return once the calls of `mpjpy.jax` that this thread has started have ended.
+
+    JAX repeats the error of a failed call at every later wait. This raises it only the first time.
+    """
+    if "mpjpy.jax" not in sys.modules:
+        return
+    try:
         sys.modules["jax"].effects_barrier()
+    except Exception as error:
+        if str(error) != getattr(_reported, "text", None):
+            _reported.text = str(error)
+            raise
 
 
 def before_call(name: str) -> None:

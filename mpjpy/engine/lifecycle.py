@@ -4,7 +4,6 @@ At the end of a rank its transport calls `leave`, waits until nothing is on its 
 then calls `report_at_exit` or `last_failures`, and `stop_engine`.
 """
 
-import contextlib
 import sys
 import threading
 import traceback
@@ -61,8 +60,10 @@ def take_arrived_messages(engine: Engine) -> None:
 def leave(engine: Engine) -> None:
     """Close every communicator of a rank that is about to end."""
     if not hasattr(sys, "last_value"):  # after an uncaught exception they may never end
-        with contextlib.suppress(Exception):  # JAX prints their errors at exit
+        try:
             wait_for_compiled_calls()
+        except Exception as error:
+            engine.failures.append(error)
     engine.is_leaving = True
     take_arrived_messages(engine)
     for context in list(engine.contexts.values()):

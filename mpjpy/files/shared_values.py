@@ -77,8 +77,9 @@ def marked_as_whole(
     """Mark each value that holds an array which `Grid.load` could mistake for a field.
 
     The grids' first axes have these `lengths`. A grid that loads the file has such a length too, or
-    one more or less if it is staggered. Other values stay unmarked, so that release 2 can read most
-    checkpoints. With None for the lengths, every value that holds an array is marked.
+    one more or less if it is staggered. Other values stay unmarked, so that most checkpoints are
+    plain frames, which any reader of the format opens. With None for the lengths, every value that
+    holds an array is marked.
     """
     starts = {(length + step,) for length in lengths or () for step in (-1, 0, 1)}
     description = encode(shared, wire_order(None), False, False, pickle).description

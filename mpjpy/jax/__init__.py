@@ -15,7 +15,7 @@ import jax.numpy as jnp
 
 from mpjpy.comm import Comm
 from mpjpy.engine import users_frame
-from mpjpy.errors import ShapeMismatchError
+from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
 from mpjpy.jax import operations
 from mpjpy.jax.primitive import Place, communicate
 from mpjpy.plans import Grid
@@ -25,15 +25,34 @@ __all__ = ["accumulate", "allgather", "allreduce", "bcast", "exchange", "redistr
 _OPS = "sum", "mean", "prod", "min", "max", "land", "lor", "lxor", "band", "bor", "bxor"
 
 
-def _call(name: str, operation: operations.Operation, tree: Any) -> Any:
+def _call(name: str, operation: operations.JaxOperation, tree: Any) -> Any:
     """Apply the operation to all leaves at once."""
     leaves, structure = jax.tree.flatten(tree)
     if not leaves:
         raise ValueError("expected at least one array, but got none")
     frame = users_frame()
     place = Place(f"jax.{name}", frame.f_code.co_filename, frame.f_lineno)
-    results = communicate.bind(*map(jnp.asarray, leaves), operation=operation, place=place)
+    arrays = [_whole_bytes(jnp.asarray(leaf)) for leaf in leaves]
+    results = communicate.bind(*arrays, operation=operation, place=place)
     return jax.tree.unflatten(structure, results)
+
+
+def _whole_bytes(array: Any) -> Any:
+    """XLA packs the elements of the shortest dtypes, several to a byte, unlike NumPy."""
+    dtype = array.dtype
+    info = jnp.finfo if jnp.issubdtype(dtype, jnp.inexact) else jnp.iinfo
+    if dtype != jnp.bool_ and not (jnp.issubdtype(dtype, jnp.number) and info(dtype).bits >= 8):
+        raise UnsupportedTypeError(
+            f"mpjpy.jax takes booleans and numbers of 8 bits or more, not {dtype}; convert the "
+            "array with astype, or a random key with jax.random.key_data"
+        )
+    return array
+
+
+def _keys(tree: Any) -> operations.Keys:
+    paths = [path for path, _ in jax.tree_util.tree_leaves_with_path(tree)]
+    is_flat = paths == [()] or (type(tree) in (list, tuple) and all(len(p) == 1 for p in paths))
+    return () if is_flat else tuple(map(jax.tree_util.keystr, paths))
 
 
 def _checked(given: Any, kind: type, name: str) -> Any:
@@ -59,7 +78,8 @@ def _check_fields(grid: Grid, fields: Any) -> None:
 
 def _step(name: str, grid: Grid, fields: tuple[Any, ...]) -> Any:
     _check_fields(_checked(grid, Grid, "grid"), fields)
-    results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate"), fields)
+    keys = _keys(fields[0] if len(fields) == 1 else fields)
+    results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate", keys), fields)
     return results[0] if len(fields) == 1 else results
 
 
@@ -98,7 +118,7 @@ def allreduce(comm: Comm, x: Any, op: str = "sum") -> Any:
 
     return _call(
         "allreduce",
-        operations.Allreduce(_checked(comm, Comm, "comm"), op),
+        operations.Allreduce(_checked(comm, Comm, "comm"), op, _keys(x)),
         jax.tree.map(widened, x),
     )
 
@@ -110,7 +130,9 @@ def allgather(comm: Comm, x: Any) -> Any:
 
 def bcast(comm: Comm, x: Any, root: int = 0) -> Any:
     """Return the root's array, or pytree of arrays. Elsewhere `x` gives the shapes and dtypes."""
-    return _call("bcast", operations.Bcast(_checked(comm, Comm, "comm"), _rank(root, "root")), x)
+    return _call(
+        "bcast", operations.Bcast(_checked(comm, Comm, "comm"), _rank(root, "root"), _keys(x)), x
+    )
 
 
 def sendrecv(comm: Comm, x: Any, dest: int, source: int, like: Any = None) -> Any:
@@ -120,6 +142,6 @@ def sendrecv(comm: Comm, x: Any, dest: int, source: int, like: Any = None) -> An
     """
     x = jnp.asarray(x)
     like = x if like is None else like if hasattr(like, "dtype") else jnp.asarray(like)
-    arrives = tuple(like.shape), jax.dtypes.canonicalize_dtype(like.dtype)
+    arrives = tuple(_whole_bytes(like).shape), jax.dtypes.canonicalize_dtype(like.dtype)
     ranks = _rank(dest, "dest"), _rank(source, "source")
     return _call("sendrecv", operations.Sendrecv(_checked(comm, Comm, "comm"), *ranks, arrives), x)

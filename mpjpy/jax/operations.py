@@ -5,7 +5,7 @@ The ranks' calls together are one linear map of all their inputs. Each `adjoint`
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,9 +19,11 @@ from mpjpy.plans import Grid, adjoints
 Arrays = list[NDArray[Any]]
 Form = tuple[tuple[int, ...], Any]
 """The shape and the dtype of an array."""
+Keys = tuple[str, ...]
+"""The paths of a pytree's leaves, which the ranks compare. A flat sequence of arrays has none."""
 
 
-class Operation(ABC):
+class JaxOperation(ABC):
     """A call with all its arguments but the arrays. It has one result for each array."""
 
     comm: Comm
@@ -32,12 +34,12 @@ class Operation(ABC):
     def run(self, inputs: Arrays, outputs: Arrays) -> object: ...
 
     @abstractmethod
-    def adjoint(self, inputs: Sequence[Form]) -> "Operation": ...
+    def adjoint(self, inputs: Sequence[Form]) -> "JaxOperation": ...
 
     def result(self, given: Form) -> Form:
         return given
 
-    def batched(self, length: int) -> "Operation":
+    def batched(self, length: int) -> "JaxOperation":
         """Return the operation for arrays that have a batch as their last axis."""
         return self
 
@@ -45,18 +47,24 @@ class Operation(ABC):
         """Raise an error if it has no derivative."""
 
 
-def _payload(arrays: Arrays) -> Any:
-    """One array travels alone, so that a plain call on another rank can be its partner."""
+def _payload(arrays: Arrays, keys: Keys) -> Any:
+    """One array travels alone, so that a plain call on another rank can be its partner.
+
+    A derivative may have fewer arrays than keys. The call itself has then compared all the keys.
+    """
+    if keys:
+        return dict(zip(keys, arrays, strict=False))
     return arrays if len(arrays) > 1 else arrays[0]
 
 
 @dataclass(frozen=True)
-class GridStep(Operation):
+class GridStep(JaxOperation):
     """An exchange or an accumulation, or with `is_adjoint` the adjoint of one."""
 
     comm: Comm
     grid: Grid
     accumulates: bool
+    keys: Keys
     is_adjoint: bool = False
     is_in_place = True
 
@@ -64,17 +72,19 @@ class GridStep(Operation):
         if self.is_adjoint:
             step = adjoints.accumulate_adjoint if self.accumulates else adjoints.exchange_adjoint
             step(self.grid, outputs)
-        elif self.accumulates:
-            self.grid.accumulate(*outputs)
+            return
+        fields = [_payload(outputs, self.keys)] if self.keys else outputs
+        if self.accumulates:
+            self.grid.accumulate(*fields)
         else:
-            self.grid.exchange(*outputs)
+            self.grid.exchange(*fields)
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
-        return GridStep(self.comm, self.grid, self.accumulates, not self.is_adjoint)
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
+        return replace(self, is_adjoint=not self.is_adjoint)
 
 
 @dataclass(frozen=True)
-class Redistribute(Operation):
+class Redistribute(JaxOperation):
     """A redistribution from `grid` onto `to`, or with `is_adjoint` the adjoint of that."""
 
     comm: Comm
@@ -90,8 +100,8 @@ class Redistribute(Operation):
             outputs[0][...] = 0
         self.grid.redistribute(inputs[0], self.to, out=outputs[0])
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
-        return Redistribute(self.comm, self.grid, self.to, not self.is_adjoint)
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
+        return replace(self, is_adjoint=not self.is_adjoint)
 
     def result(self, given: Form) -> Form:
         target = self.grid if self.is_adjoint else self.to
@@ -99,19 +109,22 @@ class Redistribute(Operation):
 
 
 @dataclass(frozen=True)
-class Allreduce(Operation):
+class Allreduce(JaxOperation):
     """An allreduce. By "sum" or "mean", it is its own adjoint."""
 
     comm: Comm
     op: str
+    keys: Keys
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
-        if len(inputs) == 1:  # as `_payload` would, but without the time of two more calls
+        if len(inputs) == 1 and not self.keys:  # without the time of two calls of `_payload`
             self.comm.allreduce(inputs[0], self.op, out=outputs[0])
         else:
-            self.comm.allreduce(inputs, self.op, out=outputs)
+            self.comm.allreduce(
+                _payload(inputs, self.keys), self.op, out=_payload(outputs, self.keys)
+            )
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
         return self
 
     def check_differentiable(self) -> None:
@@ -123,7 +136,7 @@ class Allreduce(Operation):
 
 
 @dataclass(frozen=True)
-class Allgather(Operation):
+class Allgather(JaxOperation):
     """An allgather along a new first axis, or with `is_adjoint` a sum that is scattered."""
 
     comm: Comm
@@ -135,36 +148,37 @@ class Allgather(Operation):
         else:  # as a list, so that a part of another shape is an error
             self.comm.allgather(inputs[0], out=[outputs[0][r, ...] for r in range(self.comm.size)])
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
-        return Allgather(self.comm, not self.is_adjoint)
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
+        return replace(self, is_adjoint=not self.is_adjoint)
 
     def result(self, given: Form) -> Form:
         return given[0][1:] if self.is_adjoint else (self.comm.size, *given[0]), given[1]
 
 
 @dataclass(frozen=True)
-class Bcast(Operation):
+class Bcast(JaxOperation):
     """A broadcast, or with `is_adjoint` a sum on the root, which gives the others zeros."""
 
     comm: Comm
     root: int
+    keys: Keys
     is_adjoint: bool = False
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
-        is_root, out = self.comm.rank == self.root, _payload(outputs)
+        is_root, out = self.comm.rank == self.root, _payload(outputs, self.keys)
         if not self.is_adjoint:
-            self.comm.bcast(_payload(inputs) if is_root else None, self.root, out=out)
+            self.comm.bcast(_payload(inputs, self.keys) if is_root else None, self.root, out=out)
             return
-        self.comm.reduce(_payload(inputs), root=self.root, out=out if is_root else None)
+        self.comm.reduce(_payload(inputs, self.keys), root=self.root, out=out if is_root else None)
         for each in () if is_root else outputs:
             each[...] = 0
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
-        return Bcast(self.comm, self.root, not self.is_adjoint)
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
+        return replace(self, is_adjoint=not self.is_adjoint)
 
 
 @dataclass(frozen=True)
-class Sendrecv(Operation):
+class Sendrecv(JaxOperation):
     """A sendrecv. What `arrives` has the shape and the dtype of the result."""
 
     comm: Comm
@@ -175,15 +189,15 @@ class Sendrecv(Operation):
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
         if self.source == PROC_NULL:
             outputs[0][...] = 0
-        self.comm.sendrecv(inputs[0], self.dest, self.source, out=outputs[0])
+        self.comm.sendrecv(inputs[0], self.dest, self.source, recvtag=0, out=outputs[0])
 
-    def adjoint(self, inputs: Sequence[Form]) -> Operation:
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
         return Sendrecv(self.comm, self.source, self.dest, inputs[0])
 
     def result(self, given: Form) -> Form:
         return self.arrives
 
-    def batched(self, length: int) -> Operation:
+    def batched(self, length: int) -> JaxOperation:
         arrives = (*self.arrives[0], length), self.arrives[1]
         return Sendrecv(self.comm, self.dest, self.source, arrives)
 

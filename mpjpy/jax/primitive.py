@@ -1,4 +1,4 @@
-"""The one JAX primitive that runs any Operation, with its rules for jit, vmap, jvp and grad."""
+"""The one JAX primitive that runs any JaxOperation, with its rules for jit, vmap, jvp and grad."""
 
 import os
 import threading
@@ -16,7 +16,8 @@ from mpjpy.comm import engine_and_members
 from mpjpy.compiled import XlaCall, xla_handler
 from mpjpy.engine import RANK_THREADS, users_frame
 from mpjpy.errors import UnsupportedTypeError, WrongStateError
-from mpjpy.jax.operations import Arrays, Form, Operation
+from mpjpy.jax.lifetimes import Lifetimes
+from mpjpy.jax.operations import Arrays, Form, JaxOperation
 from mpjpy_system import cpus
 
 _TARGET = "mpjpy"
@@ -30,6 +31,7 @@ class Place(NamedTuple):
     line: int
 
 
+_lifetimes = Lifetimes()
 communicate = Primitive("mpjpy")
 communicate.multiple_results = True
 jax.ffi.register_ffi_target(_TARGET, xla_handler(), platform="cpu")
@@ -52,7 +54,7 @@ def _refuse_platform(platform: str) -> None:
     )
 
 
-def _runner(operation: Operation, place: Place) -> Callable[[Arrays, Arrays], object]:
+def _runner(operation: JaxOperation, place: Place) -> Callable[[Arrays, Arrays], object]:
     """Return `operation.run` behind a frame at the program's line, which XLA's threads lack."""
     recorder: Any = engine_and_members(operation.comm)[0].recorder
 
@@ -65,7 +67,7 @@ def _runner(operation: Operation, place: Place) -> Callable[[Arrays, Arrays], ob
 
 
 @communicate.def_impl
-def _run_now(*arrays: Any, operation: Operation, place: Place) -> list[Any]:
+def _run_now(*arrays: Any, operation: JaxOperation, place: Place) -> list[Any]:
     for array in arrays:
         for device in array.devices() if isinstance(array, jax.Array) else ():
             if device.platform != "cpu":
@@ -80,7 +82,7 @@ def _run_now(*arrays: Any, operation: Operation, place: Place) -> list[Any]:
 
 
 @communicate.def_effectful_abstract_eval
-def _results(*arrays: Any, operation: Operation, place: Place) -> tuple[list[Any], set[Any]]:
+def _results(*arrays: Any, operation: JaxOperation, place: Place) -> tuple[list[Any], set[Any]]:
     return [jax.core.ShapedArray(*operation.result(_form(array))) for array in arrays], {_EFFECT}
 
 
@@ -95,7 +97,7 @@ def _check_threads() -> None:
         )
 
 
-def _lower(context: Any, *operands: Any, operation: Operation, place: Place) -> Sequence[Any]:
+def _lower(context: Any, *operands: Any, operation: JaxOperation, place: Place) -> Sequence[Any]:
     _check_threads()
 
     def on_error(error: BaseException) -> None:
@@ -107,7 +109,7 @@ def _lower(context: Any, *operands: Any, operation: Operation, place: Place) -> 
         for forms in (() if operation.is_in_place else context.avals_in, context.avals_out)
     )
     call = XlaCall(_runner(operation, place), inputs, outputs, on_error)
-    context.module_context.add_keepalive(call)
+    context.module_context.add_keepalive(_lifetimes.keepalive_for(call))
     aliases = {n: n for n in range(1, 1 + len(operands))} if operation.is_in_place else {}
     rule = jax.ffi.ffi_lowering(_TARGET, has_side_effect=True, operand_output_aliases=aliases)
     with_tokens = context.replace(
@@ -125,7 +127,7 @@ def _lower_elsewhere(context: Any, *operands: Any, **_: Any) -> None:
 
 
 def _batch(
-    arrays: Sequence[Any], axes: Sequence[int | None], *, operation: Operation, place: Place
+    arrays: Sequence[Any], axes: Sequence[int | None], *, operation: JaxOperation, place: Place
 ) -> tuple[list[Any], list[int]]:
     """The batch travels as a last axis, in one message."""
     length = next(a.shape[axis] for a, axis in zip(arrays, axes, strict=True) if axis is not None)
@@ -140,7 +142,7 @@ def _batch(
 
 
 def _jvp(
-    arrays: Sequence[Any], tangents: Sequence[Any], *, operation: Operation, place: Place
+    arrays: Sequence[Any], tangents: Sequence[Any], *, operation: JaxOperation, place: Place
 ) -> tuple[list[Any], list[Any]]:
     """Zero tangents are sent too, since they may be zero only on this rank."""
     operation.check_differentiable()
@@ -157,7 +159,7 @@ def _jvp(
 
 
 def _transpose(
-    cotangents: Sequence[Any], *arrays: Any, operation: Operation, place: Place
+    cotangents: Sequence[Any], *arrays: Any, operation: JaxOperation, place: Place
 ) -> list[Any]:
     forms = [_form(array.aval if ad.is_undefined_primal(array) else array) for array in arrays]
     given = map(ad.instantiate_zeros, cotangents)

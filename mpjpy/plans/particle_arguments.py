@@ -15,7 +15,7 @@ from mpjpy.decomposition.fields import (
     checked_fields,
     checked_transfer,
 )
-from mpjpy.errors import LimitError, ShapeMismatchError, TypeMismatchError
+from mpjpy.errors import LimitError, ShapeMismatchError, TypeMismatchError, UnsupportedTypeError
 from mpjpy.plans.step import Step
 from mpjpy.selections import as_array, check_op, fetched
 
@@ -43,6 +43,8 @@ def checked_positions(x: Any, ndim: int) -> Array:
 
 def checked_rows(given: Any, count: int, where: str) -> Array:
     """Return an array with a row for each of `count` particles."""
+    if isinstance(given, dict):
+        raise UnsupportedTypeError(f"{where} is a dict; pass each of its arrays as an argument")
     array = _host_array(given, where)
     if array.shape[:1] != (count,):
         raise ShapeMismatchError(

@@ -23,7 +23,7 @@ cdef class StepQueue(RunQueue):
     cdef uint64_t steps_taken, last_failed_step, ghosts_made
     cdef dict schedules
     cdef unsigned long maker, caller
-    cdef bint was_contested
+    cdef bint had_overlap
 
 
 cdef StepQueue new_queue(Context context):

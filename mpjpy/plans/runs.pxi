@@ -134,8 +134,8 @@ cdef class StepRun(Run):
                 met_a_thread = True
         if is_complete and not self.is_stored:
             store_fields(self)
-        if met_a_thread and self.plan.queue.was_contested:
-            raise step_errors.contested()
+        if met_a_thread and self.plan.queue.had_overlap:
+            raise step_errors.overlapping_threads()
         if self.errors is not None:
             raise first_of([self.errors[step] for step in sorted(self.errors)])
         return self.result

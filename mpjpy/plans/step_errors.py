@@ -5,7 +5,7 @@ from mpjpy.errors import CollectiveMismatchError, PeerError, WrongStateError
 _SAME_CALLS = "all ranks must make the same calls on it, in the same order"
 
 
-def contested() -> WrongStateError:
+def overlapping_threads() -> WrongStateError:
     return WrongStateError(
         "two threads have called one plan at once, so its steps may pair up differently on each "
         "rank; pass all fields in one call, or give each thread a plan of its own"

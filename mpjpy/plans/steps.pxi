@@ -82,7 +82,7 @@ cdef inline object step_and_wait(Plan plan, Action action, tuple fields, timeout
 cdef inline bint may_run_warm(Plan plan, Action action) noexcept:
     """Tell whether no check of `enter` or `start_step` could find anything."""
     return not (
-        plan.idle_run is None or plan.queue.caller or plan.queue.holder or plan.queue.was_contested
+        plan.idle_run is None or plan.queue.caller or plan.queue.holder or plan.queue.had_overlap
         or action.refusal is not None or not has_nothing_due(plan.context)
         or PyDict_GET_SIZE(plan.context.dropped_steps) or PyDict_GET_SIZE(plan.context.departed)
     )
@@ -158,8 +158,8 @@ cdef inline int enter(Plan plan) except -1:
     if plan.queue.holder:
         plan.queue.check_not_held()
     if plan.queue.caller:
-        plan.queue.was_contested = True
-        raise step_errors.contested()
+        plan.queue.had_overlap = True
+        raise step_errors.overlapping_threads()
     plan.queue.caller = PyThread_get_thread_ident()
     return 0
 
@@ -182,8 +182,8 @@ cdef inline StepRun start_step(Plan plan, Action action, tuple fields, Program p
     try:
         if action.refusal is not None:
             raise action.refusal
-        if plan.queue.was_contested and plan.queue.caller != plan.queue.maker:
-            raise step_errors.contested()
+        if plan.queue.had_overlap and plan.queue.caller != plan.queue.maker:
+            raise step_errors.overlapping_threads()
         if plan.context.dropped_steps and plan.context.dropped_steps.pop(plan.queue.tag, None) is not None:
             raise step_never_waited_for()
         run.result = result_of(action, fields)

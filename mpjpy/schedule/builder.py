@@ -37,7 +37,7 @@ class OperandName(NamedTuple):
     parts: int = 1
 
 
-class Step(NamedTuple):
+class ScheduleStep(NamedTuple):
     """One step. The operands are indexes into `Builder.operands`, and -1 stands for none."""
 
     kind: StepKind
@@ -52,7 +52,7 @@ class Builder:
     """A schedule under construction: rounds of steps, which advance side by side within a round."""
 
     def __init__(self) -> None:
-        self.rounds: list[list[Step]] = [[]]
+        self.rounds: list[list[ScheduleStep]] = [[]]
         self.operands: dict[OperandName, int] = {}
 
     def send(self, peer: int, source: OperandName) -> None:
@@ -96,7 +96,7 @@ class Builder:
     ) -> None:
         number = self._number
         self.rounds[-1].append(
-            Step(kind, peer, number(source), number(other), number(target), origin)
+            ScheduleStep(kind, peer, number(source), number(other), number(target), origin)
         )
 
     def _number(self, name: OperandName | None) -> int:

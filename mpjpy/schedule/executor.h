@@ -4,8 +4,9 @@
    side, and the next round begins when all have ended. A step names its memory by the number of an
    operand, and the operands come with each run. So one schedule serves data of any size.
 
-   The executor knows nothing of Python, and allocates nothing. Where a step needs the engine or a
-   Python object, it calls its host. Without a host it stops there, and says so. */
+   The executor knows nothing of Python, and allocates only to grow a collective's inline data.
+   Where a step needs the engine or a Python object, it calls its host. Without a host it stops
+   there, and says so. */
 #ifndef MPJ_EXECUTOR_H
 #define MPJ_EXECUTOR_H
 

@@ -26,7 +26,7 @@ cdef extern from "mpjpy/schedule/operands.h" nogil:
 cdef extern from "mpjpy/schedule/routes.h" nogil:
     ctypedef enum mpj_result:
         MPJ_DONE, MPJ_BLOCKED, MPJ_NEEDS_HOST, MPJ_CLOSED, MPJ_RAISED, MPJ_GARBLED, MPJ_MPI_FAILED
-        MPJ_NO_MEMORY, MPJ_WRAPPED
+        MPJ_NO_MEMORY
     enum:
         MPJ_OFFER, MPJ_READER_LEFT, MPJ_WRITER_LEFT, MPJ_FIRST_SLOT
     ctypedef struct mpj_header:
@@ -118,7 +118,7 @@ cdef extern from "mpjpy/schedule/executor.h":
 
 cdef extern from "mpjpy/schedule/inline_data.h" nogil:
     enum:
-        MPJ_LABEL_BYTES, MPJ_EVERYONE
+        MPJ_LABEL_BYTES
     ctypedef struct mpj_vector:
         mpj_inline base
         const mpj_reduction* reduction

@@ -1,6 +1,9 @@
 """mpjpy.jax under JAX's transformations, on threads and on MPI ranks."""
 
 import gc
+import weakref
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -151,6 +154,54 @@ def test_derivatives_are_those_of_one_rank(comm, jit):
     assert_allclose([slope, serial_slope, np.vdot(gradient, direction)], difference, rtol=1e-6)
 
 
+def slowly(x):
+    """Return x after so much work that JAX returns to Python first."""
+    return x * jax.lax.fori_loop(0, 20, lambda _, a: a @ a, jnp.eye(300) * (x == x))[0, 0]
+
+
+def test_a_dropped_function_still_runs_and_before_a_new_grid(comm):
+    totals = []
+    for _ in range(3):
+        totals.append(jax.jit(lambda x: calls.allreduce(comm, slowly(x)))(1.0))
+        gc.collect()
+        Grid(comm, (8,))
+    assert totals == [comm.size] * 3
+
+
+@pytest.mark.ranks(1)
+def test_a_dropped_function_frees_its_grid_at_a_later_compilation(comm):
+    grid = Grid(comm, (8,), halo=1)
+    jax.jit(partial(calls.exchange, grid))(jnp.ones(10))
+    alive = weakref.ref(grid)
+    del grid
+    jax.clear_caches(), gc.collect()
+    jax.jit(lambda x: calls.allreduce(comm, x))(1.0)
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_plain_message_with_a_tag_is_left_alone(comm):
+    comm.send(np.array(77.0), ring(comm)[0], tag=7)
+    assert calls.sendrecv(comm, 2.0, *ring(comm)) == 2
+    assert comm.recv(tag=7) == 77
+
+
+def test_the_ranks_pytrees_must_have_the_same_keys(comm):
+    grid = Grid(comm, (6,), periodic=True, halo=1)
+    tree = dict.fromkeys("ab" if comm.rank else "bc", jnp.ones(grid.local_shape))
+    with pytest.raises(mpjpy.CollectiveMismatchError):
+        calls.allreduce(comm, tree)
+    with pytest.raises(mpjpy.Error, match=r"\['c'\]") if comm.rank < 2 else suppress(mpjpy.Error):
+        calls.exchange(grid, tree)
+
+
+def test_a_pytree_with_integers_has_derivatives(comm):
+    def total(x):
+        return calls.bcast(comm, calls.allreduce(comm, {"count": 1, "x": x}))["x"]
+
+    assert jax.jit(jax.grad(total))(1.0) == comm.size
+
+
 def test_a_maximum_has_no_derivative(comm):
     with pytest.raises(mpjpy.UnsupportedTypeError, match="stop_gradient"):
         jax.grad(lambda x: calls.allreduce(comm, x, "max"))(1.0)
@@ -194,6 +245,8 @@ def test_bad_arguments_are_refused_while_tracing(comm):
         (lambda x: calls.exchange(comm, x), TypeError, "must be a Grid"),
         (lambda x: calls.bcast(comm, x, x), TypeError, "root .* traced"),
         (lambda x: calls.allreduce(comm, x, "maxloc"), ValueError, "op must be"),
+        (lambda x: calls.bcast(comm, x.astype("int4")), mpjpy.UnsupportedTypeError, "int4"),
+        (lambda x: calls.bcast(comm, jax.random.key(x)), mpjpy.UnsupportedTypeError, "key_data"),
     ]:
         with pytest.raises(error, match=words):
             jax.jit(program)(0)

@@ -90,3 +90,41 @@ def test_the_profile_counts_compiled_calls_and_none_is_lost_at_exit(library, tmp
     assert job.returncode == 0, job.stderr
     row = next(line for line in (job.stdout + job.stderr).splitlines() if "allreduce" in line)
     assert "74" in row.split()
+
+
+FAILS_LATE = """
+    import jax
+    slowly = lambda a: jax.lax.fori_loop(0, 20, lambda _, a: a @ a, a)[0]
+    other = 1 - comm.rank
+    jax.jit(lambda a: mpjpy.jax.sendrecv(comm, slowly(a), other, other, like=a))(np.eye(300))
+    """
+
+
+def test_an_error_whose_result_is_never_read_fails_the_job(tmp_path):
+    job = run(tmp_path, FAILS_LATE)
+    assert job.returncode == 1 and "ShapeMismatchError" in job.stderr
+
+
+def test_the_next_plain_call_raises_that_error_and_later_ones_work(tmp_path):
+    program = """
+        try:
+            comm.barrier()
+        except jax.errors.JaxRuntimeError:
+            print(comm.allreduce(1))
+        """
+    job = run(tmp_path, FAILS_LATE, program)
+    assert (job.returncode, job.stdout.split()) == (0, ["2", "2"]), job.stderr
+
+
+def test_a_second_error_while_closing_does_not_hide_the_first(tmp_path):
+    program = """
+        import jax
+        def rank(comm):
+            comm.irecv(1 - comm.rank, 9, out=np.zeros(2))
+            comm.send(np.zeros(5), 1 - comm.rank, 9, sync=True)
+            jax.jit(lambda: mpjpy.jax.sendrecv(comm, 1.0, mpjpy.PROC_NULL, 1 - comm.rank))().item()
+            print("a result")
+        mpjpy.run_threads(rank, 2)
+        """
+    job = run(tmp_path, program)
+    assert job.returncode and not job.stdout and "Exception ignored on" not in job.stderr

@@ -29,7 +29,7 @@ class Communicator:
     def __new__(cls, name: int, rank: int, ranks: list[int]) -> Communicator: ...
 
 @final
-class Operation:
+class MpiOperation:
     kind: int
     peer: int
     tag: int
@@ -44,7 +44,7 @@ class Operation:
     checksum: int | None
     def __new__(
         cls, kind: int, name: str, on: Communicator, data: Any, peer: int = 0, tag: int = 0
-    ) -> Operation: ...
+    ) -> MpiOperation: ...
 
 @final
 class Profiler:
@@ -64,8 +64,10 @@ class Observers:
         by_handle: dict[int, Communicator],
         look_up: Callable[[MPI.Comm], Communicator | None],
     ) -> None: ...
-    def started(self, parts: list[Operation], frame: FrameType) -> int: ...
-    def ended(self, parts: list[Operation], status: MPI.Status | None, is_later: bool) -> int: ...
+    def started(self, parts: list[MpiOperation], frame: FrameType) -> int: ...
+    def ended(
+        self, parts: list[MpiOperation], status: MPI.Status | None, is_later: bool
+    ) -> int: ...
 
 @final
 class Wrapper:
@@ -83,7 +85,7 @@ class Wrapper:
 @final
 class Tracked:
     request: Callable[[], MPI.Request | None]
-    parts: list[Operation]
+    parts: list[MpiOperation]
     is_active: bool
     is_persistent: bool
     def was_dropped(self, _reference: object) -> None: ...
@@ -95,7 +97,7 @@ def active_requests() -> list[Tracked]: ...
 @disjoint_base
 class Starter:
     def __init__(self, observers: Observers, method: Method) -> None: ...
-    def run(self, owner: Any, values: Any, frame: FrameType, parts: list[Operation]) -> Any: ...
+    def run(self, owner: Any, values: Any, frame: FrameType, parts: list[MpiOperation]) -> Any: ...
 
 @final
 class MessageStarter(Starter):

@@ -26,7 +26,7 @@ cdef class Observers:
     cpdef int started(self, list parts, frame) except -1:
         """Call this before MPI gets the `parts`."""
         for part in parts if self.profiler is not None else ():
-            self.profiler.started(<Operation?>part)
+            self.profiler.started(<MpiOperation?>part)
         if self.checker is not None:
             self.checker.started(parts, frame)
         return 0
@@ -34,7 +34,7 @@ cdef class Observers:
     cpdef int ended(self, list parts, status, bint is_later) except -1:
         """A receive or a probe has a `status`. `is_later`: another call than the first ends them."""
         for part in parts if self.profiler is not None else ():
-            self.profiler.ended(<Operation?>part, status, is_later)
+            self.profiler.ended(<MpiOperation?>part, status, is_later)
         if self.checker is not None:
             self.checker.ended(parts, status, is_later)
         return 0

@@ -33,7 +33,7 @@ cdef class Communicator:
 
 @cython.final
 @cython.no_gc
-cdef class Operation:
+cdef class MpiOperation:
     """A send, a receive, a probe or a collective, as part of the program's call `name`.
 
     A send or receive has a buffer specification as its `data`. A collective has its arguments there,

@@ -35,7 +35,7 @@ cdef class Profiler:
         self.note_bytes(0, len(data))
         return pickle.loads(data, **kwargs)
 
-    cdef int started(self, Operation part) except -1:
+    cdef int started(self, MpiOperation part) except -1:
         if part.kind == SEND:
             nbytes = 0 if part.data is PICKLED else bytes_in(part.data)
             part.serial = self.note_message(SENT, self.endpoint(part.on.ranks[part.peer]), 0, nbytes)
@@ -45,7 +45,7 @@ cdef class Profiler:
                 self.count_buffers(part)
         return 0
 
-    cdef int count_buffers(self, Operation part) except -1:
+    cdef int count_buffers(self, MpiOperation part) except -1:
         """Count those buffers of a collective that MPI uses on this rank."""
         cdef tuple names = part.data._fields
         cdef bint is_root = "root" not in names or part.data.root == part.on.rank
@@ -59,7 +59,7 @@ cdef class Profiler:
             self.note_bytes(sent, received)
         return 0
 
-    cdef int ended(self, Operation part, status, bint is_later) except -1:
+    cdef int ended(self, MpiOperation part, status, bint is_later) except -1:
         cdef long source
         if part.kind == COLLECTIVE:
             if is_later:

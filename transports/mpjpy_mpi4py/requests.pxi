@@ -39,7 +39,7 @@ cdef int track(request, list parts, bint is_persistent) except -1:
     new.parts, new.is_active, new.is_persistent = parts, not is_persistent, is_persistent
     tracked[new.key] = new
     for part in () if is_persistent else parts:
-        (<Operation>part).data = None  # the buffer must live no longer than it would unwatched
+        (<MpiOperation>part).data = None  # the buffer must live no longer than it would unwatched
     return 0
 
 

@@ -68,12 +68,16 @@ cdef class MessageStarter(Starter):
                 rank, tag = values[self.dest_at], values[self.dest_at + 1]
                 if 0 <= rank < on.size:
                     data = PICKLED if self.is_pickled else values[0]
-                    parts.append(Operation.__new__(Operation, <int>SEND, self.name, on, data, rank, tag))
+                    parts.append(
+                        MpiOperation.__new__(MpiOperation, <int>SEND, self.name, on, data, rank, tag)
+                    )
             if self.source_at >= 0:
                 rank, tag = values[self.source_at], values[self.source_at + 1]
                 if 0 <= rank < on.size or rank == ANY_SOURCE:
                     data = PICKLED if self.is_pickled else values[self.target_at]
-                    parts.append(Operation.__new__(Operation, <int>RECEIVE, self.name, on, data, rank, tag))
+                    parts.append(
+                        MpiOperation.__new__(MpiOperation, <int>RECEIVE, self.name, on, data, rank, tag)
+                    )
                     if self.receives_bytes:
                         values = values[:self.target_at] + (as_bytes(data),) + values[self.target_at + 1:]
         except (TypeError, OverflowError):  # mpi4py will say what is wrong
@@ -89,7 +93,7 @@ cdef class CollectiveStarter(Starter):
         cdef Communicator on = self.observers.communicator_of(comm)
         if on is None:
             return self.call(comm, *values)
-        cdef Operation part = Operation.__new__(Operation, <int>COLLECTIVE, self.name, on, values)
+        cdef MpiOperation part = MpiOperation.__new__(MpiOperation, <int>COLLECTIVE, self.name, on, values)
         part.number = on.collectives
         on.collectives += 1
         return self.run(comm, values, frame, [part])
@@ -102,12 +106,13 @@ cdef class PersistentStarter(Starter):
     def __call__(self, owner, values, frame):
         cdef list parts = []
         cdef Tracked found
-        cdef Operation old
+        cdef MpiOperation old
         for request in (owner,) if not values else values[0] if isinstance(values[0], Sequence) else ():
             found = find_request(request)
             if found is not None and found.is_persistent:
                 found.parts = [
-                    Operation(old.kind, old.name, old.on, old.data, old.peer, old.tag) for old in found.parts
+                    MpiOperation(old.kind, old.name, old.on, old.data, old.peer, old.tag)
+                    for old in found.parts
                 ]
                 found.is_active = True
                 parts += found.parts

@@ -9,7 +9,7 @@ from mpi4py import MPI
 
 from mpjpy.diagnostics.tracing import MPI4PY_PREFIX
 from mpjpy_mpi4py import _calls
-from mpjpy_mpi4py._calls import PICKLED, PROBE, RECEIVE, Observers, Operation
+from mpjpy_mpi4py._calls import PICKLED, PROBE, RECEIVE, MpiOperation, Observers
 from mpjpy_mpi4py.checks import Checker
 from mpjpy_mpi4py.communicators import SELF, WORLD, communicator_of, name_child
 from mpjpy_mpi4py.methods import Method, methods
@@ -31,7 +31,7 @@ _WINDOW_CALLS = (
     r"|Compare_and_swap|Fence|Start|Complete|Post|Wait|Lock.*|Unlock.*|Flush.*"
 )
 
-_matched: dict[int, tuple[MPI.Message, Operation]] = {}
+_matched: dict[int, tuple[MPI.Message, MpiOperation]] = {}
 """The receives that a matching probe has started, by the ids of their messages."""
 
 
@@ -129,10 +129,10 @@ def _probe(observers: Observers, method: Method) -> Handler:
             return method.call(owner, *values)
         status = MPI.Status() if status is None else status
         call = functools.partial(method.call, owner, *values[:-1], status)
-        parts = [Operation(PROBE, name, on, None, source, tag)] if waits else []
+        parts = [MpiOperation(PROBE, name, on, None, source, tag)] if waits else []
         result = checker.wait_in(call, name, frame, parts) if checker and waits else call()
         if isinstance(result, MPI.Message):  # MPI has matched it, so its receive has started
-            receive = Operation(RECEIVE, name, on, None, status.source, status.tag)
+            receive = MpiOperation(RECEIVE, name, on, None, status.source, status.tag)
             observers.started([receive], frame)
             _matched[id(result)] = result, receive
         observers.ended(parts, status, False)

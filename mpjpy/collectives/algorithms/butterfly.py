@@ -23,11 +23,11 @@ class Role(Enum):
     PARENT = auto()
     """This rank takes its partner's data, and later returns the result."""
     CHILD = auto()
-    """The reverse. It is this rank's last meeting."""
+    """The reverse. It is this rank's last edge."""
     SWAP = auto()
 
 
-class Meeting(NamedTuple):
+class Edge(NamedTuple):
     """One edge of the tree. Of a swap, `bit` is the bit in which the two positions differ."""
 
     role: Role
@@ -38,43 +38,43 @@ class Meeting(NamedTuple):
     """For a parent, the places of the ranks whose data its partner brings."""
 
 
-def meetings(topology: Topology, lanes: int) -> Iterator[Meeting]:
-    """Yield this rank's meetings in their order."""
+def edges(topology: Topology, lanes: int) -> Iterator[Edge]:
+    """Yield this rank's edges in their order."""
     rank, node = topology.rank, topology.node_of(topology.rank)
 
-    def meeting(role: Role, partner: int, bit: int = 0, children: range = range(0)) -> Meeting:
+    def edge(role: Role, partner: int, bit: int = 0, children: range = range(0)) -> Edge:
         is_lower = topology.places[partner] < topology.places[rank]
-        return Meeting(role, partner, Origin.LOWER if is_lower else Origin.HIGHER, bit, children)
+        return Edge(role, partner, Origin.LOWER if is_lower else Origin.HIGHER, bit, children)
 
     local, members = topology.local_rank(rank), topology.ranks_on(node)
     virtual, first = VirtualRanks.of(len(members)), topology.first_place(node)
     if local < 2 * virtual.pairs:
         if local % 2 == 0:
-            yield meeting(Role.CHILD, members[local + 1])
+            yield edge(Role.CHILD, members[local + 1])
             return
-        yield meeting(Role.PARENT, members[local - 1], 0, range(first + local - 1, first + local))
+        yield edge(Role.PARENT, members[local - 1], 0, range(first + local - 1, first + local))
     lane = virtual.virtual_rank(local)
     for bit in bits_below(virtual.total):
         partner = members[virtual.acting_member(lane ^ bit)]
         if bit < lanes:
-            yield meeting(Role.SWAP, partner, bit)
+            yield edge(Role.SWAP, partner, bit)
         elif lane & bit:
-            yield meeting(Role.CHILD, partner)
+            yield edge(Role.CHILD, partner)
             return
         else:
             low, high = (first + virtual.first_member(lane + n * bit) for n in (1, 2))
-            yield meeting(Role.PARENT, partner, 0, range(low, high))
+            yield edge(Role.PARENT, partner, 0, range(low, high))
 
     virtual = VirtualRanks.of(topology.node_count)
     if node < 2 * virtual.pairs:
         if node % 2 == 0:
-            yield meeting(Role.CHILD, _leader(topology, node + 1, lane))
+            yield edge(Role.CHILD, _leader(topology, node + 1, lane))
             return
         children = range(topology.first_place(node - 1), first)
-        yield meeting(Role.PARENT, _leader(topology, node - 1, lane), 0, children)
+        yield edge(Role.PARENT, _leader(topology, node - 1, lane), 0, children)
     for bit in bits_below(virtual.total):
         other_node = virtual.acting_member(virtual.virtual_rank(node) ^ bit)
-        yield meeting(Role.SWAP, _leader(topology, other_node, lane), bit * lanes)
+        yield edge(Role.SWAP, _leader(topology, other_node, lane), bit * lanes)
 
 
 def position_of(topology: Topology, lanes: int, rank: int) -> int:

@@ -13,21 +13,21 @@ See Thakur, Rabenseifner and Gropp, "Optimization of collective communication op
 import numpy as np
 from numpy.typing import NDArray
 
-from mpjpy.collectives.algorithms.butterfly import Role, meetings
+from mpjpy.collectives.algorithms.butterfly import Role, edges
 from mpjpy.collectives.algorithms.topology import Topology, VirtualRanks
 from mpjpy.schedule import Builder, Origin
 
 
 def handshake(topology: Topology) -> Builder:
-    builder, upward = Builder(), list(meetings(topology, lanes=1))
+    builder, upward = Builder(), list(edges(topology, lanes=1))
     for role, partner, origin, _, _ in upward:
         if role is not Role.PARENT:
             builder.send_inline(partner)
         builder.receive_inline(partner, Origin.ALL if role is Role.CHILD else origin)
         builder.end_round()
-    for meeting in reversed(upward):
-        if meeting.role is Role.PARENT:
-            builder.send_inline(meeting.partner)
+    for edge in reversed(upward):
+        if edge.role is Role.PARENT:
+            builder.send_inline(edge.partner)
     return builder
 
 
@@ -36,7 +36,7 @@ def next_hops(topology: Topology) -> NDArray[np.int32]:
     by_place = np.full(topology.size, topology.rank, np.int32)
     virtual = VirtualRanks.of(topology.node_count)
     own = virtual.virtual_rank(topology.node_of(topology.rank))
-    for role, partner, _, bit, children in reversed(list(meetings(topology, lanes=1))):
+    for role, partner, _, bit, children in reversed(list(edges(topology, lanes=1))):
         if role is Role.CHILD:
             by_place[:] = partner
         elif role is Role.PARENT:

@@ -10,18 +10,18 @@ See Rabenseifner, "Optimization of collective reduction operations" (ICCS 2004).
 
 from mpjpy.collectives.algorithms.buffers import INPUT, RESULT, WORK
 from mpjpy.collectives.algorithms.butterfly import (
-    Meeting,
+    Edge,
     Role,
     bits_below,
-    meetings,
+    edges,
     position_of,
     rank_at,
 )
 from mpjpy.collectives.algorithms.topology import Topology, VirtualRanks
 from mpjpy.schedule import Builder, OperandName, Origin
 
-_Halving = list[tuple[Meeting, OperandName]]
-"""Each meeting, with the fraction that this rank held before it."""
+_Halving = list[tuple[Edge, OperandName]]
+"""Each edge, with the fraction that this rank held before it."""
 
 
 def allreduce(topology: Topology, _root: int) -> Builder:
@@ -93,9 +93,9 @@ def _halve(
 ) -> tuple[_Halving, OperandName | None]:
     """Add step 1. Also return the finished fraction, or None on a rank that has none."""
     halving, held, source = [], OperandName(buffer), INPUT
-    for meeting in meetings(topology, _lanes(topology)):
-        halving.append((meeting, held))
-        role, partner, origin, _, _ = meeting
+    for edge in edges(topology, _lanes(topology)):
+        halving.append((edge, held))
+        role, partner, origin, _, _ = edge
         if role is Role.CHILD:
             builder.send(partner, held._replace(buffer=source))
             builder.end_round()

@@ -26,7 +26,14 @@ from mpjpy import settings
 from mpjpy.engine import OWN_THREADS
 from mpjpy_mpi.network import Network
 from mpjpy_mpi4py import communicators
-from mpjpy_mpi4py._calls import COLLECTIVE, RECEIVE, SEND, Communicator, Operation, active_requests
+from mpjpy_mpi4py._calls import (
+    COLLECTIVE,
+    RECEIVE,
+    SEND,
+    Communicator,
+    MpiOperation,
+    active_requests,
+)
 from mpjpy_mpi4py.checks.collectives import CollectiveChecks
 from mpjpy_mpi4py.checks.long_calls import LongCalls
 from mpjpy_mpi4py.checks.messages import MessageChecks
@@ -44,7 +51,7 @@ class Checker:
         self._messages = MessageChecks(self._notes)
         self._collectives = CollectiveChecks(self._notes)
         self._waits = Waits(self._notes, self._messages, self._collectives)
-        self._starters: dict[int, Callable[[Operation], None]] = {
+        self._starters: dict[int, Callable[[MpiOperation], None]] = {
             SEND: self._messages.send_started,
             RECEIVE: self._messages.receive_started,
             COLLECTIVE: self._collectives.started,
@@ -67,14 +74,14 @@ class Checker:
                 self._long_calls.step(may_communicate and self._waits.has_main_thread())
         self._long_calls.stop()
 
-    def started(self, parts: list[Operation], frame: FrameType) -> None:
+    def started(self, parts: list[MpiOperation], frame: FrameType) -> None:
         place = frame.f_code.co_filename, frame.f_lineno
         with self._notes.lock:
             for part in parts:
                 part.place = place
                 self._starters[part.kind](part)
 
-    def ended(self, parts: list[Operation], status: MPI.Status, is_later: bool) -> None:
+    def ended(self, parts: list[MpiOperation], status: MPI.Status, is_later: bool) -> None:
         with self._notes.lock:
             for part in parts:
                 part.is_done = True
@@ -90,7 +97,7 @@ class Checker:
         call: Callable[[], Any],
         name: str,
         frame: FrameType,
-        parts: Sequence[Operation],
+        parts: Sequence[MpiOperation],
         needs_any: bool = False,
     ) -> Any:
         """Return `call()`, which blocks until all the `parts` have ended, or any one."""
@@ -101,7 +108,7 @@ class Checker:
         finally:
             current[thread] = outer
 
-    def failed(self, parts: Sequence[Operation], status: MPI.Status | None) -> None:
+    def failed(self, parts: Sequence[MpiOperation], status: MPI.Status | None) -> None:
         """Look for the cause of the exception that the call of the `parts` has raised."""
         for part in parts:
             if part.kind == COLLECTIVE:
@@ -110,12 +117,12 @@ class Checker:
                 self._messages.receive_failed(part, status)
         self.forget(parts)
 
-    def pending(self, parts: Sequence[Operation]) -> None:
+    def pending(self, parts: Sequence[MpiOperation]) -> None:
         """Guard the buffers of operations that go on after their call has returned."""
         for part in parts:
             self._messages.guard(part)
 
-    def forget(self, parts: Sequence[Operation]) -> None:
+    def forget(self, parts: Sequence[MpiOperation]) -> None:
         with self._notes.lock:
             for part in parts:
                 part.is_done = True

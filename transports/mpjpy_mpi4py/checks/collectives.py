@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
-from mpjpy_mpi4py._calls import Communicator, Operation
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at
+from mpjpy_mpi4py._calls import Communicator, MpiOperation
+from mpjpy_mpi4py.checks.notes import CheckNote, Notes, Place, at
 from mpjpy_mpi4py.checks.signatures import ArgumentFault, Piece, signature_of
 from mpjpy_mpi4py.checks.typed_buffers import amount, elements_differ, is_scrambled, order_text
 
@@ -20,7 +20,7 @@ _MOST_UNPAIRED = 1 << 17
 _SECONDS_FOR_FINDER = 2.5
 
 
-class Call(NamedTuple):
+class CollectiveCall(NamedTuple):
     """One rank's collective, as one partner sees it.
 
     `counts` is a hash of the counts, where all ranks must pass the same. The rank `gives` a piece
@@ -46,9 +46,9 @@ class CollectiveChecks:
         self._partners: dict[tuple[int, int, int], tuple[Any, ...]] = {}
         self.latest: dict[int, tuple[int, str, int | None]] = {}
         """For each communicator: the number, the kind and the root of a call that has not ended."""
-        notes.readers[NoteKind.COLLECTIVE] = self._read_note
+        notes.readers[CheckNote.COLLECTIVE] = self._read_note
 
-    def started(self, operation: Operation) -> None:
+    def started(self, operation: MpiOperation) -> None:
         try:
             signature = signature_of(operation)
         except ArgumentFault as fault:
@@ -85,7 +85,7 @@ class CollectiveChecks:
 
     def _tell(self, on: Communicator, number: int, ranks: Any, call: tuple[Any, ...]) -> None:
         partners = [on.ranks[rank] for rank in ranks]
-        self._notes.send(partners, NoteKind.COLLECTIVE, on.name, number, call)
+        self._notes.send(partners, CheckNote.COLLECTIVE, on.name, number, call)
         for partner in partners:
             key = on.name, number, partner
             if (theirs := self._partners.pop(key, None)) is not None:
@@ -111,7 +111,7 @@ class CollectiveChecks:
             mine[:4] == other[:4] and mine[4] == other[5] and mine[5] == other[4]
         ) or on.is_out_of_step:
             return
-        ours, theirs, partner = Call._make(mine), Call._make(other), key[2]
+        ours, theirs, partner = CollectiveCall._make(mine), CollectiveCall._make(other), key[2]
         if not (difference := _difference(ours, theirs)):
             return
         functions = [f"MPI_{call.kind.capitalize()}" for call in (ours, theirs) if call.kind]
@@ -132,7 +132,7 @@ def _neighbours(on: Communicator) -> tuple[int, ...]:
     return (1 - on.rank,) if on.size == 2 else ()
 
 
-def _difference(one: Call, other: Call) -> tuple[str, str, str] | None:
+def _difference(one: CollectiveCall, other: CollectiveCall) -> tuple[str, str, str] | None:
     """Return what differs, and the words for each of the two calls."""
     if one.kind != other.kind:
         if one.kind in _ENDS and other.kind in _ENDS:
@@ -162,7 +162,7 @@ def _difference(one: Call, other: Call) -> tuple[str, str, str] | None:
     return None
 
 
-def _line(rank: int, call: Call, detail: str) -> str:
+def _line(rank: int, call: CollectiveCall, detail: str) -> str:
     if not call.kind:
         return f"  rank {rank} has reached the end of its program"
     return f"  rank {rank} calls {call.name}{detail}, {at(call.place)}"

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from mpjpy.kernels import crc32
-from mpjpy_mpi4py._calls import PICKLED, RECEIVE, Operation
+from mpjpy_mpi4py._calls import PICKLED, RECEIVE, MpiOperation
 from mpjpy_mpi4py.checks import typed_buffers
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, Place, at
+from mpjpy_mpi4py.checks.notes import CheckNote, Notes, Place, at
 from mpjpy_mpi4py.checks.typed_buffers import PICKLE, RAW, Order, TypedBuffer, amount, typed
 
 _MOST_KEYS, _MOST_OF_A_KEY = 1 << 16, 1 << 10
@@ -50,16 +50,16 @@ class MessageChecks:
     def __init__(self, notes: Notes) -> None:
         self._notes, self._numbers = notes, itertools.count()
         self.unreceived: OrderedDict[Key, deque[SentMessage]] = OrderedDict()
-        self.receives: dict[Operation, None] = {}
+        self.receives: dict[MpiOperation, None] = {}
         self.newest: dict[int, int] = {}
         """The number of the latest note from each rank."""
         self.has_all_notes = self._is_running = True
-        notes.readers[NoteKind.MESSAGE] = self._read_note
+        notes.readers[CheckNote.MESSAGE] = self._read_note
 
     def stop(self) -> None:
         self._is_running = False
 
-    def send_started(self, send: Operation) -> None:
+    def send_started(self, send: MpiOperation) -> None:
         send.buffer = buffer = typed(send.data)
         send.number, send.checksum = next(self._numbers), None
         if buffer is None:
@@ -68,9 +68,9 @@ class MessageChecks:
             send.checksum = buffer.checksum(buffer.nbytes)
             facts = buffer.nbytes, buffer.element, buffer.order, send.checksum, buffer.is_dense  # type: ignore[assignment]
         note = send.on.name, send.tag, send.number, *facts, send.name, send.place
-        self._notes.send((send.on.ranks[send.peer],), NoteKind.MESSAGE, note)
+        self._notes.send((send.on.ranks[send.peer],), CheckNote.MESSAGE, note)
 
-    def receive_started(self, receive: Operation) -> None:
+    def receive_started(self, receive: MpiOperation) -> None:
         receive.buffer, receive.checksum = typed(receive.data), None
         self.receives[receive] = None
 
@@ -85,7 +85,7 @@ class MessageChecks:
             self.has_all_notes = False
         waiting.append(note)
 
-    def keys_for(self, receive: Operation) -> Iterator[Key]:
+    def keys_for(self, receive: MpiOperation) -> Iterator[Key]:
         """Yield the keys of the notes whose messages a receive or a probe could match."""
         name, source, tag = receive.on.name, receive.peer, receive.tag
         sender = None if source == MPI.ANY_SOURCE else receive.on.ranks[source]
@@ -94,7 +94,7 @@ class MessageChecks:
             if is_match and key in self.unreceived:
                 yield key
 
-    def received(self, receive: Operation, status: MPI.Status, is_later: bool) -> None:
+    def received(self, receive: MpiOperation, status: MPI.Status, is_later: bool) -> None:
         self.receives.pop(receive, None)
         source, buffer = status.source, receive.buffer
         self._notes.read(is_thorough=buffer is None)
@@ -141,7 +141,7 @@ class MessageChecks:
                 del self.unreceived[key]
 
     def _check_not_overwritten(
-        self, receive: Operation, key: Key, nbytes: int, is_later: bool
+        self, receive: MpiOperation, key: Key, nbytes: int, is_later: bool
     ) -> None:
         """No note has the data that the buffer now holds, though one may have its size."""
         alike = [note for note in self.unreceived.get(key, ()) if note.nbytes == nbytes]
@@ -155,7 +155,7 @@ class MessageChecks:
                 f"received is not what was sent:\n{self._ends(receive, key, alike[0], '', '')}"
             )
 
-    def receive_failed(self, receive: Operation, status: MPI.Status | None) -> None:
+    def receive_failed(self, receive: MpiOperation, status: MPI.Status | None) -> None:
         """A wrong dtype often shows first as a truncation, or as a pickle that is not one."""
         error = sys.exception()
         is_truncated = isinstance(error, MPI.Exception) and error.error_class in (
@@ -185,7 +185,7 @@ class MessageChecks:
                 error.add_note(self._ends(receive, keys[0], note, f" {sent}", f" into {buffer}"))
             self._drop_first(keys[0])
 
-    def _disagreement(self, receive: Operation, key: Key, note: SentMessage) -> str:
+    def _disagreement(self, receive: MpiOperation, key: Key, note: SentMessage) -> str:
         buffer = receive.buffer
         element = PICKLE if buffer is None else buffer.element
         if typed_buffers.elements_differ(note.element, element):
@@ -202,20 +202,20 @@ class MessageChecks:
             "Give both arrays one order, as with np.ascontiguousarray"
         )
 
-    def _ends(self, receive: Operation, key: Key, note: SentMessage, sent: str, got: str) -> str:
+    def _ends(self, receive: MpiOperation, key: Key, note: SentMessage, sent: str, got: str) -> str:
         return (
             f"  rank {key[1]} sends{sent} with tag {key[2]}, in {note.name} {at(note.place)}\n"
             f"  rank {self._notes.rank} receives{got}, in {receive.name} {at(receive.place)}"
         )
 
-    def guard(self, operation: Operation) -> None:
+    def guard(self, operation: MpiOperation) -> None:
         """Watch the buffer of a pending operation. A collective's is the one that it sends."""
         if operation.buffer is not None:
             if operation.name == "Isendrecv_replace":
                 operation.checksum = None
             operation.buffer.release(lambda _: self.was_freed(operation))
 
-    def was_freed(self, operation: Operation) -> None:
+    def was_freed(self, operation: MpiOperation) -> None:
         if self._is_running:
             self._notes.fail(
                 "a buffer is freed while its request is pending: that of rank "
@@ -223,7 +223,7 @@ class MessageChecks:
                 "and the buffer until the request's Wait"
             )
 
-    def check_unchanged(self, operation: Operation) -> None:
+    def check_unchanged(self, operation: MpiOperation) -> None:
         buffer = operation.buffer
         if buffer is not None:
             buffer.unguard()
@@ -235,7 +235,7 @@ class MessageChecks:
                     "request first, or send a copy"
                 )
 
-    def forget(self, operation: Operation) -> None:
+    def forget(self, operation: MpiOperation) -> None:
         self.receives.pop(operation, None)
         if operation.buffer is not None:
             operation.buffer.unguard()

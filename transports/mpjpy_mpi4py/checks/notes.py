@@ -22,7 +22,7 @@ _SECONDS_FOR_ANSWER, _SECONDS_FOR_ABORT = 1.0, 10.0
 Place = tuple[str, int]
 
 
-class NoteKind(IntEnum):
+class CheckNote(IntEnum):
     """A note is a list of its kind, its sender's rank in the world, and what is given here."""
 
     MESSAGE = 0  # a SentMessage of messages.py
@@ -44,9 +44,9 @@ class Notes:
         self.engine, self.rank, self.lock = world.engine, world.rank, threading.RLock()
         self.endpoint, self._nodes = functools.cache(world.endpoint), world.nodes
         self.readers: dict[int, Callable[..., None]] = {
-            NoteKind.QUESTION: self._answer,
-            NoteKind.ANSWER: lambda _, number, answer: self._answers.update({number: answer}),
-            NoteKind.FAILED: lambda _: self._has_other_failed.set(),
+            CheckNote.QUESTION: self._answer,
+            CheckNote.ANSWER: lambda _, number, answer: self._answers.update({number: answer}),
+            CheckNote.FAILED: lambda _: self._has_other_failed.set(),
         }
         self._has_other_failed = threading.Event()
         self._is_spread = not world.shares_memory or len(set(world.nodes)) > 1
@@ -62,7 +62,7 @@ class Notes:
         rank = endpoint.identity[0] if isinstance(endpoint.identity, tuple) else None
         return rank if rank in range(len(self._nodes)) and self.endpoint(rank) is endpoint else None
 
-    def send(self, ranks: Sequence[int], kind: NoteKind, *content: Any) -> None:
+    def send(self, ranks: Sequence[int], kind: CheckNote, *content: Any) -> None:
         note = self._pack((kind, self.rank, *content))
         for rank in ranks:
             send_checker_note(self.engine, self.endpoint(rank), note)
@@ -86,14 +86,14 @@ class Notes:
     def fail(self, finding: str) -> NoReturn:
         """End the job. Of several ranks that find a fault, the lowest prints."""
         with self.lock:  # which this thread keeps, so that no other checks any more
-            failed = self.readers[NoteKind.FAILED]
-            self.readers.update(dict.fromkeys(NoteKind, lambda *_: None))
-            self.readers[NoteKind.FAILED] = failed
+            failed = self.readers[CheckNote.FAILED]
+            self.readers.update(dict.fromkeys(CheckNote, lambda *_: None))
+            self.readers[CheckNote.FAILED] = failed
             flush_open_files()
             self.read_until(self._has_other_failed.is_set, seconds_until_turn())
             if self._has_other_failed.is_set():
                 self.read_until(lambda: False, _SECONDS_FOR_ABORT)
-            self.send(range(len(self._nodes)), NoteKind.FAILED)
+            self.send(range(len(self._nodes)), CheckNote.FAILED)
             end_job(f"mpjpy --debug: {finding}")
 
     def may_call_from_c(self, peer: int, functions: Sequence[str]) -> bool:
@@ -101,9 +101,9 @@ class Notes:
         if is_called_from_c(functions):
             return True
         number = next(self._questions)
-        self.send([peer], NoteKind.QUESTION, number, functions)
+        self.send([peer], CheckNote.QUESTION, number, functions)
         self.read_until(lambda: number in self._answers, _SECONDS_FOR_ANSWER)
         return self._answers.pop(number, False)
 
     def _answer(self, asker: int, number: int, functions: Sequence[str]) -> None:
-        self.send([asker], NoteKind.ANSWER, number, is_called_from_c(functions))
+        self.send([asker], CheckNote.ANSWER, number, is_called_from_c(functions))

@@ -7,7 +7,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from mpjpy_mpi4py._calls import Operation
+from mpjpy_mpi4py._calls import MpiOperation
 from mpjpy_mpi4py.buffers import UNREADABLE, parts_of
 from mpjpy_mpi4py.checks.typed_buffers import (
     Order,
@@ -61,7 +61,7 @@ def _kinds(name: str) -> tuple[str, str]:
     return _SAME_AS.get(name, name), base
 
 
-def signature_of(operation: Operation) -> Signature:
+def signature_of(operation: MpiOperation) -> Signature:
     """Return the signature, and leave the buffer that the call only reads in `operation`."""
     (kind, base), arguments, on = _kinds(operation.name), operation.data, operation.on
     root = arguments.root if "root" in arguments._fields else None
@@ -95,7 +95,7 @@ def _piece(buffer: TypedBuffer | None) -> Piece:
     return None if buffer is None else (buffer.nbytes, buffer.element, buffer.order)
 
 
-def _reduced(operation: Operation, base: str, is_root: bool, op: str | None) -> Piece:
+def _reduced(operation: MpiOperation, base: str, is_root: bool, op: str | None) -> Piece:
     given, result = operation.data[:2]
     source = operation.buffer = typed(given)
     target = typed(result) if is_root and (source is None or source.order) else None
@@ -115,7 +115,7 @@ def _is_in_place(given: Any) -> bool:
     return given is None or given is MPI.IN_PLACE
 
 
-def _block(operation: Operation, base: str, is_root: bool) -> Piece:
+def _block(operation: MpiOperation, base: str, is_root: bool) -> Piece:
     """Return one rank's block. On the root, or on all ranks, it is also a part of a whole."""
     size, (given, result) = operation.on.size, operation.data[:2]
     own, all_blocks = (result, given) if base == "scatter" else (given, result)
@@ -170,7 +170,7 @@ def _scrambled(one: Order, other: Order) -> ArgumentFault:
     )
 
 
-def _vectors(operation: Operation, base: str, root: int | None) -> tuple[int | None, Any, Any]:
+def _vectors(operation: MpiOperation, base: str, root: int | None) -> tuple[int | None, Any, Any]:
     """Return the `counts`, `gives` and `takes` of a collective that has counts for each rank."""
     on, (given, result) = operation.on, operation.data[:2]
     if base == "alltoallv":

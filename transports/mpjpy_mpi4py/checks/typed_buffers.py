@@ -77,7 +77,7 @@ class TypedBuffer:
 
     def checksum(self, nbytes: int) -> int | None:
         """Return the CRC-32 of the first `nbytes` of the data, if those can be read."""
-        memory: Any = self._reference() if self.memory is None else self.memory
+        memory = self.hold()
         try:
             is_flat = type(memory) is np.ndarray and memory.ndim == 1
             if is_flat and self.is_dense and nbytes == memory.nbytes and not self.offset:

@@ -23,14 +23,14 @@ from mpjpy import DeadlockError
 from mpjpy.diagnostics.deadlock import Detector, OutsideWait
 from mpjpy.engine import Endpoint
 from mpjpy_mpi4py import communicators
-from mpjpy_mpi4py._calls import COLLECTIVE, PROBE, RECEIVE, SEND, Operation
+from mpjpy_mpi4py._calls import COLLECTIVE, PROBE, RECEIVE, SEND, MpiOperation
 from mpjpy_mpi4py.checks.collectives import CollectiveChecks
 from mpjpy_mpi4py.checks.messages import Key, MessageChecks
-from mpjpy_mpi4py.checks.notes import NoteKind, Notes, at
+from mpjpy_mpi4py.checks.notes import CheckNote, Notes, at
 
 _MOST_LISTED, _MOST_UNMATCHED = 3, 400
 
-BlockedCall = tuple[str, FrameType | None, Sequence[Operation], bool]
+BlockedCall = tuple[str, FrameType | None, Sequence[MpiOperation], bool]
 """Its name, its frame, its parts, and whether any one of them ends it. The end has no frame."""
 
 
@@ -56,7 +56,7 @@ class Waits:
         self.states: dict[int, PeerState] = {}
         self._seen: tuple[BlockedCall | None, float] = None, 0
         self._watch: Any = None
-        notes.readers[NoteKind.STATE] = lambda rank, *state: self.states.update(
+        notes.readers[CheckNote.STATE] = lambda rank, *state: self.states.update(
             {rank: PeerState(*state)}
         )
         assert isinstance(notes.engine.detector, Detector)
@@ -87,7 +87,7 @@ class Waits:
                 self._watch = self._detector.watch_outside(_Wait(self, seen, threads[0]))
         return self._watch is not None
 
-    def matches(self) -> tuple[set[Operation], dict[int, set[int]]]:
+    def matches(self) -> tuple[set[MpiOperation], dict[int, set[int]]]:
         """Return the pending receives that have a message, and each rank's notes that have none.
 
         A receive with a wildcard is taken to match all that it could, since MPI may choose.
@@ -124,7 +124,7 @@ class Waits:
                 for on in shared[-_MOST_UNMATCHED // 4 :]
             ]
             newest = self.messages.newest.get(rank, -1)
-            self.notes.send([rank], NoteKind.STATE, newest, unmatched, counts)
+            self.notes.send([rank], CheckNote.STATE, newest, unmatched, counts)
 
 
 class _Wait(OutsideWait):
@@ -152,7 +152,7 @@ class _Wait(OutsideWait):
             needs = []
         return [[notes.endpoint(rank) for rank in need] for need in needs]
 
-    def _blocked(self) -> list[tuple[Operation, list[list[int]]]]:
+    def _blocked(self) -> list[tuple[MpiOperation, list[list[int]]]]:
         """Return the parts that need other ranks, with their needs as ranks in the world."""
         matched = self._waits.matches()[0]
         found = [(part, self._needs_of(part, matched)) for part in self._parts if not part.is_done]
@@ -166,7 +166,7 @@ class _Wait(OutsideWait):
             return [(p, needs) for p, needs in blocked if p is first or p.kind == RECEIVE]
         return blocked
 
-    def _needs_of(self, part: Operation, matched: set[Operation]) -> list[list[int]]:
+    def _needs_of(self, part: MpiOperation, matched: set[MpiOperation]) -> list[list[int]]:
         on, states, messages = part.on, self._waits.states, self._waits.messages
         if part.kind == SEND:
             state = states.get(receiver := on.ranks[part.peer])
@@ -180,7 +180,7 @@ class _Wait(OutsideWait):
             return []
         return [on.ranks if part.peer == MPI.ANY_SOURCE else [on.ranks[part.peer]]]
 
-    def _has_started(self, state: PeerState | None, part: Operation) -> bool:
+    def _has_started(self, state: PeerState | None, part: MpiOperation) -> bool:
         if state is None:
             return False
         own = self._waits.collectives.latest.get(part.on.name)
@@ -204,7 +204,7 @@ class _Wait(OutsideWait):
         listed = [f"for {part.name}{_partner_text(part)}, {at(part.place)}" for part in parts]
         return [f"waits in {self._name}", *listed, *hints], self._place
 
-    def _hints(self, part: Operation) -> list[str]:
+    def _hints(self, part: MpiOperation) -> list[str]:
         if part.kind == SEND and part.name in ("Send", "send"):
             return ["MPI buffers only short messages: receive first, or use Isend or Sendrecv"]
         source = part.on.ranks[part.peer] if part.peer >= 0 else None
@@ -216,7 +216,7 @@ class _Wait(OutsideWait):
         ]
 
 
-def _partner_text(part: Operation) -> str:
+def _partner_text(part: MpiOperation) -> str:
     if part.kind == COLLECTIVE:
         return ""
     peer = "any rank" if part.peer == MPI.ANY_SOURCE else f"rank {part.on.ranks[part.peer]}"

@@ -11,12 +11,12 @@
 #       operators.pxi, operands.pxi
 
 cdef enum:
-    GIVER_FAILED = 1  # the code of a message from a rank on whose way the function has raised
+    SENDER_FAILED = 1  # the code of a message from a rank on whose way the function has raised
 
 
 @cython.final
 @cython.internal
-cdef class Turn:
+cdef class OrderedReduction:
     """This rank's part of such a reduction. `paths` is None, or names the leaves that `value` lists.
 
     `frame` is the value as the call's opener has encoded it, if it is too long for the handshake.
@@ -37,94 +37,94 @@ cdef class Turn:
         return 0
 
 
-cdef Turn new_turn(Call call, Operator op, value):
-    cdef Turn turn = Turn.__new__(Turn)
+cdef OrderedReduction new_ordered(Call call, Operator op, value):
+    cdef OrderedReduction ordered = OrderedReduction.__new__(OrderedReduction)
     cdef bint is_tree = op.is_mpi4pys and call.dest >= EACH_A_SHARE
-    turn.op, turn.value, turn.last = op, value, 0 if is_tree else call.size - 1
-    turn.sources, turn.dest = (rank_order.binomial_tree if is_tree else rank_order.chain)(
+    ordered.op, ordered.value, ordered.last = op, value, 0 if is_tree else call.size - 1
+    ordered.sources, ordered.dest = (rank_order.binomial_tree if is_tree else rank_order.chain)(
         call.rank, call.size
     )
     stop_recording(call)
     call.held.size = 0
-    return turn
+    return ordered
 
 
-cdef int open_turn(Call call, Operator op, given, Continuation then) except -1:
-    """Start the handshake, and keep the Turn as the call's `data`."""
-    cdef Turn turn = new_turn(call, op, given)
-    cdef bint sends_now = not turn.sources and turn.dest >= 0
-    call.data = turn
+cdef int open_ordered(Call call, Operator op, given, Continuation then) except -1:
+    """Start the handshake, and keep the OrderedReduction as the call's `data`."""
+    cdef OrderedReduction ordered = new_ordered(call, op, given)
+    cdef bint sends_now = not ordered.sources and ordered.dest >= 0
+    call.data = ordered
     if sends_now:
-        turn.frame = add_if_short(call, given, turn.dest)
-        turn.has_sent = turn.frame is None
+        ordered.frame = add_if_short(call, given, ordered.dest)
+        ordered.has_sent = ordered.frame is None
         if op.takes_payloads and call.dest == EACH_A_PREFIX:
-            turn.value = own_payload(call, turn.frame)
+            ordered.value = own_payload(call, ordered.frame)
     elif op.takes_payloads:
-        turn.value = copied(call, given)
+        ordered.value = copied(call, given)
     return open_handshake(call, &call.held.base, then)
 
 
-async def result_in_turn(Call call, Turn turn):
+async def result_in_order(Call call, OrderedReduction ordered):
     """Return this rank's result, or None."""
     cdef mpj_block block
     cdef Outgoing frame
     cdef int source, dest = EVERYONE if call.dest == EACH_A_SHARE else call.dest
-    cdef bint is_sent = dest >= EVERYONE and dest != turn.last
+    cdef bint is_sent = dest >= EVERYONE and dest != ordered.last
     theirs = None
-    for source in turn.sources:
+    for source in ordered.sources:
         block = block_from(call, source)
         if not block.data:
             start_messages(call, [], [(source, None)])
             await call
-            turn.has_failed |= call.c.progress[0].code == GIVER_FAILED
+            ordered.has_failed |= call.c.progress[0].code == SENDER_FAILED
         try:
             theirs = decoded(call, block) if block.data else (<Receive>call.receivers[0]).value()
-            if not turn.has_failed:
-                pair = (theirs, turn.value) if source < call.rank else (turn.value, theirs)
-                turn.value = applied(call, turn, pair[0], pair[1])
+            if not ordered.has_failed:
+                pair = (theirs, ordered.value) if source < call.rank else (ordered.value, theirs)
+                ordered.value = applied(call, ordered, pair[0], pair[1])
         except Exception as error:
-            turn.fail(error, False)
-    if turn.dest >= 0 and not turn.has_sent:
-        start_messages(call, [(turn.dest, frame_to_pass_on(call, turn))], [])
-        call.c.code = GIVER_FAILED * turn.has_failed
+            ordered.fail(error, False)
+    if ordered.dest >= 0 and not ordered.has_sent:
+        start_messages(call, [(ordered.dest, frame_to_pass_on(call, ordered))], [])
+        call.c.code = SENDER_FAILED * ordered.has_failed
         await call
         call.c.code = 0
 
-    frame = offer_result(call, turn, dest, is_sent)
-    call.c.any = turn.failure is not None
+    frame = offer_result(call, ordered, dest, is_sent)
+    call.c.any = ordered.failure is not None
     start_inline(call, call.owner.handshake, FOLLOW_UP, &call.held.base)
     await call
     if call.c.any:
-        await raise_failure(call, turn)
+        await raise_failure(call, ordered)
     if is_sent and (dest == EVERYONE or dest == call.rank):
-        block = only_block(call, turn.last)
-        if call.rank != turn.last and not block.is_whole:
+        block = only_block(call, ordered.last)
+        if call.rank != ordered.last and not block.is_whole:
             expect_block(call, block, None)
     if call.long_blocks is not None or call.receivers is not None:
         start_long_blocks(call, schedule_for(
-            call.owner, BCAST if dest == EVERYONE else GATHER, turn.last if dest == EVERYONE else dest
+            call.owner, BCAST if dest == EVERYONE else GATHER, ordered.last if dest == EVERYONE else dest
         ))
         await call
     call.settled = True
     if gets_nothing(call):
         return None
     if not is_sent:
-        return theirs if dest == EACH_AN_EXCLUSIVE_PREFIX else turn.value
-    if call.rank != turn.last:
-        return value_of(call, only_block(call, turn.last), None)
-    return own_payload(call, frame) if turn.op.takes_payloads else turn.value
+        return theirs if dest == EACH_AN_EXCLUSIVE_PREFIX else ordered.value
+    if call.rank != ordered.last:
+        return value_of(call, only_block(call, ordered.last), None)
+    return own_payload(call, frame) if ordered.op.takes_payloads else ordered.value
 
 
-async def raise_failure(Call call, Turn turn):
-    failure, turn.failure = turn.failure, None
+async def raise_failure(Call call, OrderedReduction ordered):
+    failure, ordered.failure = ordered.failure, None
     accounts = await explain(call, call.name + f", whose op raised {failure!r}" * (failure is not None))
     raise failure or signatures.disagreement(accounts)
 
 
-cdef object applied(Call call, Turn turn, lower, higher):
-    cdef Operator op = turn.op
-    if turn.paths is not None:
-        return functions.applied_to_each(op.function, turn.paths, lower, higher)
+cdef object applied(Call call, OrderedReduction ordered, lower, higher):
+    cdef Operator op = ordered.op
+    if ordered.paths is not None:
+        return functions.applied_to_each(op.function, ordered.paths, lower, higher)
     if not op.takes_payloads:
         return functions.applied(op.function, lower, higher)
     # The program's function may change its arguments, and `lower` is the result of an exscan.
@@ -145,16 +145,16 @@ cdef inline object without_tensor(payload):
     return payload
 
 
-cdef Outgoing frame_to_pass_on(Call call, Turn turn):
-    if not turn.has_failed:
+cdef Outgoing frame_to_pass_on(Call call, OrderedReduction ordered):
+    if not ordered.has_failed:
         try:
-            return encoded(call, turn.value) if turn.frame is None else turn.frame
+            return encoded(call, ordered.value) if ordered.frame is None else ordered.frame
         except Exception as error:
-            turn.fail(error, True)
+            ordered.fail(error, True)
     return encoded(call, None)
 
 
-cdef Outgoing offer_result(Call call, Turn turn, int dest, bint is_sent):
+cdef Outgoing offer_result(Call call, OrderedReduction ordered, int dest, bint is_sent):
     """Make the result a block if it goes to other ranks, and return its frame if that is long.
 
     A result that stays here becomes what another rank would receive, unless mpi4py would return it as it is.
@@ -162,17 +162,17 @@ cdef Outgoing offer_result(Call call, Turn turn, int dest, bint is_sent):
     cdef Outgoing frame = None
     start_blocks(call)
     call.receivers = None
-    if turn.has_failed or not (call.rank == turn.last if dest >= EVERYONE else dest == EACH_A_PREFIX):
+    if ordered.has_failed or not (call.rank == ordered.last if dest >= EVERYONE else dest == EACH_A_PREFIX):
         return None
     try:
         if is_sent:
-            add_block(call, turn.value, dest)
-            if call.long_blocks is not None and dest == EVERYONE and turn.op.takes_payloads:
-                frame = long_frame(call, turn.value, dest).duplicate()
-        elif turn.sources and turn.op.takes_payloads and not turn.op.is_mpi4pys:
-            turn.value = copied(call, turn.value)
+            add_block(call, ordered.value, dest)
+            if call.long_blocks is not None and dest == EVERYONE and ordered.op.takes_payloads:
+                frame = long_frame(call, ordered.value, dest).duplicate()
+        elif ordered.sources and ordered.op.takes_payloads and not ordered.op.is_mpi4pys:
+            ordered.value = copied(call, ordered.value)
     except Exception as error:
-        turn.fail(error, True)
+        ordered.fail(error, True)
         start_blocks(call)
     return frame
 
@@ -223,9 +223,9 @@ cdef object copied(Call call, payload):
 
 # One number or array of each rank, and a ufunc.
 
-async def reduce_in_turn(Call call, Turn turn, bint is_scalar):
+async def reduce_in_order(Call call, OrderedReduction ordered, bint is_scalar):
     given, out = call.payload, call.out
-    value = await result_in_turn(call, turn)
+    value = await result_in_order(call, ordered)
     if gets_nothing(call):
         return None
     if call.dest == EACH_A_SHARE:
