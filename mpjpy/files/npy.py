@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import struct
+import threading
 import tokenize
 from collections.abc import Iterator
 from typing import IO, Any
@@ -25,6 +26,7 @@ from mpjpy.wire import wire_order, wire_type
 
 MAGIC = b"\x93NUMPY"
 _PREFIX_BYTES = 12  # the magic string, the version, and the header's length
+_PARSING = threading.Lock()  # NumPy calls `ast`, which fails in two threads at once on Python 3.11
 
 
 class NpyFormat(WritableFormat):
@@ -128,7 +130,8 @@ def parse_header(header: bytes) -> StoredArray:
         )
         escaped = text.encode("ascii", "backslashreplace")
         file = io.BytesIO(struct.pack("<I", len(escaped)) + escaped)
-        shape, fortran_order, dtype = numpy_format.read_array_header_2_0(file)
+        with _PARSING:
+            shape, fortran_order, dtype = numpy_format.read_array_header_2_0(file)
         if any(type(length) is bool or length < 0 for length in shape) or dtype.subdtype:
             raise ValueError(f"it has the shape {shape} and the dtype {dtype}")
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
