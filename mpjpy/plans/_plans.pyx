@@ -16,7 +16,7 @@ from cpython.ref cimport Py_INCREF
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, fabs, floor, nextafter
+from libc.math cimport fabs, floor
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy

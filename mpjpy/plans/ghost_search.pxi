@@ -38,7 +38,6 @@ cdef class GhostSearch:
     cdef int add_zones(self, int axis) except -1:
         cdef const mpj_domain_axis* along = &self.boxes.axes[axis]
         cdef mpj_interval own = self.boxes.box[axis]
-        cdef double last = nextafter(own.high, -INFINITY)
         cdef mpj_zone zone
         cdef int direction, block, periods
         zone.interval = own
@@ -49,10 +48,7 @@ cdef class GhostSearch:
             while along.period or 0 <= block < along.blocks:
                 if not 0 <= block < along.blocks:
                     block, periods = block - direction * along.blocks, periods - direction
-                zone.shift, zone.rank_term = periods * along.period, block * along.stride
-                zone.interval.low = along.edges[block] - self.cutoffs[axis]
-                zone.interval.high = along.edges[block + 1] + self.cutoffs[axis]
-                if last + zone.shift < zone.interval.low or own.low + zone.shift >= zone.interval.high:
+                if not mpj_place_zone(&zone, along, block, periods, self.cutoffs[axis], own):
                     break
                 memcpy(grown(self.zones, sizeof(zone)), &zone, sizeof(zone))
                 block += direction

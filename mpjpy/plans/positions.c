@@ -235,6 +235,14 @@ ptrdiff_t mpj_rows_outside(const mpj_positions *x, const mpj_interval *inner, pt
     return SPECIALIZED(rows_outside, x, inner, rows);
 }
 
+bool mpj_place_zone(mpj_zone *zone, const mpj_domain_axis *axis, int block, int periods, double cutoff,
+                    mpj_interval own) {
+    const volatile double shift = periods * axis->period; /* so that no fused multiply-add skips its rounding */
+    zone->shift = shift, zone->rank_term = block * axis->stride;
+    zone->interval = (mpj_interval){axis->edges[block] - cutoff, axis->edges[block + 1] + cutoff};
+    return nextafter(own.high, -INFINITY) + shift >= zone->interval.low && own.low + shift < zone->interval.high;
+}
+
 INLINE void mark_zones(mpj_positions x, const ptrdiff_t *rows, ptrdiff_t count, const mpj_zone *zones,
                        ptrdiff_t zone_count, uint64_t *sets) {
     const ptrdiff_t words = (count + 63) / 64;

@@ -59,6 +59,10 @@ typedef struct {
     int rank_term; /* what the zone's block adds to the number of a rank */
 } mpj_zone;
 
+/* Sets the zone of a block, for positions that are shifted by `periods`. Tells whether one in `own` can lie in it. */
+bool mpj_place_zone(mpj_zone *zone, const mpj_domain_axis *axis, int block, int periods, double cutoff,
+                    mpj_interval own);
+
 /* Writes a bit set for each zone, of (count + 63) / 64 words, whose bit i tells whether rows[i] is in
    the zone. The zones are in order of their axes. */
 void mpj_mark_zones(const mpj_positions *x, const ptrdiff_t *rows, ptrdiff_t count, const mpj_zone *zones,

@@ -30,6 +30,9 @@ cdef extern from "mpjpy/plans/positions.h" nogil:
     )
     void mpj_wrap_rows(const mpj_domain_axis*, const mpj_positions*, const ptrdiff_t* rows, Py_ssize_t count)
     Py_ssize_t mpj_rows_outside(const mpj_positions*, const mpj_interval* inner, ptrdiff_t* rows)
+    bint mpj_place_zone(
+        mpj_zone* zone, const mpj_domain_axis* axis, int block, int periods, double cutoff, mpj_interval own
+    )
     void mpj_mark_zones(
         const mpj_positions*, const ptrdiff_t* rows, Py_ssize_t count, const mpj_zone*, Py_ssize_t, uint64_t*
     )
