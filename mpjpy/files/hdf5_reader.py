@@ -104,6 +104,8 @@ def _refuse(name: str, reason: str) -> NoReturn:
 
 def _group(group: Any, prefix: str, around: list[Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
+    # HDF5 1.14 crashes while it sorts a damaged group's links. Unsorted, they give an error.
+    group.id.links.iterate(lambda _: None, order=h5py.h5.ITER_NATIVE)
     for key in group:
         link, name = group.get(key, getlink=True), f"{prefix}{key}"
         if isinstance(link, h5py.ExternalLink):

@@ -26,6 +26,7 @@ def value(formula, call, ranks):
     return eval(re.sub(r"(?<=\w) (?=\w)", "*", formula), names)
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("ranks", [64, pytest.param(1024, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("case", SUITE.cases)
 def test_a_call_costs_what_the_manual_says(case, ranks, monkeypatch):

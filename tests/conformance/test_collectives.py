@@ -183,6 +183,7 @@ def test_texts_of_several_widths_join_as_in_numpy(comm, kind):
     assert_same(comm.allgather(parts[comm.rank], axis=0), np.concatenate(parts))
 
 
+@pytest.mark.threads(up_to=16)
 def test_long_values_without_arrays_reach_every_rank(comm):
     def value(rank):
         return [str(rank) * 70_000, *range(3000 * rank)]

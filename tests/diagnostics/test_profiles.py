@@ -35,11 +35,16 @@ def mpjpy(*words, cwd):
     return run_command([sys.executable, "-m", "mpjpy_launch", *words], cwd=cwd)
 
 
+def table_in(errors):
+    """With mpi4py 3, a note comes first, which says that its calls are left out."""
+    return errors[errors.index("mpjpy profile of") :]
+
+
 def profile(folder, source, ranks):
     job = mpjpy("run", "-n", ranks, "--profile", program(folder, source), cwd=folder)
     assert (job.returncode, job.stderr.count("mpjpy profile of")) == (0, 1), job.stderr
     assert [path.name for path in folder.iterdir()] == ["job.py"]
-    return job.stderr
+    return table_in(job.stderr)
 
 
 # What these records lead to depends on their times, so test_bottleneck.py makes its own.
@@ -94,7 +99,7 @@ def test_a_trace_has_every_call_and_message_and_gives_the_same_table(tmp_path):
     ends = [(a["pid"], b["name"], b["pid"]) for a, b in arrows_of(trace) if a["name"] == "send"]
     assert sorted(ends) == sorted([(0, "wait_all", 1), (1, "wait_all", 2), (2, "wait_all", 0)] * 5)
     report = mpjpy("report", "t.json", "--plot", "t.png", cwd=tmp_path)
-    assert (report.stdout, report.stderr) == (job.stderr, "")
+    assert (report.stdout, report.stderr) == (table_in(job.stderr), "")
     assert "$a$ [b]\\x1b[31m é.py:5 " in report.stdout
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
 

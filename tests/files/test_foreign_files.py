@@ -42,7 +42,7 @@ def by_xarray(path):
 
 def check(path, expected, size=3, root=None):
     """Load on a grid of the largest variable's first two axes."""
-    shape = max(expected.values(), key=np.size).shape[:2]
+    shape = max(expected.values(), key=lambda array: (array.size, array.ndim)).shape[:2]
 
     def rank(comm):
         grid = Grid(comm, shape)

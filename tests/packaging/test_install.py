@@ -17,7 +17,10 @@ ROOT = Path(__file__).parents[2]
 SOURCE_ROOTS = {
     "mpjpy": ROOT,
     "mpjpy_launch": ROOT / "launch",
-    **{f"mpjpy_{name}": ROOT / "transports" for name in ("mpi", "threads", "bridge", "system")},
+    **{
+        f"mpjpy_{name}": ROOT / "transports"
+        for name in ("mpi", "mpi4py", "threads", "bridge", "system")
+    },
 }
 MAIN_JOB = ["-m", "mpjpy.app", "--steps", "1", "--json"]
 

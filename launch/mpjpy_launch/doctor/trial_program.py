@@ -19,8 +19,10 @@ CHECKPOINT_STEP = "a checkpoint"
 def _messages(comm: mpjpy.Comm) -> bool:
     other = (comm.rank + 1) % comm.size
     mine, theirs = (np.arange(500_000.0) + rank for rank in (comm.rank, other))
-    # A contiguous array goes through MPI as it is, and a strided one through shared memory.
-    got = [comm.sendrecv(mine[::step], other) for step in (1, 2)]
+    # MPI itself copies the first array, and the second goes through mpjpy's shared memory.
+    requests = [comm.isend(mine[::step], other, copy=False) for step in (1, 2)]
+    got = [comm.recv(other) for _ in requests]
+    mpjpy.wait_all(requests)
     return all(map(np.array_equal, got, [theirs, theirs[::2]]))
 
 
