@@ -52,7 +52,7 @@ def links(page):
 def test_a_page_runs_as_one_program_on_two_ranks(page, tmp_path):
     if "pyopencl" in program(page):
         require_pocl()
-    for library in re.findall(r"^import (numba|jax)$", program(page), re.MULTILINE):
+    for library in re.findall(r"^import (h5py|numba|jax)$", program(page), re.MULTILINE):
         pytest.importorskip(library)
     script = tmp_path / f"page-{page.stem}.py"
     script.write_text(program(page), "utf-8")
