@@ -63,7 +63,7 @@ def test_the_comparison_reports_both_versions():
 
 @pytest.mark.parametrize("name", ["state.nc", pytest.param("state.mpjf", marks=pytest.mark.slow)])
 def test_stopping_on_four_ranks_and_resuming_on_three_changes_no_bit(run, tmp_path, name):
-    if run.endswith(".nc"):
+    if name.endswith(".nc"):
         pytest.importorskip("h5netcdf")
     run("mpjpy", 4, "--checkpoint", tmp_path / name, steps=25)
     reports, state = run("mpjpy", 3, "--resume", tmp_path / name)
