@@ -20,7 +20,8 @@ _RANKS, _QUICK_RANKS = (4, 16, 64, 256, 1024), (4, 16)
 
 
 def _choose(names: list[str], patterns: list[str]) -> dict[str, Suite | CountingSuite]:
-    chosen = {name: suites.load(name) for name in names}
+    # Once JAX is imported, mpjpy's plain calls take longer.
+    chosen = {name: suites.load(name) for name in sorted(names, key=lambda name: name == "jax")}
     known = [case for suite in chosen.values() for case in suite.cases]
     wanted = set()
     for pattern in patterns:
