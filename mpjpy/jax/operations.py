@@ -47,6 +47,16 @@ class JaxOperation(ABC):
         """Raise an error if it has no derivative."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class WithAdjoint(JaxOperation):
+    """An operation whose adjoint has the same arguments, and `is_adjoint` set."""
+
+    is_adjoint: bool = False
+
+    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
+        return replace(self, is_adjoint=not self.is_adjoint)
+
+
 def _payload(arrays: Arrays, keys: Keys) -> Any:
     """One array travels alone, so that a plain call on another rank can be its partner.
 
@@ -58,14 +68,13 @@ def _payload(arrays: Arrays, keys: Keys) -> Any:
 
 
 @dataclass(frozen=True)
-class GridStep(JaxOperation):
+class GridStep(WithAdjoint):
     """An exchange or an accumulation, or with `is_adjoint` the adjoint of one."""
 
     comm: Comm
     grid: Grid
     accumulates: bool
     keys: Keys
-    is_adjoint: bool = False
     is_in_place = True
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
@@ -79,18 +88,14 @@ class GridStep(JaxOperation):
         else:
             self.grid.exchange(*fields)
 
-    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
-        return replace(self, is_adjoint=not self.is_adjoint)
-
 
 @dataclass(frozen=True)
-class Redistribute(JaxOperation):
+class Redistribute(WithAdjoint):
     """A redistribution from `grid` onto `to`, or with `is_adjoint` the adjoint of that."""
 
     comm: Comm
     grid: Grid
     to: Grid
-    is_adjoint: bool = False
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
         if self.is_adjoint:
@@ -99,9 +104,6 @@ class Redistribute(JaxOperation):
         if any(self.to.halo) or 0 in self.to.shape:
             outputs[0][...] = 0
         self.grid.redistribute(inputs[0], self.to, out=outputs[0])
-
-    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
-        return replace(self, is_adjoint=not self.is_adjoint)
 
     def result(self, given: Form) -> Form:
         target = self.grid if self.is_adjoint else self.to
@@ -136,11 +138,10 @@ class Allreduce(JaxOperation):
 
 
 @dataclass(frozen=True)
-class Allgather(JaxOperation):
+class Allgather(WithAdjoint):
     """An allgather along a new first axis, or with `is_adjoint` a sum that is scattered."""
 
     comm: Comm
-    is_adjoint: bool = False
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
         if self.is_adjoint:
@@ -148,21 +149,17 @@ class Allgather(JaxOperation):
         else:  # as a list, so that a part of another shape is an error
             self.comm.allgather(inputs[0], out=[outputs[0][r, ...] for r in range(self.comm.size)])
 
-    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
-        return replace(self, is_adjoint=not self.is_adjoint)
-
     def result(self, given: Form) -> Form:
         return given[0][1:] if self.is_adjoint else (self.comm.size, *given[0]), given[1]
 
 
 @dataclass(frozen=True)
-class Bcast(JaxOperation):
+class Bcast(WithAdjoint):
     """A broadcast, or with `is_adjoint` a sum on the root, which gives the others zeros."""
 
     comm: Comm
     root: int
     keys: Keys
-    is_adjoint: bool = False
 
     def run(self, inputs: Arrays, outputs: Arrays) -> None:
         is_root, out = self.comm.rank == self.root, _payload(outputs, self.keys)
@@ -172,9 +169,6 @@ class Bcast(JaxOperation):
         self.comm.reduce(_payload(inputs, self.keys), root=self.root, out=out if is_root else None)
         for each in () if is_root else outputs:
             each[...] = 0
-
-    def adjoint(self, inputs: Sequence[Form]) -> JaxOperation:
-        return replace(self, is_adjoint=not self.is_adjoint)
 
 
 @dataclass(frozen=True)
