@@ -85,7 +85,7 @@ chmod +x "$TMPDIR/remote"
 if [[ $("$mpiexec" --version) == *HYDRA* ]]; then
     # MPICH's other netmod, UCX, can hang over TCP in a receive from any source.
     export MPIR_CVAR_CH4_NETMOD=${MPIR_CVAR_CH4_NETMOD:-ofi}
-    export FI_PROVIDER=tcp FI_TCP_IFACE=cable UCX_TLS=tcp,self
+    export FI_PROVIDER=${FI_PROVIDER:-tcp} FI_TCP_IFACE=cable UCX_TLS=tcp,self
     flags=(-launcher rsh -launcher-exec "$TMPDIR/remote" -iface cable -hosts "$slots")
 else
     # Each host would bind its rank to its first core, and that is the same core. Only the

@@ -33,6 +33,24 @@ for mine, theirs in zip(payloads(comm.rank), payloads(peer)):
     np.testing.assert_array_equal(comm.allreduce(mine), mine + theirs)
 print("all arrived")
 """
+POLLING_PROGRAM = """
+import random
+import mpjpy
+
+comm = mpjpy.world()
+draw = random.Random(1)
+for turn in range(8000):
+    text, root = bytes(draw.choice([1, 40, 200, 900])), draw.choice([0, 1, 2])
+    if comm.rank == root:
+        request = comm.irecv(3)
+        while not request.test():
+            pass
+        assert request.wait() == text
+    elif comm.rank == 3:
+        comm.send(text, root)
+    comm.mpi.Barrier()
+print("all arrived")
+"""
 pytestmark = pytest.mark.job
 
 
@@ -52,6 +70,16 @@ def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path, mp
     job = run_command([SCRIPT, "program.py"], env=env, cwd=tmp_path)
     assert job.returncode == 0, job.stderr
     assert job.stdout.count("all arrived") == 2
+
+
+@pytest.mark.slow
+def test_messages_arrive_whole_where_a_probe_sees_what_a_posted_receive_will_take(tmp_path):
+    # Libfabric's `sockets` provider matches a posted receive later, in a thread of its own.
+    (tmp_path / "program.py").write_text(POLLING_PROGRAM)
+    env = {"PYTHON": sys.executable, "RANKS": "3 1", "MIN_BYTES": "1", "FI_PROVIDER": "sockets"}
+    job = run_command([SCRIPT, "program.py"], env=env, cwd=tmp_path)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("all arrived") == 4
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ cdef enum:
 
 @cython.final
 @cython.internal
-cdef class EagerReceive(ListNode):
+cdef class EagerReceive:
     """The receive of one eager message. `request` brings each fragment in turn.
 
     Once the first fragment has come, receives have been posted for `posted_bytes` of the message.

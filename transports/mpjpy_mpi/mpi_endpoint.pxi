@@ -46,7 +46,7 @@ cdef class MpiEndpoint(Endpoint):
     cdef uint32_t next_out, next_in  # sequence numbers
     cdef size_t reserved_bytes
     cdef EagerSend reserved_send  # None if the reserved message is in the eager queue
-    cdef LinkedList receives  # the posted receives, in the order in which they match
+    cdef EagerReceive receive  # None unless a receive is posted; there is never a second one
     cdef set busy_tags  # the MPI tags of the payloads that are being sent
     cdef int last_tag
 
@@ -112,32 +112,27 @@ cdef class MpiEndpoint(Endpoint):
         """Post a receive for the next message, unless there are too many or memory is short."""
         cdef bint allowed = self.state.preposted_receives < MOST_PREPOSTED
         cdef Block buffer = arena.try_take(EAGER_BUFFER_BYTES) if allowed else None
-        return 0 if buffer is None else self.add_receive(buffer, True)
+        return 0 if buffer is None else self.post_receive(buffer, True)
 
-    cdef int add_receive(self, Block buffer, bint is_preposted) except -1:
-        cdef EagerReceive receive = post_eager_receive(self.state.eager_mpi, self.rank, buffer)
-        receive.is_preposted = is_preposted
+    cdef int post_receive(self, Block buffer, bint is_preposted) except -1:
+        self.receive = post_eager_receive(self.state.eager_mpi, self.rank, buffer)
+        self.receive.is_preposted = is_preposted
         self.state.preposted_receives += is_preposted
-        if not self.receives.first:
-            list_add(&self.state.with_receives, self)
-        list_add(&self.receives, receive)
+        list_add(&self.state.with_receives, self)
         return 0
 
-    cdef void remove_receive(self, EagerReceive receive) noexcept:
-        self.state.preposted_receives -= receive.is_preposted
-        list_remove(receive)
-        if not self.receives.first:
-            list_remove(self)
+    cdef void forget_receive(self) noexcept:
+        self.state.preposted_receives -= self.receive.is_preposted
+        self.receive = None
+        list_remove(self)
 
-    cdef bint test_receives(self, MessageHandler handler) except -1:
-        """Deliver the messages that MPI has brought, and tell whether any fragment has come."""
+    cdef bint test_receive(self, MessageHandler handler) except -1:
+        """Deliver the message if MPI has brought all of it, and tell whether any fragment has come."""
         cdef bint moved = False
-        cdef EagerReceive receive
-        while self.receives.first != NULL and (<EagerReceive>self.receives.first).test_fragment():
-            receive = <EagerReceive>self.receives.first
-            if not receive.post_next_fragment(self.state.fragment_bytes):
-                self.deliver_in_order(handler, <TransportHeader*>receive.buffer.data)
-                self.remove_receive(receive)
+        while self.receive is not None and self.receive.test_fragment():
+            if not self.receive.post_next_fragment(self.state.fragment_bytes):
+                self.deliver_in_order(handler, <TransportHeader*>self.receive.buffer.data)
+                self.forget_receive()
             moved = True
         return moved
 
@@ -154,10 +149,9 @@ cdef class MpiEndpoint(Endpoint):
         self.state.eager_received += 1
         return 0
 
-    cdef int cancel_receives(self) except -1:
-        while self.receives.first:
-            (<EagerReceive>self.receives.first).cancel()
-            self.remove_receive(<EagerReceive>self.receives.first)
+    cdef int cancel_receive(self) except -1:
+        self.receive.cancel()
+        self.forget_receive()
         return 0
 
     # Direct routes within a node

@@ -93,7 +93,7 @@ cdef class MpiTransport(Transport):
         """
         self.closed = True
         while self.state.with_receives.first:
-            (<MpiEndpoint>self.state.with_receives.first).cancel_receives()
+            (<MpiEndpoint>self.state.with_receives.first).cancel_receive()
 
     cdef bint poll(self, MessageHandler handler, Endpoint awaited, bint thorough) except -1:
         cdef bint moved = False
@@ -113,18 +113,18 @@ cdef class MpiTransport(Transport):
         elif moved:
             return True
         if source is not None and not source.peer_segment:
-            if not source.receives.first:
+            if source.receive is None:
                 source.prepost()
-            if source.receives.first and not thorough:
-                return source.test_receives(handler)
+            if source.receive is not None and not thorough:
+                return source.test_receive(handler)
         endpoint = self.state.with_receives.first
         while endpoint:
-            if (<MpiEndpoint>endpoint).test_receives(handler):
+            if (<MpiEndpoint>endpoint).test_receive(handler):
                 return True
             endpoint = (<MpiEndpoint>endpoint).after
         # On some networks a wildcard probe can miss a message, so the sources are probed by name too:
         # the awaited source here, and every other one in turn below.
-        if source is not None and not source.receives.first and (thorough or not source.incoming.base):
+        if source is not None and source.receive is None and (thorough or not source.incoming.base):
             if self.probe(handler, source.rank):
                 return True
         if thorough or source is None and len(self.state.with_eager_queue) < len(self.endpoints) - 1:
@@ -142,7 +142,11 @@ cdef class MpiTransport(Transport):
         if source < 0:
             return False
         cdef MpiEndpoint endpoint = <MpiEndpoint>self.endpoint(source)
-        endpoint.add_receive(arena.take(size), False)
+        # Some networks report a message that the posted receive is about to take. A second receive
+        # of that size would then be too small for the message after it.
+        if endpoint.receive is not None:
+            return endpoint.test_receive(handler)
+        endpoint.post_receive(arena.take(size), False)
         self.probes_due = PROBES_AFTER_MESSAGE
-        endpoint.test_receives(handler)
+        endpoint.test_receive(handler)
         return True

@@ -81,11 +81,13 @@ def network_settings(mpi_description: str) -> dict[str, str]:
     """Return the variables that a job on several hosts needs, unless the user has set them.
 
     Without an InfiniBand or RoCE adapter, MPICH's default, UCX, can hang in a wildcard receive.
+    Its other network, libfabric, would then choose the slower of its two providers for TCP.
     """
     has_adapter = LINUX and any(Path("/sys/class/infiniband").glob("*"))
     if has_adapter or not re.search(r"Device:\s*ch4:ucx\W+ofi", mpi_description):
         return {}
-    return {} if "MPIR_CVAR_CH4_NETMOD" in os.environ else {"MPIR_CVAR_CH4_NETMOD": "ofi"}
+    wanted = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "^sockets"}
+    return {name: value for name, value in wanted.items() if name not in os.environ}
 
 
 def host_identity(namespace: str) -> str:
