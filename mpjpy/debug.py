@@ -15,12 +15,12 @@ def _main(program: list[str]) -> None:
     if len(program) <= is_option or (program[0].startswith("-") and not is_option):
         print(_USAGE, file=sys.stderr)
         sys.exit(2)
-    rank_main = importlib.import_module("mpjpy_launch.run.rank_main")
-    os.environ[rank_main.DEBUG_VARIABLE] = "1"
+    rank = importlib.import_module("mpjpy_launch.run.rank")
+    os.environ[importlib.import_module(f"{rank.__name__}.diagnostics").DEBUG_VARIABLE] = "1"
     # In a new interpreter, the program is again the first to import NumPy and mpi4py.
     flags = sys.orig_argv[1 : -len(program) - 1]
     flags = flags[:-1] if flags[-1:] == ["-m"] else flags
-    os.execv(sys.executable, [sys.executable, *flags, str(rank_main.__file__), "-1", *program])
+    os.execv(sys.executable, [sys.executable, *flags, rank.MAIN_FILE, "-1", *program])
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ def test_without_mpi4py_it_says_what_to_install(tmp_path):
 @pytest.mark.heavy
 def test_a_job_that_hangs_is_ended_and_reported(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import sys, time\nif sys.orig_argv[1].endswith('rank_main.py'): time.sleep(600)"
+        "import sys, time\nif sys.orig_argv[1].endswith('rank/__main__.py'): time.sleep(600)"
     )
     status, found = doctor("--timeout", "1", env={"PYTHONPATH": str(tmp_path)})
     assert (status, found["2-rank job"][0]) == (1, "FAULT")

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from mpjpy_launch.run import rank_main
+from mpjpy_launch.run.rank import MAIN_FILE, reports
 
 LOOK = """
 import sys
@@ -26,7 +26,7 @@ fail()
 """
 
 
-def both(folder, *program, env=None, answers=rank_main.END_JOB):
+def both(folder, *program, env=None, answers=reports.END_JOB):
     """Return the status and output under plain Python and here, and what the monitor is told."""
     monitor, rank = socket.socketpair()
     with monitor, rank:
@@ -34,7 +34,7 @@ def both(folder, *program, env=None, answers=rank_main.END_JOB):
         options = {"cwd": folder, "capture_output": True, "text": True, "timeout": 60, "env": env}
         plain, watched = (
             subprocess.run([sys.executable, *words, *program], pass_fds=[rank.fileno()], **options)
-            for words in ([], [rank_main.__file__, str(rank.fileno())])
+            for words in ([], [MAIN_FILE, str(rank.fileno())])
         )
         rank.shutdown(socket.SHUT_WR)
         told = monitor.recv(3)[len(answers) :]
@@ -108,6 +108,6 @@ def test_the_monitor_is_told_of_the_ranks_own_failure_only(tmp_path, code, statu
 
 
 def test_the_monitor_is_told_the_status_that_a_shell_gives_for_an_interrupt(tmp_path):
-    answers = rank_main.EXIT_AS_USUAL + rank_main.END_JOB  # print the traceback, and end the job
+    answers = reports.EXIT_AS_USUAL + reports.END_JOB  # print the traceback, and end the job
     plain, watched, told = both(tmp_path, "-c", "raise KeyboardInterrupt", answers=answers)
     assert (watched[1:], told) == (plain[1:], [128 + signal.SIGINT])

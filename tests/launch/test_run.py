@@ -71,10 +71,14 @@ def by_rank(output):
     return {int(line[1]): ast.literal_eval(line[4:]) for line in output.splitlines()}
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 def wait_for_end(pids):
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            while Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z":
+            while state_of(pid) != "Z":
                 os.sched_yield()
 
 
@@ -216,6 +220,18 @@ def test_a_signal_without_a_handler_leaves_no_rank(ending, status, tmp_path_fact
         job.send_signal(ending)
         assert job.wait() == status
         wait_for_end(pids)
+
+
+def test_ctrl_z_stops_the_ranks_until_the_job_is_continued():
+    with started("-n", 2, "-c", LISTENER, "SIGINT") as job:
+        pids = read_lines(job, 2)
+        job.send_signal(signal.SIGTSTP)
+        for pid in [job.pid, *pids]:
+            while state_of(pid) != "T":
+                os.sched_yield()
+        job.send_signal(signal.SIGCONT)
+        job.send_signal(signal.SIGINT)
+        assert (read_lines(job, 2), job.wait()) == (["SIGINT"] * 2, 0)
 
 
 @pytest.mark.heavy

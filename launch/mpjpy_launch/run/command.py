@@ -18,7 +18,7 @@ from mpjpy_launch.run import allocations, hosts
 from mpjpy_launch.run.bridging import bridge_variables
 from mpjpy_launch.run.placement import JobOptions, place
 from mpjpy_launch.run.planning import plan
-from mpjpy_launch.run.rank_main import DEBUG_VARIABLE
+from mpjpy_launch.run.rank.diagnostics import DEBUG_VARIABLE
 from mpjpy_launch.run.supervisor import supervise
 
 _EXAMPLES = """\

@@ -20,8 +20,10 @@ from threading import Thread
 from urllib.parse import quote, unquote_to_bytes
 
 import mpjpy_system
-from mpjpy_launch.run import machine, output, rank_main, stack_dumps
+from mpjpy_launch.run import machine, output, stack_dumps
 from mpjpy_launch.run.host_file import HostFile
+from mpjpy_launch.run.rank import MAIN_FILE, reports
+from mpjpy_launch.run.rank.diagnostics import DEBUG_VARIABLE, STACKS_VARIABLE
 from mpjpy_launch.run.shares import Shares, local_rank_and_size
 
 SOCKET_VARIABLE = "_MPJPY_RUN_SOCKET"
@@ -35,9 +37,9 @@ _WARNING_SECONDS = 20
 _EXIT_SECONDS, _EXIT_BYTES = 5, 1 << 20  # a thread that only logs writes less in that time
 _WITHOUT_MPI, _SAID_STUCK, _WARNED = b"e", b"s", b"w"  # the marks in the host's file
 _GRACE_SECONDS = {
-    rank_main.FAILED: 0.5,  # for ranks that fail together to print why
-    rank_main.FAILED_AND_SAID_SO: 0.15,  # less than the next rank waits in mpjpy_mpi.aborts
-    rank_main.FAILED_AFTER_PEER: 2.0,  # for the peer to end the job with its own status
+    reports.FAILED: 0.5,  # for ranks that fail together to print why
+    reports.FAILED_AND_SAID_SO: 0.15,  # less than the next rank waits in mpjpy_mpi.aborts
+    reports.FAILED_AFTER_PEER: 2.0,  # for the peer to end the job with its own status
 }
 
 
@@ -80,7 +82,7 @@ class _Monitor:
             # Launchers signal the process group, so the rank gets these too.
             if caught != signal.SIGHUP or signal.getsignal(caught) != signal.SIG_IGN:
                 signal.signal(caught, lambda received, _: self.signals_seen.add(received))
-        self.status, self.failure, self.mpi_state = 0, rank_main.FAILED, rank_main.NO_MPI
+        self.status, self.failure, self.mpi_state = 0, reports.FAILED, reports.NO_MPI
         self.job_size = int(os.getenv("PMI_SIZE") or os.getenv("OMPI_COMM_WORLD_SIZE") or 1)
         self.address = os.environ.pop(SOCKET_VARIABLE, "")
         self.supervisor = socket.socket(socket.AF_UNIX)
@@ -95,9 +97,9 @@ class _Monitor:
             numbers, files, *_ = socket.recv_fds(self.supervisor, 3, 5)
         except OSError:
             return b""
-        if os.getenv(rank_main.DEBUG_VARIABLE) and len(files) >= 2:
+        if os.getenv(DEBUG_VARIABLE) and len(files) >= 2:
             *files, keyboard, screen = files
-            os.environ[rank_main.DEBUG_VARIABLE] = f"{keyboard} {screen} {self.folder}"
+            os.environ[DEBUG_VARIABLE] = f"{keyboard} {screen} {self.folder}"
             os.set_inheritable(keyboard, True)
             os.set_inheritable(screen, True)
         for number, file in zip(numbers, files, strict=False):
@@ -116,14 +118,14 @@ class _Monitor:
         self.lacks_input = 0 not in self._take_streams() and stdin == "supervisor"
         if self.lacks_input:  # reading must fail, since an empty input would pass for the real one
             os.dup2(os.open(os.devnull, os.O_WRONLY), 0)
-        self.reports, rank_end = socket.socketpair()
+        self.to_rank, rank_end = socket.socketpair()
         self.stacks, stacks_end = os.pipe()
         os.set_inheritable(stacks_end, True)
-        os.environ[rank_main.STACKS_VARIABLE] = str(stacks_end)
+        os.environ[STACKS_VARIABLE] = str(stacks_end)
         with rank_end:
             rank_end.set_inheritable(True)
             self.rank = subprocess.Popen(
-                [python, rank_main.__file__, str(rank_end.fileno()), *program],
+                [python, MAIN_FILE, str(rank_end.fileno()), *program],
                 stdin=subprocess.DEVNULL if stdin == "none" else None,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -168,16 +170,16 @@ class _Monitor:
         waited = 0
         with contextlib.suppress(OSError):
             while True:
-                timeout = 1 if self.mpi_state <= rank_main.STARTING_MPI else None
-                if not select.select([self.reports], [], [], timeout)[0]:
+                timeout = 1 if self.mpi_state <= reports.STARTING_MPI else None
+                if not select.select([self.to_rank], [], [], timeout)[0]:
                     waited = self._check_start(waited + 1)
-                elif not (report := self.reports.recv(1)):
+                elif not (report := self.to_rank.recv(1)):
                     return
-                elif report[0] == rank_main.INTERRUPTED:
+                elif report[0] == reports.INTERRUPTED:
                     is_in_table = self._is_stopping() and self.number > 0
-                    self.reports.send(rank_main.END_JOB if is_in_table else rank_main.EXIT_AS_USUAL)
+                    self.to_rank.send(reports.END_JOB if is_in_table else reports.EXIT_AS_USUAL)
                 elif report[0] in _GRACE_SECONDS:
-                    return self._watch_exit(report[0], self.reports.recv(1)[0])
+                    return self._watch_exit(report[0], self.to_rank.recv(1)[0])
                 else:
                     self.mpi_state, waited = report[0], 0
 
@@ -186,7 +188,7 @@ class _Monitor:
 
         Return for how many seconds it has given cause for that.
         """
-        is_starting = self.mpi_state == rank_main.STARTING_MPI
+        is_starting = self.mpi_state == reports.STARTING_MPI
         if self.host.has(_WITHOUT_MPI):
             if is_starting and waited > 1:
                 if not self.host.add(_SAID_STUCK):
@@ -205,14 +207,14 @@ class _Monitor:
     def _watch_exit(self, failure: int, status: int) -> None:
         """Let a failed rank run its exit hooks and close its files, unless that blocks."""
         # After a signal, the other ranks may still be saving their work.
-        if self._is_stopping() and failure != rank_main.FAILED_AND_SAID_SO:
-            self.reports.send(rank_main.EXIT_AS_USUAL)
+        if self._is_stopping() and failure != reports.FAILED_AND_SAID_SO:
+            self.to_rank.send(reports.EXIT_AS_USUAL)
             return
         self.failure, self.status = failure, status
-        if failure != rank_main.FAILED_AFTER_PEER:
+        if failure != reports.FAILED_AFTER_PEER:
             self._report()
         self.host.lock(fcntl.LOCK_SH)
-        self.reports.send(rank_main.END_JOB)
+        self.to_rank.send(reports.END_JOB)
         written = mpjpy_system.bytes_written(self.rank.pid)
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -236,7 +238,7 @@ class _Monitor:
             thread.start()
         code = self.rank.wait()
         with contextlib.suppress(OSError):  # a forked child may still have the other end
-            self.reports.shutdown(socket.SHUT_RD)
+            self.to_rank.shutdown(socket.SHUT_RD)
         for thread in threads:
             thread.join()
         if code and not self.status:
@@ -244,15 +246,15 @@ class _Monitor:
                 self._say(f"was ended by signal {-code} ({signal.strsignal(-code)})")
             self.status = code if code > 0 else 128 - code
             self._report()
-        elif not self.status and self.mpi_state == rank_main.STARTED_MPI and self.job_size > 1:
+        elif not self.status and self.mpi_state == reports.STARTED_MPI and self.job_size > 1:
             # MPICH's launcher would kill the other ranks, and could report 0.
             self._say("ended without finalizing MPI, which ends the job")
-            self.status, self.failure = 1, rank_main.FAILED_AFTER_PEER
+            self.status, self.failure = 1, reports.FAILED_AFTER_PEER
         if self.status:
             self._end_job()
-        elif self.mpi_state == rank_main.FINALIZING_MPI:
+        elif self.mpi_state == reports.FINALIZING_MPI:
             _ask_launcher("finalize")  # MPICH leaves this to an exit hook, which os._exit skips
-        elif self.mpi_state == rank_main.NO_MPI:
+        elif self.mpi_state == reports.NO_MPI:
             self._note_end_without_mpi()
         return self.status
 

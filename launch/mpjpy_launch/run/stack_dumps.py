@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from mpjpy_launch.run.rank import MAIN_FILE
+
 _QUIET_SECONDS = 0.05  # after which a dump is taken to be whole
 _SECONDS_FOR_FOLDER = 0.3
-_RANK_MAIN = os.path.join(os.path.dirname(__file__), "rank_main.py")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -62,7 +63,7 @@ def hand_over(dump: StackDump, rank: int, folder: Path) -> None:
             draft.rename(folder / str(rank))
             return
         time.sleep(_QUIET_SECONDS)
-    places = [f"{file}:{line}" for file, line, _ in dump.frames if file != _RANK_MAIN]
+    places = [f"{file}:{line}" for file, line, _ in dump.frames if file != MAIN_FILE]
     how = "has long been" if dump.is_long_call else "was"
     with contextlib.suppress(OSError):
         text = f"mpjpy run: rank {rank} {how} at {', called from '.join(places[:2]) or 'its end'}\n"

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import mpjpy_system
 from mpjpy import LaunchError
 from mpjpy_launch.run.monitor import ENDING_SIGNALS, SOCKET_VARIABLE, USER_SIGNALS
-from mpjpy_launch.run.rank_main import DEBUG_VARIABLE
+from mpjpy_launch.run.rank.diagnostics import DEBUG_VARIABLE
 from mpjpy_launch.run.stack_table import StackTable
 
 _FAILURE_SECONDS = 1  # for the other bridged jobs to print their errors and end by themselves
