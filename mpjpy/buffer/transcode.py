@@ -12,8 +12,8 @@ from mpjpy.buffer.section_bytes import (
     packed_objects,
     plain_header,
 )
+from mpjpy.codec.array_references import array_references
 from mpjpy.codec.extensions import Mark
-from mpjpy.codec.tokens import array_references
 from mpjpy.errors import FormatError
 from mpjpy.kernels import Layout
 from mpjpy.wire import ArrayHeader, Section, Type, object_header, read_sections

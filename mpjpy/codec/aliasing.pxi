@@ -1,6 +1,6 @@
 # Tells whether a payload and a destination might share memory, by comparing ranges of addresses.
 #
-# Uses: constants.pxi, value_kinds.pxi, identities.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, leaf_walk.pxi, identities.pxi
 
 cdef enum:
     MAX_PAIRS = 10000
@@ -10,11 +10,10 @@ cpdef bint overlap(object payload, object out) except -1:
     """Return False only if no array of `payload` can share memory with one of `out`."""
     if type(payload) is cnp.ndarray and type(out) is cnp.ndarray:
         return arrays_overlap(payload, out)
-    cdef list sources = [], targets = []
+    cdef list sources, targets
     try:
-        list_memory(payload, sources, IdentityTable.__new__(IdentityTable))
-        list_memory(out, targets, IdentityTable.__new__(IdentityTable))
-    except RecursionError:
+        sources, targets = memory_in(payload), memory_in(out)
+    except LimitError:
         return True
     # A single source is always compared, which costs no more than listing the targets did.
     if (len(sources) - 1) * len(targets) > MAX_PAIRS:
@@ -26,26 +25,36 @@ cpdef bint overlap(object payload, object out) except -1:
     return False
 
 
-cdef int list_memory(value, list found, IdentityTable seen, int depth=0) except -1:
-    """Add each array in `value`, and None for memory that is hidden in another object."""
-    if type(value) is cnp.ndarray:
-        found.append(value)
-    elif type(value) is INDEXED:
-        found.append(PARTS_OF(value)[0])
-    elif depth > MAX_DEPTH:
-        raise RecursionError()
-    elif isinstance(value, (list, tuple, dict)):
-        if seen.state_of(value) != UNSEEN:
-            return 0
-        seen.set_state(value, ENCODED)
-        for item in value.values() if isinstance(value, dict) else value:
-            list_memory(item, found, seen, depth + 1)
-        if type(value) not in (list, tuple, dict):
-            for item in getattr(value, "__dict__", {}).values():
-                list_memory(item, found, seen, depth + 1)
-    elif not is_scalar(value):
-        found.append(foreign_values.memory_behind(value))
-    return 0
+@cython.final
+@cython.internal
+cdef class MemoryWalk(LeafWalk):
+    """The walk that lists each array, and None for memory that is hidden in another object."""
+
+    cdef list found
+    cdef IdentityTable seen
+
+    cdef object visit_leaf(self, leaf, const PathStep* path):
+        if type(leaf) is cnp.ndarray:
+            self.found.append(leaf)
+        elif type(leaf) is INDEXED:
+            self.found.append(PARTS_OF(leaf)[0])
+        elif not is_scalar(leaf):
+            self.found.append(foreign_values.memory_behind(leaf))
+
+    cdef object visit_items(self, container, const PathStep* path, int depth):
+        if self.seen.state_of(container) != UNSEEN:
+            return None
+        self.seen.set_state(container, ENCODED)
+        if type(container) not in (list, tuple, dict):  # the attributes of a subclass travel too
+            LeafWalk.visit_items(self, getattr(container, "__dict__", ()), path, depth)
+        return LeafWalk.visit_items(self, container, path, depth)
+
+
+cdef list memory_in(value):
+    cdef MemoryWalk walk = MemoryWalk.__new__(MemoryWalk)
+    walk.found, walk.seen = [], IdentityTable.__new__(IdentityTable)
+    walk.run(value, None)
+    return walk.found
 
 
 cdef bint arrays_overlap(cnp.ndarray one, cnp.ndarray other) noexcept:

@@ -69,8 +69,8 @@ def no_memory_for_bytes(nbytes: int) -> LimitError:
     return LimitError(f"this rank has no memory for {nbytes} bytes")
 
 
-def out_too_deep() -> LimitError:
-    return LimitError(f"out is nested more than {settings.MAX_DEPTH} deep, or contains itself")
+def tree_too_deep(name: str) -> LimitError:
+    return LimitError(f"{name} is nested more than {settings.MAX_DEPTH} deep, or contains itself")
 
 
 def message_too_deep() -> LimitError:

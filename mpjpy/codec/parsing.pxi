@@ -108,7 +108,7 @@ cdef class ObjectTree:
             return PyLong_FromLongLong(<long long>(token.number << unused) >> unused)
         if is_list(code):
             return self.take_list(start, self.claim(token.number), depth)
-        if code < 0x90 or code >= 0xde:
+        if is_map(code):
             return self.take_dict(self.claim(token.number), depth)
         return self.take_extension(token.number) if is_extension(code) else other_scalar(&self.source, token)
 

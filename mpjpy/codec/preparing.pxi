@@ -1,14 +1,6 @@
 # Checks an `out` argument before any message is taken, and makes the *prepared* form of it.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi
-
-cdef Py_ssize_t ITEMS_BEFORE_A_CHECK = repeats.ITEMS_BEFORE_A_CHECK
-
-
-cdef struct ItemCount:
-    # How many items of the containers in `out` have been visited.
-    PyObject* out
-    Py_ssize_t items
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, leaf_walk.pxi
 
 
 @cython.final
@@ -46,8 +38,11 @@ cpdef object prepare(object out):
     """
     if out is None or is_ready(out):
         return out
-    cdef ItemCount count = ItemCount(<PyObject*>out, 0)
-    return prepare_value(out, NULL, 0, &count)
+    if not is_container(out):
+        return prepare_leaf(out, NULL)
+    cdef PreparingWalk walk = PreparingWalk.__new__(PreparingWalk)
+    prepared = walk.run(out, "out")
+    return StagedOut(given(prepared)) if walk.needs_staging else prepared
 
 
 cdef inline bint is_ready(out) noexcept:
@@ -64,18 +59,23 @@ cdef bint is_writable(cnp.ndarray array) noexcept:
     return cnp.PyArray_ISWRITEABLE(array)
 
 
-cdef object prepare_value(out, const PathStep* path, int depth, ItemCount* count):
+@cython.final
+@cython.internal
+cdef class PreparingWalk(LeafWalk):
+    """The walk that prepares each leaf of an `out`."""
+
+    cdef bint needs_staging
+
+    cdef object visit_leaf(self, leaf, const PathStep* path):
+        if leaf is None or is_ready(leaf):
+            return leaf
+        prepared = prepare_leaf(leaf, path)
+        self.needs_staging |= type(prepared) is StagedOut
+        return prepared
+
+
+cdef object prepare_leaf(out, const PathStep* path):
     cdef OutTarget target
-    if out is None or is_ready(out):
-        return out
-    if depth > MAX_DEPTH:
-        raise frame_errors.out_too_deep()
-    if isinstance(out, (list, tuple)):
-        items = [prepare_item(index, item, path, depth, count) for index, item in enumerate(out)]
-        return staged_if_any(items if isinstance(out, list) else tuple(items), items)
-    if isinstance(out, dict):
-        entries = {key: prepare_item(key, item, path, depth, count) for key, item in out.items()}
-        return staged_if_any(entries, entries.values())
     target = OutTarget.__new__(OutTarget)
     target.given, target.axis = out, -1
     if type(out) is INDEXED:
@@ -94,27 +94,19 @@ cdef object prepare_value(out, const PathStep* path, int depth, ItemCount* count
     return target
 
 
-cdef object staged_if_any(container, items):
-    for item in items:
-        if type(item) is StagedOut:
-            return StagedOut(given(container))
-    return container
+@cython.final
+@cython.internal
+cdef class GivenWalk(LeafWalk):
+    """The walk that undoes a PreparingWalk."""
 
-
-cdef object prepare_item(key, out, const PathStep* path, int depth, ItemCount* count):
-    cdef PathStep step = PathStep(path, <PyObject*>key, 0)
-    count.items += 1
-    if count.items == ITEMS_BEFORE_A_CHECK:
-        repeats.check_repeats(<object>count.out, "out")
-    return prepare_value(out, &step, depth + 1, count)
+    cdef object visit_leaf(self, leaf, const PathStep* path):
+        return given(leaf)
 
 
 cdef object given(object prepared):
     """Return the user's objects that `prepared` was made from."""
-    if type(prepared) in (list, tuple):
-        return type(prepared)([given(item) for item in prepared])
-    if type(prepared) is dict:
-        return {key: given(item) for key, item in prepared.items()}
+    if is_container(prepared):
+        return (<GivenWalk>GivenWalk.__new__(GivenWalk)).run(prepared, None)
     if type(prepared) is StagedOut:
         return (<StagedOut>prepared).given
     return (<OutTarget>prepared).given if type(prepared) is OutTarget else prepared
@@ -123,18 +115,24 @@ cdef object given(object prepared):
 cpdef list targets_of(prepared):
     """Return what a receive into `prepared` writes: host arrays, Indexed, Buffers and device arrays."""
     if type(prepared) is StagedOut:
-        out = (<StagedOut>prepared).given
-        if trees.child_keys(out) is None:
-            selected = None if isinstance(out, INDEXED) else structs_in(out, "out")
-            return [out if selected is None else selected.whole]
-        prepared = trees.map_leaves(prepare, out)
-    if type(prepared) in (list, tuple, dict):
-        items = prepared.values() if type(prepared) is dict else prepared
-        return [target for item in items for target in targets_of(item)]
-    if type(prepared) is not OutTarget:
-        return [] if prepared is None else [prepared]
-    is_direct = (<OutTarget>prepared).axis < 0 and (<OutTarget>prepared).deferred is None
-    return [(<OutTarget>prepared).array if is_direct else (<OutTarget>prepared).given]
+        return [staged_target(leaf) for leaf in leaves_of(given(prepared), None) if leaf is not None]
+    leaves = leaves_of(prepared, None) if is_container(prepared) else [prepared]
+    return [target_of(leaf) for leaf in leaves if leaf is not None]
+
+
+cdef object target_of(leaf):
+    if type(leaf) is not OutTarget:
+        return leaf
+    is_direct = (<OutTarget>leaf).axis < 0 and (<OutTarget>leaf).deferred is None
+    return (<OutTarget>leaf).array if is_direct else (<OutTarget>leaf).given
+
+
+cdef object staged_target(out):
+    prepared = prepare(out)
+    if type(prepared) is not StagedOut:
+        return target_of(prepared)
+    selected = structs_in(out, "out")
+    return out if selected is None else selected.whole
 
 
 cdef bint scatters(object prepared) except -1:

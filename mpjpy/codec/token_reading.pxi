@@ -14,7 +14,19 @@ cdef enum:
 # For each code of msgpack, the bytes of the number that follows it, or else the number that it implies.
 cdef unsigned char WIDTHS[256]
 cdef unsigned char IMPLIED[256]
-WIDTHS[:], IMPLIED[:] = list(tokens.WIDTHS), list(tokens.IMPLIED)
+WIDTHS[:] = [
+    *bytes(0xc4),
+    1, 2, 4,  1, 2, 4,  4, 8,  # bin, ext, float
+    1, 2, 4, 8,  1, 2, 4, 8,  # uint, int
+    0, 0, 0, 0, 0,  1, 2, 4,  # fixext, str
+    2, 4,  2, 4,  # array, map
+    *bytes(32),
+]
+IMPLIED[:] = [
+    *range(128), *range(16), *range(16), *range(32),  # fixint, fixmap, fixarray, fixstr
+    *bytes(20),  1, 2, 4, 8, 16,  *bytes(7),  # fixext
+    *range(0xe0, 0x100),  # negative fixint
+]
 
 
 cdef struct Token:
@@ -146,6 +158,14 @@ cdef inline bint is_list(unsigned char code) noexcept:
     return 0x90 <= code < 0xa0 or code == 0xdc or code == 0xdd
 
 
+cdef inline bint is_map(unsigned char code) noexcept:
+    return 0x80 <= code < 0x90 or code == 0xde or code == 0xdf
+
+
+cdef inline bint is_binary(unsigned char code) noexcept:
+    return 0xc4 <= code <= 0xc6
+
+
 cdef object other_scalar(Input* source, Token token):
     """Return the value of a token that is not a container, an extension, a text, an int or a double."""
     cdef uint32_t bits = token.number
@@ -156,7 +176,7 @@ cdef object other_scalar(Input* source, Token token):
         return token.code == 0xc3
     if token.code == 0xcf:
         return token.number
-    if 0xc4 <= token.code <= 0xc6:
+    if is_binary(token.code):
         return PyBytes_FromStringAndSize(take_bytes(source, token.number), token.number)
     if token.code != 0xca:
         refuse_msgpack(source)

@@ -1,11 +1,11 @@
 """Operations on trees: values in nested dicts, lists and tuples, such as a payload or an `out`.
 
-Only those three exact types are containers. Anything else is a leaf, also their subclasses. The
-walks that run at every call are compiled instead: see preparing.pxi, binding.pxi and aliasing.pxi.
+Here only those three exact types are containers, as in a decoded message. The walk that visits
+every leaf is compiled: see leaf_walk.pxi.
 """
 
 import copy
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from mpjpy.errors import ShapeMismatchError
@@ -24,15 +24,6 @@ def child_keys(value: Any) -> Collection[Any] | None:
 def path_text(root: str, path: Iterable[Any]) -> str:
     """Name a value inside a tree as Python would index it: `payload["a"][2]`."""
     return root + "".join(f'["{key}"]' if type(key) is str else f"[{key!r}]" for key in path)
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Return new containers of the same form, with `function(leaf)` in place of each leaf."""
-    if type(tree) is dict:
-        return {key: map_leaves(function, item) for key, item in tree.items()}
-    if type(tree) in (list, tuple):
-        return type(tree)([map_leaves(function, item) for item in tree])
-    return function(tree)
 
 
 def item_at(out: Any, path: KeyPath) -> Any:

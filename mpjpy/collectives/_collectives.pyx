@@ -32,7 +32,7 @@ from mpjpy.engine._engine cimport (
 from mpjpy.kernels._kernels cimport (
     AND, C8, C16, DOUBLE, F4, F8, LONG_DOUBLE, MAX, MIN, NO_TYPE, OR, PROD, SIGNED, SUM,
     UNSIGNED, XOR, Cursor, Element, ExactSum, FloatMode, Layout, Op, Part, Term, Type, bound, combine, divide,
-    clamped, make_layout, copy_between, restore_float_mode, type_of, use_default_float_mode,
+    clamped, make_layout, plain_element, copy_between, restore_float_mode, type_of, use_default_float_mode,
 )
 from mpjpy.memory._metadata cimport has_metadata
 from mpjpy.schedule._schedule cimport (

@@ -9,8 +9,6 @@
 cdef enum:
     FINISHED_AT_ONCE = 1 << 15  # elements, which stay in the cache until they are unpacked
 
-cdef dict ELEMENTS = {}
-
 
 cdef int add_native(Cursor cursor, cnp.ndarray array) except -1:
     """Add the elements of `array`, as the bytes that a native, contiguous one would have."""
@@ -18,12 +16,9 @@ cdef int add_native(Cursor cursor, cnp.ndarray array) except -1:
     cdef Py_ssize_t unit = 1
     if not cnp.PyArray_ISNOTSWAPPED(array):
         unit = dtype.itemsize // (1 + (kind_of(dtype) == b"c"))
-    element = ELEMENTS.get(dtype.itemsize << 8 | unit)
-    if element is None:
-        element = ELEMENTS[dtype.itemsize << 8 | unit] = Element([(0, dtype.itemsize, unit)])
     return cursor.add_layout(make_layout(
         array, array.data, array.ndim, <Py_ssize_t*>array.shape, <Py_ssize_t*>array.strides,
-        element, -1, None,
+        plain_element(dtype.itemsize, unit), -1, None,
     ))
 
 

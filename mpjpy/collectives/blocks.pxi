@@ -17,7 +17,7 @@ cdef enum:
     UNDECIDED = -1
     UNLESS_IN_PLACE = -2  # joining.pxi decides after the handshake
 
-cdef Element ONE_BYTE = Element([(0, 1, 1)])
+cdef Element ONE_BYTE = plain_element(1)
 
 
 cdef inline void clear_blocks(Call call, size_t limit) noexcept:

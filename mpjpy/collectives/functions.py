@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy.codec import deliver
+from mpjpy.codec import deliver, leaves_of
+from mpjpy.collectives.even_parts import even_edges
 from mpjpy.collectives.paths import Path, in_words
 from mpjpy.collectives.subclasses import with_items
 from mpjpy.memory.meaning import check_assigned, without_empty_mask
@@ -154,9 +155,7 @@ def share_of(result: Any, rank: int, size: int) -> Any:
 
 
 def _holds_arrays(value: Any) -> bool:
-    if isinstance(value, list | tuple | dict):
-        return any(map(_holds_arrays, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, np.ndarray)
+    return any(isinstance(leaf, np.ndarray) for leaf in leaves_of(value, "the result"))
 
 
 def _parts_of_arrays(value: Any, rank: int, size: int) -> Any:
@@ -173,6 +172,5 @@ def _parts_of_arrays(value: Any, rank: int, size: int) -> Any:
 
 
 def _part(sequence: Any, rank: int, size: int) -> Any:
-    length, rest = divmod(len(sequence), size)
-    start = rank * length + min(rank, rest)
-    return sequence[start : start + length + (rank < rest)]
+    edges = even_edges(len(sequence), size)
+    return sequence[edges[rank] : edges[rank + 1]]

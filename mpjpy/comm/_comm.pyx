@@ -23,7 +23,7 @@ import operator
 from mpjpy.codec import pickling
 from mpjpy.comm import argument_errors, sharing, splitting, state
 from mpjpy.comm.numba_hook import numba_type
-from mpjpy.engine import ANY_SOURCE, ANY_TAG, Status, runs_for_xla, wait_for_compiled_calls
+from mpjpy.engine import ANY_SOURCE, ANY_TAG, Status, wait_for_compiled_calls
 from mpjpy.vocabulary import no_such_attribute
 
 cdef enum:
@@ -358,8 +358,7 @@ cdef class Comm:
         It raises the error of any request that has failed unseen.
         """
         try:
-            if not runs_for_xla():
-                wait_for_compiled_calls()
+            wait_for_compiled_calls()
         finally:
             state.close(self._context, self._members)
 
@@ -411,6 +410,5 @@ def connect(Context context not None, members, int rank, numbers):
 
 def collective(Comm comm not None, str name, timeout=None):
     """Begin a collective that is written in Python, as a `with` block."""
-    if not runs_for_xla():
-        wait_for_compiled_calls()
+    wait_for_compiled_calls()
     return begin(comm.collectives, comm.order, name, timeout)

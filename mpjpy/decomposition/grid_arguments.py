@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mpjpy.collectives import even_edges
 from mpjpy.decomposition.geometry import Axis, Decomposition, Widths
 
 _WHOLE = int, np.integer
@@ -186,9 +187,8 @@ def _flags(name: str, given: Any, ndim: int) -> tuple[bool, ...]:
 
 
 def _edges(number: int, length: int, blocks: int | Sequence[int]) -> tuple[int, ...]:
-    if isinstance(blocks, int):  # as np.array_split cuts
-        each, extra = divmod(length, blocks)
-        return tuple([coord * each + min(coord, extra) for coord in range(blocks + 1)])
+    if isinstance(blocks, int):
+        return even_edges(length, blocks)
     if sum(blocks) != length:
         raise ValueError(
             f"the blocks {list(blocks)} in dims add up to {sum(blocks)}, "

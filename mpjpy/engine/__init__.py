@@ -30,9 +30,9 @@ from mpjpy.engine._engine import (
     send_detector_note,
     wait_all,
     wait_any,
+    wait_for_compiled_calls,
     wait_until,
 )
-from mpjpy.engine.beside_jax import wait_for_compiled_calls
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.engine_errors import (
     PAYLOAD_IN_USE,

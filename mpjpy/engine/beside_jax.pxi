@@ -23,6 +23,12 @@ cdef void set_in_xla(bint is_inside) noexcept:
     is_in_xla = is_inside
 
 
+def wait_for_compiled_calls():
+    """Return once this thread's calls of `mpjpy.jax` have ended, unless it is inside one."""
+    if not is_in_xla:
+        beside_jax.wait_for_effects()
+
+
 def runs_for_xla():
     """Tell whether this thread is in a call of a program that JAX has compiled."""
     return is_in_xla

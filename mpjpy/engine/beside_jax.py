@@ -16,7 +16,7 @@ from mpjpy.errors import WrongStateError
 _reported = threading.local()
 
 
-def wait_for_compiled_calls() -> None:
+def wait_for_effects() -> None:
     """Return once the calls of `mpjpy.jax` that this thread has started have ended.
 
     JAX repeats the error of a failed call at every later wait. This raises it only the first time.
@@ -43,7 +43,7 @@ def before_call(name: str) -> None:
             "only once, and its result would be a constant. Use the functions of mpjpy.jax there. "
             "If once is what you want, call it under `with jax.ensure_compile_time_eval():`"
         )
-    wait_for_compiled_calls()
+    wait_for_effects()
 
 
 @functools.cache

@@ -22,9 +22,9 @@ from mpjpy.engine._engine import (
     start_progress_thread,
     stop_progress_thread,
     unseen_failures,
+    wait_for_compiled_calls,
     wait_until,
 )
-from mpjpy.engine.beside_jax import wait_for_compiled_calls
 from mpjpy.engine.closing import close_context
 from mpjpy.engine.departures import Departures
 from mpjpy.engine.engine_errors import first_of, warn_of_leftovers

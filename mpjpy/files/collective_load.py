@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpjpy.codec import assign, loads, prepare
-from mpjpy.codec.trees import KeyPath, item_at, key_paths, map_leaves, path_text, replaced
-from mpjpy.collectives import Collective
+from mpjpy.codec import assign, loads, map_leaves, prepare
+from mpjpy.codec.trees import KeyPath, item_at, key_paths, path_text, replaced
+from mpjpy.collectives import Collective, even_edges
 from mpjpy.decomposition.fields import Field, checked_field
 from mpjpy.decomposition.geometry import Axis, Decomposition, rows_decomposition
 from mpjpy.decomposition.grid_arguments import signature_of
@@ -146,8 +146,7 @@ class CollectiveLoad(CollectiveFileCall):
 
     def _cuts(self, location: ArrayLocation, stored: StoredArray) -> Decomposition:
         if location.placement == ROWS:
-            share, extra = divmod(stored.shape[0], self.comm.size)
-            return rows_decomposition(share + (rank < extra) for rank in range(self.comm.size))
+            return rows_decomposition(np.diff(even_edges(stored.shape[0], self.comm.size)).tolist())
         return self._grids[0 if location.placement == UNWANTED else location.placement]
 
     def _read_arrays(self) -> None:
@@ -219,7 +218,7 @@ class CollectiveLoad(CollectiveFileCall):
                     raise ShapeMismatchError("out must be a dict that has only the keys of names")
                 self._rest_of_out = self._rest_of_out | dict.fromkeys(unwanted)
             # A trial on new arrays of the same shapes finds any mismatch, and leaves `out` alone.
-            self._decoded_tree(map_leaves(_empty_like, self._rest_of_out))
+            self._decoded_tree(map_leaves(_empty_like, self._rest_of_out, "out"))
         self._local_arrays = list(map(self._field, self._wanted, self._given, paths))
 
     def _field(self, array: _Array, given: Any, path: KeyPath) -> Field:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from mpjpy.codec import frame_size, read_description_size, size_error
+from mpjpy.codec.array_references import ArrayReference, array_references
 from mpjpy.codec.extensions import name_prefix
-from mpjpy.codec.tokens import ArrayReference, array_references
 from mpjpy.errors import FormatError
 from mpjpy.files.file_body import FileBody, take_body
 from mpjpy.wire import (

@@ -11,9 +11,10 @@ from typing import Any
 
 from msgpack import Packer
 
-from mpjpy.codec import checksum_bytes, dumps, loads, standard
+from mpjpy.codec import TokenReader, checksum_bytes, dumps, loads, standard
+from mpjpy.codec.array_references import ArrayReference
 from mpjpy.codec.extensions import name_prefix
-from mpjpy.codec.tokens import ArrayReference, ContainerStart, TokenReader
+from mpjpy.codec.tokens import ContainerStart
 from mpjpy.errors import FormatError, UnsupportedTypeError
 from mpjpy.files.crc_share import CrcShare
 from mpjpy.files.file_format import ArrayLocation, FileMetadata

@@ -14,8 +14,9 @@ except ImportError as _error:
 import jax.numpy as jnp
 
 from mpjpy.comm import Comm
+from mpjpy.decomposition.fields import check_comm, check_shape
 from mpjpy.engine import users_frame
-from mpjpy.errors import ShapeMismatchError, UnsupportedTypeError
+from mpjpy.errors import UnsupportedTypeError
 from mpjpy.jax import operations
 from mpjpy.jax.primitive import Place, communicate
 from mpjpy.plans import Grid
@@ -55,9 +56,14 @@ def _keys(tree: Any) -> operations.Keys:
     return () if is_flat else tuple(map(jax.tree_util.keystr, paths))
 
 
-def _checked(given: Any, kind: type, name: str) -> Any:
-    if not isinstance(given, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {type(given).__name__}")
+def _checked_comm(comm: Comm) -> Comm:
+    check_comm(comm)
+    return comm
+
+
+def _checked_grid(given: Any, name: str = "grid") -> Grid:
+    if not isinstance(given, Grid):
+        raise TypeError(f"{name} must be a Grid, not {type(given).__name__}")
     return given
 
 
@@ -69,15 +75,11 @@ def _rank(given: Any, name: str) -> int:
 
 def _check_fields(grid: Grid, fields: Any) -> None:
     for field in jax.tree.leaves(fields):
-        if jnp.shape(field)[: len(grid.shape)] != grid.local_shape:
-            raise ShapeMismatchError(
-                f"a field has shape {jnp.shape(field)}; expected it to start with this rank's "
-                f"local_shape, {grid.local_shape}"
-            )
+        check_shape(jnp.asarray(field), grid.local_shape, "a field")
 
 
 def _step(name: str, grid: Grid, fields: tuple[Any, ...]) -> Any:
-    _check_fields(_checked(grid, Grid, "grid"), fields)
+    _check_fields(_checked_grid(grid), fields)
     keys = _keys(fields[0] if len(fields) == 1 else fields)
     results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate", keys), fields)
     return results[0] if len(fields) == 1 else results
@@ -96,9 +98,9 @@ def accumulate(grid: Grid, *fields: Any) -> Any:
 def redistribute(grid: Grid, field: Any, to: Grid) -> Any:
     """Return the local array of `field` on the Grid `to`, with zeroed halos."""
     field = jnp.asarray(field)
-    _check_fields(_checked(grid, Grid, "grid"), field)
+    _check_fields(_checked_grid(grid), field)
     return _call(
-        "redistribute", operations.Redistribute(grid.comm, grid, _checked(to, Grid, "to")), field
+        "redistribute", operations.Redistribute(grid.comm, grid, _checked_grid(to, "to")), field
     )
 
 
@@ -118,21 +120,19 @@ def allreduce(comm: Comm, x: Any, op: str = "sum") -> Any:
 
     return _call(
         "allreduce",
-        operations.Allreduce(_checked(comm, Comm, "comm"), op, _keys(x)),
+        operations.Allreduce(_checked_comm(comm), op, _keys(x)),
         jax.tree.map(widened, x),
     )
 
 
 def allgather(comm: Comm, x: Any) -> Any:
     """Return every rank's `x`, stacked along a new first axis. All have one shape."""
-    return _call("allgather", operations.Allgather(_checked(comm, Comm, "comm")), jnp.asarray(x))
+    return _call("allgather", operations.Allgather(_checked_comm(comm)), jnp.asarray(x))
 
 
 def bcast(comm: Comm, x: Any, root: int = 0) -> Any:
     """Return the root's array, or pytree of arrays. Elsewhere `x` gives the shapes and dtypes."""
-    return _call(
-        "bcast", operations.Bcast(_checked(comm, Comm, "comm"), _rank(root, "root"), _keys(x)), x
-    )
+    return _call("bcast", operations.Bcast(_checked_comm(comm), _rank(root, "root"), _keys(x)), x)
 
 
 def sendrecv(comm: Comm, x: Any, dest: int, source: int, like: Any = None) -> Any:
@@ -144,4 +144,4 @@ def sendrecv(comm: Comm, x: Any, dest: int, source: int, like: Any = None) -> An
     like = x if like is None else like if hasattr(like, "dtype") else jnp.asarray(like)
     arrives = tuple(_whole_bytes(like).shape), jax.dtypes.canonicalize_dtype(like.dtype)
     ranks = _rank(dest, "dest"), _rank(source, "source")
-    return _call("sendrecv", operations.Sendrecv(_checked(comm, Comm, "comm"), *ranks, arrives), x)
+    return _call("sendrecv", operations.Sendrecv(_checked_comm(comm), *ranks, arrives), x)

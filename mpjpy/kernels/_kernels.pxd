@@ -71,6 +71,9 @@ cdef class Element:
     cdef readonly Py_ssize_t nbytes
 
 
+cdef Element plain_element(Py_ssize_t size, Py_ssize_t unit=*)
+
+
 cdef class Layout:
     cdef mpj_layout c
     cdef object owner

@@ -5,7 +5,7 @@
 cdef enum:
     BOUNCE_BYTES = 16384
 
-cdef Element BYTE = Element([(0, 1, 1)])
+cdef Element BYTE = plain_element(1)
 
 
 cdef int grow_parts(Cursor self, Py_ssize_t capacity) except -1:

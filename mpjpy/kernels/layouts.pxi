@@ -45,6 +45,18 @@ cdef class Element:
         PyMem_Free(self.c.pieces)
 
 
+cdef dict plain_elements = {}
+
+
+cdef Element plain_element(Py_ssize_t size, Py_ssize_t unit=1):
+    """Return the element that is one piece of `size` bytes. Each is made once."""
+    key = <uint64_t>size << 8 | unit
+    element = plain_elements.get(key)
+    if element is None:
+        element = plain_elements[key] = Element([(0, size, unit)])
+    return element
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(32)

@@ -32,7 +32,7 @@ from mpjpy.engine._engine cimport (
     has_nothing_due, interrupt_in, new_destination, new_request, raise_failures, record_call, request_for,
     return_request, timed_out, wake_progress_thread,
 )
-from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, Element, FloatMode, Layout, Op
+from mpjpy.kernels._kernels cimport MAX, MIN, NO_TYPE, SUM, Cursor, FloatMode, Layout, Op, plain_element
 from mpjpy.kernels._kernels cimport add_halves, clamped, make_layout, restore_float_mode, type_of
 from mpjpy.kernels._kernels cimport use_default_float_mode
 from mpjpy.memory._metadata cimport has_metadata

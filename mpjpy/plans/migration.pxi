@@ -2,8 +2,6 @@
 #
 # Uses: positions.pxi
 
-cdef dict raw_elements = {}  # by their size
-
 
 cdef object migrate(Comm comm, Boxes boxes, x, tuple others, timeout):
     cdef Call call = begin(comm.collectives, comm.order, "Domain.migrate", timeout)
@@ -104,11 +102,9 @@ cdef int copy_staying_rows(cnp.ndarray array, cnp.ndarray result, const mpj_sort
     if not cnp.PyArray_NBYTES(array):
         return 0
     cdef Py_ssize_t itemsize = cnp.PyArray_ITEMSIZE(array), start = 0, stop, i
-    if itemsize not in raw_elements:
-        raw_elements[itemsize] = Element([(0, itemsize, 1)])
     cdef View view = view_of(array)
     cdef Layout layout = make_layout(
-        array, view.data, view.ndim, view.shape, view.strides, raw_elements[itemsize], -1, None
+        array, view.data, view.ndim, view.shape, view.strides, plain_element(itemsize), -1, None
     )
     cdef uint64_t row_bytes = layout.nbytes // view.shape[0]
     for i in range(rows.leaving_count + 1):

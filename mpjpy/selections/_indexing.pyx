@@ -6,7 +6,7 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 
 from mpjpy.kernels._kernels cimport (
-    C8, CHECKED_SUM, DIFFERENCE, MAX, MIN, NO_TYPE, SUM, Element, FloatMode, Layout, Op,
+    C8, CHECKED_SUM, DIFFERENCE, MAX, MIN, NO_TYPE, SUM, FloatMode, Layout, Op, plain_element,
     combine_into, make_layout, read_indexes, restore_float_mode, use_default_float_mode,
 )
 
@@ -18,7 +18,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_View(cnp.ndarray array, void* dtype, void* subclass)
 
 cdef dict OPS = {"sum": SUM, "min": MIN, "max": MAX}
-cdef dict ELEMENTS = {size: Element([(0, size, 1)]) for size in (1, 2, 4, 8, 16)}
 
 
 cdef cnp.ndarray dense_integers(indexes):
@@ -120,7 +119,8 @@ cdef Combination combination_of(tuple parts, cnp.ndarray values):
     combination.values, combination.is_integer = values, cnp.PyArray_ISINTEGER(values)
     combination.layout = make_layout(
         array, cnp.PyArray_BYTES(array), cnp.PyArray_NDIM(array), <Py_ssize_t*>cnp.PyArray_DIMS(values),
-        <Py_ssize_t*>cnp.PyArray_STRIDES(array), ELEMENTS[cnp.PyArray_ITEMSIZE(array)], parts[2], parts[1],
+        <Py_ssize_t*>cnp.PyArray_STRIDES(array), plain_element(cnp.PyArray_ITEMSIZE(array)),
+        parts[2], parts[1],
     )
     return combination
 

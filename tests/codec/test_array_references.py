@@ -5,8 +5,8 @@ import pytest
 from msgpack import ExtType
 
 from mpjpy import FormatError
+from mpjpy.codec.array_references import array_references
 from mpjpy.codec.extensions import Mark
-from mpjpy.codec.tokens import array_references
 
 TUPLE, NAMED, BYTES = (ExtType(5, bytes([mark])) for mark in range(3))
 

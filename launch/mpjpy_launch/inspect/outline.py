@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpjpy import FormatError, LimitError, Type
-from mpjpy.codec import extensions, pickling, standard
-from mpjpy.codec.tokens import ContainerStart, TokenReader
+from mpjpy.codec import TokenReader, extensions, pickling, standard
+from mpjpy.codec.tokens import ContainerStart
 from mpjpy.wire import OBJECT_HEADER_SIZE, Section, aligned, read_object_header, read_section
 from mpjpy_launch.inspect.outline_rows import (
     SHOWN_CHARACTERS,

@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import msgpack
-
 from mpjpy import Error, FormatError, UnsupportedTypeError
-from mpjpy.codec import extensions, standard
-from mpjpy.codec.tokens import LongString
+from mpjpy.codec import TokenReader, extensions, standard
+from mpjpy.codec.tokens import ContainerStart, Extension, LongString
 from mpjpy.wire import ArrayHeader
 from mpjpy.wire.dtypes import MSGPACK_ERRORS
 
@@ -43,7 +41,7 @@ def decoded(token: Any) -> Any:
         if token.is_text:
             return Opaque("str", start.decode(errors="replace"), len(token.data))
         return Opaque("bytes", start, len(token.data))
-    if type(token) is not msgpack.ExtType:
+    if type(token) is not Extension:
         return token
     if token.code == extensions.Code.ARRAY:
         return ArrayToken(token.data)
@@ -58,7 +56,15 @@ def decoded(token: Any) -> Any:
         raise FormatError("an OBJECT section holds a malformed NumPy scalar") from None
 
 
-def _shown_whole(items: list[Any]) -> Any:
+def _shown_whole(reader: TokenReader) -> Any:
+    token = decoded(reader.next())
+    if type(token) in (ArrayToken, Opaque):
+        raise ValueError
+    if type(token) is not ContainerStart:
+        return token
+    if token.is_map:
+        return {_shown_whole(reader): _shown_whole(reader) for _ in range(token.length)}
+    items = [_shown_whole(reader) for _ in range(token.length)]
     if not items or type(items[0]) is not extensions.Mark:
         return items
     if items[0] is extensions.Mark.TUPLE:
@@ -71,14 +77,8 @@ def _shown_whole(items: list[Any]) -> Any:
 
 def short_value(packed: memoryview) -> tuple[str, int] | None:
     """If `packed` starts with a date, a path or the like, return its text and its size in bytes."""
-    unpacker = msgpack.Unpacker(
-        ext_hook=extensions.unpack,
-        list_hook=_shown_whole,
-        unicode_errors="surrogatepass",
-        max_buffer_size=_SHORT_BYTES,
-    )
-    unpacker.feed(packed[:_SHORT_BYTES])
+    reader = TokenReader(packed[:_SHORT_BYTES])
     try:
-        return str(unpacker.unpack()), unpacker.tell()
+        return str(_shown_whole(reader)), reader.position
     except (Error, *MSGPACK_ERRORS):
         return None
