@@ -33,11 +33,11 @@ def raises(kind, *phrases):
 def launch(tmp_path):
     """Return a function that runs a program, with MPJPY_ settings as keywords."""
 
-    def launch(ranks, source, *, python=(), env=None, **settings):
+    def launch(ranks, source, *, python=(), env=None, timeout=60, **settings):
         program = tmp_path / "program.py"
         program.write_text(PRELUDE + textwrap.dedent(source))
         named = {f"MPJPY_{name}": str(value) for name, value in settings.items()}
-        return run_job(ranks, *python, program, env=named | (env or {}))
+        return run_job(ranks, *python, program, env=named | (env or {}), timeout=timeout)
 
     return launch
 

@@ -77,6 +77,7 @@ def test_ctrl_c_in_the_wait_for_a_collective_leaves_it_pending(succeeds):
 @each_window
 @pytest.mark.parametrize(("limit", "side"), [("1MiB", 600), ("256MiB", 6000)])
 @pytest.mark.quick("1MiB-*")
+@pytest.mark.timeout(300)
 def test_a_rank_with_a_bad_out_goes_on_whatever_its_peer_has_for_it(succeeds, window, limit, side):
     source = f"""
     comm, side, bad = mpjpy.world(), {side}, np.zeros(3)
@@ -99,7 +100,8 @@ def test_a_rank_with_a_bad_out_goes_on_whatever_its_peer_has_for_it(succeeds, wi
             got = call(None)
             assert rank or got.shape == (side, side) and got.min() == 1
     """
-    assert succeeds(2, source, WINDOW=window, MAX_BUFFERED=limit)
+    # With the counters of `make coverage`, the larger case takes minutes.
+    assert succeeds(2, source, WINDOW=window, MAX_BUFFERED=limit, timeout=240)
 
 
 @pytest.mark.parametrize(("count", "window"), [(8_000_000, 1), (16_000_000, 1), (16_000_000, 0)])

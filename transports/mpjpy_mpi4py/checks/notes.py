@@ -17,7 +17,7 @@ from mpjpy_mpi4py.checks.c_callers import is_called_from_c
 from mpjpy_system.flushing import flush_open_files
 
 _TEXT = "surrogatepass"  # a file's name need not be valid Unicode
-_SECONDS_FOR_ANSWER, _SECONDS_FOR_ABORT = 1.0, 10.0
+_SECONDS_FOR_ANSWER, _SECONDS_FOR_ABORT, _SECONDS_FOR_CROSSING = 1.0, 10.0, 0.1
 
 Place = tuple[str, int]
 
@@ -43,12 +43,12 @@ class Notes:
     def __init__(self, world: Network) -> None:
         self.engine, self.rank, self.lock = world.engine, world.rank, threading.RLock()
         self.endpoint, self._nodes = functools.cache(world.endpoint), world.nodes
+        self._failed_ranks: set[int] = set()
         self.readers: dict[int, Callable[..., None]] = {
             CheckNote.QUESTION: self._answer,
             CheckNote.ANSWER: lambda _, number, answer: self._answers.update({number: answer}),
-            CheckNote.FAILED: lambda _: self._has_other_failed.set(),
+            CheckNote.FAILED: self._failed_ranks.add,
         }
-        self._has_other_failed = threading.Event()
         self._is_spread = not world.shares_memory or len(set(world.nodes)) > 1
         self._pack = msgpack.Packer(unicode_errors=_TEXT).pack
         self._answers: dict[int, bool] = {}
@@ -90,10 +90,14 @@ class Notes:
             self.readers.update(dict.fromkeys(CheckNote, lambda *_: None))
             self.readers[CheckNote.FAILED] = failed
             flush_open_files()
-            self.read_until(self._has_other_failed.is_set, seconds_until_turn())
-            if self._has_other_failed.is_set():
+            self.read_until(lambda: self._failed_ranks, seconds_until_turn())
+            if not self._failed_ranks:
+                self._failed_ranks.add(self.rank)
+                self.send(range(len(self._nodes)), CheckNote.FAILED)
+                # Another rank may have sent the same note at the same time.
+                self.read_until(lambda: False, _SECONDS_FOR_CROSSING)
+            if min(self._failed_ranks) != self.rank:
                 self.read_until(lambda: False, _SECONDS_FOR_ABORT)
-            self.send(range(len(self._nodes)), CheckNote.FAILED)
             end_job(f"mpjpy --debug: {finding}")
 
     def may_call_from_c(self, peer: int, functions: Sequence[str]) -> bool:
