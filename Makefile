@@ -117,7 +117,8 @@ test-slow: test-serial test-mpi
 ## test-all: every test, on every MPI, guest and cluster
 test-all: DEPTH = --heavy
 test-all: test-serial test-mpi
-	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-compiled test-petsc test-mpi4py macos
+	+$(MAKE) --no-print-directory --keep-going $(LIBRARIES:%=test-on-%) test-posix test-petsc test-mpi4py macos
+	+$(MAKE) --no-print-directory test-compiled DEPTH=--heavy
 	+$(SIDE_BY_SIDE_MAKE) --keep-going --output-sync=target test-cross test-cluster test-slurm test-nfs \
 		PYTEST_ARGS="--heavy $(subst ",\",$(PYTEST_ARGS))"
 
@@ -279,7 +280,8 @@ fuzz: sanitized
 COVERED := $(CURDIR)/build/coverage
 # Inlined, the kernels' template would count once for each constant, with branches that cannot be.
 COVERED_CFLAGS := -O0 -fwrapv --coverage -fprofile-update=atomic -Dalways_inline=unused
-COVERED_MAKE = $(MAKE) -C $(COVERED) -o testable \
+COMPILERS_INSTALLED := $(abspath $(VENV))-compiled/installed-test-compiled
+COVERED_MAKE = $(MAKE) -C $(COVERED) -o testable -o $(COMPILERS_INSTALLED) \
 	VENV=$(abspath $(VENV)) PYTEST_ARGS="--hypothesis-profile=few $(subst ",\",$(PYTEST_ARGS))"
 COVERED_ENV = env COVERED_ROOT=$(COVERED) COVERAGE_PROCESS_START=$(COVERED)/pyproject.toml \
 	PYTHONPATH=$(COVERED):$(COVERED)/transports:$(COVERED)/launch
@@ -289,6 +291,7 @@ coverage: coverage-build coverage-test coverage-report
 
 # MPI's Abort runs no exit hook and cannot be patched, so in the copy its arguments save the data.
 coverage-build: $(VENV)/installed-test
+	+$(MAKE) --no-print-directory VENV=$(abspath $(VENV))-compiled $(COMPILERS_INSTALLED)
 	rm -rf $(COVERED)
 	mkdir -p $(COVERED)
 	tar -c --exclude '*.so' --exclude __pycache__ .ci \
@@ -303,6 +306,7 @@ coverage-test:
 	$(COVERED_ENV) $(COVERED_MAKE) test-serial
 	$(COVERED_ENV) $(COVERED_MAKE) test-serial PYTEST_ARGS="--heavy -m heavy tests/launch"
 	$(COVERED_ENV) $(COVERED_MAKE) test-mpi TEST_JOBS="3:1 2:0"
+	$(COVERED_ENV) $(COVERED_MAKE) test-in-compilers VENV=$(abspath $(VENV))-compiled DEPTH=--heavy
 
 coverage-report:
 	cd $(COVERED) && $(abspath $(BIN))/python $(CURDIR)/tests/support/coverage_report.py

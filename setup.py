@@ -32,16 +32,12 @@ if SANITIZE:
     os.environ.setdefault("CC", "clang")
 
 
-def compiler_flags(source: Path) -> list[str]:
+def compiler_flags() -> list[str]:
     if SANITIZE:
         return SANITIZER_FLAGS
     # These come last on the compiler's command line, where they would override the user's choice.
     chosen = {flag[:2] for flag in os.environ.get("CFLAGS", "").split()}
-    # Elsewhere Cython's output is mostly calls into Python, which gain little from twice the time.
-    is_hot = source.parent.name in ("kernels", "schedule", "plans", "collectives", "comm")
-    is_hot |= source.parent.name in ("buffer", "codec", "selections", "compiled", "mpjpy_mpi4py")
-    level = ["-O2"] if is_hot else ["-O1", "-fno-inline-functions-called-once"]
-    return ["-fvisibility=hidden", *level * ("-O" not in chosen), *["-g0"] * ("-g" not in chosen)]
+    return ["-fvisibility=hidden", *["-O2"] * ("-O" not in chosen), *["-g0"] * ("-g" not in chosen)]
 
 
 def extension(source: Path, root: str) -> Extension:
@@ -55,7 +51,7 @@ def extension(source: Path, root: str) -> Extension:
             # Without it, tracebacks mix up the included files that fail on lines of one number.
             ("CYTHON_CLINE_IN_TRACEBACK", "1"),
         ],
-        extra_compile_args=compiler_flags(source),
+        extra_compile_args=compiler_flags(),
     )
 
 

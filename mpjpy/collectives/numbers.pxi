@@ -25,12 +25,12 @@ cdef class Number(Contribution):
         return self
 
     cdef int load(self, Outgoing message) except -1:
-        number, rank = self.total if self.op.located else (self.total, 0)
+        number = self.total[0] if self.op.located else self.total
         cdef char* head = self.packed
         cdef Py_ssize_t size = NUMBER_BYTES + (16 if type(number) is complex else 8)
         cdef int overflow = 0
         head[0], head[1], head[2], head[3] = self.dtype, class_of(number), self.clashed, 0
-        put_uint(head + 4, rank, 4, False)
+        put_uint(head + 4, self.total[1] if self.op.located else 0, 4, False)
         if head[1] < 2:
             put_uint(head + NUMBER_BYTES, PyLong_AsLongLongAndOverflow(number, &overflow), 8, False)
         else:
@@ -60,8 +60,10 @@ cdef class Number(Contribution):
             return 0
         self.clashed |= head[2] or self.dtype and head[0] and self.dtype != head[0]
         self.dtype = self.dtype or head[0]
-        lower, higher = (theirs, self.total) if step.origin == MPJ_FROM_LOWER else (self.total, theirs)
-        self.total = self.join(lower, higher)
+        if step.origin == MPJ_FROM_LOWER:
+            self.total = self.join(theirs, self.total)
+        else:
+            self.total = self.join(self.total, theirs)
         return 0
 
     cdef object inline_total(self):
@@ -139,11 +141,11 @@ cdef class Number(Contribution):
             else:
                 value = mean_of_integer(value, self.count, DTYPES[dtype], out)
                 return value[()] if dtype and out is None and not self.is_array else value
+        if out is None and not self.own and self.dtype in (PYTHON, FLOAT64):
+            return value
         number, rank = value if self.op.located else (value, 0)
         if dtype == FLOAT64 and type(number) is complex:
             dtype = COMPLEX128
-        if out is None and not self.own and self.dtype in (PYTHON, FLOAT64):
-            return value
         if dtype == PYTHON:
             dtype = (BOOLEAN, INT64, FLOAT64, COMPLEX128)[class_of(number)]
         elif BOOLEAN < dtype < FLOAT16:

@@ -47,7 +47,7 @@ cdef inline int axes_of(given) noexcept:
 
 cdef inline object operand_of(Call call, item):
     """Return one of the NUMBERS, or a plain array. A non-blocking call gets a copy."""
-    given = item if is_plain(item) or type(item) in NUMBERS else foreign.as_operand(item)
+    given = item if is_plain(item) or class_of(item) or type(item) in NUMBERS else foreign.as_operand(item)
     if call.dest == EACH_A_SHARE and not axes_of(given):
         raise ValueError("reduce_scatter cuts along axis 0, so it needs an array with one")
     if not call.is_blocking and type(given) is cnp.ndarray:
@@ -58,7 +58,7 @@ cdef inline object operand_of(Call call, item):
 cdef inline object number_type(given):
     """Return its index in DTYPES, or None if it is reduced as an array."""
     if type(given) is not cnp.ndarray:
-        return NUMBERS[type(given)]
+        return PYTHON if class_of(given) else NUMBERS[type(given)]
     return None if axes_of(given) else NUMBERS.get(given.dtype.type)
 
 

@@ -6,7 +6,13 @@ from typing import Any
 from mpjpy.decomposition.fields import Field, check_fixed_size, check_shape
 from mpjpy.decomposition.geometry import Decomposition
 from mpjpy.decomposition.grid_arguments import signature_of
+from mpjpy.errors import ShapeMismatchError
 from mpjpy.selections import array_or_device
+
+_OTHER_ARGUMENTS = (
+    "Name a staggered field's Grid in grids=, pass particles as rows=, and pass what is the same "
+    "on all ranks as shared="
+)
 
 
 class DumpArguments:
@@ -47,7 +53,10 @@ class DumpArguments:
         self.fields = {}
         for key, field in fields.items():
             where = f"fields[{key!r}]" if self.is_dict else "fields"
-            self.fields[key] = self._array(field, self.grids[key].local_shape(rank), where)
+            try:
+                self.fields[key] = self._array(field, self.grids[key].local_shape(rank), where)
+            except ShapeMismatchError as error:
+                raise ShapeMismatchError(f"{error}. {_OTHER_ARGUMENTS}") from None
             self.signature += ["on the grid", *signature_of(grids[key])] if key in grids else []
         self.rows = {key: self._array(array, None, f"rows[{key!r}]") for key, array in rows.items()}
         self.axes = None if axes is None else self._checked_axes(axes, len(grid.axes))

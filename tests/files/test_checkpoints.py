@@ -395,3 +395,11 @@ def test_a_grid_of_fewer_ranks_dumps_and_loads(tmp_path, name, root):
         assert_array_equal(full.load(tmp_path / name), full.scatter(WHOLE))
 
     on_grid(program)
+
+
+def test_particles_among_the_fields_are_refused_with_the_argument_that_takes_them(tmp_path):
+    def rank(comm):
+        with pytest.raises(mpjpy.ShapeMismatchError, match=r"fields\['x'\] has shape .* as rows="):
+            mpjpy.Grid(comm, (4, 4)).dump(tmp_path / "state", {"x": np.zeros((7, 2))})
+
+    mpjpy.run_threads(rank, 1)

@@ -1,3 +1,4 @@
+import os
 import platform
 import re
 import sys
@@ -136,7 +137,8 @@ def test_a_job_that_hangs_is_ended_and_reported(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, time\nif sys.orig_argv[1].endswith('rank/__main__.py'): time.sleep(600)"
     )
-    status, found = doctor("--timeout", "1", env={"PYTHONPATH": str(tmp_path)})
+    search_path = os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))
+    status, found = doctor("--timeout", "1", env={"PYTHONPATH": search_path})
     assert (status, found["2-rank job"][0]) == (1, "FAULT")
     assert re.search(r"(?s)did not end in 1 s.*cure: ", found["2-rank job"][1])
 

@@ -134,6 +134,14 @@ def test_every_method_of_every_case_delivers_the_right_values(tmp_path):
 
 
 @pytest.mark.heavy
+@pytest.mark.timeout(400)
+def test_the_files_suite_reads_back_what_it_wrote_and_leaves_no_file(tmp_path):
+    _, document = results(2, "files", "-k", "*-npy-cut0", cwd=tmp_path, timeout=360)
+    assert list(document["suites"]["files"]["cases"]) == ["dump-npy-cut0", "load-npy-cut0"]
+    assert [path.name for path in tmp_path.iterdir()] == ["bench.json"]
+
+
+@pytest.mark.heavy
 def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path):
     source = """
         import sys
