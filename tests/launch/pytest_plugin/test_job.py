@@ -162,6 +162,8 @@ def test_every_outcome_is_reported_once_and_the_next_test_runs(pytester, monkeyp
         "--junitxml=report.xml",
         "--tb=short",
         "--timeout=90",
+        # Each rank makes a folder. Past pytest's 3, all would remove the oldest at once, and warn.
+        "--override-ini=tmp_path_retention_count=4",
         ranks=4,
     )
     cases = ElementTree.parse(pytester.path / "report.xml").findall(".//testcase")
