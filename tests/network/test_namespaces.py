@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs import run_command
+from jobs import launcher, run_command
 from system import require
 
 SCRIPT = Path(__file__).with_name("namespaces.sh")
@@ -75,6 +75,8 @@ def test_messages_and_reductions_cross_a_tcp_link_between_two_hosts(tmp_path, mp
 @pytest.mark.slow
 def test_messages_arrive_whole_where_a_probe_sees_what_a_posted_receive_will_take(tmp_path):
     # Libfabric's `sockets` provider matches a posted receive later, in a thread of its own.
+    if len(launcher()) > 1:
+        pytest.skip("only MPICH uses libfabric here")
     (tmp_path / "program.py").write_text(POLLING_PROGRAM)
     env = {"PYTHON": sys.executable, "RANKS": "3 1", "MIN_BYTES": "1", "FI_PROVIDER": "sockets"}
     job = run_command([SCRIPT, "program.py"], env=env, cwd=tmp_path)
