@@ -33,8 +33,10 @@ def runs(request):
         env = {"PYTHONPATH": f"{CHECKOUT}/tests:{CHECKOUT}/tests/support"}
         return run_command(command, env=env, timeout=SECONDS, cwd=CHECKOUT)
 
-    with ThreadPoolExecutor(len(GUESTS)) as pool:
-        return dict(zip(GUESTS, pool.map(run, GUESTS), strict=True))
+    tests = [item for item in request.session.items if item.module is request.module]
+    chosen = [item.callspec.params["guest"] for item in tests]
+    with ThreadPoolExecutor(len(chosen)) as pool:
+        return dict(zip(chosen, pool.map(run, chosen), strict=True))
 
 
 @pytest.mark.timeout(SECONDS + 60)
