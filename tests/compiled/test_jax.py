@@ -241,6 +241,7 @@ def test_an_error_in_compiled_code_names_its_cause(comm):
 def test_bad_arguments_are_refused_while_tracing(comm):
     grid = Grid(comm, (4,), halo=1)
     for program, error, words in [
+        (lambda x: calls.exchange(grid, x), mpjpy.ShapeMismatchError, "is 0-d"),
         (lambda x: calls.exchange(grid, x[None]), mpjpy.ShapeMismatchError, "starts with"),
         (lambda x: calls.exchange(comm, x), TypeError, "must be a Grid"),
         (lambda x: calls.bcast(comm, x, x), TypeError, "root .* traced"),

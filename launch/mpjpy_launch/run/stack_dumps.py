@@ -63,7 +63,8 @@ def hand_over(dump: StackDump, rank: int, folder: Path) -> None:
             draft.rename(folder / str(rank))
             return
         time.sleep(_QUIET_SECONDS)
-    places = [f"{file}:{line}" for file, line, _ in dump.frames if file != MAIN_FILE]
+    own = os.path.dirname(MAIN_FILE)
+    places = [f"{file}:{line}" for file, line, _ in dump.frames if os.path.dirname(file) != own]
     how = "has long been" if dump.is_long_call else "was"
     with contextlib.suppress(OSError):
         text = f"mpjpy run: rank {rank} {how} at {', called from '.join(places[:2]) or 'its end'}\n"
