@@ -3,7 +3,7 @@
 Private: import the public names from `mpjpy`.
 """
 
-from mpjpy.codec import extensions, pickling, repeats, standard
+from mpjpy.codec import extensions, pickling, standard
 from mpjpy.codec._codec import (
     Incoming,
     Outgoing,
@@ -50,7 +50,6 @@ __all__ = [
     "read_description_size",
     "read_payload",
     "register",
-    "repeats",
     "size_error",
     "standard",
     "stores_for",

@@ -1,5 +1,6 @@
 # The codec's types, and the functions that other extensions may call. The .pxi files explain them.
 cimport numpy as cnp
+from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from mpjpy.arena._arena cimport Block
@@ -8,6 +9,46 @@ from mpjpy.wire._headers cimport ArrayHeader, Frame
 
 cdef enum:
     PLAIN_FRAME_BYTES = 2048
+
+
+cdef struct PathStep:
+    # The position of a walk: a list on the C stack, from the innermost key outwards. NULL is the root.
+    const PathStep* parent
+    PyObject* key
+    Py_ssize_t index  # the key, if that is NULL
+
+
+cdef enum Copying:  # when a walk copies a list or dict, to put the results of its visits there
+    ON_CHANGE
+    ALWAYS
+    NEVER
+
+
+cdef class TreeWalk:
+    cdef object root
+    cdef str name
+    cdef Py_ssize_t items  # of the containers that it has entered
+    cdef int depth
+    cdef Copying copying
+    cdef bint skips_scalars  # those of Python's own types, unless they have a partner
+    cdef bint stopped  # set by a visit, to end the walk
+
+    cdef object run(self, root, partner, str name)
+    cdef object visit(self, value, partner, const PathStep* path)
+    cdef object visit_leaf(self, leaf, const PathStep* path)
+    cdef object visit_items(self, container, partner, const PathStep* path)
+
+
+cdef inline bint is_container(value) noexcept:
+    return isinstance(value, (list, tuple, dict))
+
+
+cdef inline bint is_plain_container(value) noexcept:
+    return type(value) is list or type(value) is dict or type(value) is tuple
+
+
+cdef inline object last_key(const PathStep* path):
+    return <object>path.key if path.key else path.index
 
 
 cdef class Outgoing(Cursor):

@@ -47,8 +47,8 @@ import numpy as np
 from mpjpy import settings
 from mpjpy.arena import message_arena
 from mpjpy.codec import (
-    extensions, foreign_values, frame_errors, pickling, registry, repeats, staging, standard,
-    struct_encoding, tokens, trees,
+    extensions, foreign_values, frame_errors, pickling, registry, staging, standard, struct_encoding,
+    tokens, trees,
 )
 from mpjpy.codec.frame_errors import NeedsPython
 from mpjpy.codec.mismatch import Mismatch, summary
@@ -72,7 +72,8 @@ dates.import_datetime()
 include "constants.pxi"
 include "value_kinds.pxi"
 include "key_paths.pxi"
-include "leaf_walk.pxi"
+include "tree_walk.pxi"
+include "leaves.pxi"
 include "identities.pxi"
 include "aliasing.pxi"
 include "packed_constants.pxi"
@@ -95,6 +96,7 @@ include "parsing.pxi"
 include "token_stream.pxi"
 include "binding.pxi"
 include "building.pxi"
+include "matching.pxi"
 include "short_frames.pxi"
 include "incoming.pxi"
 include "decoding.pxi"

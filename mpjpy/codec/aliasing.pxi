@@ -1,6 +1,6 @@
 # Tells whether a payload and a destination might share memory, by comparing ranges of addresses.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, leaf_walk.pxi, identities.pxi
+# Uses: constants.pxi, value_kinds.pxi, tree_walk.pxi, identities.pxi
 
 cdef enum:
     MAX_PAIRS = 10000
@@ -10,11 +10,7 @@ cpdef bint overlap(object payload, object out) except -1:
     """Return False only if no array of `payload` can share memory with one of `out`."""
     if type(payload) is cnp.ndarray and type(out) is cnp.ndarray:
         return arrays_overlap(payload, out)
-    cdef list sources, targets
-    try:
-        sources, targets = memory_in(payload), memory_in(out)
-    except LimitError:
-        return True
+    cdef list sources = memory_in(payload), targets = memory_in(out)
     # A single source is always compared, which costs no more than listing the targets did.
     if (len(sources) - 1) * len(targets) > MAX_PAIRS:
         return True
@@ -27,33 +23,34 @@ cpdef bint overlap(object payload, object out) except -1:
 
 @cython.final
 @cython.internal
-cdef class MemoryWalk(LeafWalk):
+cdef class MemoryWalk(TreeWalk):
     """The walk that lists each array, and None for memory that is hidden in another object."""
 
     cdef list found
     cdef IdentityTable seen
 
-    cdef object visit_leaf(self, leaf, const PathStep* path):
-        if type(leaf) is cnp.ndarray:
-            self.found.append(leaf)
-        elif type(leaf) is INDEXED:
-            self.found.append(PARTS_OF(leaf)[0])
-        elif not is_scalar(leaf):
-            self.found.append(foreign_values.memory_behind(leaf))
-
-    cdef object visit_items(self, container, const PathStep* path, int depth):
-        if self.seen.state_of(container) != UNSEEN:
-            return None
-        self.seen.set_state(container, ENCODED)
-        if type(container) not in (list, tuple, dict):  # the attributes of a subclass travel too
-            LeafWalk.visit_items(self, getattr(container, "__dict__", ()), path, depth)
-        return LeafWalk.visit_items(self, container, path, depth)
+    cdef object visit(self, value, partner, const PathStep* path):
+        if type(value) is cnp.ndarray:
+            self.found.append(value)
+        elif type(value) is INDEXED:
+            self.found.append(PARTS_OF(value)[0])
+        elif not is_container(value):
+            if not is_scalar(value):
+                self.found.append(foreign_values.memory_behind(value))
+        elif self.depth > MAX_DEPTH:
+            self.found.append(None)
+        elif self.seen.state_of(value) == UNSEEN:
+            self.seen.set_state(value, ENCODED)
+            if not is_plain_container(value):  # the attributes of a subclass travel too
+                self.visit_items(getattr(value, "__dict__", ()), None, path)
+            self.visit_items(value, None, path)
+        return value
 
 
 cdef list memory_in(value):
     cdef MemoryWalk walk = MemoryWalk.__new__(MemoryWalk)
-    walk.found, walk.seen = [], IdentityTable.__new__(IdentityTable)
-    walk.run(value, None)
+    walk.found, walk.seen, walk.skips_scalars = [], IdentityTable.__new__(IdentityTable), True
+    walk.run(value, None, None)
     return walk.found
 
 

@@ -2,7 +2,8 @@
 #
 # Nothing is written here, so a message that does not fit leaves `out` unchanged.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, class_codecs.pxi, preparing.pxi, parsing.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, tree_walk.pxi, class_codecs.pxi, preparing.pxi,
+#   parsing.pxi
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
@@ -14,39 +15,103 @@ cdef extern from "numpy/arrayobject.h":
 cdef tuple MAPPINGS = ("mpjpy.OrderedDict", "mpjpy.Counter")
 
 
-cdef Py_ssize_t bind(object node, object out, const PathStep* path) except -1:
-    """Give every array below `node` its memory, which is in the prepared `out` or is new.
+cdef bint bind(root, out) except -1:
+    """Give every array below `root` its memory, which is in the prepared `out` or is new.
 
-    Return the number of scalars for which `out` has a 0-d array. Those are staged.
+    Tell whether `out` has a 0-d array for some scalar. Those are staged.
     """
-    cdef Py_ssize_t index = 0, scalars = 0
-    cdef PathStep step = PathStep(path, NULL, 0)
-    if type(node) is ArrayNode:
-        bind_array(node, out, path)
-    elif type(node) is dict:
-        if out is not None and (type(out) is not dict or len(out) != len(node)):
-            raise mismatch(ShapeMismatchError, node, out, path)
-        for key, item in (<dict>node).items():
-            if out is not None and key not in <dict>out:
+    cdef BindingWalk walk = BindingWalk.__new__(BindingWalk)
+    walk.skips_scalars = True
+    walk.run(root, out, None)
+    return walk.has_scalars
+
+
+@cython.final
+@cython.internal
+cdef class BindingWalk(TreeWalk):
+    """The walk of `bind`. A node's partner is its `out`."""
+
+    cdef bint has_scalars
+
+    cdef object visit(self, node, out, const PathStep* path):
+        if type(node) is ArrayNode:
+            bind_array(node, out, path)
+        elif is_plain_container(node):
+            if out is not None and not has_same_keys(node, out):
                 raise mismatch(ShapeMismatchError, node, out, path)
-            if out is not None or may_hold_nodes(<PyObject*>item):
-                step.key = <PyObject*>key
-                scalars += bind(item, None if out is None else (<dict>out)[key], &step)
-    elif type(node) is list or type(node) is tuple:
-        if out is not None and (type(out) not in (list, tuple) or len(out) != len(node)):
-            raise mismatch(ShapeMismatchError, node, out, path)
-        for index in range(PySequence_Fast_GET_SIZE(node)):
-            if out is not None or may_hold_nodes(PySequence_Fast_ITEMS(node)[index]):
-                step.index, item = index, <object>PySequence_Fast_ITEMS(node)[index]
-                scalars += bind(item, None if out is None else out[index], &step)
-    elif type(node) is MarkedNode:
-        return bind_marked(node, out, path)
-    elif type(node) is SharedNode:
-        return bind_shared(node, out, path)
-    elif out is not None:
-        fitting_scalar(node, out, path)
-        return 1
-    return scalars
+            self.visit_items(node, out, path)
+        elif type(node) is MarkedNode:
+            self.visit_marked(node, out, path)
+        elif type(node) is SharedNode:
+            self.visit_shared(node, out, path)
+        elif out is not None:
+            fitting_scalar(node, out, path)
+            self.has_scalars = True
+        return node
+
+    cdef object visit_marked(self, MarkedNode node, out, const PathStep* path):
+        if node.codec is not None and node.codec.form != FUNCTIONS and out is None:
+            return self.visit(node.parts[1], None, path) if node.holds_nodes else None
+        if node.mark == NAME_MARK and node.parts[0] == STRUCT:
+            return self.visit_structs(node, out, path)
+        if node.mark == NAME_MARK and out is not None:
+            name, parts = node.parts
+            if name == PICKLE or name == DICT and type(out) is dict or name == STRINGS and holds_objects(out):
+                raise NeedsStaging()
+            if type(parts) is list and (
+                name == WHOLE and len(parts) == 1 or name == CHECKPOINT and len(parts) == 5
+                or name in MAPPINGS and len(parts) == 2 and type(out) is dict
+            ):  # `out` stands for the first part
+                self.visit(parts[0], out, path)
+                return self.visit(parts[1:], None, path)
+        if out is not None:
+            if node.mark != BUFFER_MARK or not is_buffer(out):
+                raise mismatch(ShapeMismatchError, node, out, path)
+            out._check_room((<ArrayNode>node.parts[0]).header.nbytes)
+        node.out = out
+        if node.mark == BYTES_MARK:
+            return bind_bytes(node, path)
+        if node.mark == NAME_MARK and node.codec is None and node.parts[0] != PICKLE:
+            raise frame_errors.unregistered_name(node.parts[0])
+        return self.visit(node.parts, None, path) if node.holds_nodes else None
+
+    cdef object visit_shared(self, SharedNode node, out, const PathStep* path):
+        cdef SharedNode definition = node if node.is_definition else node.definition
+        if out is None:
+            return self.visit(node.tree, node.out, path) if node.is_definition else None
+        if type(out) is OutTarget or definition.out is not None and definition.out is not out:
+            raise NeedsStaging()  # `out` cannot serve as the one shared object, so it gets a copy
+        definition.out = out
+        return self.visit(definition.tree, out, path)
+
+    cdef object visit_structs(self, MarkedNode node, out, const PathStep* path):
+        """Receive the records of structs in place, unless C strings or pointers' data come with them."""
+        parts = node.parts[1]
+        if type(parts) is not list or [type(part) for part in parts] not in (
+            [str, ArrayNode, dict], [type(None), ArrayNode, dict]
+        ):
+            raise FormatError(frame_errors.MALFORMED_STRUCT)
+        cdef ArrayNode records = parts[1]
+        if parts[2] and out is not None:
+            raise mismatch(TypeMismatchError, node, out, path)
+        if not parts[2] and out is None:
+            dtype = records.header.wire_type.dtype
+            out = prepare(struct_encoding.allocated(parts[0], dtype, records.header.shape))
+        node.out = out
+        self.visit(parts[2], None, path)
+        return bind_array(records, out, path)
+
+
+cdef bint has_same_keys(container, out) except -1:
+    """Tell whether the plain container `out` has a place for each item of `container`, and no more."""
+    if type(out) is not dict:
+        return type(out) in (list, tuple) and type(container) in (list, tuple) and len(out) == len(container)
+    if not isinstance(container, dict) or len(container) != len(out):
+        return False
+    for key in <dict>out:
+        if key not in <dict>container:
+            return False
+    return True
 
 
 cdef cnp.ndarray fitting_scalar(scalar, out, const PathStep* path):
@@ -60,51 +125,12 @@ cdef cnp.ndarray fitting_scalar(scalar, out, const PathStep* path):
     return cell
 
 
-cdef Py_ssize_t bind_marked(MarkedNode node, out, const PathStep* path) except -1:
-    if node.codec is not None and node.codec.form != FUNCTIONS and out is None:
-        return bind(node.parts[1], None, path) if node.holds_nodes else 0
-    if node.mark == NAME_MARK and node.parts[0] == STRUCT:
-        return bind_structs(node, out, path)
-    if node.mark == NAME_MARK and out is not None:
-        name, parts = node.parts
-        if name == PICKLE or name == DICT and type(out) is dict or (
-            name == STRINGS and holds_objects(out)
-        ):
-            raise NeedsStaging()
-        if name == WHOLE and type(parts) is list and len(parts) == 1:
-            return bind(parts[0], out, path)
-        if name == CHECKPOINT and type(parts) is list and len(parts) == 5:
-            return bind(parts[0], out, path) + bind(parts[1:], None, path)
-        if name in MAPPINGS and type(parts) is list and len(parts) == 2 and type(out) is dict:
-            return bind(parts[0], out, path) + bind(parts[1], None, path)
-    if out is not None:
-        if node.mark != BUFFER_MARK or not is_buffer(out):
-            raise mismatch(ShapeMismatchError, node, out, path)
-        out._check_room((<ArrayNode>node.parts[0]).header.nbytes)
-    node.out = out
-    if node.mark == BYTES_MARK:
-        return bind_bytes(node, path)
-    if node.mark == NAME_MARK and node.codec is None and node.parts[0] != PICKLE:
-        raise frame_errors.unregistered_name(node.parts[0])
-    return bind(node.parts, None, path) if node.holds_nodes else 0
-
-
-cdef Py_ssize_t bind_shared(SharedNode node, out, const PathStep* path) except -1:
-    cdef SharedNode definition = node if node.is_definition else node.definition
-    if out is None:
-        return bind(node.tree, node.out, path) if node.is_definition else 0
-    if type(out) is OutTarget or definition.out is not None and definition.out is not out:
-        raise NeedsStaging()  # `out` cannot serve as the one shared object, so it gets a copy
-    definition.out = out
-    return bind(definition.tree, out, path)
-
-
 cdef int bind_to_new_memory(root, dict shared) except -1:
     """Forget what a failed `bind` has taken from `out`."""
     cdef SharedNode definition
     for definition in shared.values() if shared else ():
         definition.out = None
-    return bind(root, None, NULL)
+    return bind(root, None)
 
 
 cdef int bind_bytes(MarkedNode node, const PathStep* path) except -1:
@@ -115,24 +141,6 @@ cdef int bind_bytes(MarkedNode node, const PathStep* path) except -1:
     except (MemoryError, OverflowError):
         raise frame_errors.no_memory_for_bytes(data.header.nbytes) from None
     return bind_array(data, np.frombuffer(node.out, np.uint8), path)
-
-
-cdef int bind_structs(MarkedNode node, out, const PathStep* path) except -1:
-    """Receive the records of structs in place, unless C strings or pointers' data come with them."""
-    parts = node.parts[1]
-    if type(parts) is not list or [type(part) for part in parts] not in (
-        [str, ArrayNode, dict], [type(None), ArrayNode, dict]
-    ):
-        raise FormatError(frame_errors.MALFORMED_STRUCT)
-    cdef ArrayNode records = parts[1]
-    if parts[2] and out is not None:
-        raise mismatch(TypeMismatchError, node, out, path)
-    if not parts[2] and out is None:
-        dtype = records.header.wire_type.dtype
-        out = prepare(struct_encoding.allocated(parts[0], dtype, records.header.shape))
-    node.out = out
-    bind(parts[2], None, path)
-    return bind_array(records, out, path)
 
 
 cdef bint fits(ArrayHeader header, object prepared) except -1:

@@ -2,7 +2,7 @@
 #
 # This is the only step of decoding that runs users' code or calls a device.
 #
-# Uses: class_codecs.pxi, deferred_writes.pxi, parsing.pxi
+# Uses: tree_walk.pxi, class_codecs.pxi, deferred_writes.pxi, parsing.pxi
 
 cdef object unpickle = pickling.loads
 
@@ -43,52 +43,63 @@ cdef object store_deferred(list arrays):
     return failure
 
 
-cdef object build(object node, bint copies=False):
-    """Return the value of `node`. The tree stays as it is, so that an interrupted call can be repeated.
-
-    Only the containers around nodes are copied, or with `copies` all lists and dicts.
-    """
-    cdef Py_ssize_t at
-    cdef PyObject* part
+cdef object build(node):
+    """Return the value of `node`. The tree stays as it is, so that an interrupted call can be repeated."""
     if type(node) is ArrayNode:
         return build_array(node)
-    if type(node) is MarkedNode:
-        return build_marked(node)
-    if type(node) is dict:
-        result = (<dict>node).copy() if copies else node
-        for key, item in (<dict>node).items():
-            if may_hold_nodes(<PyObject*>item) and (value := build(item, copies)) is not item:
-                result = (<dict>node).copy() if result is node else result
-                (<dict>result)[key] = value
-        return result
-    if type(node) is list or type(node) is tuple:
-        result = list(node) if copies and type(node) is list else node
-        for at in range(PySequence_Fast_GET_SIZE(node)):
-            part = PySequence_Fast_ITEMS(node)[at]
-            if may_hold_nodes(part) and (value := build(<object>part, copies)) is not <object>part:
-                result = list(node) if result is node else result
-                (<list>result)[at] = value
-        return result if type(result) is type(node) else tuple(result)
-    return build_shared(node) if type(node) is SharedNode else node
+    cdef BuildingWalk walk = BuildingWalk.__new__(BuildingWalk)
+    walk.skips_scalars = True
+    return walk.run(node, None, None)
 
 
 cdef object build_array(ArrayNode node):
     return node.value if node.target is None else node.target.given
 
 
-cdef object build_marked(MarkedNode node):
-    if node.mark == NAME_MARK:
+@cython.final
+@cython.internal
+cdef class BuildingWalk(TreeWalk):
+    """The walk of `build`. As a rule, it copies only the containers around nodes."""
+
+    cdef object visit(self, node, partner, const PathStep* path):
+        if type(node) is ArrayNode:
+            return build_array(node)
+        if type(node) is MarkedNode:
+            return self.visit_marked(node)
+        if is_plain_container(node):
+            return self.visit_items(node, None, NULL)
+        return self.visit_shared(node) if type(node) is SharedNode else node
+
+    cdef object visit_part(self, node, Copying copying):
+        self.copying, copying = copying, self.copying
+        value = self.visit(node, None, NULL)
+        self.copying = copying
+        return value
+
+    cdef object visit_marked(self, MarkedNode node):
+        if node.mark == BYTES_MARK:
+            return node.out
+        if node.mark != NAME_MARK:
+            return buffer_holding(node.out, self.visit_part(node.parts[0], ON_CHANGE), node.parts[1])
         if node.codec is None:  # a pickle
             return next(node.out)
         if node.out is not None:
-            return build(node.parts[1][1])
+            return self.visit_part(node.parts[1][1], ON_CHANGE)
         state = node.parts[1]
-        if node.holds_nodes or node.codec.form == FUNCTIONS:  # a user's `decode` may change its argument
-            state = build(state, node.codec.form == FUNCTIONS)
+        if node.codec.form == FUNCTIONS:  # a user's `decode` may change its argument
+            state = self.visit_part(state, ALWAYS)
+        elif node.holds_nodes:
+            state = self.visit_part(state, ON_CHANGE)
         return decoded(node.codec, state)
-    if node.mark == BYTES_MARK:
-        return node.out
-    return buffer_holding(node.out, build(node.parts[0]), node.parts[1])
+
+    cdef object visit_shared(self, SharedNode node):
+        node = node if node.is_definition else node.definition
+        if node.value is None:
+            node.value = []  # empty while it is being built
+            node.value = [self.visit_part(node.tree, ALWAYS)]
+        if not node.value:
+            raise FormatError(frame_errors.SHARED_CONTAINS_ITSELF)
+        return node.value[0]
 
 
 cdef object buffer_holding(object buffer, object memory, bint big):
@@ -99,19 +110,9 @@ cdef object buffer_holding(object buffer, object memory, bint big):
     return buffer
 
 
-cdef object build_shared(SharedNode node):
-    node = node if node.is_definition else node.definition
-    if node.value is None:
-        node.value = []  # empty while it is being built
-        node.value = [build(node.tree, True)]
-    if not node.value:
-        raise FormatError(frame_errors.SHARED_CONTAINS_ITSELF)
-    return node.value[0]
-
-
 cdef object shared_value(dict definitions, number):
     """Return the object that a pickle names by its number."""
-    return build_shared(definitions[number])
+    return build(definitions[number])
 
 
 cdef object opened(list pickles, dict definitions):

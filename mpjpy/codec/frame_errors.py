@@ -73,6 +73,14 @@ def tree_too_deep(name: str) -> LimitError:
     return LimitError(f"{name} is nested more than {settings.MAX_DEPTH} deep, or contains itself")
 
 
+def too_many_repeats(name: str, advice: str) -> LimitError:
+    return LimitError(
+        f"{name} holds the same containers or texts in so many places that their copies would "
+        f"count as more than {settings.MAX_SECTIONS} sections; {advice}raise MPJPY_MAX_SECTIONS "
+        "if that is meant"
+    )
+
+
 def message_too_deep() -> LimitError:
     return LimitError(
         f"the message is nested more than {settings.MAX_DEPTH} deep; "

@@ -5,7 +5,7 @@
 # of the value, which is itself a small receive.
 #
 # Uses: constants.pxi, value_kinds.pxi, outgoing.pxi, encoding.pxi, preparing.pxi, parsing.pxi,
-#   binding.pxi, building.pxi
+#   binding.pxi, building.pxi, matching.pxi
 
 cdef list NO_ARRAYS = []
 
@@ -208,7 +208,7 @@ cdef int map_payload(
         if arrays is None:
             bind_array(node, out, NULL)
         elif tree.nodes or out is not None:
-            self.has_scalars = bind(root, out, NULL) > 0
+            self.has_scalars = bind(root, out)
     except Mismatch as error:
         self.error = error
         bind_to_new_memory(root, self.shared)
@@ -249,7 +249,7 @@ cdef object store_staged(Incoming self, value, out):
     cdef list writes = [], copies = []
     cdef dict destinations = {}
     cdef Incoming incoming
-    for path, part, destination in staging.matched_leaves(value, out):
+    for path, part, destination in matched_leaves(value, out):
         destinations[path], prepared = destination, prepare(destination)
         where = trees.path_text("out", path)
         if is_scalar(part) and type(prepared) is not StagedOut:

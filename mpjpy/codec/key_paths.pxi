@@ -1,19 +1,12 @@
-# The position of a recursive walk inside a payload or an `out`, which errors name.
+# Names the position of a walk inside a payload or an `out`, for errors.
 #
 # Uses: no other file
-
-
-cdef struct PathStep:
-    # A linked list on the C stack, from the innermost key outwards. NULL stands for the root.
-    const PathStep* parent
-    PyObject* key
-    Py_ssize_t index  # the key, if that is NULL
 
 
 cdef list keys_on(const PathStep* path):
     cdef list keys = []
     while path:
-        keys.insert(0, <object>path.key if path.key else path.index)
+        keys.insert(0, last_key(path))
         path = path.parent
     return keys
 

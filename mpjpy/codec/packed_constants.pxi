@@ -1,7 +1,7 @@
 # The msgpack of the Enum members and time zones that have been sent, by the address of each.
 #
 # Payloads repeat those, and encoding one calls Python. Like a short text, one that is found here
-# does not count towards the limit of repeats.py.
+# does not count towards the limit on repeats.
 #
 # Uses: constants.pxi
 

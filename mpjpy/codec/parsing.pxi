@@ -6,9 +6,6 @@
 # Uses: constants.pxi, value_kinds.pxi, class_codecs.pxi, preparing.pxi, deferred_writes.pxi,
 #   token_reading.pxi
 
-cdef extern from "Python.h":
-    bint PyType_IS_GC(PyTypeObject* cls)
-
 
 @cython.final
 @cython.internal
@@ -310,11 +307,6 @@ cdef bint is_valid_key(key) except -1:
         if not is_built_in_scalar(part) and not is_valid_key(part):
             return False
     return True
-
-
-cdef inline bint may_hold_nodes(PyObject* item) noexcept:
-    """Return False for most finished values: the texts and numbers, among others."""
-    return PyType_IS_GC(item.ob_type) or type(<object>item) is ArrayNode
 
 
 cdef uint64_t description_size(const char* section, uint64_t available, bint big) except? 0:

@@ -2,9 +2,10 @@
 #
 # A container is read in place only while its items are simple, because no other code can run then.
 # Before any other item is visited, the walk takes references to all that remain, since another thread
-# or a registered class's `encode` may change the container.
+# or a registered class's `encode` may change the container. It is not a TreeWalk, because it writes
+# each run of simple items in one loop, with no call and no reference count for an item.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, identities.pxi, packed_constants.pxi,
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, tree_walk.pxi, identities.pxi, packed_constants.pxi,
 #   class_codecs.pxi, token_writing.pxi, held_items.pxi, shared_objects.pxi, picklers.pxi
 
 cdef extern from "Python.h":
@@ -12,11 +13,10 @@ cdef extern from "Python.h":
 
 cdef enum:
     MAX_CYCLE_DEPTH = 1000  # how deep to look for a cycle, which pickle would then take
-    # The weight estimates the work of encoding, to enforce the limit of repeats.py.
+    # The weight estimates the work of encoding, to enforce the limit on repeats.
     SAMPLE_WEIGHT = 8192
     WEIGHT_BEFORE_A_CHECK = 1 << 22
 
-cdef int SECTION_WEIGHT = repeats.SECTION_WEIGHT
 cdef bytes DICT_PREFIX = extensions.name_prefix(DICT), PICKLE_PREFIX = extensions.name_prefix(PICKLE)
 cdef bytes SHARED_PREFIX = extensions.name_prefix(SHARED)
 
@@ -62,7 +62,7 @@ cdef class PayloadWalk:
     cdef str too_deep  # the error's text, which is raised unless a later pass pickles the cycle
     cdef bint in_exception
     cdef Py_ssize_t stand_ins  # how many it has made: see stand_ins.py
-    cdef uint64_t weight, repeated_weight  # roughly as repeats.py counts
+    cdef uint64_t weight, repeated_weight  # roughly as a RepeatWalk counts
     cdef dict samples  # by id, a value for each SAMPLE_WEIGHT of work, among which repeats show
     cdef bint has_checked_repeats
 
@@ -126,7 +126,7 @@ cdef class PayloadWalk:
         self.samples[id(value)] = value
         if self.repeated_weight > max(<uint64_t>WEIGHT_BEFORE_A_CHECK, self.weight // 4 * 3):
             self.has_checked_repeats = True
-            repeats.check_repeats(self.payload, "the payload", pickling.SENDS_ONCE)
+            check_repeats(self.payload, "the payload", pickling.SENDS_ONCE)
         return 0
 
     cdef int convert(self, value, int depth) except -1:

@@ -1,6 +1,6 @@
 # Checks an `out` argument before any message is taken, and makes the *prepared* form of it.
 #
-# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, leaf_walk.pxi
+# Uses: constants.pxi, value_kinds.pxi, key_paths.pxi, tree_walk.pxi, leaves.pxi
 
 
 @cython.final
@@ -41,7 +41,8 @@ cpdef object prepare(object out):
     if not is_container(out):
         return prepare_leaf(out, NULL)
     cdef PreparingWalk walk = PreparingWalk.__new__(PreparingWalk)
-    prepared = walk.run(out, "out")
+    walk.copying = ALWAYS
+    prepared = walk.run(out, None, "out")
     return StagedOut(given(prepared)) if walk.needs_staging else prepared
 
 
@@ -61,7 +62,7 @@ cdef bint is_writable(cnp.ndarray array) noexcept:
 
 @cython.final
 @cython.internal
-cdef class PreparingWalk(LeafWalk):
+cdef class PreparingWalk(TreeWalk):
     """The walk that prepares each leaf of an `out`."""
 
     cdef bint needs_staging
@@ -96,7 +97,7 @@ cdef object prepare_leaf(out, const PathStep* path):
 
 @cython.final
 @cython.internal
-cdef class GivenWalk(LeafWalk):
+cdef class GivenWalk(TreeWalk):
     """The walk that undoes a PreparingWalk."""
 
     cdef object visit_leaf(self, leaf, const PathStep* path):
@@ -106,7 +107,7 @@ cdef class GivenWalk(LeafWalk):
 cdef object given(object prepared):
     """Return the user's objects that `prepared` was made from."""
     if is_container(prepared):
-        return (<GivenWalk>GivenWalk.__new__(GivenWalk)).run(prepared, None)
+        return (<GivenWalk>GivenWalk.__new__(GivenWalk)).run(prepared, None, None)
     if type(prepared) is StagedOut:
         return (<StagedOut>prepared).given
     return (<OutTarget>prepared).given if type(prepared) is OutTarget else prepared
@@ -116,8 +117,7 @@ cpdef list targets_of(prepared):
     """Return what a receive into `prepared` writes: host arrays, Indexed, Buffers and device arrays."""
     if type(prepared) is StagedOut:
         return [staged_target(leaf) for leaf in leaves_of(given(prepared), None) if leaf is not None]
-    leaves = leaves_of(prepared, None) if is_container(prepared) else [prepared]
-    return [target_of(leaf) for leaf in leaves if leaf is not None]
+    return [target_of(leaf) for leaf in leaves_of(prepared, None) if leaf is not None]
 
 
 cdef object target_of(leaf):

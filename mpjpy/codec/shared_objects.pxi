@@ -12,7 +12,7 @@
 # So a container with two such values, or with many repeats, is pickled *whole*, unless it also holds
 # something that pickle would send in another way, such as an array or a registered class's instance.
 #
-# Uses: constants.pxi, value_kinds.pxi, identities.pxi, class_codecs.pxi
+# Uses: constants.pxi, value_kinds.pxi, tree_walk.pxi, identities.pxi, class_codecs.pxi
 
 cdef enum:
     WHOLE_WEIGHT = 16  # where a repeat weighs 1
@@ -58,6 +58,66 @@ cdef inline Py_ssize_t added(Py_ssize_t total, Py_ssize_t weight) noexcept:
 
 @cython.final
 @cython.internal
+cdef class WeighingWalk(TreeWalk):
+    """The walk that finds the `wholes`. It weighs the pickles and repeats in each container.
+
+    `total` is that of the innermost container so far. -1 means that a part must stay out of a pickle.
+    """
+
+    cdef dict wholes
+    cdef IdentityTable counted
+    cdef Py_ssize_t total
+
+    cdef object visit(self, value, partner, const PathStep* path):
+        cdef Py_ssize_t weight = 0
+        if path and path.key and type(<object>path.key) is not str:
+            weight = self.weigh(<object>path.key)
+        weight = added(weight, self.weigh(value))
+        self.total = added(self.total, weight)
+        return value
+
+    cdef Py_ssize_t weigh(self, value) except -2:
+        cdef ClassCodec codec
+        if is_built_in_scalar(value):
+            return -(type(value) is bytes and len(<bytes>value) >= LONG_BYTES)
+        if is_plain_container(value):
+            return self.weigh_items(value)
+        codec = codec_of(value)
+        if codec.name is None:
+            if type(value) is cnp.ndarray or codec.is_handle or codec.is_named_struct or has_address(value):
+                return -1
+            return 0 if isinstance(value, cnp.generic) else PICKLE_WEIGHT
+        if codec.form == TIME or codec.form == DATETIME:
+            return self.weigh(value.tzinfo)
+        if codec.form == SET or codec.is_standard and type(value) is DEQUE:
+            return self.weigh_items(value)
+        return 0 if codec.is_standard and codec.is_immutable else -1
+
+    cdef Py_ssize_t weigh_items(self, container) except -2:
+        cdef VisitState state = self.counted.state_of(container)
+        cdef Py_ssize_t outer = self.total, total
+        if state != UNSEEN or self.depth >= MAX_DEPTH:
+            return has_identity(container) if state == OPEN else -1
+        self.counted.set_state(container, OPEN)
+        self.total = 0
+        self.visit_items(container if is_plain_container(container) else tuple(container), None, NULL)
+        total, self.total = self.total, outer
+        if total < 0:
+            self.counted.set_state(container, ENCODED)
+        elif total >= WHOLE_WEIGHT:
+            self.wholes[id(container)] = container
+        return total
+
+
+cdef dict wholes_in(payload):
+    cdef WeighingWalk walk = WeighingWalk.__new__(WeighingWalk)
+    walk.wholes, walk.counted = {}, IdentityTable.__new__(IdentityTable)
+    walk.run(payload, None, None)
+    return walk.wholes
+
+
+@cython.final
+@cython.internal
 @cython.freelist(4)
 cdef class SharedObjects:
     """The record of which objects one payload shares, kept across passes.
@@ -85,50 +145,9 @@ cdef class SharedObjects:
     cdef bint find_wholes(self, payload, bint keeps_containers) except -1:
         """Fill `wholes`, and tell whether the pass must start again."""
         self.start_records()
-        self.wholes = {}
-        if not keeps_containers:
-            self.weigh(payload, IdentityTable.__new__(IdentityTable), 0)
+        self.wholes = {} if keeps_containers else wholes_in(payload)
         self.needs_another_pass |= len(self.wholes) > 0
         return len(self.wholes) > 0
-
-    cdef Py_ssize_t weigh(self, value, IdentityTable counted, int depth) except -2:
-        """Weigh the pickles and repeats in `value`. Return -1 if a part must stay out of a pickle."""
-        cdef ClassCodec codec
-        if is_built_in_scalar(value):
-            return -(type(value) is bytes and len(<bytes>value) >= LONG_BYTES)
-        if type(value) is not list and type(value) is not tuple and type(value) is not dict:
-            codec = codec_of(value)
-            if codec.name is None:
-                if type(value) is cnp.ndarray or codec.is_handle or codec.is_named_struct:
-                    return -1
-                if has_address(value):
-                    return -1
-                return 0 if isinstance(value, cnp.generic) else PICKLE_WEIGHT
-            if codec.form == TIME or codec.form == DATETIME:
-                return self.weigh(value.tzinfo, counted, depth)
-            if codec.form != SET and not (codec.is_standard and type(value) is DEQUE):
-                return 0 if codec.is_standard and codec.is_immutable else -1
-        cdef VisitState state = counted.state_of(value)
-        cdef Py_ssize_t total = 0
-        if state != UNSEEN or depth >= MAX_DEPTH:
-            return has_identity(value) if state == OPEN else -1
-        counted.set_state(value, OPEN)
-        if type(value) is dict:
-            for key, item in (<dict>value).items():
-                if type(key) is not str:
-                    total = added(total, self.weigh(key, counted, depth + 1))
-                total = added(total, self.weigh(item, counted, depth + 1))
-        elif type(value) is list:
-            for item in <list>value:
-                total = added(total, self.weigh(item, counted, depth + 1))
-        else:
-            for item in tuple(value):
-                total = added(total, self.weigh(item, counted, depth + 1))
-        if total < 0:
-            counted.set_state(value, ENCODED)
-        elif total >= WHOLE_WEIGHT:
-            self.wholes[id(value)] = value
-        return total
 
     cdef bint start_another_pass(self) except -1:
         """Return False if the last pass has given the right frame."""

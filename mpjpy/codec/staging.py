@@ -17,30 +17,12 @@ from numpy.typing import NDArray
 
 from mpjpy.codec.mismatch import Mismatch, summary
 from mpjpy.codec.struct_writes import Writes, writes_for
-from mpjpy.codec.trees import KeyPath, child_keys, path_text
 from mpjpy.errors import ShapeMismatchError, TypeMismatchError
 from mpjpy.selections import structs_in
 
 
 class NeedsStaging(Exception):
     """The decoder's signal that only the decoded message can show whether it fits `out`."""
-
-
-def matched_leaves(value: Any, out: Any, path: KeyPath = ()) -> list[tuple[KeyPath, Any, Any]]:
-    """Return (path, part of `value`, destination) for each leaf of `out` that is not filled yet.
-
-    Raises Mismatch if the containers of `out` are not those of `value`.
-    """
-    if child_keys(out) is None:
-        return [] if out is None or out is value else [(path, value, out)]
-    if type(out) is dict:
-        fits = isinstance(value, dict) and value.keys() == out.keys()
-    else:
-        fits = type(value) in (list, tuple) and len(value) == len(out)
-    if not fits:
-        raise Mismatch(ShapeMismatchError, summary(out), path_text("out", path), summary(value))
-    items = value.items() if type(out) is dict else enumerate(value)
-    return [leaf for key, item in items for leaf in matched_leaves(item, out[key], (*path, key))]
 
 
 def special_writes(part: Any, destination: Any, where: str) -> Writes | None:

@@ -10,7 +10,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     TOKEN_BYTES = 16  # enough for any token without its text or data
-    LONG_TEXT = 256  # from this length on, a text counts towards the limit of repeats.py
+    LONG_TEXT = 256  # from this length on, a text counts towards the limit on repeats
     FIRST_CAPACITY = 4096
     MAX_KEPT_CAPACITY = 1 << 22
 

@@ -1,7 +1,7 @@
 """Operations on trees: values in nested dicts, lists and tuples, such as a payload or an `out`.
 
 Here only those three exact types are containers, as in a decoded message. The walk that visits
-every leaf is compiled: see leaf_walk.pxi.
+every leaf is compiled: see tree_walk.pxi.
 """
 
 import copy

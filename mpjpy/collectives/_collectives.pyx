@@ -21,8 +21,9 @@ from libc.string cimport memcmp, memcpy, memmove, memset, strchr, strncmp
 
 from mpjpy.arena._arena cimport Arena, Block
 from mpjpy.codec._codec cimport (
-    PLAIN_FRAME_BYTES, Incoming, Outgoing, arrays_overlap, assign, assignment, decode, deliver, encode,
-    fits, header_in, overlap, prepare, share_memory, write_plain,
+    ALWAYS, NEVER, PLAIN_FRAME_BYTES, Incoming, Outgoing, PathStep, TreeWalk, arrays_overlap, assign,
+    assignment, decode, deliver, encode, fits, header_in, is_container, is_plain_container, last_key, overlap,
+    prepare, share_memory, write_plain,
 )
 from mpjpy.engine._engine cimport (
     COLLECTIVE_TAG, FOREVER, Context, Receive, Request, bind_request, break_context, check_destination,
@@ -59,7 +60,6 @@ import numpy as np
 
 from mpjpy import settings
 from mpjpy.arena import message_arena
-from mpjpy.codec import repeats
 from mpjpy.codec.mismatch import Mismatch
 from mpjpy.collectives import (
     foreign, functions, means, mpi_collectives, paths, signatures, subclasses, tensors,

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mpjpy.codec import deliver, leaves_of
-from mpjpy.collectives.even_parts import even_edges
+from mpjpy.codec import deliver, leaves_of, map_leaves
+from mpjpy.collectives.even_parts import even_edge
 from mpjpy.collectives.paths import Path, in_words
-from mpjpy.collectives.subclasses import with_items
+from mpjpy.collectives.subclasses import with_all_items
 from mpjpy.memory.meaning import check_assigned, without_empty_mask
 from mpjpy.selections import Indexed, device_array
 
@@ -151,20 +152,17 @@ def share_of(result: Any, rank: int, size: int) -> Any:
     """Return this rank's part of each array in `result`, or of a sequence that has none."""
     if isinstance(result, list | tuple | str | bytes) and not _holds_arrays(result):
         return _part(result, rank, size)
-    return _parts_of_arrays(result, rank, size)
+    cut = partial(_part_of_array, rank=rank, size=size)
+    return map_leaves(cut, result, "the result", with_all_items)
 
 
 def _holds_arrays(value: Any) -> bool:
     return any(isinstance(leaf, np.ndarray) for leaf in leaves_of(value, "the result"))
 
 
-def _parts_of_arrays(value: Any, rank: int, size: int) -> Any:
+def _part_of_array(value: Any, rank: int, size: int) -> Any:
     if isinstance(value, np.ndarray) and value.ndim:
         return _part(value, rank, size).copy()
-    if isinstance(value, dict):
-        return with_items(value, {k: _parts_of_arrays(v, rank, size) for k, v in value.items()})
-    if isinstance(value, list | tuple):
-        return with_items(value, dict(enumerate(_parts_of_arrays(v, rank, size) for v in value)))
     raise ValueError(
         f"reduce_scatter cuts along axis 0, but the result has {value!r:.60} in place of an array "
         "with one; use allreduce"
@@ -172,5 +170,5 @@ def _parts_of_arrays(value: Any, rank: int, size: int) -> Any:
 
 
 def _part(sequence: Any, rank: int, size: int) -> Any:
-    edges = even_edges(len(sequence), size)
-    return sequence[edges[rank] : edges[rank + 1]]
+    length = len(sequence)
+    return sequence[even_edge(length, size, rank) : even_edge(length, size, rank + 1)]

@@ -6,7 +6,7 @@
 # differ, and containers.pxi goes on leaf by leaf.
 #
 # Uses: call_state.pxi, schedules.pxi, signatures.pxi, handshake.pxi, blocks.pxi, operators.pxi,
-#       operands.pxi, means.pxi, trees.pxi
+#       operands.pxi, means.pxi
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* data, cnp.dtype dtype, void* base)
@@ -15,8 +15,11 @@ cdef enum NumberKind:
     # A sum has the higher kind of its two terms.
     PYTHON_BOOL, PYTHON_INT, PYTHON_FLOAT, NUMPY_INT64, NUMPY_FLOAT32, NUMPY_FLOAT64
 
-# The check for repeated containers is far slower than this walk, so it comes later than in trees.pxi.
-cdef Py_ssize_t ITEMS_BEFORE_A_VECTORS_CHECK = 16 * ITEMS_BEFORE_A_CHECK
+cdef enum:
+    # The check for repeated containers is far slower than reading numbers, so it is put off for longer.
+    MORE_ITEMS_BEFORE_A_CHECK = 1 << 21
+
+cdef int MAX_DEPTH = settings.MAX_DEPTH
 cdef object INT64_SCALAR = np.int64, FLOAT32_SCALAR = np.float32, FLOAT64_SCALAR = np.float64
 
 
@@ -30,40 +33,25 @@ cdef struct Numbers:
 cdef class NumberVector(InlineData):
     """The numbers of the container `given` at first, and then their `total`.
 
-    In a scan, `before` has the result over the lower ranks. `result` is read from `position` on.
+    In a scan, `before` has the result over the lower ranks.
     """
 
     cdef Operator op
     cdef object given
     cdef Numbers total, theirs, before, result
-    cdef Py_ssize_t count, capacity, position, items
+    cdef Py_ssize_t count, capacity
     cdef uint64_t digest
     cdef double largest_integer
-    cdef bint is_scan, has_before, has_checked
+    cdef bint is_scan, has_before
 
     def __dealloc__(self):
         PyMem_Free(self.total.values)
         PyMem_Free(self.total.kinds)
         PyMem_Free(self.theirs.values)
 
-    cdef bint add_container(self, container, int depth) except -1:
-        """Add its numbers, and tell whether it holds nothing else."""
-        if depth > MAX_DEPTH or not is_builtin(container):
-            return False
-        self.items += len(container)
-        if depth > 1 and self.items >= ITEMS_BEFORE_A_VECTORS_CHECK and not self.has_checked:
-            self.has_checked = True
-            repeats.check_repeats(self.given, "the container")
-        self.digest = mixed(mixed(self.digest, self.count), 2 * len(container) + (type(container) is dict))
-        if type(container) is dict:
-            for key, item in (<dict>container).items():
-                if not (self.add_key(key) and self.add_item(item, depth)):
-                    return False
-            return True
-        for item in container:
-            if not self.add_item(item, depth):
-                return False
-        return True
+    cdef int add_container(self, Py_ssize_t length, bint is_dict) except -1:
+        self.digest = mixed(mixed(self.digest, self.count), 2 * length + is_dict)
+        return self.grow(length) if self.count + length > self.capacity else 0
 
     cdef inline bint add_key(self, key) except -1:
         cdef int overflow = 0
@@ -78,7 +66,8 @@ cdef class NumberVector(InlineData):
             return False
         return True
 
-    cdef inline bint add_item(self, item, int depth) except -1:
+    cdef inline bint add_number(self, item) except -1:
+        """Return False if `item` is no ordinary number."""
         cdef NumberKind kind
         cdef double value
         cdef long long whole
@@ -98,20 +87,20 @@ cdef class NumberVector(InlineData):
             cnp.PyArray_ScalarAsCtype(item, &whole)
             kind, value = NUMPY_INT64, whole
         else:
-            return self.add_container(item, depth + 1)
+            return False
         if is_integer(kind) and (overflow or not fabs(value) < self.largest_integer):
             return False
         if kind > PYTHON_FLOAT:
             self.digest = mixed(self.digest, ~(<uint64_t>self.count << 3 | kind))
         if self.count == self.capacity:
-            self.grow()
+            self.grow(1)
         self.total.values[self.count] = value != 0 if self.op.logical else value
         self.total.kinds[self.count] = kind
         self.count += 1
         return True
 
-    cdef int grow(self) except -1:
-        cdef Py_ssize_t capacity = max(self.items, 2 * self.count)
+    cdef int grow(self, Py_ssize_t more) except -1:
+        cdef Py_ssize_t capacity = self.count + max(more, self.count)
         self.total.values = <double*>resized(self.total.values, capacity * sizeof(double))
         self.total.kinds = <unsigned char*>resized(self.total.kinds, capacity)
         self.capacity = capacity
@@ -192,30 +181,46 @@ cdef class NumberVector(InlineData):
                 self.result.kinds[i] = NUMPY_FLOAT64 if kind == NUMPY_INT64 else PYTHON_FLOAT
 
     cdef object filled(self, model, bint in_place):
-        """Return `model` or a copy of it, with the next results in place of its numbers."""
-        cdef Py_ssize_t i
-        cdef list items
-        if type(model) is dict:
-            result = model if in_place else (<dict>model).copy()
-            for key, item in (<dict>model).items():
-                (<dict>result)[key] = self.filled_item(item, in_place)
-            return result
-        items = model if in_place and type(model) is list else list(model)
-        cdef bint has_changed = not in_place
-        for i in range(len(items)):
-            item = self.filled_item(items[i], in_place)
-            has_changed |= item is not items[i]
-            items[i] = item
-        return items if type(model) is list else tuple(items) if has_changed else model
+        """Return `model` or a copy of it, with the `result` in place of its numbers."""
+        cdef FillingWalk walk = FillingWalk.__new__(FillingWalk)
+        walk.numbers, walk.left, walk.copying = self.result, self.count, NEVER if in_place else ALWAYS
+        return walk.run(model, None, None)
 
-    cdef inline object filled_item(self, item, bint in_place):
-        if is_builtin(item):
-            return self.filled(item, in_place)
-        if self.position == self.count:
+
+@cython.final
+@cython.internal
+cdef class ReadingWalk(TreeWalk):
+    """The walk that adds numbers to its `vector`. It stops at anything else."""
+
+    cdef NumberVector vector
+
+    cdef object visit(self, item, partner, const PathStep* path):
+        if path and path.key and not self.vector.add_key(<object>path.key):
+            self.stopped = True
+        elif not is_plain_container(item) or self.depth >= MAX_DEPTH:
+            self.stopped = not self.vector.add_number(item)
+        else:
+            self.vector.add_container(len(item), type(item) is dict)
+            self.visit_items(item, None, NULL)
+        return item
+
+
+@cython.final
+@cython.internal
+cdef class FillingWalk(TreeWalk):
+    """The walk that puts the next of `numbers` in place of each leaf."""
+
+    cdef Numbers numbers
+    cdef Py_ssize_t left
+
+    cdef object visit(self, item, partner, const PathStep* path):
+        if is_plain_container(item):
+            return self.visit_items(item, None, NULL)
+        if not self.left:
             raise RuntimeError("the container has changed during its reduction")
-        cdef double value = self.result.values[self.position]
-        cdef unsigned char kind = self.result.kinds[self.position]
-        self.position += 1
+        cdef double value = self.numbers.values[0]
+        cdef unsigned char kind = self.numbers.kinds[0]
+        self.numbers, self.left = Numbers(self.numbers.values + 1, self.numbers.kinds + 1), self.left - 1
         if kind == PYTHON_FLOAT:
             return value
         if kind < PYTHON_FLOAT:
@@ -251,7 +256,10 @@ cdef NumberVector numbers_in(container, Operator op, int ranks):
     cdef NumberVector vector = NumberVector.__new__(NumberVector)
     vector.op, vector.given = op, container
     vector.largest_integer = 0 if op.code == PROD else LARGEST_EXACT / ranks
-    return vector if vector.add_container(container, 1) and vector.count else None
+    cdef ReadingWalk walk = ReadingWalk.__new__(ReadingWalk)
+    walk.vector, walk.items = vector, -MORE_ITEMS_BEFORE_A_CHECK
+    walk.run(container, None, "the container")
+    return vector if vector.count and not walk.stopped else None
 
 
 cdef NumberVector number_vector(Call call, given, Operator op, out):
@@ -295,7 +303,6 @@ cdef object vector_result(Call call):
     if gets_nothing(call):
         return None
     vector.result = vector.before if call.dest == EACH_AN_EXCLUSIVE_PREFIX else vector.total
-    vector.position = 0
     if vector.op.averages:
         vector.divide_result(ranks_in_result(call))
     return vector.filled(vector.given if call.out is None else call.out, call.out is not None)

@@ -2,7 +2,7 @@
 #
 # Uses: views.pxi, call_state.pxi, schedules.pxi, forms.pxi, handshake.pxi, progress.pxi, blocks.pxi,
 #       operators.pxi, operands.pxi, means.pxi, numbers.pxi, arrays.pxi, slabs.pxi, scan.pxi, in_order.pxi,
-#       totals.pxi, leaves.pxi, batches.pxi, trees.pxi, containers.pxi, payloads.pxi
+#       totals.pxi, leaves.pxi, batches.pxi, containers.pxi, payloads.pxi
 
 
 cdef int allreduce(Call call, object array, object op, object _, object out) except -1:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from mpjpy import settings
-from mpjpy.errors import UnsupportedTypeError
+from mpjpy.codec import leaves_of
+from mpjpy.errors import LimitError, UnsupportedTypeError
 
 _LABELS = (NoneType, str, bytes, os.PathLike, enum.Enum, np.dtype, type, FunctionType)
 _ABOUT_THE_TYPE = (
@@ -40,11 +40,17 @@ def _repeats_an_item(container: Any, name: str, value: Any) -> bool:
     return isinstance(container, dict) and name in container and container[name] is value
 
 
-def _is_label(value: Any, labels: tuple[type, ...], depth: int = 0) -> bool:
-    if not isinstance(value, dict | list | tuple | set | frozenset):
-        return isinstance(value, labels)
-    parts = value.values() if isinstance(value, dict) else value
-    return depth < settings.MAX_DEPTH and all(_is_label(part, labels, depth + 1) for part in parts)
+def _is_label(value: Any, labels: tuple[type, ...]) -> bool:
+    try:
+        leaves = leaves_of(value, "an attribute")
+    except LimitError:
+        return False
+    return all(
+        _is_label(list(leaf), labels)
+        if isinstance(leaf, set | frozenset)
+        else isinstance(leaf, labels)
+        for leaf in leaves
+    )
 
 
 def check_attributes(container: Any) -> None:
@@ -90,6 +96,11 @@ def with_items(model: Any, items: dict[Any, Any]) -> Any:
         object.__setattr__(result, "__dict__", result)
     store_items(result, items)
     return result
+
+
+def with_all_items(model: Any, plain: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> Any:
+    """Return a copy of `model` with the items of `plain`."""
+    return with_items(model, plain if isinstance(plain, dict) else dict(enumerate(plain)))
 
 
 def _new_tuple(cls: type[tuple[Any, ...]], items: list[Any]) -> Any:

@@ -3,17 +3,6 @@
 # Uses: views.pxi, call_state.pxi, signatures.pxi, progress.pxi, operators.pxi, operands.pxi,
 #       numbers.pxi, leaves.pxi, batches.pxi
 
-cdef int MAX_DEPTH = settings.MAX_DEPTH
-cdef Py_ssize_t ITEMS_BEFORE_A_CHECK = repeats.ITEMS_BEFORE_A_CHECK
-
-
-cdef inline bint is_container(value) noexcept:
-    return isinstance(value, (list, tuple, dict))
-
-
-cdef inline bint is_builtin(container) noexcept:
-    return type(container) is list or type(container) is dict or type(container) is tuple
-
 
 @cython.final
 @cython.internal
@@ -26,7 +15,7 @@ cdef class Branch:
 
 @cython.final
 @cython.internal
-cdef class Tree:
+cdef class Tree(TreeWalk):
     """The `leaves` of a container, and a `digest` of all that the ranks must agree on.
 
     `failure` is why `out` cannot be written. It `has_gaps` if some results have no place in it.
@@ -36,19 +25,26 @@ cdef class Tree:
 
     cdef Call call
     cdef Operator op
-    cdef object whole
-    cdef Py_ssize_t items
+    cdef object path  # of the container that the walk is in
     cdef Branch top
     cdef list leaves, batches
     cdef uint64_t digest
     cdef bint is_bare, has_gaps, may_have_tensors
     cdef object failure
 
-    cdef Branch add_branch(self, given, slot, path, int depth):
+    cdef object visit(self, item, slot, const PathStep* step):
+        path = (self.path, last_key(step)) if step else None
+        if not step or is_container(item) and (self.op is not None or slot is not None):
+            return self.add_branch(item, slot, path, step)
+        try:
+            return self.add_leaf(item, slot, path)
+        except (Error, ValueError) as error:
+            paths.blame(error, path)
+            raise
+
+    cdef Branch add_branch(self, given, slot, path, const PathStep* step):
         cdef Branch branch = Branch.__new__(Branch)
-        if depth > MAX_DEPTH:
-            raise LimitError(f"the container is nested more than {MAX_DEPTH} deep, or holds itself")
-        if self.op is not None and not is_builtin(given):
+        if self.op is not None and not is_plain_container(given):
             try:
                 subclasses.check_attributes(given)
             except Error as error:
@@ -68,21 +64,14 @@ cdef class Tree:
             ), path)
             slot = None
         self.has_gaps |= slot is None
-        branch.path, branch.slot, branch.children = path, slot, []
+        branch.path, branch.slot = path, slot
         branch.given = given if self.call.is_blocking or self.op is None else subclasses.with_items(given, {})
-        for key in branch.keys:
-            self.items += 1
-            if self.items == ITEMS_BEFORE_A_CHECK:
-                repeats.check_repeats(self.whole, "the container")
-            item, place = given[key], None if slot is None else slot[key]
-            if is_container(item) and (self.op is not None or place is not None):
-                branch.children.append(self.add_branch(item, place, (path, key), depth + 1))
-                continue
-            try:
-                branch.children.append(self.add_leaf(item, place, (path, key)))
-            except (Error, ValueError) as error:
-                paths.blame(error, (path, key))
-                raise
+        outer, self.path = self.path, path
+        if isinstance(given, dict):
+            children = self.visit_items({key: given[key] for key in branch.keys}, slot, step).values()
+        else:
+            children = self.visit_items(given, slot, step)
+        branch.children, self.path = list(children), outer
         return branch
 
     cdef list sorted_keys(self, given, path):
@@ -154,8 +143,8 @@ cdef Tree tree_of(Call call, given, Operator op, out, bint is_bare=False):
     cdef Tree tree = Tree.__new__(Tree)
     tree.call, tree.op, tree.leaves, tree.batches = call, op, [], []
     tree.may_have_tensors = "torch" in sys.modules
-    tree.whole, tree.is_bare = given, is_bare
-    tree.top = tree.add_branch(given, out, None, 1)
+    tree.is_bare = is_bare
+    tree.top = tree.run(given, out, "the container")
     return tree
 
 
@@ -223,7 +212,7 @@ cdef object refilled(node):
             changed[key] = item
     if changed and isinstance(slot, tuple):
         return subclasses.with_items(slot, changed)
-    if is_builtin(slot):
+    if is_plain_container(slot):
         for key, item in changed.items():
             slot[key] = item
     else:

@@ -165,7 +165,7 @@ def test_other_mistakes_leave_the_comm_usable(comm):
         comm.allreduce(1 if comm.rank else [1])
     endless = []
     endless.append(endless)
-    with pytest.raises(mpjpy.LimitError, match="holds itself"):
+    with pytest.raises(mpjpy.LimitError, match="contains itself"):
         comm.allreduce(endless)
     with pytest.raises(ValueError, match="print alike"):
         comm.allreduce({float("nan"): 1, float("nan"): 2})
