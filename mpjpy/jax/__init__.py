@@ -4,6 +4,7 @@ They return new arrays, take no tokens, and keep their order. They need the extr
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 try:
@@ -73,15 +74,16 @@ def _rank(given: Any, name: str) -> int:
     return operator.index(given)
 
 
-def _check_fields(grid: Grid, fields: Any) -> None:
-    for field in jax.tree.leaves(fields):
-        check_shape(jnp.asarray(field), grid.local_shape, "a field")
+def _checked_field(grid: Grid, field: Any) -> Any:
+    array = jnp.asarray(field)
+    check_shape(array, grid.local_shape, "a field")
+    return array
 
 
 def _step(name: str, grid: Grid, fields: tuple[Any, ...]) -> Any:
-    _check_fields(_checked_grid(grid), fields)
+    arrays = jax.tree.map(partial(_checked_field, _checked_grid(grid)), fields)
     keys = _keys(fields[0] if len(fields) == 1 else fields)
-    results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate", keys), fields)
+    results = _call(name, operations.GridStep(grid.comm, grid, name == "accumulate", keys), arrays)
     return results[0] if len(fields) == 1 else results
 
 
@@ -97,8 +99,7 @@ def accumulate(grid: Grid, *fields: Any) -> Any:
 
 def redistribute(grid: Grid, field: Any, to: Grid) -> Any:
     """Return the local array of `field` on the Grid `to`, with zeroed halos."""
-    field = jnp.asarray(field)
-    _check_fields(_checked_grid(grid), field)
+    field = _checked_field(_checked_grid(grid), field)
     return _call(
         "redistribute", operations.Redistribute(grid.comm, grid, _checked_grid(to, "to")), field
     )
