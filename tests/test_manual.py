@@ -60,6 +60,7 @@ def test_a_page_runs_as_one_program_on_two_ranks(page, tmp_path):
     assert job.returncode == 0, job.stdout + job.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.job
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     blocks = FENCE.findall((ROOT / "docs" / "tutorial.md").read_text("utf-8"))

@@ -54,8 +54,8 @@ def test_parallel_io_writes_the_box_means(tmp_path, name):
     assert {path.name for path in tmp_path.iterdir()} == {name, "out"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["in.npy", "in.fits"])
-@pytest.mark.quick("in.fits")
 def test_only_with_parallel_io_must_every_rank_see_the_input(tmp_path, name):
     save(tmp_path / name)
     (tmp_path / "elsewhere").mkdir()

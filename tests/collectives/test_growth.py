@@ -44,6 +44,7 @@ def test_a_call_costs_what_the_manual_says(case, ranks, monkeypatch):
         assert cost.bytes / ranks == pytest.approx(value(nbytes, call, ranks), rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in SUITE.cases if not case.startswith(HOLDS_ALL)])
 def test_the_memory_of_a_call_does_not_grow_with_the_ranks(case, monkeypatch):
     monkeypatch.setattr(mpjpy.settings, "DEADLOCK_AFTER", 0.2 * case.startswith("deadlock"))

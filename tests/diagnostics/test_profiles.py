@@ -254,6 +254,7 @@ def test_a_job_that_fails_leaves_the_record_of_every_rank(tmp_path, ending, show
     assert slices_of(trace, 1)[-1]["name"] == "recv"
 
 
+@pytest.mark.slow
 def test_a_job_that_mpjpy_run_ends_for_a_ranks_status_leaves_a_profile(tmp_path):
     source = "comm.barrier(); comm.mpi.Barrier(); sys.exit(3) if comm.rank else time.sleep(600)"
     job = mpjpy("run", "-n", 2, "--profile", program(tmp_path, source), cwd=tmp_path)

@@ -31,6 +31,7 @@ def is_interrupted(call, moment):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2, 10])
 @pytest.mark.parametrize("how", ["closed", "dropped"])
 def test_an_interrupted_close_is_finished_by_the_next_call(size, how):

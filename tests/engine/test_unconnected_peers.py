@@ -79,6 +79,7 @@ def test_an_unconnected_peer_learns_that_a_rank_has_left_even_while_that_compute
     run_threads(program, SIZE)
 
 
+@pytest.mark.slow
 def test_a_wait_for_any_rank_gets_every_message_and_ends_once_all_have_left():
     def program(comm):
         if comm.rank:

@@ -61,6 +61,7 @@ def test_the_comparison_reports_both_versions():
     assert job.stdout.count("mpi4py") == job.stdout.count("mpjpy") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["state.nc", pytest.param("state.mpjf", marks=pytest.mark.slow)])
 def test_stopping_on_four_ranks_and_resuming_on_three_changes_no_bit(run, tmp_path, name):
     if name.endswith(".nc"):

@@ -74,9 +74,9 @@ def test_ctrl_c_in_the_wait_for_a_collective_leaves_it_pending(succeeds):
     assert succeeds(2, CTRL_C + source)
 
 
+@pytest.mark.slow
 @each_window
 @pytest.mark.parametrize(("limit", "side"), [("1MiB", 600), ("256MiB", 6000)])
-@pytest.mark.quick("1MiB-*")
 @pytest.mark.timeout(300)
 def test_a_rank_with_a_bad_out_goes_on_whatever_its_peer_has_for_it(succeeds, window, limit, side):
     source = f"""
@@ -104,8 +104,8 @@ def test_a_rank_with_a_bad_out_goes_on_whatever_its_peer_has_for_it(succeeds, wi
     assert succeeds(2, source, WINDOW=window, MAX_BUFFERED=limit, timeout=240)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "window"), [(8_000_000, 1), (16_000_000, 1), (16_000_000, 0)])
-@pytest.mark.quick("8*")
 def test_a_reduction_of_a_large_view_into_itself_takes_a_few_slabs(succeeds, count, window):
     source = f"""
     import resource
@@ -188,6 +188,7 @@ def test_a_deadlock_of_warm_calls_is_found(succeeds, window):
     assert succeeds(2, WARM_PLANS + source, WINDOW=window, DEADLOCK_AFTER=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ["256KiB", "4MiB"])
 def test_plans_that_find_the_shared_memory_full_go_through_the_engine(succeeds, size):
     source = """
@@ -303,6 +304,7 @@ def test_a_request_can_be_shown_while_the_progress_thread_decodes_its_result(suc
     assert succeeds(2, source)
 
 
+@pytest.mark.slow
 def test_a_root_may_drop_its_array_after_an_error_in_a_long_bcast(succeeds):
     source = """
     inner, u = comm.dup(), np.ones(1 << 23)
@@ -323,6 +325,7 @@ def test_a_root_may_drop_its_array_after_an_error_in_a_long_bcast(succeeds):
     assert succeeds(2, CTRL_C + source, WINDOW=0, env=NO_PROGRESS_THREAD)
 
 
+@pytest.mark.slow
 def test_a_rank_says_so_if_its_partner_leaves_a_collective_pending_for_long(launch):
     source = """
     comm = mpjpy.world()
@@ -342,6 +345,7 @@ def test_a_rank_says_so_if_its_partner_leaves_a_collective_pending_for_long(laun
     assert job.stderr.count("Rank 1 does not answer. If it has started this iallreduce") == 1
 
 
+@pytest.mark.slow
 @each_window
 def test_both_kinds_of_store_deliver_parts_of_any_length_and_alignment(succeeds, window):
     source = """

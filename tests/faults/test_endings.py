@@ -87,6 +87,7 @@ def test_a_closed_communicator_gives_peer_error_and_spares_the_others(succeeds):
     assert succeeds(2, source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "python"),
     [("1 / 0", []), ("1 / 0", ["-m", "mpi4py"]), ("sys.exit(3)", ["-m", "mpi4py"])],
@@ -105,6 +106,7 @@ def test_a_failure_ends_a_job_that_waits_in_mpi4py_and_never_called_world(launch
     assert (job.returncode != 0, job.stdout.count("started")) == (True, 2)
 
 
+@pytest.mark.slow
 def test_a_rank_that_ends_early_under_mpi4pys_runner_still_delivers(succeeds):
     source = """
     comm, data = mpjpy.Comm.from_mpi(MPI.COMM_WORLD), np.arange(300_000.0)

@@ -22,6 +22,7 @@ ALARM = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [1, 0])
 def test_an_interrupted_send_delivers_the_values_that_it_was_given(succeeds, window):
     source = """
@@ -206,6 +207,7 @@ def test_an_exception_of_a_handler_in_a_decoder_keeps_the_message(succeeds):
     assert succeeds(1, ALARM + source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [1, 0])
 def test_no_python_code_runs_under_the_engines_lock(succeeds, window):
     source = """

@@ -48,6 +48,7 @@ def test_a_deadlock_says_who_waits_for_what(succeeds, window):
     assert succeeds(3, source, DEADLOCK_AFTER=0.1, MAX_BUFFERED="4MiB", WINDOW=window)
 
 
+@pytest.mark.slow
 def test_a_peer_that_is_busy_elsewhere_causes_no_deadlock_error(succeeds):
     source = """
     comm = mpjpy.world()
@@ -133,6 +134,7 @@ def test_a_long_wait_sleeps_between_its_polls_and_shows_in_the_stats(succeeds):
     assert succeeds(3, source, DEADLOCK_AFTER=0.2)
 
 
+@pytest.mark.slow
 def test_a_rank_that_gives_up_a_collective_releases_those_that_wait_in_it(succeeds):
     source = """
     comm = mpjpy.world()

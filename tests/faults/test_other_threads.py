@@ -7,6 +7,7 @@ pytestmark = pytest.mark.job
 REPORT = "these ranks wait for each other, and go on waiting"
 
 
+@pytest.mark.slow
 def test_idle_threads_and_handlers_are_reported_at_once_and_only_delay_the_error(launch):
     source = """
     import threading
@@ -26,6 +27,7 @@ def test_idle_threads_and_handlers_are_reported_at_once_and_only_delay_the_error
     assert job.returncode == 0 and REPORT in job.stderr, job.stderr
 
 
+@pytest.mark.slow
 def test_a_cycle_that_something_may_still_end_is_reported_and_goes_on(launch, tmp_path):
     source = """
     import threading

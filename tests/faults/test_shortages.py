@@ -50,8 +50,8 @@ def test_at_any_limit_of_the_arena_a_retry_transfers_the_message_once(succeeds, 
     assert succeeds(2, source, WINDOW=window)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [1, 0])
-@pytest.mark.quick("0")
 def test_under_a_limit_on_memory_a_retry_gets_the_same_message_once(succeeds, window):
     source = """
     import resource

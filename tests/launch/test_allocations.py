@@ -83,6 +83,7 @@ def test_a_node_file_may_spell_this_host_with_its_domain(hostfile, monkeypatch):
     assert [each.elsewhere for each in places] == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.job
 @pytest.mark.parametrize("way", ["pbs", "options"])
 def test_the_ranks_are_set_up_as_with_the_option_hosts(way, hostfile, remote):

@@ -79,6 +79,7 @@ cases.CheckCase.payload = faulty
         assert words in failure["problem"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stopped", [1, pytest.param(0, marks=pytest.mark.heavy)])
 def test_a_stopped_rank_is_named_and_the_job_ends(stopped):
     for seconds in 1, 4, 16:  # the limit is for all cases, so a slow machine needs a longer one

@@ -97,6 +97,7 @@ def test_an_exit_hook_can_pickle_the_objects_of_a_failed_module(tmp_path):
     assert (job.returncode, job.stdout) == (3, "True\n"), job.stderr
 
 
+@pytest.mark.slow
 def test_neither_status_0_nor_a_forked_childs_exit_ends_the_others(tmp_path):
     source = f"""
 import mpjpy; {WORLD}
@@ -151,6 +152,7 @@ while True:
             job.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [

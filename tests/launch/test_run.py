@@ -292,6 +292,7 @@ def test_a_bridged_job_on_another_host_uses_the_given_key(tmp_path, remote):
     assert key.exists()
 
 
+@pytest.mark.slow
 def test_a_bridged_job_that_fails_ends_the_others(tmp_path):
     code = """
 import glob, os, sys, time

@@ -70,6 +70,7 @@ def test_numpy_starts_no_more_threads_than_the_ranks_share():
     assert run("-n 2 -c", code).stdout.split() == ["1", "1"]
 
 
+@pytest.mark.slow
 @pytest.mark.job
 @pytest.mark.parametrize(
     ("given", "options", "expected"),

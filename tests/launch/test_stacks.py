@@ -82,9 +82,9 @@ def test_a_host_without_the_folder_prints_its_ranks_place_itself(tmp_path, capfd
     assert capfd.readouterr().err == "mpjpy run: rank 5 was at a.py:3\n"
 
 
+@pytest.mark.slow
 @needs_wrappers
 @pytest.mark.parametrize("library", ["CDLL", "PyDLL"])
-@pytest.mark.quick("PyDLL")
 def test_a_long_call_prints_its_stack_and_goes_on_but_a_long_loop_does_not(tmp_path, library):
     source = f"""
         import ctypes

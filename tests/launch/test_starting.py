@@ -32,6 +32,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -98,6 +99,7 @@ if mpjpy.world().rank == 0:
     assert alone == "1"
 
 
+@pytest.mark.slow
 def test_a_serial_program_in_an_allocation_starts_jobs_and_subprocesses_of_its_own():
     if "OpenRTE" in run_command([launcher()[0], "--version"]).stdout:
         pytest.skip("the mpiexec of Open MPI 4 does not start from a process that runs MPI")

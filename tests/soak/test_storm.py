@@ -7,9 +7,9 @@ from jobs import run_job
 from soak import storm
 
 
+@pytest.mark.slow
 @pytest.mark.job
 @pytest.mark.parametrize("window", ["1", "0"])
-@pytest.mark.quick("1")
 def test_a_storm_between_processes_arrives_in_flat_memory(window):
     job = run_job(4, Path(storm.__file__), 1.5, 1, env={"MPJPY_WINDOW": window})
     assert (job.returncode, job.stderr) == (0, ""), job.stdout

@@ -68,6 +68,7 @@ def test_no_mpi_is_started():
     assert "mpi4py.MPI" not in modules
 
 
+@pytest.mark.slow
 def test_a_deadlock_in_a_collective_is_reported_and_breaks_the_comm():
     def program(comm):
         with pytest.raises(mpjpy.DeadlockError):

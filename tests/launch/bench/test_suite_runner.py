@@ -19,6 +19,7 @@ def results(ranks, *args, cwd, **options):
     return job.stdout, json.loads((cwd / "bench.json").read_text())
 
 
+@pytest.mark.slow
 def test_started_alone_it_launches_two_ranks_and_reports_and_draws(tmp_path):
     table, document = results(None, "ladder", "-k", "native-8B", "--plot=bench.png", cwd=tmp_path)
     assert (document["ranks"], list(document["suites"]["ladder"]["cases"])) == (2, ["native-8B"])

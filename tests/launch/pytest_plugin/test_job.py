@@ -188,6 +188,7 @@ def test_all_ranks_stop_at_the_first_failure_if_asked(pytester):
     result.stdout.fnmatch_lines(["*stopping after 1 failures*", "*= 1 failed in *"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "lines"),
     [

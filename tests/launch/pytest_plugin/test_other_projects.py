@@ -55,7 +55,7 @@ PROJECTS = {
 }
 
 
-@pytest.mark.quick("rank in ids", "comm from a plugin")
+@pytest.mark.slow
 @pytest.mark.parametrize("project", PROJECTS)
 def test_every_rank_runs_and_reports_its_own_tests(pytester, project):
     files, source, options = PROJECTS[project]

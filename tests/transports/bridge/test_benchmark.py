@@ -5,11 +5,11 @@ from jobs import run_script
 pytestmark = pytest.mark.job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "report"),
     [("import zmq", "curve-8M"), ("sys.modules['zmq'] = None", "skipped, since it needs pyzmq")],
 )
-@pytest.mark.quick("import*")
 def test_the_benchmark_delivers_the_right_values_or_says_why_it_is_skipped(change, report):
     pytest.importorskip("zmq")
     source = f"""

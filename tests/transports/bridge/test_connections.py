@@ -9,6 +9,7 @@ pytestmark = pytest.mark.job
 both_ways = pytest.mark.parametrize("rank", [0, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_large_message_streams_in_bounded_memory_to_a_receiver_that_pauses(bridge):
     program = """
@@ -93,8 +94,8 @@ def test_a_large_message_that_nobody_receives_keeps_no_job_from_ending(bridge):
         assert "never received 1 message" in job.output
 
 
+@pytest.mark.slow
 @both_ways
-@pytest.mark.quick("1")
 def test_what_a_failing_rank_sent_arrives_although_the_receiver_was_held_up(bridge, rank):
     jobs = bridge.pair(f"""
         import ctypes
@@ -200,6 +201,7 @@ def test_the_survivors_of_a_killed_job_go_on_talking(bridge):
         assert jobs[rank].output == f"got {2 - rank}\n"
 
 
+@pytest.mark.slow
 def test_a_peer_that_computes_while_it_holds_the_gil_is_not_lost(bridge):
     program = """
         import ctypes

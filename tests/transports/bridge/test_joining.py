@@ -38,6 +38,7 @@ def test_a_missing_job_is_named_on_every_rank(bridge):
     assert job.output.count("job 1, 2 of 3 did not join") == 2
 
 
+@pytest.mark.slow
 def test_a_job_that_waits_for_the_others_learns_that_job_0_is_lost(bridge):
     program = """
         from mpjpy_bridge.liveness import Liveness

@@ -88,6 +88,7 @@ def test_all_that_a_failing_rank_sent_crosses_a_slow_connection_to_a_busy_peer(b
     jobs[1 - rank].fails_with("arrived\n", "PeerError", "was lost")
 
 
+@pytest.mark.slow
 def test_a_slow_connection_that_is_cut_in_mid_message_is_a_peer_error_at_both_ends(bridge, relay):
     jobs = relay.pair(bridge, "comm.sendrecv(np.tile(data, 10), peer)")
     jobs[0].until(lambda: relay.forwarded > 50_000)

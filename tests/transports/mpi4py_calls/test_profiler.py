@@ -43,6 +43,7 @@ def test_one_table_and_timeline_have_both_libraries_calls_and_bytes(tmp_path):
     assert arrows.count(("MPI.Send", "MPI.Wait")) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [
@@ -53,7 +54,6 @@ def test_one_table_and_timeline_have_both_libraries_calls_and_bytes(tmp_path):
     ],
     ids=["barrier", "request", "receive", "send"],
 )
-@pytest.mark.quick("barrier")
 def test_the_finding_names_the_late_rank_of_the_steps_and_not_that_of_start_up(tmp_path, call):
     source = f"""
         time.sleep(1.5 * (rank == 0)); comm.bcast(0)
@@ -67,6 +67,7 @@ def test_the_finding_names_the_late_rank_of_the_steps_and_not_that_of_start_up(t
     assert finding.startswith("The others wait for rank 2") and place in finding
 
 
+@pytest.mark.slow
 def test_report_shows_a_part_of_the_run(tmp_path):
     traced(tmp_path, "comm.Barrier(); time.sleep(1); comm.bcast(0)", 2)
 
