@@ -93,9 +93,14 @@ class MpiSession:
         if not self.ended_early:  # a test that ends early leaves messages unreceived
             self.comm.close()
 
+    def _close_leftover_comm(self) -> None:
+        """The errors of the requests that a failed test has left belong to no other test."""
+        with contextlib.suppress(mpjpy.Error, OverflowError):
+            _close_quietly(self.comm)
+
     def _prepare(self, item: pytest.Item) -> None:
         """Make the test's Comm now, when no rank can have failed. A fixture would be too late."""
-        _close_quietly(self.comm)
+        self._close_leftover_comm()
         self.comm, self.idle, self.ended_early = None, False, False
         if takes_comm(item):
             parameters = item.callspec.params if hasattr(item, "callspec") else {}
@@ -208,7 +213,7 @@ class MpiSession:
         engine_and_members(self.control)[0].wait_hook = None
         if self.phase is not None:
             self.phase.resume_timeout()
-        _close_quietly(self.comm)
+        self._close_leftover_comm()
         _close_quietly(self.control)
 
     @pytest.hookimpl(trylast=True)

@@ -31,6 +31,11 @@ def test_fails_inside_a_dup(comm):
             raise KeyError("inside")
         inner.recv(3)
 
+def test_fails_and_leaves_a_failed_request(comm):
+    comm.irecv(comm.rank, out=np.zeros(2))
+    comm.isend(np.zeros(3), comm.rank)
+    raise KeyError("left")
+
 def test_fails_under_a_large_send(comm):
     if comm.rank == 1:
         raise KeyError("large")
@@ -125,6 +130,7 @@ EXPECTED = {
     "test_fails_alike": ("failure", "ranks 0-3: KeyError: 'same'"),
     "test_fails_alike_in_two_places": ("failure", "KeyError: 'twice'"),
     "test_fails_inside_a_dup": ("failure", "rank 3: KeyError: 'inside'"),
+    "test_fails_and_leaves_a_failed_request": ("failure", "ranks 0-3: KeyError: 'left'"),
     "test_fails_under_a_large_send": ("failure", "rank 1: KeyError: 'large'"),
     "test_fails_while_others_poll_the_world": ("failure", "rank 0: assert 0"),
     "test_skips": ("skipped", "no such luck (on rank 1)"),
