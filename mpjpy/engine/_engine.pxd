@@ -284,7 +284,7 @@ cdef class Recorder:
 cdef struct ProgressThread:
     pthread_t handle
     EventCount wakeups
-    bint started, stopped, is_active, polls_when_idle
+    bint started, stopped, is_in_turn, is_active, polls_when_idle
     double pause
 
 

@@ -84,6 +84,7 @@ cdef void take_turn(void* pointer) noexcept with gil:
     cdef ProgressThread* thread = &engine.progress_thread
     cdef Operation nothing
     cdef int i
+    thread.is_in_turn = True
     try:
         nothing = Operation.__new__(Operation)
         for i in range(STEPS_PER_TURN + engine.transfers.length // TRANSFERS_PER_STEP):
@@ -99,4 +100,4 @@ cdef void take_turn(void* pointer) noexcept with gil:
             engine.collector.serve()
     except BaseException:
         pass  # a step that fails has changed nothing, so the program's next call gets the same error
-    thread.is_active = has_work(engine)
+    thread.is_in_turn, thread.is_active = False, has_work(engine)

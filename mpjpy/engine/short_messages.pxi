@@ -81,8 +81,9 @@ cdef object receive_short(Context context, int source, int tag, object out):
         return NEEDS_FULL_DECODER
     engine.lock()
     try:
-        if has_work(engine) or engine.transport_error is not None or (
-            find_message(context.unexpected, source, tag) is not None
+        # The progress thread may just have ended a dropped receive, whose message came before this one.
+        if has_work(engine) or engine.opening or engine.has_deferred_work or context.failures or (
+            engine.transport_error is not None or find_message(context.unexpected, source, tag) is not None
         ):
             return NEEDS_FULL_DECODER
         for _ in range(1 if engine.oversubscribed else PEEKS):

@@ -92,9 +92,16 @@ cdef bint test_for_program(Engine engine, Operation operation) except -1:
     return False
 
 
+cdef inline bint may_return(Engine engine, Operation operation) except -1:
+    """An earlier message may be matched but not yet opened. Its receive must not end after `operation`."""
+    return operation.ready() and not (
+        engine.to_open.length or engine.opening and engine.progress_thread.is_in_turn
+    )
+
+
 cdef bint wait(Engine engine, Operation operation, double timeout) except -1:
     """Advance everything until `operation` is ready. Return False if `timeout` passes first."""
-    cdef bint ready = operation.ready()
+    cdef bint ready = may_return(engine, operation)
     if not ready:
         engine.waiters += 1
         try:
@@ -126,7 +133,7 @@ cdef bint wait_loop(Engine engine, Operation operation, double timeout) except -
             # A thorough step calls MPI, which on an oversubscribed node may give the core away.
             thorough = may_buffer if engine.oversubscribed else backs_off
             moved |= progress_step(engine, operation, thorough, may_buffer)
-            ready = operation.ready()
+            ready = may_return(engine, operation)
             if is_recorded:
                 engine.recorder.note_waiting(operation)
             if ready:

@@ -40,6 +40,21 @@ def test_a_dropped_request_still_combines_into_its_out(comm):
     assert out.tolist() == [1, 1, 7]
 
 
+@pytest.mark.mpi
+@pytest.mark.slow
+def test_dropped_receives_have_filled_out_once_a_later_message_has_come(comm):
+    """The last message may be there already, or the progress thread may be busy with the others."""
+    count, rows = 3000, np.array([1])
+    for _ in range(20):
+        totals = np.zeros(2)
+        for _ in range(count):
+            comm.irecv(left(comm), out=mpjpy.Indexed(totals, rows, op="sum"))
+        for _ in range(count):
+            comm.send(np.ones(1), right(comm))
+        comm.sendrecv(None, right(comm), left(comm))
+        assert totals.tolist() == [0, count]
+
+
 def test_only_an_unmatched_receive_can_be_cancelled(comm):
     out = np.zeros(3)
     cancelled, matched = comm.irecv(left(comm), 0, out=out), comm.irecv(left(comm), 0)
