@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any, final
 
+from typing_extensions import disjoint_base
+
 from mpjpy.kernels import Cursor
 from mpjpy.selections.accumulation import Write
 
@@ -30,6 +32,7 @@ class TokenReader:
     def next(self) -> Any: ...
     def skip(self) -> None: ...
 
+@disjoint_base
 class TreeWalk: ...
 
 def map_leaves(
