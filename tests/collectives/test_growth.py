@@ -49,7 +49,8 @@ def test_a_call_costs_what_the_manual_says(case, ranks, monkeypatch):
 def test_the_memory_of_a_call_does_not_grow_with_the_ranks(case, monkeypatch):
     monkeypatch.setattr(mpjpy.settings, "DEADLOCK_AFTER", 0.2 * case.startswith("deadlock"))
     few, many = (count(SUITE.cases[case], ranks).memory / ranks for ranks in (8, 64))
-    assert many < 3 * few + 8000
+    # With 32 bits a rank's objects are half as large, but its buffers of a fixed size are not.
+    assert many < 3 * few * (8 // np.dtype(np.intp).itemsize) + 8000
 
 
 @pytest.mark.parametrize("ranks", [4, 64])

@@ -10,6 +10,7 @@ ABSENT = re.compile(
     r"No module named "
     r"'(array_api_strict|astropy|atheris|cffi|matplotlib|ml_dtypes|mpi4py|pandas|pint|psutil"
     r"|pyarrow|pyopencl|scipy|xarray)'"
+    r"|has no (mpi4py); run"
     # mpjpy is copied to the guests, not installed.
     r"|No (package metadata) was found for mpjpy"
     # ctypes.util.find_library sees the host's libraries.

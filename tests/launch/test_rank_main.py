@@ -69,6 +69,7 @@ def programs(tmp_path_factory):
         *[[name] for name in ("latin.py", "syntax.py")],
         ["-m", "app"],
         ["-m", "absent"],
+        ["-m", "email"],  # a package without __main__
         ["-c", LOOK],
         ["-c", "import socket; 1 / 0"],  # a start-up hook may have imported the real one
     ],

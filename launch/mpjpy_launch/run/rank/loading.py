@@ -47,14 +47,18 @@ def _search_first(folder: str) -> None:
         sys.path.insert(0, folder)
 
 
-def _find_module(name: str) -> ModuleSpec:
+def _find_module(name: str, advice: str = "") -> ModuleSpec:
     # runpy.run_module would take `__main__` away again before the exit hooks, which may pickle
     # objects of its classes.
     from importlib.util import find_spec
 
     if not (spec := find_spec(name)):
-        sys.exit(f"{sys.executable}: No module named {name}")
-    return spec if spec.submodule_search_locations is None else _find_module(f"{name}.__main__")
+        sys.exit(f"{sys.executable}: No module named {name}{advice}")
+    if spec.submodule_search_locations is None:
+        return spec
+    return _find_module(
+        f"{name}.__main__", f"; {name!r} is a package and cannot be directly executed"
+    )
 
 
 def _module_code(spec: ModuleSpec, main: ModuleType) -> CodeType:
