@@ -395,7 +395,11 @@ def test_close_ends_those_that_are_pending_and_holds_nobody_up(comm, count):
     else:
         meet(comm)
         with pytest.raises((mpjpy.PeerError, mpjpy.WrongStateError)):
-            mpjpy.wait_all([inner.iallreduce(values(0, count)), inner.ibarrier()])
+            requests = [inner.iallreduce(values(0, count))]
+            try:
+                requests.append(inner.ibarrier())  # which is refused if the first has failed by now
+            finally:
+                mpjpy.wait_all(requests)
         inner.close()
     comm.barrier()
     assert comm.rank or (out == 7).all()
